@@ -1,0 +1,51 @@
+/* The NFS service, as the daemon sees it. */
+#pragma once
+
+#include "rpc/base.h"
+
+struct exports_table;
+
+enum {
+	NFS_PROGRAM = 100003,
+	MOUNT_PROGRAM = 100005,
+};
+
+struct nfs_settings {
+	const char *state_dir; /* created if missing */
+	bool v3, v4;
+	bool v4_minor[3];
+	bool manage_gids;
+	unsigned int lease_s, grace_s;
+};
+
+#define NFS_DEFAULT_SETTINGS                                                    \
+	{                                                                       \
+		.state_dir = "/var/lib/rnfsd", .v3 = true, .v4 = true,          \
+		.v4_minor = { true, true, true }, .lease_s = 90, .grace_s = 90, \
+	}
+
+/* Written only by nfs_start(). */
+extern struct nfs_settings nfs_settings;
+
+/*
+ * Opens and locks the state directory, and adds the RPC programs. Main thread, after rpc_start()
+ * and before any listener opens. Logs the reason for a failure.
+ */
+int nfs_start(const struct nfs_settings *settings);
+
+/*
+ * Takes @table, even on failure, and serves it to every request that starts after this returns.
+ * One thread at a time.
+ */
+int nfs_set_exports(struct exports_table *table);
+
+struct nfs_stats {
+	uint64_t exports;
+	uint64_t cached_files; /* now */
+	uint64_t syncs;
+	uint64_t sync_errors;
+	uint64_t refusals; /* by an export's client list, flavors or port rule */
+};
+
+/* Any thread. */
+void nfs_stats_read(struct nfs_stats *stats);

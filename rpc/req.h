@@ -1,0 +1,136 @@
+/*
+ * A request: one call, its reply, and everything that either needs.
+ *
+ * A transport embeds it first in a structure of its own that holds the transport context (chunk
+ * lists, a datagram's addresses). That whole object is what waits when a request is parked, so
+ * nothing is ever copied out or restored. It has one owner at a time:
+ *
+ *   transport -> xprt_submit() -> ready queue -> handler -> ops->send() -> rpc_req_free()
+ *                                     ^             |
+ *                                     +-- parked <--+
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "rpc/addr.h"
+#include "rpc/loop.h"
+#include "rpc/memory.h"
+#include "rpc/xdr.h"
+
+enum {
+	RPC_SYS_GROUPS = 16,   /* RFC 5531, appendix A */
+	RPC_MAX_SINKS = 8,     /* directly placed results in one reply */
+	RPC_SMALL_CALL = 384,  /* calls and replies up to these sizes */
+	RPC_SMALL_REPLY = 768, /* need no buffer of their own */
+	RPC_PROGRAM_STATE = 64,
+};
+
+enum rpc_flavor {
+	RPC_AUTH_NONE = 0,
+	RPC_AUTH_SYS = 1,
+	RPC_AUTH_GSS = 6,
+};
+
+/* Who the caller claims to be, before any squashing. */
+struct rpc_cred {
+	enum rpc_flavor flavor;
+	uid_t uid;
+	gid_t gid;
+	uint32_t ngroups;
+	gid_t groups[RPC_SYS_GROUPS];
+};
+
+struct rpc_peer {
+	union net_addr addr;
+	bool reserved_port; /* satisfies the "secure" export option */
+};
+
+/*
+ * A place in the caller's memory for one result that is eligible for direct placement (RFC 8267,
+ * section 4). Sinks pair with such results in order. The result stays where it was encoded, whole
+ * and padded; the transport cuts it out.
+ */
+struct rpc_sink {
+	uint32_t room;	 /* set by the transport; 0 means that this result goes inline */
+	uint32_t offset; /* of the result's first byte in the reply */
+	uint32_t len;	 /* without the pad; never more than room */
+};
+
+/* File pages that stand in for a run of reply bytes. Only if the transport has XPRT_CAN_SPLICE. */
+struct rpc_spliced {
+	struct rpc_pipe *pipe;
+	uint32_t offset; /* in the reply, where the pipe's bytes belong; their pad follows there */
+	uint32_t len;
+};
+
+struct rpc_req {
+	/* Set by rpc_req_new(). */
+	struct xprt *xprt;
+	TAILQ_ENTRY(rpc_req) link; /* for the current owner's queue */
+
+	/* Set by the transport before xprt_submit(). */
+	const struct rpc_peer *peer; /* default: the connection's */
+	struct slice call;	     /* the whole RPC message, reassembled; any alignment */
+	struct rpc_buf *call_buf;    /* put with the request; NULL if the bytes lie elsewhere */
+	size_t reply_limit;	     /* reply bytes outside sinks; default RPC_MAX_MESSAGE */
+	unsigned int nsinks;
+
+	/* For the transport's send(). */
+	struct xdr_out reply;	   /* the whole RPC message, in small_reply or reply_buf */
+	struct rpc_buf *reply_buf; /* from xprt->pool, or NULL */
+	unsigned int sinks_used;   /* the rest received nothing */
+	struct rpc_spliced spliced;
+	bool is_callback; /* "reply" holds a call from us to the client (RFC 8167) */
+
+	/* Set by the dispatcher, for handlers. */
+	uint32_t xid;
+	uint32_t version, procedure;
+	const struct rpc_program *program;
+	struct xdr_in args;
+
+	/* The program's own: survives parking, and is cleaned up once the handler has finished. */
+	void (*cleanup)(struct rpc_req *req);
+
+	/* Private to rpc/. */
+	struct rpc_task task;
+	atomic_uint holds;
+	unsigned int runs, forced_parks;
+	int64_t starved_since;
+	bool starved, answered;
+	size_t args_offset, results_offset;
+	struct drc_entry *drc;
+	struct upcall_pin *pins;
+
+	/* Nothing from here on is zeroed. */
+	struct rpc_cred cred;
+	struct rpc_sink sinks[RPC_MAX_SINKS];
+	_Alignas(max_align_t) uint8_t program_state[RPC_PROGRAM_STATE];
+	uint8_t small_call[RPC_SMALL_CALL]; /* the transport may keep the call here */
+	uint8_t small_reply[RPC_SMALL_REPLY];
+};
+
+TAILQ_HEAD(rpc_req_queue, rpc_req);
+
+/*
+ * Makes a request of ops->req_size bytes, with the transport's part zeroed. It holds a reference
+ * to @xprt and is charged to its account. NULL if memory is out. Driver only.
+ */
+struct rpc_req *rpc_req_new(struct xprt *xprt);
+
+/* The one end of every request. Calls ops->release() first. Driver only. */
+void rpc_req_free(struct rpc_req *req);
+
+/*
+ * Parking, for the things that a handler can wait on.
+ *
+ * The handler's thread calls rpc_req_park() as it links @req into a wait list, and then returns
+ * RPC_DEFER. Whoever unlinks it calls rpc_req_wake(), from any thread, and must not touch it
+ * again. It runs again when both have happened, in either order, even if its connection has
+ * closed meanwhile.
+ */
+void rpc_req_park(struct rpc_req *req);
+void rpc_req_wake(struct rpc_req *req);
+
+/* Under --force-defer, parks @req and returns true, as many times as the settings ask. */
+bool rpc_req_force_park(struct rpc_req *req);
