@@ -1,0 +1,299 @@
+#include "tests/client/server.h"
+
+#include <fcntl.h>
+#include <jansson.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/client/local.h"
+
+enum {
+	RECHECK_MS = 10,
+	LOG_SHOWN = 16 * 1024,
+};
+
+static const char *const sanitizer_phrases[] = { "Sanitizer", "runtime error:" };
+
+static struct buffer read_log(const struct server *server)
+{
+	return local_read(server_path(server, "log").s);
+}
+
+bool server_logged(const struct server *server, const char *phrase)
+{
+	struct buffer log = read_log(server);
+	bool found = memmem(log.data, log.len, phrase, strlen(phrase));
+
+	free(log.data);
+	return found;
+}
+
+static void exit_failing(void)
+{
+	fflush(stdout);
+	_exit(EXIT_FAILURE);
+}
+
+static _Noreturn void daemon_failed(const struct server *server, const char *how)
+{
+	struct buffer log = read_log(server);
+	char *rest = (char *)log.data + (log.len > LOG_SHOWN ? log.len - LOG_SHOWN : 0);
+
+	for (char *line; (line = strsep(&rest, "\n"));)
+		fprintf(stderr, "# rnfsd: %s\n", line);
+	free(log.data);
+	/* cmocka does not count a failure in a group's teardown. */
+	atexit(exit_failing);
+	give_up("the daemon %s", how);
+}
+
+static void check_log(const struct server *server)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(sanitizer_phrases); i++)
+		if (server_logged(server, sanitizer_phrases[i]))
+			daemon_failed(server, "printed a sanitizer's report");
+}
+
+static bool reap(struct server *server, int *status)
+{
+	expect(server->pid, "the daemon is not running");
+	if (!must(waitpid(server->pid, status, WNOHANG)))
+		return false;
+	server->pid = 0;
+	return true;
+}
+
+void server_check(struct server *server)
+{
+	int status;
+
+	if (reap(server, &status))
+		daemon_failed(server, text("died with wait status %#x", status).s);
+	check_log(server);
+}
+
+struct text server_path(const struct server *server, const char *relative)
+{
+	return text("%s/%s", server->dir, relative);
+}
+
+struct server *server_new(void)
+{
+	struct server *server = must_allocate(sizeof(*server));
+
+	server->transport = transport_named(getenv("TRANSPORT") ?: "tcp");
+	server->force_defer_ms = strtoul(getenv("FORCE_DEFER") ?: "0", NULL, 10);
+	server->build = realpath(getenv("BUILD") ?: "build", NULL);
+	expect(server->build, "there is no build directory; set BUILD");
+	server->dir = local_scratch();
+	local_mkdir(server_path(server, "export").s, 0777);
+	server_set_exports(server, "$D/export *(rw,no_root_squash)\n");
+	server_set_settings(server, "");
+	return server;
+}
+
+void server_free(struct server *server)
+{
+	if (server->pid)
+		server_stop(server);
+	local_remove_tree(server->dir);
+	free(server->dir);
+	free(server->build);
+	free(server);
+}
+
+void server_set_exports(struct server *server, const char *exports)
+{
+	struct buffer file = { 0 };
+
+	for (const char *mark; (mark = strstr(exports, "$D")); exports = mark + strlen("$D")) {
+		buffer_append(&file, exports, mark - exports);
+		buffer_append(&file, server->dir, strlen(server->dir));
+	}
+	buffer_append(&file, exports, strlen(exports));
+	local_write(server_path(server, "exports").s, slice_make(file.data, file.len), 0644);
+	free(file.data);
+}
+
+void server_set_settings(struct server *server, const char *settings)
+{
+	local_write(server_path(server, "rnfsd.conf").s, slice_from_string(settings), 0644);
+}
+
+/* Runs a program of the build, which will not outlive this thread, with its output in a file. */
+static pid_t spawn(const struct server *server, const char *const argv[], const char *output)
+{
+	struct text program = text("%s/%s", server->build, argv[0]);
+	int fd = must(open(server_path(server, output).s, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
+			   0644));
+	pid_t pid = must(fork());
+
+	if (pid == 0) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		dup2(fd, STDOUT_FILENO);
+		dup2(fd, STDERR_FILENO);
+		close_range(STDERR_FILENO + 1, ~0U, 0);
+		execv(program.s, (char **)argv);
+		perror(program.s);
+		_exit(127);
+	}
+	close(fd);
+	return pid;
+}
+
+void server_start(struct server *server)
+{
+	struct text config = server_path(server, "rnfsd.conf");
+	struct text exports = server_path(server, "exports"), state = server_path(server, "state");
+	struct text defer = text("%u", server->force_defer_ms);
+	const char *argv[12] = { "rnfsd",   "--config",	   config.s, "--exports",
+				 exports.s, "--state-dir", state.s };
+	int64_t deadline = clock_ms() + PATIENCE_MS;
+	size_t argc = 7;
+
+	expect(!server->pid, "the daemon is running already");
+	if (server->transport != TRANSPORT_TCP)
+		argv[argc++] = server->transport == TRANSPORT_UDP ? "--udp" : "--rdma";
+	if (server->force_defer_ms) {
+		argv[argc++] = "--force-defer";
+		argv[argc++] = defer.s;
+	}
+	server->pid = spawn(server, argv, "log");
+	while (!server_logged(server, "ready")) {
+		server_check(server);
+		if (clock_ms() > deadline)
+			daemon_failed(server, "never became ready");
+		sleep_ms(RECHECK_MS);
+	}
+}
+
+static int end_with(struct server *server, int signal)
+{
+	int64_t deadline = clock_ms() + PATIENCE_MS;
+	int status;
+
+	server_check(server);
+	must(kill(server->pid, signal));
+	while (!reap(server, &status)) {
+		if (clock_ms() > deadline)
+			daemon_failed(server, "does not exit");
+		sleep_ms(RECHECK_MS);
+	}
+	check_log(server);
+	return status;
+}
+
+void server_stop(struct server *server)
+{
+	int status = end_with(server, SIGTERM);
+
+	if (status)
+		daemon_failed(server, text("exited with wait status %#x", status).s);
+}
+
+void server_kill(struct server *server)
+{
+	end_with(server, SIGKILL);
+}
+
+void server_restart(struct server *server)
+{
+	server_stop(server);
+	server_start(server);
+}
+
+static bool control(struct server *server, const char *command)
+{
+	const char *argv[] = { "rnfsctl", command, "--json", NULL };
+	int status;
+
+	must(waitpid(spawn(server, argv, "answer"), &status, 0));
+	server_check(server);
+	return status == 0;
+}
+
+bool server_reload(struct server *server)
+{
+	return control(server, "reload");
+}
+
+static uint64_t sum(json_t *value)
+{
+	uint64_t total = json_integer_value(value);
+	const char *key;
+	json_t *member;
+
+	json_object_foreach(value, key, member)
+		total += sum(member);
+	return total;
+}
+
+uint64_t server_stat(struct server *server, const char *name)
+{
+	struct text path = text("%s", name);
+	json_t *stats, *value;
+	uint64_t total;
+
+	expect(control(server, "stats"), "rnfsctl stats failed");
+	value = stats = json_load_file(server_path(server, "answer").s, 0, NULL);
+	for (char *rest = path.s, *key; (key = strsep(&rest, "."));)
+		value = json_object_get(value, key);
+	expect(json_is_integer(value) || json_is_object(value), "no counter is called %s", name);
+	total = sum(value);
+	json_decref(stats);
+	return total;
+}
+
+void server_await_stat(struct server *server, const char *name, uint64_t low, uint64_t high)
+{
+	int64_t deadline = clock_ms() + PATIENCE_MS;
+
+	for (uint64_t value; (value = server_stat(server, name)) < low || value > high;) {
+		expect(clock_ms() < deadline, "%s stays at %ju, outside %ju to %ju", name,
+		       (uintmax_t)value, (uintmax_t)low, (uintmax_t)high);
+		sleep_ms(2 * RECHECK_MS);
+	}
+}
+
+struct client_options server_nfs_options(const struct server *server)
+{
+	bool rdma = server->transport == TRANSPORT_RDMA;
+
+	return (struct client_options){
+		.transport = server->transport,
+		.address = rdma ? "192.0.2.1" : "127.0.0.1",
+		.port = rdma ? PORT_RDMA : PORT_NFS,
+	};
+}
+
+struct client_options server_mount_options(struct client_options nfs)
+{
+	if (nfs.transport == TRANSPORT_RDMA)
+		nfs.transport = TRANSPORT_TCP;
+	nfs.port = PORT_MOUNT;
+	return nfs;
+}
+
+struct client *server_connect(const struct server *server)
+{
+	struct client_options options = server_nfs_options(server);
+
+	return client_open(&options);
+}
+
+struct fh server_mount(const struct server *server, const char *relative)
+{
+	struct client_options options = server_mount_options(server_nfs_options(server));
+	struct client *client = client_open(&options);
+	struct fh root;
+	uint32_t status = mnt_mount(client, server_path(server, relative).s, &root, NULL);
+
+	client_close(client);
+	expect(status == ST_OK, "MNT of %s: status %u", relative, status);
+	return root;
+}

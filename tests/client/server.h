@@ -1,0 +1,76 @@
+/*
+ * A fixture that runs the real daemon, $BUILD/rnfsd, on the standard ports, with its files in a
+ * scratch directory under $TMPDIR or /var/tmp. Run the test under tests/lab/isolate.
+ *
+ * TRANSPORT (tcp, udp or rdma) picks the clients' transport, and FORCE_DEFER adds --force-defer.
+ * A daemon that dies, exits with an error or prints a sanitizer's report fails the test and the
+ * program, and its log is shown.
+ */
+#pragma once
+
+#include "tests/client/nfs3.h"
+
+enum {
+	PORT_NFS = 2049,
+	PORT_MOUNT = 20048,
+	PORT_RDMA = 20049,
+};
+
+struct server {
+	/* For the next start. */
+	enum transport transport; /* RDMA listens only if this asks for it */
+	unsigned int force_defer_ms;
+
+	char *dir; /* holds the empty directory "export", mode 0777, at first */
+	pid_t pid; /* 0 while it is down */
+
+	/* Private. */
+	char *build;
+};
+
+struct server *server_new(void);
+
+/* Stops the daemon if it runs, and removes the scratch directory. */
+void server_free(struct server *server);
+
+/* The absolute form of a path in the scratch directory. */
+struct text server_path(const struct server *server, const char *relative);
+
+/* Writes the exports file. Each "$D" stands for the scratch directory. */
+void server_set_exports(struct server *server, const char *exports);
+
+/* Writes rnfsd.conf. */
+void server_set_settings(struct server *server, const char *settings);
+
+/* Returns once the daemon is ready. */
+void server_start(struct server *server);
+
+void server_stop(struct server *server); /* SIGTERM */
+void server_kill(struct server *server); /* SIGKILL */
+void server_restart(struct server *server);
+
+/* Whether the daemon took the files as they now are. */
+bool server_reload(struct server *server);
+
+/* Fails unless the daemon is running and no sanitizer has spoken. */
+void server_check(struct server *server);
+
+/* Whether the log of the latest start holds @phrase. */
+bool server_logged(const struct server *server, const char *phrase);
+
+/* A counter of `rnfsctl stats`, such as "deferred.tcp"; for a group, the sum of its members. */
+uint64_t server_stat(struct server *server, const char *name);
+
+/* Waits until the counter lies between @low and @high. */
+void server_await_stat(struct server *server, const char *name, uint64_t low, uint64_t high);
+
+/* How to reach NFS over server->transport: by loopback, or for RDMA by the guest's own address. */
+struct client_options server_nfs_options(const struct server *server);
+
+/* How the same client reaches MOUNT, which nobody calls over RDMA. */
+struct client_options server_mount_options(struct client_options nfs);
+
+struct client *server_connect(const struct server *server);
+
+/* Mounts a path in the scratch directory, which must succeed. */
+struct fh server_mount(const struct server *server, const char *relative);
