@@ -1,10 +1,59 @@
-/* RPC over RDMA (RFC 8166, 8267, 8797), as the daemon sees it. Called by the main thread. */
+/*
+ * RPC over RDMA (RFC 8166, 8267, 8797), as the daemon sees it. Called by the main thread.
+ *
+ *   header, chunks     the wire format, as pure functions
+ *   manager            the thread that makes every librdmacm call
+ *   listener           listening, and deciding on connection requests
+ *   device, lane       what connections share: a protection domain; queues and buffers on a loop
+ *   conn               a connection's life, between the manager and its loop
+ *   call, reply        from a Receive to xprt_submit(), and from ops->send() to a plan
+ *   sendq              plans into work requests, and their completions
+ *   dial, fabric       for clients too: connecting with retries, and naming the fabric
+ */
 #pragma once
 
 #include "rpc/addr.h"
+#include "xprt/rdma/fabric.h"
+
+/* Which clients get Write lengths rounded up to four, as Solaris demands and RFC 8166 forbids. */
+enum rdma_legacy {
+	RDMA_LEGACY_AUTO, /* those that send no RFC 8797 private data */
+	RDMA_LEGACY_ALWAYS,
+	RDMA_LEGACY_NEVER,
+};
+
+struct xprt_rdma_settings {
+	unsigned int fabrics; /* a bit for each enum rdma_fabric that is let in */
+	enum rdma_legacy legacy;
+};
+
+/* Applies to the listeners opened after it. By default, RDMA_ALL_FABRICS and RDMA_LEGACY_AUTO. */
+void xprt_rdma_configure(const struct xprt_rdma_settings *settings);
 
 /* Whether this machine has an RDMA device now. */
 bool xprt_rdma_device_present(void);
 
-/* As tcp_listen(). Returns -ENODEV if there is no device to listen on. */
+/*
+ * As tcp_listen(). Returns -ENODEV if there is no device to listen on; the listener then opens by
+ * itself when one appears.
+ */
 int xprt_rdma_listen(const union net_addr *addr);
+
+/* Since start, unless they say "now". */
+struct xprt_rdma_stats {
+	uint64_t connections[RDMA_FABRICS]; /* now */
+	uint64_t legacy_connections;	    /* now */
+	uint64_t devices;		    /* now: those with a connection */
+	uint64_t registrations;		    /* now: memory regions */
+	uint64_t registered_bytes;	    /* now */
+	uint64_t refused;		    /* connection requests */
+	uint64_t posts;			    /* calls of ibv_post_send() */
+	uint64_t work_requests;		    /* in those */
+	uint64_t completions;		    /* of Receives too */
+	uint64_t wakeups;		    /* completion events slept for */
+	uint64_t header_errors;		    /* answered with RDMA_ERROR */
+	uint64_t resent_calls;		    /* arrived again before they were answered */
+};
+
+/* Any thread. */
+void xprt_rdma_stats_read(struct xprt_rdma_stats *stats);

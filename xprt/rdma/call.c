@@ -1,0 +1,316 @@
+/*
+ * From a Receive to xprt_submit(), on the connection's loop.
+ *
+ * A call that the core or the budget cannot take yet waits in the backlog, as a copy of its Send
+ * alone: its Read chunks stay in the client's memory until there is room for them. Credits bound
+ * the backlog, and a client that ignores them is disconnected.
+ */
+#include <stdlib.h>
+
+#include "xprt/rdma/conn.h"
+
+enum {
+	MAX_BACKLOG = 256, /* Solaris heeds no limit before its first reply, and has 256 Receives */
+};
+
+/* Enough to keep any link busy; fetching further ahead only delays replies and chills caches. */
+#define MAX_PULLING (8 * MiB)
+
+static struct rdma_message *message_new(const struct rpcrdma_header *header,
+					enum rpcrdma_verdict verdict, struct rpc_account *account)
+{
+	size_t size = sizeof(struct rdma_message) + header->message.len;
+	struct rdma_message *message = malloc(size);
+
+	if (!message)
+		return NULL;
+	*message =
+		(struct rdma_message){ .account = account, .header = *header, .verdict = verdict };
+	message->header.message.data =
+		memcpy(message->bytes, header->message.data, header->message.len);
+	rpc_account_charge(account, size);
+	return message;
+}
+
+static void message_free(struct rdma_message *message)
+{
+	if (!message)
+		return;
+	rpc_account_credit(message->account, sizeof(*message) + message->header.message.len);
+	free(message);
+}
+
+static void leave_backlog(struct rdma_conn *conn, struct rdma_message *message)
+{
+	TAILQ_REMOVE(&conn->backlog, message, link);
+	conn->backlog_len--;
+	message_free(message);
+}
+
+void rdma_call_drop_backlog(struct rdma_conn *conn)
+{
+	struct rdma_message *message;
+
+	TAILQ_FOREACH_SAFE(message, &conn->backlog, link)
+		leave_backlog(conn, message);
+}
+
+/* Linux counts XIDs up in its own byte order, so either end of the word may be the busy one. */
+static size_t bucket_of(uint32_t xid)
+{
+	return (xid ^ xid >> 24) % RDMA_XID_BUCKETS;
+}
+
+void rdma_call_forget(struct rdma_req *req)
+{
+	if (req->awaits_reply)
+		LIST_REMOVE(req, by_xid);
+	req->awaits_reply = false;
+}
+
+void rdma_call_release(struct xprt *xprt, struct rpc_req *base)
+{
+	struct rdma_req *req = rdma_req_of(base);
+
+	rdma_call_forget(req);
+	rdma_deregister(req->sink);
+	rpc_buf_put(req->bounce);
+	message_free(req->message);
+	message_free(req->resent);
+	free(req->moves);
+}
+
+static struct rdma_req *req_new(struct rdma_conn *conn, const struct rpcrdma_header *header)
+{
+	struct rpc_req *base = rpc_req_new(&conn->xprt);
+	struct rdma_req *req;
+
+	if (!base)
+		return NULL;
+	req = rdma_req_of(base);
+	req->header = *header;
+	if (header->message.len <= sizeof(base->small_call)) {
+		req->header.message.data =
+			memcpy(base->small_call, header->message.data, header->message.len);
+		return req;
+	}
+	req->message = message_new(header, RPCRDMA_OK, &conn->xprt.account);
+	if (!req->message) {
+		rpc_req_free(base);
+		return NULL;
+	}
+	req->header = req->message->header;
+	return req;
+}
+
+static void submit(struct rdma_conn *conn, struct rdma_req *req)
+{
+	const struct rpcrdma_header *header = &req->header;
+
+	req->stage = RDMA_RUNNING;
+	req->base.reply_limit = rpcrdma_reply_limit(header, &conn->terms);
+	req->base.nsinks = header->nwrites;
+	for (unsigned int i = 0; i < header->nwrites; i++)
+		req->base.sinks[i] =
+			(struct rpc_sink){ .room = rpcrdma_chunk_room(header, header->writes[i]) };
+	xprt_submit(&req->base);
+}
+
+void rdma_call_pulled(struct rdma_conn *conn, struct rdma_req *req)
+{
+	conn->pulling -= req->base.call.len;
+	rdma_deregister(req->sink);
+	free(req->moves);
+	req->sink = NULL;
+	req->moves = NULL;
+	req->nmoves = req->next_move = 0;
+
+	if (load_be32(req->base.call.data) == req->header.xid) {
+		submit(conn, req);
+	} else {
+		req->error = RPCRDMA_ERR_CHUNK;
+		rdma_sendq_add(conn, req, RDMA_REPLYING);
+	}
+}
+
+/*
+ * On iWARP the data of a Read arrives as writes, so the peer learns a key to the buffer. That key
+ * opens this one call, and is revoked before anything in the call is believed.
+ */
+static int start_pull(struct rdma_conn *conn, struct rdma_req *req, const struct rpcrdma_pull *pull)
+{
+	struct rdma_device *device = conn->lane->device;
+
+	req->local = req->base.call_buf->data;
+	req->base.call = slice_make(req->local, pull->size);
+	req->moves = malloc(rpcrdma_max_pull_moves(&req->header) * sizeof(*req->moves));
+	if (!req->moves)
+		return -ENOMEM;
+	if (device->iwarp) {
+		req->sink = rdma_register(device, req->local, pull->size,
+					  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+		if (!req->sink)
+			return -ENOMEM;
+	}
+	req->local_key = req->sink ? req->sink->lkey : rdma_buf_key(req->base.call_buf);
+	req->nmoves = rpcrdma_build_pull(&req->header, pull, req->local, req->moves);
+	conn->pulling += pull->size;
+	if (req->nmoves > 0)
+		rdma_sendq_add(conn, req, RDMA_PULLING);
+	else
+		rdma_call_pulled(conn, req);
+	return 0;
+}
+
+static int get_call_buf(struct rdma_conn *conn, size_t size, struct rpc_buf **buf)
+{
+	struct rdma_lane *lane = conn->lane;
+
+	if (conn->pulling + size > MAX_PULLING)
+		return -EAGAIN;
+	return rpc_buf_get(lane->device->iwarp ? rpc_loop_pool(lane->loop) : lane->pool,
+			   &conn->xprt.account, size, buf);
+}
+
+/* Makes a request of a message, which it does not keep. -EAGAIN if there is no room yet. */
+static int admit(struct rdma_conn *conn, const struct rpcrdma_header *header,
+		 enum rpcrdma_verdict verdict)
+{
+	struct rpc_buf *buf = NULL;
+	struct rpcrdma_pull pull;
+	struct rdma_req *req;
+	int err = 0;
+
+	if (!xprt_may_admit(&conn->xprt))
+		return -EAGAIN;
+	if (verdict == RPCRDMA_OK && header->nreads > 0) {
+		if (rpcrdma_plan_pull(header, &pull))
+			err = get_call_buf(conn, pull.size, &buf);
+		else
+			verdict = RPCRDMA_ERR_CHUNK;
+		if (err)
+			return err;
+	}
+	req = req_new(conn, header);
+	if (!req) {
+		rpc_buf_put(buf);
+		return -ENOMEM;
+	}
+	req->base.call_buf = buf;
+	req->error = verdict;
+	if (req->error) {
+		rdma_sendq_add(conn, req, RDMA_REPLYING);
+		return 0;
+	}
+
+	req->awaits_reply = !rpcrdma_is_reply(header);
+	if (req->awaits_reply)
+		LIST_INSERT_HEAD(&conn->unanswered[bucket_of(header->xid)], req, by_xid);
+	if (!buf) {
+		req->base.call = rpcrdma_payload(&req->header);
+		submit(conn, req);
+		return 0;
+	}
+	err = start_pull(conn, req, &pull);
+	if (err)
+		rpc_req_free(&req->base);
+	return err;
+}
+
+void rdma_call_resume(struct xprt *xprt)
+{
+	struct rdma_conn *conn = rdma_conn_of(xprt);
+	struct rdma_message *message;
+
+	TAILQ_FOREACH_SAFE(message, &conn->backlog, link) {
+		int err = admit(conn, &message->header, message->verdict);
+
+		if (err == -EAGAIN)
+			xprt_wait_for_room(xprt);
+		else if (err)
+			rdma_conn_fail(conn, strerror(-err));
+		if (err)
+			return;
+		leave_backlog(conn, message);
+	}
+}
+
+static void hold_back(struct rdma_conn *conn, const struct rpcrdma_header *header,
+		      enum rpcrdma_verdict verdict)
+{
+	struct rdma_message *message;
+
+	if (conn->backlog_len >= MAX_BACKLOG ||
+	    (conn->backlog_len >= conn->top_grant + RDMA_CALLBACK_CREDITS &&
+	     !rpc_account_allows(&conn->receive_account, header->message.len))) {
+		rdma_conn_fail(conn, "it sends more calls than it has credits for");
+		return;
+	}
+	message = message_new(header, verdict, &conn->receive_account);
+	if (!message) {
+		rdma_conn_fail(conn, strerror(ENOMEM));
+		return;
+	}
+	TAILQ_INSERT_TAIL(&conn->backlog, message, link);
+	conn->backlog_len++;
+	xprt_wait_for_room(&conn->xprt);
+}
+
+/*
+ * Solaris gives up a call's chunks when it times out, and sends the call again on the same
+ * connection with new ones. Returns true if the first attempt will now answer into those.
+ */
+static bool supersede(struct rdma_conn *conn, const struct rpcrdma_header *header)
+{
+	struct rdma_message *message;
+	struct rdma_req *req;
+
+	TAILQ_FOREACH(message, &conn->backlog, link) {
+		if (message->header.xid == header->xid && message->verdict == RPCRDMA_OK &&
+		    !rpcrdma_is_reply(&message->header)) {
+			rdma_count(&conn->lane->traffic->resent_calls, 1);
+			leave_backlog(conn, message);
+			return false;
+		}
+	}
+	LIST_FOREACH(req, &conn->unanswered[bucket_of(header->xid)], by_xid) {
+		if (req->header.xid == header->xid)
+			break;
+	}
+	if (!req)
+		return false;
+
+	rdma_count(&conn->lane->traffic->resent_calls, 1);
+	if (req->stage == RDMA_PULLING && !req->begun) {
+		TAILQ_REMOVE(&conn->sendq.waiting, &req->base, link);
+		conn->pulling -= req->base.call.len;
+		rpc_req_free(&req->base);
+		return false;
+	}
+	message = message_new(header, RPCRDMA_OK, &conn->xprt.account);
+	if (!message) {
+		rdma_conn_fail(conn, strerror(ENOMEM));
+		return true;
+	}
+	message_free(req->resent);
+	req->resent = message;
+	req->header = message->header;
+	return true;
+}
+
+void rdma_call_arrived(struct rdma_conn *conn, struct slice bytes)
+{
+	struct rpcrdma_header header;
+	enum rpcrdma_verdict verdict = rpcrdma_parse(bytes, &header);
+	int err;
+
+	if (verdict == RPCRDMA_IGNORE)
+		return;
+	if (verdict == RPCRDMA_OK && !rpcrdma_is_reply(&header) && supersede(conn, &header))
+		return;
+	err = TAILQ_EMPTY(&conn->backlog) ? admit(conn, &header, verdict) : -EAGAIN;
+	if (err == -EAGAIN)
+		hold_back(conn, &header, verdict);
+	else if (err)
+		rdma_conn_fail(conn, strerror(-err));
+}

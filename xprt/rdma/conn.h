@@ -1,0 +1,165 @@
+/*
+ * A connection and its requests.
+ *
+ * The manager and the connection's loop each own a part of it, and tell each other of changes by
+ * posting tasks. Nothing here is locked.
+ */
+#pragma once
+
+#include <rdma/rdma_cma.h>
+
+#include "rpc/xprt.h"
+#include "xprt/rdma/chunks.h"
+#include "xprt/rdma/lane.h"
+
+enum {
+	RDMA_SEND_DEPTH = 63,  /* the send queue is most of what an idle connection costs */
+	RDMA_SMALL_SEND = 256, /* a Send up to this size rides inside its work request */
+	RDMA_MAX_CREDITS = 128,
+	RDMA_CALLBACK_CREDITS = 16, /* what we ask for in the backward direction */
+	RDMA_XID_BUCKETS = 32,
+};
+
+enum rdma_stage {
+	RDMA_RUNNING, /* with the core */
+	RDMA_PULLING,
+	RDMA_REPLYING,
+};
+
+struct rdma_req {
+	struct rpc_req base;
+	enum rdma_stage stage;
+	enum rpcrdma_verdict error; /* if set, the answer is RDMA_ERROR */
+
+	/* The call's header, in base.small_call or in @message; after a resend, in @resent. */
+	struct rpcrdma_header header;
+	struct rdma_message *message, *resent;
+	LIST_ENTRY(rdma_req) by_xid; /* until its reply is planned */
+	bool awaits_reply;
+
+	/* Its work requests: the moves, and then the Send if it is replying. */
+	struct rpcrdma_move *moves;
+	size_t nmoves, next_move;
+	bool begun;	/* the adapter has been given one of the moves */
+	uint8_t *local; /* what the moves' offsets refer to */
+	uint32_t local_key;
+	struct ibv_sge send;	/* has no length until the reply is planned */
+	struct rpc_buf *bounce; /* holds a Send that is not small, and a small reply's moves */
+	struct ibv_mr *sink;	/* on iWARP, while pulling */
+	uint32_t done_at;	/* the send queue's position after the last of them */
+	uint8_t small_send[RDMA_SMALL_SEND];
+};
+
+static inline struct rdma_req *rdma_req_of(struct rpc_req *req)
+{
+	return container_of(req, struct rdma_req, base);
+}
+
+/* A Send, copied out of its Receive. */
+struct rdma_message {
+	TAILQ_ENTRY(rdma_message) link;
+	struct rpc_account *account;
+	struct rpcrdma_header header;
+	enum rpcrdma_verdict verdict;
+	uint8_t bytes[];
+};
+
+struct rdma_sendq {
+	struct rpc_req_queue waiting; /* with work requests still to post */
+	struct rpc_req_queue posted;  /* in the order in which they will complete */
+	unsigned int replies_waiting;
+	uint32_t head, signalled, tail; /* how many were posted, will be reported, and have been */
+	uint32_t max_inline;
+	struct rpc_account account; /* for bounce buffers: its floor lets replies always leave */
+	struct event *watchdog;
+	uint32_t tail_when_watched;
+	bool owed_when_watched;
+};
+
+struct rdma_conn {
+	struct xprt xprt;
+
+	/* Fixed before the loop learns of it. */
+	struct rdma_lane *lane;
+	struct ibv_qp *qp; /* gone some time after xprt.closed is set */
+	uint32_t qp_num;
+	union net_addr peer;
+	enum rdma_fabric fabric;
+	struct rpcrdma_terms terms;
+	unsigned int max_credits;
+	struct rdma_ring own;		    /* unused if the lane has a shared one */
+	struct rpc_account receive_account; /* for that ring and the backlog */
+
+	/* The manager's. */
+	struct rdma_cm_id *id;
+	uint8_t read_depth;
+	enum {
+		RDMA_ADOPTING,
+		RDMA_OPEN,
+		RDMA_FLUSHING,
+		RDMA_LEAVING
+	} state;
+	bool flushed;
+	atomic_bool doomed; /* the loop may set this too */
+	struct event *flush_timer;
+	LIST_ENTRY(rdma_conn) link;
+
+	/* The step goes back and forth; the plea is the loop's, to hang up. */
+	struct rpc_task step, plea;
+
+	/* The loop's. */
+	UT_hash_handle hh;
+	struct rdma_sendq sendq;
+	TAILQ_HEAD(, rdma_message) backlog; /* received, and not yet admitted */
+	unsigned int backlog_len, top_grant;
+	size_t pulling; /* bytes of calls whose Reads are unfinished */
+	LIST_HEAD(, rdma_req) unanswered[RDMA_XID_BUCKETS];
+};
+
+static inline struct rdma_conn *rdma_conn_of(struct xprt *xprt)
+{
+	return container_of(xprt, struct rdma_conn, xprt);
+}
+
+/* conn.c, for the manager. */
+
+struct rdma_offer {
+	union net_addr peer;
+	enum rdma_fabric fabric;
+	struct rpcrdma_terms terms;
+	uint8_t read_depth; /* the RDMA Reads that the client takes at once */
+};
+
+/* On success, owns @id and sets its context to the connection, which it accepts a little later. */
+int rdma_conn_open(struct rdma_cm_id *id, const struct rdma_offer *offer);
+void rdma_conn_hang_up(struct rdma_conn *conn);
+void rdma_conn_qp_event(struct rdma_conn *conn, enum ibv_event_type type);
+
+/* The rest is for the driver. Closes the connection if it is open, logging @why unless NULL. */
+void rdma_conn_fail(struct rdma_conn *conn, const char *why);
+
+/* call.c */
+void rdma_call_arrived(struct rdma_conn *conn, struct slice bytes);
+void rdma_call_pulled(struct rdma_conn *conn, struct rdma_req *req);
+void rdma_call_resume(struct xprt *xprt);
+void rdma_call_release(struct xprt *xprt, struct rpc_req *base);
+void rdma_call_forget(struct rdma_req *req);
+void rdma_call_drop_backlog(struct rdma_conn *conn);
+
+/* reply.c */
+
+/* How many calls the budget could back for each connection now. At least 1. */
+unsigned int rdma_affordable_credits(void);
+
+/* Fills in the moves and the Send. -EAGAIN until earlier replies have left; others are fatal. */
+int rdma_reply_plan(struct rdma_conn *conn, struct rdma_req *req);
+
+/* sendq.c */
+int rdma_sendq_init(struct rdma_conn *conn);
+void rdma_sendq_fini(struct rdma_conn *conn); /* once the queue pair has been destroyed */
+void rdma_sendq_add(struct rdma_conn *conn, struct rdma_req *req, enum rdma_stage stage);
+void rdma_sendq_flush(struct xprt *xprt);
+void rdma_sendq_completed(struct rdma_conn *conn, uint32_t position);
+
+/* doorbell.c: ibv_post_send() for a thread of any credentials. 0 or a negative errno. */
+int rdma_post_chain(struct ibv_qp *qp, struct ibv_send_wr *chain);

@@ -1,0 +1,199 @@
+/* See device.h. */
+#include "xprt/rdma/device.h"
+
+#include <rdma/rdma_cma.h>
+#include <stdlib.h>
+
+#include "rpc/log.h"
+#include "xprt/rdma/conn.h"
+#include "xprt/rdma/manager.h"
+
+static LIST_HEAD(, rdma_device) devices;
+
+int rdma_verb_failed(struct ibv_context *verbs, const char *verb, int err)
+{
+	const char *remedy = "";
+
+	if (err <= 0)
+		err = EIO; /* some providers fail without setting errno */
+	if (err == ENOMEM)
+		remedy = "; if memory is free, raise the limit on locked memory (LimitMEMLOCK=)";
+	else if (err == EOPNOTSUPP || err == ENOSYS)
+		remedy = "; its driver lacks this verb";
+	log_limited(LOG_ERR, "rdma: %s: %s failed: %s%s", verbs->device->name, verb, strerror(err),
+		    remedy);
+	return -err;
+}
+
+struct ibv_mr *rdma_register(struct rdma_device *device, void *data, size_t size, int access)
+{
+	struct ibv_mr *mr = ibv_reg_mr_iova2(device->pd, data, size, (uintptr_t)data, access);
+
+	if (!mr) {
+		errno = -rdma_verb_failed(device->verbs, "ibv_reg_mr", errno);
+		return NULL;
+	}
+	rdma_count(&rdma_counters.registrations, 1);
+	rdma_count(&rdma_counters.registered_bytes, (int64_t)size);
+	return mr;
+}
+
+void rdma_deregister(struct ibv_mr *mr)
+{
+	if (!mr)
+		return;
+	rdma_count(&rdma_counters.registrations, -1);
+	rdma_count(&rdma_counters.registered_bytes, -(int64_t)mr->length);
+	ibv_dereg_mr(mr);
+}
+
+static int attach_buf(void *device, struct rpc_buf *buf)
+{
+	buf->tag = rdma_register(device, buf->data, buf->size, IBV_ACCESS_LOCAL_WRITE);
+	if (buf->tag)
+		return 0;
+	return errno == EAGAIN ? -ENOMEM : -errno; /* -EAGAIN would mean "wait for the budget" */
+}
+
+static void detach_buf(void *device, struct rpc_buf *buf)
+{
+	rdma_deregister(buf->tag);
+}
+
+struct rpc_pool *rdma_pool_new(struct rdma_device *device)
+{
+	static const struct rpc_pool_hooks hooks = { attach_buf, detach_buf };
+
+	return rpc_pool_new(&hooks, device);
+}
+
+/* Clients reconnect, and find new queues or another adapter. */
+static void abandon(struct rdma_device *device, const char *why)
+{
+	log_limited(LOG_WARNING, "rdma: %s: %s; closing its connections",
+		    device->verbs->device->name, why);
+	for (struct rdma_lane *lane = LIST_FIRST(&device->lanes); lane;
+	     lane = LIST_NEXT(lane, link))
+		rdma_lane_abandon(lane);
+}
+
+static void handle_async(struct rdma_device *device, const struct ibv_async_event *event)
+{
+	switch (event->event_type) {
+	case IBV_EVENT_COMM_EST:
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+		rdma_conn_qp_event(event->element.qp->qp_context, event->event_type);
+		break;
+	case IBV_EVENT_CQ_ERR:
+	case IBV_EVENT_SRQ_ERR:
+	case IBV_EVENT_DEVICE_FATAL:
+		abandon(device, ibv_event_type_str(event->event_type));
+		break;
+	case IBV_EVENT_PORT_ERR:
+	case IBV_EVENT_PORT_ACTIVE:
+		log_info("rdma: %s: port %d is %s", device->verbs->device->name,
+			 event->element.port_num,
+			 event->event_type == IBV_EVENT_PORT_ACTIVE ? "up" : "down");
+		break;
+	default:
+		break;
+	}
+}
+
+static void on_async(evutil_socket_t fd, short what, void *arg)
+{
+	struct rdma_device *device = arg;
+	struct ibv_async_event event;
+
+	while (ibv_get_async_event(device->verbs, &event) == 0) {
+		handle_async(device, &event);
+		ibv_ack_async_event(&event);
+	}
+	if (errno != EAGAIN) {
+		event_del(device->async); /* it would stay readable for ever */
+		abandon(device, strerror(errno));
+	}
+}
+
+static int query_limits(struct rdma_device *device)
+{
+	int err = ibv_query_device(device->verbs, &device->limits);
+
+	if (err)
+		return rdma_verb_failed(device->verbs, "ibv_query_device", err);
+	device->iwarp = device->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
+	device->max_message = UINT32_MAX;
+	for (unsigned int i = 1; i <= device->limits.phys_port_cnt; i++) {
+		struct ibv_port_attr port;
+
+		err = ibv_query_port(device->verbs, (uint8_t)i, &port);
+		if (err)
+			return rdma_verb_failed(device->verbs, "ibv_query_port", err);
+		if (port.max_msg_sz > 0)
+			device->max_message = MIN(device->max_message, port.max_msg_sz);
+	}
+	return 0;
+}
+
+static int set_up(struct rdma_device *device)
+{
+	int err = query_limits(device);
+
+	if (err)
+		return err;
+	device->pd = ibv_alloc_pd(device->verbs);
+	if (!device->pd)
+		return rdma_verb_failed(device->verbs, "ibv_alloc_pd", errno);
+	device->async = rdma_watch(rdma_manager_base(), device->verbs->async_fd, on_async, device);
+	if (!device->async)
+		return rdma_verb_failed(device->verbs, "watching for events", errno);
+	return 0;
+}
+
+struct rdma_device *rdma_device_get(struct ibv_context *verbs)
+{
+	struct rdma_device *device;
+
+	LIST_FOREACH(device, &devices, link) {
+		if (device->verbs == verbs) {
+			device->refs++;
+			return device;
+		}
+	}
+	device = calloc(1, sizeof(*device));
+	if (!device)
+		return NULL;
+	device->verbs = verbs;
+	device->refs = 1;
+	LIST_INSERT_HEAD(&devices, device, link);
+	rdma_count(&rdma_counters.devices, 1);
+	if (set_up(device)) {
+		rdma_device_put(device);
+		return NULL;
+	}
+	return device;
+}
+
+void rdma_device_put(struct rdma_device *device)
+{
+	if (--device->refs > 0)
+		return;
+	LIST_REMOVE(device, link);
+	rdma_count(&rdma_counters.devices, -1);
+	if (device->async)
+		event_free(device->async);
+	if (device->pd)
+		ibv_dealloc_pd(device->pd);
+	free(device);
+}
+
+void rdma_device_rescan(void)
+{
+	struct ibv_context **live = rdma_get_devices(NULL);
+
+	if (live)
+		rdma_free_devices(live);
+}

@@ -1,0 +1,49 @@
+/*
+ * An adapter, for as long as it has connections: its protection domain and its limits.
+ *
+ * The manager makes and frees devices. The public fields never change, so any thread that holds
+ * a connection may read them and register memory.
+ */
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include "rpc/memory.h"
+
+struct rdma_device {
+	struct ibv_context *verbs;
+	struct ibv_pd *pd;
+	struct ibv_device_attr limits;
+	uint32_t max_message; /* the longest Read or Write that every port takes */
+	bool iwarp;
+
+	/* The manager's. */
+	unsigned int refs;
+	struct event *async;
+	LIST_HEAD(, rdma_lane) lanes;
+	LIST_ENTRY(rdma_device) link;
+};
+
+/* Manager. Returns NULL, having logged why. */
+struct rdma_device *rdma_device_get(struct ibv_context *verbs);
+void rdma_device_put(struct rdma_device *device);
+
+/* Manager, now and then. Lets go of adapters that are being removed. */
+void rdma_device_rescan(void);
+
+/* Logs that @verb failed with @err, with the remedy if one is known. Returns -@err. */
+int rdma_verb_failed(struct ibv_context *verbs, const char *verb, int err);
+
+/* Returns NULL and errno, having logged why. */
+struct ibv_mr *rdma_register(struct rdma_device *device, void *data, size_t size, int access);
+
+/* Accepts NULL. */
+void rdma_deregister(struct ibv_mr *mr);
+
+/* A pool whose buffers are registered, for local access only, as long as they exist. */
+struct rpc_pool *rdma_pool_new(struct rdma_device *device);
+
+static inline uint32_t rdma_buf_key(const struct rpc_buf *buf)
+{
+	return ((const struct ibv_mr *)buf->tag)->lkey;
+}

@@ -1,0 +1,262 @@
+/*
+ * Listeners, the connection manager's events, and the decision on each connection request.
+ *
+ * All but xprt_rdma_*() runs on the manager's thread. A listener is never freed; it lacks an id
+ * while there is no device for its address, and the manager keeps trying to give it one.
+ */
+#include <semaphore.h>
+#include <stdlib.h>
+
+#include "rpc/log.h"
+#include "xprt/rdma/conn.h"
+#include "xprt/rdma/manager.h"
+#include "xprt/rdma/rdma.h"
+
+enum {
+	BACKLOG = 1024, /* the kernel's default limit */
+	RESCAN_INTERVAL_S = 1,
+};
+
+struct listener {
+	union net_addr addr;
+	struct xprt_rdma_settings settings;
+	struct rdma_cm_id *id;
+	LIST_ENTRY(listener) link;
+};
+
+static struct xprt_rdma_settings next_settings = { .fabrics = RDMA_ALL_FABRICS };
+static LIST_HEAD(, listener) listeners;
+static struct rdma_event_channel *channel;
+static struct event *channel_event, *rescan_timer;
+
+static bool is_loopback(const union net_addr *addr)
+{
+	if (addr->sa.sa_family == AF_INET)
+		return ntohl(addr->in.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+	return IN6_IS_ADDR_LOOPBACK(&addr->in6.sin6_addr);
+}
+
+static struct rpcrdma_terms agree_terms(const struct listener *listener,
+					const struct rdma_conn_param *param)
+{
+	enum rdma_legacy legacy = listener->settings.legacy;
+	struct rpcrdma_private peer;
+	bool negotiated = rpcrdma_parse_private(
+		slice_make(param->private_data, param->private_data ? param->private_data_len : 0),
+		&peer);
+
+	return (struct rpcrdma_terms){
+		.send_limit = MIN(peer.receive_size, RPCRDMA_MAX_INLINE),
+		.negotiated = negotiated,
+		.count_pad =
+			legacy == RDMA_LEGACY_AUTO ? !negotiated : legacy == RDMA_LEGACY_ALWAYS,
+		.invalidate = peer.remote_invalidation,
+	};
+}
+
+/* Returns the reason for refusing, or NULL. */
+static const char *admit(const struct listener *listener, struct rdma_cm_id *id,
+			 struct rdma_offer *offer)
+{
+	union net_addr local = addr_from(rdma_get_local_addr(id));
+	int fabric;
+
+	/* To the kernel, a loopback address is one more way to say "any". */
+	if (is_loopback(&listener->addr) && !is_loopback(&offer->peer) &&
+	    !slice_equal(addr_bytes(&local), addr_bytes(&offer->peer)))
+		return "the listener is for this machine only";
+	if (offer->read_depth == 0)
+		return "it allows no RDMA Read";
+	if (!xprt_connection_allowed())
+		return "max_connections is reached";
+
+	fabric = rdma_fabric_of(id);
+	if (fabric < 0) {
+		rdma_verb_failed(id->verbs, "finding out the fabric", -fabric);
+		return "its fabric is unknown";
+	}
+	offer->fabric = fabric;
+	if (!(listener->settings.fabrics & 1U << fabric)) {
+		log_limited(LOG_WARNING, "rdma: %s is not among rdma_fabrics",
+			    rdma_fabric_name(fabric));
+		return "its fabric is not allowed";
+	}
+	return rdma_conn_open(id, offer) ? "its queues could not be set up" : NULL;
+}
+
+static void handle_request(struct rdma_cm_event *event)
+{
+	const struct listener *listener = event->listen_id->context;
+	struct rdma_cm_id *id = event->id;
+	struct rdma_offer offer = {
+		.peer = addr_from(rdma_get_peer_addr(id)),
+		.terms = agree_terms(listener, &event->param.conn),
+		.read_depth = event->param.conn.initiator_depth,
+	};
+	const char *refusal;
+
+	rdma_ack_cm_event(event);
+	refusal = admit(listener, id, &offer);
+	if (!refusal)
+		return;
+	log_limited(LOG_WARNING, "rdma: refused %s: %s", addr_endpoint(&offer.peer).text, refusal);
+	rdma_count(&rdma_counters.refused, 1);
+	rdma_reject(id, NULL, 0);
+	rdma_destroy_id(id);
+}
+
+static struct listener *listener_of(const struct rdma_cm_id *id)
+{
+	struct listener *listener;
+
+	LIST_FOREACH(listener, &listeners, link) {
+		if (listener->id == id)
+			break;
+	}
+	return listener;
+}
+
+static void handle_change(struct rdma_cm_event *event)
+{
+	enum rdma_cm_event_type type = event->event;
+	struct rdma_cm_id *id = event->id;
+	struct listener *listener = listener_of(id);
+
+	rdma_ack_cm_event(event);
+	if (type == RDMA_CM_EVENT_ESTABLISHED || type == RDMA_CM_EVENT_TIMEWAIT_EXIT)
+		return;
+	if (!listener) {
+		if (type != RDMA_CM_EVENT_DISCONNECTED)
+			log_limited(LOG_WARNING, "rdma: %s: %s",
+				    addr_endpoint(&((struct rdma_conn *)id->context)->peer).text,
+				    rdma_event_str(type));
+		rdma_conn_hang_up(id->context);
+		return;
+	}
+	log_warn("rdma: %s: %s; will listen again when possible",
+		 addr_endpoint(&listener->addr).text, rdma_event_str(type));
+	rdma_destroy_id(id);
+	listener->id = NULL;
+}
+
+/* One event at a time, so that a storm of requests takes turns with the steps that finish them. */
+static void on_event(evutil_socket_t fd, short what, void *arg)
+{
+	struct rdma_cm_event *event;
+
+	if (rdma_get_cm_event(channel, &event))
+		return;
+	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
+		handle_request(event);
+	else
+		handle_change(event);
+}
+
+static int open_channel(void)
+{
+	if (!channel)
+		channel = rdma_create_event_channel();
+	if (!channel)
+		return errno == ENOENT ? -ENODEV : -errno;
+	if (!channel_event)
+		channel_event = rdma_watch(rdma_manager_base(), channel->fd, on_event, NULL);
+	return channel_event ? 0 : -ENOMEM;
+}
+
+static int open_listener(struct listener *listener)
+{
+	int one_family = 1;
+	struct rdma_cm_id *id;
+	int err = open_channel();
+
+	if (err)
+		return err;
+	if (rdma_create_id(channel, &id, listener, RDMA_PS_TCP))
+		return -errno;
+	if (rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &one_family,
+			    sizeof(one_family)) ||
+	    rdma_bind_addr(id, &listener->addr.sa) || rdma_listen(id, BACKLOG)) {
+		err = -errno;
+		rdma_destroy_id(id);
+		return err;
+	}
+	listener->id = id;
+	return 0;
+}
+
+static void on_rescan(evutil_socket_t fd, short what, void *arg)
+{
+	struct listener *listener;
+
+	rdma_device_rescan();
+	LIST_FOREACH(listener, &listeners, link) {
+		if (!listener->id && open_listener(listener) == 0)
+			log_info("rdma: now listening on %s", addr_endpoint(&listener->addr).text);
+	}
+}
+
+static int add_listener(const union net_addr *addr)
+{
+	static const struct timeval interval = { .tv_sec = RESCAN_INTERVAL_S };
+	struct listener *listener;
+	int err;
+
+	if (!rescan_timer)
+		rescan_timer = event_new(rdma_manager_base(), -1, EV_PERSIST, on_rescan, NULL);
+	if (!rescan_timer || event_add(rescan_timer, &interval))
+		return -ENOMEM;
+	listener = malloc(sizeof(*listener));
+	if (!listener)
+		return -ENOMEM;
+	*listener = (struct listener){ .addr = *addr, .settings = next_settings };
+	err = open_listener(listener);
+	if (err && err != -ENODEV)
+		free(listener);
+	else
+		LIST_INSERT_HEAD(&listeners, listener, link);
+	return err;
+}
+
+struct errand {
+	struct rpc_task task;
+	const union net_addr *addr;
+	int result;
+	sem_t done;
+};
+
+static void run_errand(struct rpc_task *task)
+{
+	struct errand *errand = container_of(task, struct errand, task);
+
+	errand->result = add_listener(errand->addr);
+	sem_post(&errand->done);
+}
+
+int xprt_rdma_listen(const union net_addr *addr)
+{
+	struct errand errand = { .addr = addr, .result = rdma_manager_start() };
+
+	if (errand.result)
+		return errand.result;
+	sem_init(&errand.done, 0, 0);
+	rdma_manager_post(&errand.task, run_errand);
+	while (sem_wait(&errand.done) && errno == EINTR)
+		;
+	sem_destroy(&errand.done);
+	return errand.result;
+}
+
+void xprt_rdma_configure(const struct xprt_rdma_settings *settings)
+{
+	next_settings = *settings;
+}
+
+bool xprt_rdma_device_present(void)
+{
+	int count = 0;
+	struct ibv_device **list = ibv_get_device_list(&count);
+
+	if (list)
+		ibv_free_device_list(list);
+	return count > 0;
+}

@@ -1,0 +1,130 @@
+/*
+ * From an encoded reply to its moves and its Send, on the connection's loop.
+ *
+ * A reply is planned only when the send queue is about to take it, so that it goes to the newest
+ * chunks and carries the newest grant. A large one is written from where it was encoded.
+ */
+#include <stdlib.h>
+
+#include "rpc/log.h"
+#include "rpc/rpc.h"
+#include "xprt/rdma/conn.h"
+
+/* A request and the largest Send; bulk data is admitted separately. */
+#define CREDIT_COST (sizeof(struct rdma_req) + RPCRDMA_MAX_INLINE)
+
+/* Any connection may use all its credits at any moment, so idle ones count too. */
+unsigned int rdma_affordable_credits(void)
+{
+	size_t budget = rpc_settings.memory_budget;
+	size_t unused = budget - MIN(rpc_budget_used(), budget);
+	size_t credits = unused / (CREDIT_COST * MAX(rdma_connection_count(), 1));
+
+	return (unsigned int)MAX(MIN(credits, RDMA_MAX_CREDITS), 1);
+}
+
+static uint32_t grant(struct rdma_conn *conn)
+{
+	unsigned int credits = rdma_affordable_credits();
+
+	credits = MIN(credits, conn->max_credits);
+	conn->top_grant = MAX(conn->top_grant, credits);
+	return credits;
+}
+
+/* Finds a place for a Send of @len bytes, with @extra registered bytes after it. */
+static int place_send(struct rdma_conn *conn, struct rdma_req *req, size_t len, size_t extra,
+		      uint8_t **send)
+{
+	*send = req->small_send;
+	if (len > conn->sendq.max_inline || extra > 0) {
+		int err = rpc_buf_get(conn->lane->pool, &conn->sendq.account, len + extra,
+				      &req->bounce);
+
+		if (err)
+			return err;
+		*send = req->bounce->data;
+		req->send.lkey = rdma_buf_key(req->bounce);
+	}
+	req->send.addr = (uintptr_t)*send;
+	req->send.length = (uint32_t)len;
+	return 0;
+}
+
+static int plan_error(struct rdma_conn *conn, struct rdma_req *req)
+{
+	uint8_t *send, *end;
+	int err = place_send(conn, req, RPCRDMA_MIN_HEADER, 0, &send);
+
+	if (err)
+		return err;
+	end = rpcrdma_store_error(send, &req->header, grant(conn), req->error);
+	req->send.length = (uint32_t)(end - send);
+	rdma_count(&conn->lane->traffic->header_errors, 1);
+	log_limited(LOG_WARNING, "rdma: %s: call %#x %s", addr_endpoint(&conn->peer).text,
+		    req->header.xid,
+		    req->error == RPCRDMA_ERR_VERS ? "is not of RPC-over-RDMA version 1"
+		    : req->base.reply.len > 0	   ? "offers too little room for its reply"
+						   : "has a malformed header or chunk list");
+	return 0;
+}
+
+/* RFC 8167, section 5. Clients recognise a callback only if it has no chunks. */
+static int plan_callback(struct rdma_conn *conn, struct rdma_req *req)
+{
+	struct slice call = xdr_written(&req->base.reply);
+	uint8_t *send;
+	int err = -EMSGSIZE;
+
+	if (RPCRDMA_MIN_HEADER + call.len <= conn->terms.send_limit)
+		err = place_send(conn, req, RPCRDMA_MIN_HEADER + call.len, 0, &send);
+	if (err)
+		return err;
+	memcpy(rpcrdma_store_chunkless(send, load_be32(call.data), RDMA_CALLBACK_CREDITS),
+	       call.data, call.len);
+	return 0;
+}
+
+static int plan_answer(struct rdma_conn *conn, struct rdma_req *req)
+{
+	struct rpc_req *base = &req->base;
+	struct rpcrdma_push push = { .reply = xdr_written(&base->reply),
+				     .sinks = base->sinks,
+				     .nsinks = base->sinks_used };
+	bool registered = base->reply.base != base->small_reply;
+	uint8_t *send;
+	int err;
+
+	if (!rpcrdma_plan_push(&req->header, &conn->terms, &push)) {
+		req->error = RPCRDMA_ERR_CHUNK;
+		return plan_error(conn, req);
+	}
+	err = place_send(conn, req, push.send_len,
+			 push.max_moves > 0 && !registered ? push.reply.len : 0, &send);
+	if (err)
+		return err;
+
+	if (push.max_moves > 0) {
+		req->moves = malloc(push.max_moves * sizeof(*req->moves));
+		if (!req->moves)
+			return -ENOMEM;
+		req->local =
+			registered ? base->reply.base
+				   : memcpy(send + push.send_len, push.reply.data, push.reply.len);
+		req->local_key = rdma_buf_key(registered ? base->reply_buf : req->bounce);
+	}
+	req->nmoves = rpcrdma_build_push(&req->header, &conn->terms, &push, grant(conn), send,
+					 req->moves);
+	return 0;
+}
+
+int rdma_reply_plan(struct rdma_conn *conn, struct rdma_req *req)
+{
+	int err = req->base.is_callback ? plan_callback(conn, req)
+		  : req->error		? plan_error(conn, req)
+					: plan_answer(conn, req);
+
+	if (!err)
+		rdma_call_forget(req);
+	return err;
+}
