@@ -54,6 +54,8 @@ struct client_options {
 	uint16_t source_port; /* default: any reserved one, or over RDMA any at all */
 	bool unreserved;
 	int receive_buffer; /* TCP's SO_RCVBUF */
+	uint32_t depth;	    /* of the RDMA send queue; default 128 */
+	bool invalidation;  /* offer it over RDMA; real providers refuse it for our regions */
 };
 
 TAILQ_HEAD(call_queue, call);

@@ -13,19 +13,15 @@
 #include <unistd.h>
 
 #include "tests/client/transport.h"
+#include "xprt/rdma/dial.h"
 
 enum {
-	SENDS = 128,
-	RECEIVES = 160,
+	DEFAULT_DEPTH = 128,
 	RECEIVE_SIZE = 4096,
 	SOLARIS_RECEIVE_SIZE = 2048,
 	DEFAULT_THRESHOLD = 1024,
-	RESOLVE_MS = 10000,
-	SEND_ID = RECEIVES, /* a Receive's work request id is its buffer's index */
+	SEND_ID = INT32_MAX, /* a Receive's work request id is its buffer's index */
 };
-
-/* RFC 8797: 4096 bytes each way. R is clear, since ibv_reg_mr() regions cannot be invalidated. */
-static const uint8_t linux_private_data[] = { 0xf6, 0xab, 0x0e, 0x18, 1, 0, 3, 3 };
 
 struct connection {
 	struct verbs_link link;
@@ -37,11 +33,19 @@ struct connection {
 	struct ibv_cq *cq;
 	struct ibv_mr *region;
 	uint64_t sends_posted, sends_done, receives_posted, receives_done;
-	struct {
-		uint8_t sends[SENDS][VERBS_MAX_SEND];
-		uint8_t receives[RECEIVES][RECEIVE_SIZE];
-	} buffers;
+	uint32_t sends, receives; /* the depths of the queues */
+	uint8_t *buffers;	  /* for the Sends, and then for the Receives */
 };
+
+static uint8_t *send_buffer(const struct connection *conn, uint64_t index)
+{
+	return conn->buffers + index * VERBS_MAX_SEND;
+}
+
+static uint8_t *receive_buffer(const struct connection *conn, uint64_t index)
+{
+	return send_buffer(conn, conn->sends) + index * RECEIVE_SIZE;
+}
 
 struct verbs_link *verbs_link(const struct client *client)
 {
@@ -53,35 +57,16 @@ struct verbs_link *verbs_link(const struct client *client)
 
 static void post_receive(struct connection *conn)
 {
-	uint64_t index = conn->receives_posted % RECEIVES;
-	struct ibv_sge sge = { (uintptr_t)conn->buffers.receives[index],
+	uint64_t index = conn->receives_posted % conn->receives;
+	struct ibv_sge sge = { (uintptr_t)receive_buffer(conn, index),
 			       conn->solaris ? SOLARIS_RECEIVE_SIZE : RECEIVE_SIZE,
 			       conn->region->lkey };
 	struct ibv_recv_wr wr = { .wr_id = index, .sg_list = &sge, .num_sge = 1 }, *bad;
 
-	if (conn->receives_posted - conn->receives_done == RECEIVES)
+	if (conn->receives_posted - conn->receives_done == conn->receives)
 		return;
 	expect(ibv_post_recv(conn->id->qp, &wr, &bad) == 0, "cannot post a Receive");
 	conn->receives_posted++;
-}
-
-static int await_event(struct connection *conn, enum rdma_cm_event_type wanted)
-{
-	struct pollfd fd = { .fd = conn->events->fd, .events = POLLIN };
-	struct rdma_cm_event *event;
-	int err;
-
-	if (must(poll(&fd, 1, PATIENCE_MS)) == 0)
-		return -ETIMEDOUT;
-	must(rdma_get_cm_event(conn->events, &event));
-	err = event->event == RDMA_CM_EVENT_REJECTED ? -ECONNREFUSED : -EHOSTUNREACH;
-	if (event->event == wanted)
-		err = 0;
-	if (event->event == RDMA_CM_EVENT_ESTABLISHED && event->param.conn.private_data)
-		memcpy(conn->link.private_data, event->param.conn.private_data,
-		       MIN(event->param.conn.private_data_len, sizeof(conn->link.private_data)));
-	rdma_ack_cm_event(event);
-	return err;
 }
 
 static void watch(struct connection *conn, int fd)
@@ -93,29 +78,32 @@ static void watch(struct connection *conn, int fd)
 static void create_queues(struct connection *conn)
 {
 	struct ibv_context *device = conn->id->verbs;
+	size_t size = conn->sends * VERBS_MAX_SEND + conn->receives * RECEIVE_SIZE;
 	struct ibv_qp_init_attr queues = {
 		.qp_type = IBV_QPT_RC,
 		.sq_sig_all = 1,
-		.cap = { SENDS, RECEIVES, .max_send_sge = 1, .max_recv_sge = 1 },
+		.cap = { conn->sends, conn->receives, .max_send_sge = 1, .max_recv_sge = 1 },
 	};
 
 	conn->link.pd = ibv_alloc_pd(device);
 	conn->channel = ibv_create_comp_channel(device);
 	expect(conn->link.pd && conn->channel, "cannot use the RDMA device: %s", strerror(errno));
-	conn->cq = ibv_create_cq(device, SENDS + RECEIVES, NULL, conn->channel, 0);
-	conn->region = ibv_reg_mr(conn->link.pd, &conn->buffers, sizeof(conn->buffers),
-				  IBV_ACCESS_LOCAL_WRITE);
+	conn->cq = ibv_create_cq(device, conn->sends + conn->receives, NULL, conn->channel, 0);
+	conn->buffers = must_allocate(size);
+	conn->region = ibv_reg_mr(conn->link.pd, conn->buffers, size, IBV_ACCESS_LOCAL_WRITE);
 	expect(conn->cq && conn->region, "cannot make the RDMA queues: %s", strerror(errno));
 	queues.send_cq = queues.recv_cq = conn->cq;
 	must(rdma_create_qp(conn->id, conn->link.pd, &queues));
 	watch(conn, conn->channel->fd);
 	ibv_req_notify_cq(conn->cq, 0);
-	for (int i = 0; i < RECEIVES && !conn->solaris; i++)
+	for (uint32_t i = 0; i < conn->receives && !conn->solaris; i++)
 		post_receive(conn);
 }
 
-static int establish(struct connection *conn)
+static int establish(struct connection *conn, struct rdma_dial *dial, bool invalidation)
 {
+	/* RFC 8797: 4096 bytes each way. */
+	const uint8_t linux_private_data[] = { 0xf6, 0xab, 0x0e, 0x18, 1, invalidation, 3, 3 };
 	struct verbs_link *link = &conn->link;
 	struct rdma_conn_param solaris = {
 		.responder_resources = 4,
@@ -129,10 +117,9 @@ static int establish(struct connection *conn)
 		.responder_resources = RDMA_MAX_RESP_RES,
 		.retry_count = 6,
 	};
-	int err;
+	int err = rdma_dial_connect(dial, conn->solaris ? &solaris : &modern);
 
-	must(rdma_connect(conn->id, conn->solaris ? &solaris : &modern));
-	err = await_event(conn, RDMA_CM_EVENT_ESTABLISHED);
+	memcpy(link->private_data, dial->private_data, sizeof(link->private_data));
 	link->send_max = link->receive_max = DEFAULT_THRESHOLD;
 	if (!conn->solaris && memcmp(link->private_data, linux_private_data, 5) == 0) {
 		link->receive_max = MIN((link->private_data[6] + 1) * KiB, RECEIVE_SIZE);
@@ -145,9 +132,12 @@ static int verbs_connect(struct client *client)
 {
 	struct connection *conn = must_allocate(sizeof(*conn));
 	bool bound = client->options.source || client->options.source_port;
+	struct rdma_dial dial = { .timeout_ms = PATIENCE_MS };
 	int err;
 
 	client->connection = conn;
+	conn->sends = client->options.depth ?: DEFAULT_DEPTH;
+	conn->receives = conn->sends + conn->sends / 4;
 	conn->solaris = client->options.profile == VERBS_SOLARIS;
 	TAILQ_INIT(&conn->link.calls);
 	TAILQ_INIT(&conn->link.waiting);
@@ -157,18 +147,15 @@ static int verbs_connect(struct client *client)
 	watch(conn, conn->events->fd);
 	must(rdma_create_id(conn->events, &conn->id, NULL, RDMA_PS_TCP));
 
-	if (rdma_resolve_addr(conn->id, bound ? (struct sockaddr *)&client->source : NULL,
-			      (struct sockaddr *)&client->server, RESOLVE_MS) < 0)
-		return -errno;
-	err = await_event(conn, RDMA_CM_EVENT_ADDR_RESOLVED);
-	if (err)
-		return err;
-	must(rdma_resolve_route(conn->id, RESOLVE_MS));
-	err = await_event(conn, RDMA_CM_EVENT_ROUTE_RESOLVED);
+	dial.id = conn->id;
+	err = rdma_dial_address(&dial, bound ? (struct sockaddr *)&client->source : NULL,
+				(struct sockaddr *)&client->server);
+	if (!err)
+		err = rdma_dial_route(&dial);
 	if (err)
 		return err;
 	create_queues(conn);
-	return establish(conn);
+	return establish(conn, &dial, client->options.invalidation);
 }
 
 static void verbs_disconnect(struct client *client)
@@ -177,7 +164,8 @@ static void verbs_disconnect(struct client *client)
 	struct verbs_call *shape;
 
 	if (conn->id->qp) {
-		rdma_disconnect(conn->id);
+		if (!conn->link.vanish)
+			rdma_disconnect(conn->id);
 		rdma_destroy_qp(conn->id);
 		TAILQ_FOREACH_SAFE(shape, &conn->link.calls, link)
 			verbs_forget(shape->call);
@@ -189,6 +177,7 @@ static void verbs_disconnect(struct client *client)
 	rdma_destroy_id(conn->id);
 	rdma_destroy_event_channel(conn->events);
 	close(conn->epoll);
+	free(conn->buffers);
 	free(conn);
 }
 
@@ -217,8 +206,10 @@ static void verbs_receive(struct client *client)
 			conn->sends_done++;
 		} else {
 			conn->receives_done++;
+			conn->link.invalidated =
+				wc.wc_flags & IBV_WC_WITH_INV ? wc.invalidated_rkey : 0;
 			verbs_deliver(client,
-				      slice_make(conn->buffers.receives[wc.wr_id], wc.byte_len));
+				      slice_make(receive_buffer(conn, wc.wr_id), wc.byte_len));
 			if (!conn->solaris && !client->closed)
 				post_receive(conn);
 		}
@@ -234,13 +225,13 @@ static struct pollfd verbs_pollfd(const struct client *client)
 
 static bool send_queue_full(const struct connection *conn)
 {
-	return conn->sends_posted - conn->sends_done == SENDS;
+	return conn->sends_posted - conn->sends_done == conn->sends;
 }
 
 static void verbs_send_raw(struct client *client, struct slice bytes)
 {
 	struct connection *conn = client->connection;
-	uint8_t *buffer = conn->buffers.sends[conn->sends_posted % SENDS];
+	uint8_t *buffer = send_buffer(conn, conn->sends_posted % conn->sends);
 	struct ibv_sge sge = { (uintptr_t)buffer, bytes.len, conn->region->lkey };
 	struct ibv_send_wr wr = { .wr_id = SEND_ID, .sg_list = &sge, .opcode = IBV_WR_SEND }, *bad;
 
@@ -275,7 +266,7 @@ static bool verbs_flush(struct client *client)
 	struct connection *conn = client->connection;
 	struct verbs_link *link = &conn->link;
 	/* Solaris knows no limit until the first reply. */
-	uint32_t credits = MIN(link->credits ?: (conn->solaris ? SENDS : 1), SENDS);
+	uint32_t credits = MIN(link->credits ?: (conn->solaris ? conn->sends : 1), conn->sends);
 	struct verbs_call *shape;
 
 	while ((shape = TAILQ_FIRST(&link->waiting)) && link->in_flight < credits &&
