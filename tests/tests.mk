@@ -7,8 +7,10 @@ DIR = /var/tmp/rnfsd-share
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
+# make deps FOR='build client guest test bench' installs everything.
+FOR = build
 deps:
-	@scripts/deps build
+	@scripts/deps $(FOR)
 
 run:
 	@scripts/deps build client

@@ -5,6 +5,7 @@
 
 plain=build asan=build/asan tsan=build/tsan
 defer=FORCE_DEFER=1
+versions=(3)
 
 wire_cells() {
 	cell check host $asan TRANSPORT=tcp
@@ -13,6 +14,27 @@ wire_cells() {
 	cell check host $asan TRANSPORT=udp $defer
 	cell check guest $asan TRANSPORT=rdma $defer
 	cell full guest $plain TRANSPORT=rdma
+}
+
+# Every version over every transport: as it ships, and parking every request under ASan.
+mount_cells() {
+	local version proto
+	for version; do
+		[[ " ${versions[*]} " == *" $version "* ]] || continue
+		for proto in rdma rdma6 tcp; do
+			[[ $proto != rdma6 || $version == 3 ]] || continue
+			cell "$(mount_tier "$version/$proto")" guest $plain VERS="$version" PROTO=$proto
+			cell "$(mount_tier "$version/$proto/defer")" guest $asan VERS="$version" PROTO=$proto $defer
+		done
+	done
+}
+
+# `make check` has each version, and each transport with and without deferral.
+mount_tier() {
+	case $1 in
+	3/rdma/defer | 3/rdma6 | 3/tcp/defer | 4.0/rdma | 4.1/tcp | 4.2/rdma/defer) echo check ;;
+	*) echo full ;;
+	esac
 }
 
 # cells PROGRAM SOURCE
@@ -27,7 +49,9 @@ cells() {
 		cell check guest $asan
 		cell full guest $plain
 		;;
-	mount/*) cell check guest $asan VERS=3 PROTO=rdma ;;
+	mount/test_v42.sh) mount_cells 4.2 ;;
+	mount/test_locks.sh | mount/test_idmap.sh) mount_cells 4.0 4.1 4.2 ;;
+	mount/*) mount_cells 3 4.0 4.1 4.2 ;;
 	*)
 		cell check host $asan
 		! grep -q FORCE_DEFER "$2" || cell check host $asan $defer

@@ -80,7 +80,8 @@ bail() {
 	exit 1
 }
 
+# The last command of a test, whose status it gives.
 done_testing() {
 	printf '1..%d\n' "$tap_count"
-	exit $((tap_failed > 0))
+	((tap_failed == 0))
 }

@@ -1,0 +1,187 @@
+# shellcheck shell=bash
+# What the kernel-client tests share: one daemon, its exports, and mounts of them.
+#
+#   VERS=3|4.0|4.1|4.2   PROTO=rdma|rdma6|tcp   BUILD=DIR   FORCE_DEFER=MS
+#
+# Checks run in subshells, so all that must outlast one is kept in files under $work.
+
+: "${BUILD:=build}" "${VERS:=3}" "${PROTO:=rdma}" "${FORCE_DEFER:=}"
+
+# These tests change /etc and kernel settings, so they run in the throw-away guest only.
+if [[ $(</proc/cmdline) != *job=*rnfsd-vm* ]]; then
+	exec tests/lab/vm -c 1 tests/lab/isolate -N \
+		env BUILD="$BUILD" VERS="$VERS" PROTO="$PROTO" FORCE_DEFER="$FORCE_DEFER" "$0"
+fi
+
+. tests/lab/tap.sh
+export LC_ALL=C
+umask 022
+exec 3>&1 # for the daemon's log; descriptor 4 is a test's own, which the daemon never inherits
+
+work=${TMPDIR:-/var/tmp}/mount.$RANDOM
+share=$work/share # the exported directory
+mnt=$work/mnt     # where the client has it
+mkdir -p "$share" "$mnt"
+chmod 1777 "$share"
+
+# The client's side is not what is under test, and a sanitizer would make it slow to start.
+# shellcheck disable=SC2034
+{
+	tools=$PWD/build/tests/mount
+	data=$tools/tool_data dirs=$tools/tool_dirs locks=$tools/tool_locks
+}
+
+# as UID[:GID[:GROUP,...]] COMMAND...
+as() {
+	local uid gid groups
+	IFS=: read -r uid gid groups <<<"$1"
+	setpriv --reuid "$uid" --regid "${gid:-$uid}" --groups "${groups:-${gid:-$uid}}" "${@:2}"
+}
+
+# private_file FILE: gives FILE the standard input's content, for this test and its daemon only.
+private_file() {
+	cat >"$work/${1##*/}"
+	mount --bind "$work/${1##*/}" "$1"
+}
+
+# exports DIR...: exports each to everyone.
+exports() {
+	printf '%s *(rw,no_root_squash)\n' "$@" >"$work/exports"
+}
+
+# configure LINE: sets rnfsd.conf. Two loops, even on one CPU, so that connections spread.
+configure() {
+	printf '%s\n' 'loops = 2;' ${FORCE_DEFER:+'testing = { defer_times = 2; };'} "$1" >"$work/rnfsd.conf"
+}
+
+# A hard mount would wait for ever for a daemon that has died, so its death ends the test.
+supervise() {
+	set +eE
+	trap - ERR
+	{
+		echo $BASHPID >"$work/pid"
+		exec "$@"
+	} 2>&1 | tee "$work/log"
+	local status=${PIPESTATUS[0]}
+	if [[ ! -e $work/stopping ]]; then
+		echo "Bail out! the daemon ended by itself, with status $status"
+		kill -KILL $$
+	fi
+	echo "$status" >"$work/status"
+}
+
+logged() {
+	[[ -e $work/log && $(<"$work/log") =~ $1 ]]
+}
+
+# The grace period outlasts any test, so a test ends only if grace is skipped or ended early.
+# NFSv4.0 clients cannot say that they have reclaimed all, and a restart must wait theirs out.
+server_start() {
+	local grace=600
+	[[ $VERS != 4.0 || ! -d $work/state ]] || grace=15
+	rm -f "$work"/{stopping,status,log}
+	supervise "$BUILD/rnfsd" --config "$work/rnfsd.conf" --exports "$work/exports" \
+		--state-dir "$work/state" --rdma --lease 10 --grace $grace \
+		${FORCE_DEFER:+--force-defer "$FORCE_DEFER"} >&3 2>/dev/null 4>&- &
+	await 60 logged '\<ready\>'
+}
+
+# server_signal SIGNAL STATUS
+server_signal() {
+	: >"$work/stopping"
+	kill -"$1" "$(<"$work/pid")"
+	await 60 test -s "$work/status"
+	same "$(<"$work/status")" "$2"
+	if logged 'Sanitizer|runtime error'; then
+		echo 'the daemon printed a sanitizer report'
+		return 1
+	fi
+}
+
+server_stop() {
+	server_signal TERM 0
+}
+
+server_kill() {
+	server_signal KILL 137
+}
+
+# mount_over PROTO DIR MOUNTPOINT [OPTIONS]: mounts, and makes sure of what it got.
+mount_over() {
+	local proto=$1 host=192.0.2.1 port=2049 family='' options point got
+	[[ $proto != *6 ]] || host='[2001:db8::1]' family=6
+	[[ $proto != rdma* ]] || port=20049
+	options=vers=$VERS,proto=$proto,port=$port,retry=0${4:+,$4}
+	[[ $VERS != 3 ]] || options+=,nolock,mountproto=tcp$family,mountport=20048
+	[[ -d $3 ]] || mkdir "$3"
+	mount.nfs "$host:$2" "$3" -n -o "$options" || return
+	while read -r _ point _ options _; do
+		[[ $point != "$3" ]] || got=,$options,
+	done </proc/mounts
+	[[ $got == *,vers=$VERS,* && $got == *,proto=$proto,* ]] ||
+		{ echo "asked for vers=$VERS,proto=$proto and got $got"; return 1; }
+}
+
+# nfs_mount DIR MOUNTPOINT [OPTIONS]
+nfs_mount() {
+	mount_over "$PROTO" "$@"
+}
+
+# other_client DIR MOUNTPOINT: mounts as a second client, with its own caches and NFSv4 identity.
+# The kernel takes it for one if it has another host name and reaches another server address.
+other_client() {
+	local proto=${PROTO}6 status=0
+	echo lab-other >/proc/sys/kernel/hostname
+	mount_over "${proto%66}" "$@" || status=$?
+	echo lab1 >/proc/sys/kernel/hostname
+	return $status
+}
+
+nfs_umount_all() {
+	umount -a -i -t nfs,nfs4
+}
+
+# calls OPERATION [MOUNTPOINT]: how many of them the client has sent.
+calls() {
+	awk -v operation="$1:" -v point="${2:-$mnt}" '
+		$1 == "device" { here = $5 == point }
+		here && $1 == operation { print $2 }' /proc/self/mountstats
+}
+
+start_and_mount() {
+	server_start
+	nfs_mount "$share" "$mnt"
+}
+
+begin() {
+	check "the client mounts with vers=$VERS,proto=$PROTO" start_and_mount
+	((tap_failed == 0)) || bail 'nothing is mounted'
+}
+
+was_deferred() {
+	local stats pattern="\"deferred\": *\\{[^}]*\"${PROTO%6}\": *[1-9]"
+	stats=$("$BUILD/rnfsctl" stats --json)
+	[[ $stats =~ $pattern ]] || { echo "$stats"; return 1; }
+}
+
+umount_and_stop() {
+	nfs_umount_all
+	server_stop
+}
+
+finish() {
+	[[ ! $FORCE_DEFER ]] || check "requests over $PROTO were parked" was_deferred
+	check 'the client unmounts, and the daemon exits cleanly' umount_and_stop
+	done_testing
+}
+
+# make_disk IMAGE MKFS...: makes a file system in a sparse file and prints its loop device.
+make_disk() {
+	modprobe loop
+	truncate -s 320M "$1"
+	"${@:2}" -q "$1"
+	losetup --find --show "$1"
+}
+
+exports "$share"
+configure ''
