@@ -14,6 +14,7 @@ struct nfs_settings {
 	const char *state_dir; /* created if missing */
 	bool v3, v4;
 	bool v4_minor[3];
+	bool udp; /* offer NFSv3 over UDP; MOUNT always is */
 	bool manage_gids;
 	unsigned int lease_s, grace_s;
 };

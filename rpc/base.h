@@ -21,6 +21,13 @@
 
 #define container_of(ptr, type, member) ((type *)(void *)((char *)(ptr)-offsetof(type, member)))
 
+/* As container_of(), for a pointer that may be NULL. */
+#define container_or_null(ptr, type, member)                        \
+	({                                                          \
+		typeof(ptr) inner_ = (ptr);                         \
+		inner_ ? container_of(inner_, type, member) : NULL; \
+	})
+
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))

@@ -13,9 +13,15 @@ enum rpc_verdict {
 };
 
 enum rpc_proc_flags {
-	RPC_PROC_CACHED = 1 << 0,  /* not idempotent: a retransmission gets the first reply */
-	RPC_PROC_RESUMES = 1 << 1, /* a replay keeps the decode and encode positions; the handler
-				      itself calls rpc_req_force_park() and drc_begin() */
+	/* Not idempotent: a retransmission gets the first reply. */
+	RPC_PROC_CACHED = 1 << 0,
+	/* Cached apart, so that a stream of these cannot push the others out. */
+	RPC_PROC_BULK = 1 << 1,
+	/*
+	 * A replay keeps the decode and encode positions. The handler itself calls
+	 * rpc_req_force_park() and, if it wants the reply cache, drc_begin().
+	 */
+	RPC_PROC_RESUMES = 1 << 2,
 };
 
 /*

@@ -60,7 +60,7 @@ struct rpc_sink {
 /* File pages that stand in for a run of reply bytes. Only if the transport has XPRT_CAN_SPLICE. */
 struct rpc_spliced {
 	struct rpc_pipe *pipe;
-	uint32_t offset; /* in the reply, where the pipe's bytes belong; their pad follows there */
+	uint32_t offset; /* in the reply, where the transport inserts the bytes and their pad */
 	uint32_t len;
 };
 
@@ -89,6 +89,9 @@ struct rpc_req {
 	const struct rpc_program *program;
 	struct xdr_in args;
 
+	/* Set by a handler whose reply says "try again": the reply cache must not keep it. */
+	bool changed_nothing;
+
 	/* The program's own: survives parking, and is cleaned up once the handler has finished. */
 	void (*cleanup)(struct rpc_req *req);
 
@@ -97,10 +100,11 @@ struct rpc_req {
 	atomic_uint holds;
 	unsigned int runs, forced_parks;
 	int64_t starved_since;
-	bool starved, answered;
+	bool deferred, starved, has_gate_pass, answered, rejected;
+	unsigned int program_index;
 	size_t args_offset, results_offset;
 	struct drc_entry *drc;
-	struct upcall_pin *pins;
+	struct upcall_pin *pins, *awaited_pins;
 
 	/* Nothing from here on is zeroed. */
 	struct rpc_cred cred;

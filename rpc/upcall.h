@@ -33,7 +33,7 @@ struct upcall_cache *upcall_cache_new(const struct upcall_ops *ops);
 /*
  * Looks up @key for a handler.
  *
- *   0             *@value is the answer, pinned until @req is freed
+ *   0             *@value is the answer, pinned until the handler has finished
  *   -ENOENT       the answer is no
  *   -EINPROGRESS  @req is parked: return RPC_DEFER
  *   -EAGAIN       the service failed, or did not answer in time: tell the client to retry

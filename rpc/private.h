@@ -1,0 +1,121 @@
+/* Shared by the files of rpc/, and by nothing else. */
+#pragma once
+
+#include <pthread.h>
+
+#include "rpc/dispatch.h"
+#include "rpc/stats.h"
+#include "rpc/xprt.h"
+
+/* A counter that one thread at a time adds to, and any thread reads. */
+typedef _Atomic uint64_t counter_t;
+
+static inline void counter_add(counter_t *counter, int64_t delta)
+{
+	uint64_t value = atomic_load_explicit(counter, memory_order_relaxed);
+
+	atomic_store_explicit(counter, value + (uint64_t)delta, memory_order_relaxed);
+}
+
+struct loop_stats {
+	counter_t calls[XPRT_KINDS], deferred[XPRT_KINDS];
+	counter_t bytes_in[XPRT_KINDS], bytes_out[XPRT_KINDS];
+	counter_t requests, bad_calls, hand_offs;
+	counter_t procs[RPC_MAX_PROGRAMS][RPC_MAX_PROCS];
+};
+
+/* The lists that a connection can be on: indexes of xprt->links and loop->lists. */
+enum loop_list {
+	LOOP_RUNNABLE,
+	LOOP_TO_FLUSH,
+	LOOP_SHORT_OF_ROOM,
+	LOOP_TO_RESUME,
+	LOOP_LISTS,
+};
+
+struct rpc_loop {
+	/* The driver's. */
+	struct event_base *base;
+	struct event *room_timer;
+	TAILQ_HEAD(, xprt) lists[LOOP_LISTS];
+	unsigned int batch_left; /* handlers to run before the next look at the network */
+	const struct xprt *turn; /* whose turn it is; only ever compared */
+	unsigned int turn_left;
+	struct loop_stats stats;
+
+	/* lease.c's. */
+	_Atomic uint64_t lease; /* odd while lent */
+	pthread_mutex_t lease_lock;
+	struct runner *runner;
+
+	/* Fixed. */
+	unsigned int index;
+	struct rpc_pool *pool;
+	int wake_fd;
+
+	/* Any thread's. */
+	_Alignas(CACHE_LINE) struct rpc_task *_Atomic inbox;
+	atomic_bool asleep;
+};
+
+/* loop.c */
+int loops_start(unsigned int count);
+void loops_stop(void);
+void loop_drive(void *loop);
+
+/* lease.c: a thread's loan of its loop while it runs a handler. */
+struct runner {
+	struct rpc_loop *loop;
+	uint64_t ticket;
+	bool gave_away; /* this thread chose to lose the loop */
+
+	/* Under the loop's lease_lock. */
+	bool lost_loop;
+	struct rpc_gate *gate;
+};
+
+int watchdog_start(void);
+void lease_lend(struct runner *runner, struct rpc_loop *loop);
+bool lease_reclaim(struct runner *runner);
+struct runner *lease_runner(void);
+void lease_give_away(struct runner *runner);
+
+/* gate.c */
+int gates_start(void);
+void gate_count_blocked(struct rpc_gate *gate, bool unforeseen);
+
+/* thread.c */
+struct pool_thread *thread_reserve(void);
+void thread_unreserve(struct pool_thread *thread);
+void thread_launch(struct pool_thread *thread, void (*fn)(void *arg), void *arg);
+unsigned int thread_count(void);
+
+/* xprt.c */
+bool xprt_list_add(struct xprt *xprt, enum loop_list list);
+void xprt_list_remove(struct xprt *xprt, enum loop_list list);
+struct xprt *xprt_list_pop(struct rpc_loop *loop, enum loop_list list);
+void xprt_enqueue(struct rpc_req *req);
+struct rpc_req *xprt_dequeue(struct xprt *xprt);
+void xprt_starve(struct xprt *xprt);
+void xprt_room_made(struct xprt *xprt);
+uint64_t xprt_connections(enum xprt_kind kind);
+
+/* req.c: what the driver does with a request after its handler. */
+void req_settle(struct rpc_req *req);
+
+/* dispatch.c. Sets req->answered unless the request is deferred or dropped. */
+enum rpc_verdict dispatch(struct rpc_req *req);
+
+/* auth.c. Decodes credential and verifier; returns AUTH_OK or another auth_stat. */
+uint32_t auth_decode(struct xdr_in *in, struct rpc_cred *cred);
+
+/* drc.c */
+int drc_start(void);
+void drc_end(struct rpc_req *req, bool keep);
+void drc_stats(struct rpc_stats *stats);
+
+/* memory.c */
+int memory_start(void);
+
+/* upcall.c */
+void upcall_unpin(struct rpc_req *req);

@@ -1,0 +1,122 @@
+/* A request's life: its making, its parking and its end. */
+#include "rpc/req.h"
+
+#include <stdlib.h>
+
+#include "rpc/pipe.h"
+#include "rpc/private.h"
+#include "rpc/rpc.h"
+#include "rpc/timer.h"
+
+struct rpc_req *rpc_req_new(struct xprt *xprt)
+{
+	size_t size = xprt->ops->req_size;
+	struct rpc_req *req = malloc(size);
+
+	if (!req)
+		return NULL;
+	memset(req, 0, offsetof(struct rpc_req, cred));
+	memset(req + 1, 0, size - sizeof(*req));
+	req->xprt = xprt;
+	req->peer = &xprt->peer;
+	req->reply = xdr_out_make(req->small_reply, sizeof(req->small_reply));
+	req->reply_limit = RPC_MAX_MESSAGE;
+
+	xprt_get(xprt);
+	xprt->requests++;
+	rpc_account_charge(&xprt->account, size);
+	counter_add(&xprt->loop->stats.requests, 1);
+	return req;
+}
+
+void rpc_req_free(struct rpc_req *req)
+{
+	struct xprt *xprt = req->xprt;
+
+	if (xprt->ops->release)
+		xprt->ops->release(xprt, req);
+	if (req->spliced.pipe)
+		rpc_pipe_put(req->spliced.pipe);
+	rpc_buf_put(req->call_buf);
+	rpc_buf_put(req->reply_buf);
+	free(req);
+
+	counter_add(&xprt->loop->stats.requests, -1);
+	rpc_account_credit(&xprt->account, xprt->ops->req_size);
+	xprt->requests--;
+	if (unlikely(xprt->wants_resume || xprt->starved))
+		xprt_room_made(xprt);
+	xprt_put(xprt);
+}
+
+/* The running handler has one hold and each wait another; the last to let go requeues. */
+void rpc_req_park(struct rpc_req *req)
+{
+	req->holds++;
+}
+
+static void requeue(struct rpc_task *task)
+{
+	xprt_enqueue(container_of(task, struct rpc_req, task));
+}
+
+void rpc_req_wake(struct rpc_req *req)
+{
+	if (--req->holds == 0)
+		rpc_loop_post(req->xprt->loop, &req->task, requeue);
+}
+
+static void end_forced_park(evutil_socket_t fd, short events, void *req)
+{
+	rpc_req_wake(req);
+}
+
+bool rpc_req_force_park(struct rpc_req *req)
+{
+	if (req->forced_parks >= rpc_settings.force_defer_times)
+		return false;
+	req->forced_parks++;
+	rpc_req_park(req);
+	if (!rpc_timer_once(rpc_settings.force_defer_ms, end_forced_park, req))
+		rpc_req_wake(req);
+	return true;
+}
+
+static void settle_deferred(struct rpc_req *req)
+{
+	struct xprt *xprt = req->xprt;
+
+	if (req->starved) {
+		/* To the back, so that calls which hold memory can run and free it. */
+		req->starved = false;
+		xprt_enqueue(req);
+		xprt_starve(xprt);
+		return;
+	}
+	counter_add(&xprt->loop->stats.deferred[xprt->ops->kind], 1);
+	if (--req->holds == 0)
+		xprt_enqueue(req);
+}
+
+void req_settle(struct rpc_req *req)
+{
+	struct xprt *xprt = req->xprt;
+	struct loop_stats *stats = &xprt->loop->stats;
+
+	if (req->deferred) {
+		settle_deferred(req);
+		return;
+	}
+	if (req->rejected)
+		counter_add(&stats->bad_calls, 1);
+	else if (req->program)
+		counter_add(&stats->procs[req->program_index][req->procedure], 1);
+
+	if (!req->answered || xprt->closed) {
+		rpc_req_free(req);
+		return;
+	}
+	counter_add(&stats->bytes_out[xprt->ops->kind], (int64_t)req->reply.len + req->spliced.len);
+	xprt_want_flush(xprt);
+	xprt->ops->send(xprt, req);
+}

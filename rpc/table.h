@@ -1,0 +1,52 @@
+/*
+ * Hash tables with byte-string keys, on uthash. They remember the order of insertion, which
+ * caches use for eviction. The caller does the locking. A zeroed table is empty.
+ */
+#pragma once
+
+#define HASH_NONFATAL_OOM 1
+#include <uthash.h>
+
+#include "rpc/base.h"
+
+struct table_node {
+	UT_hash_handle hh;
+};
+
+struct table {
+	struct table_node *head;
+};
+
+/* Keyed afresh at each start, so that a peer cannot choose keys that collide. */
+uint64_t table_hash(struct slice bytes);
+
+struct table_node *table_find_hashed(const struct table *table, struct slice key, uint32_t hash);
+
+/* @key must stay in place while @node is in the table. False if memory is out. */
+bool table_add_hashed(struct table *table, struct table_node *node, struct slice key,
+		      uint32_t hash);
+
+void table_remove(struct table *table, struct table_node *node);
+
+static inline struct table_node *table_find(const struct table *table, struct slice key)
+{
+	return table_find_hashed(table, key, (uint32_t)table_hash(key));
+}
+
+static inline bool table_add(struct table *table, struct table_node *node, struct slice key)
+{
+	return table_add_hashed(table, node, key, (uint32_t)table_hash(key));
+}
+
+static inline size_t table_count(const struct table *table)
+{
+	return HASH_COUNT(table->head);
+}
+
+/* Oldest first. The body may remove @node, and no other. */
+#define TABLE_FOREACH(node, table)                                 \
+	for (struct table_node *node = (table)->head, *following_; \
+	     (node) && (following_ = (node)->hh.next, true); (node) = following_)
+
+/* The bytes of a fixed-size key. It may have no padding. */
+#define TABLE_KEY(object) slice_make(&(object), sizeof(object))

@@ -1,0 +1,42 @@
+/* The words of an RPC message: RFC 5531, section 9. */
+#pragma once
+
+#include "rpc/req.h"
+
+enum {
+	RPC_PROTOCOL_VERSION = 2
+};
+
+enum rpc_msg_type {
+	RPC_MSG_CALL = 0,
+	RPC_MSG_REPLY = 1,
+};
+
+enum rpc_reply_stat {
+	RPC_MSG_ACCEPTED = 0,
+	RPC_MSG_DENIED = 1,
+};
+
+enum rpc_accept_stat {
+	RPC_ACCEPT_SUCCESS = 0,
+	RPC_ACCEPT_PROG_UNAVAIL = 1,
+	RPC_ACCEPT_PROG_MISMATCH = 2,
+	RPC_ACCEPT_PROC_UNAVAIL = 3,
+	RPC_ACCEPT_GARBAGE_ARGS = 4,
+	RPC_ACCEPT_SYSTEM_ERR = 5,
+};
+
+enum rpc_reject_stat {
+	RPC_REJECT_MISMATCH = 0,
+	RPC_REJECT_AUTH_ERROR = 1,
+};
+
+enum rpc_auth_stat {
+	RPC_AUTH_OK = 0,
+	RPC_AUTH_BADCRED = 1,
+	RPC_AUTH_BADVERF = 3,
+	RPC_AUTH_TOOWEAK = 5,
+};
+
+/* Decodes authsys_parms. */
+bool auth_sys_decode(struct xdr_in *in, struct rpc_cred *cred);

@@ -1,0 +1,157 @@
+/* Listening, accepting and closing. The main thread accepts; each connection then joins a loop. */
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "rpc/log.h"
+#include "rpc/rpc.h"
+#include "rpc/timer.h"
+#include "xprt/listen.h"
+#include "xprt/socket.h"
+#include "xprt/tcp/tcp.h"
+
+enum {
+	ACCEPTS_PER_TURN = 64,
+	ACCEPT_PAUSE_MS = 100,
+	/* A peer that has vanished is found within five minutes. */
+	KEEPALIVE_IDLE_S = 120,
+	KEEPALIVE_INTERVAL_S = 20,
+};
+
+void tcp_close(struct tcp_conn *conn, const char *reason)
+{
+	struct rpc_req *req;
+
+	if (reason)
+		log_limited(LOG_NOTICE, "closed the connection from %s: %s",
+			    addr_endpoint(&conn->xprt.peer.addr).text, reason);
+	if (conn->readable)
+		event_free(conn->readable);
+	if (conn->writable)
+		event_free(conn->writable);
+	if (conn->stall_timer)
+		event_free(conn->stall_timer);
+	close(conn->fd);
+
+	xprt_close(&conn->xprt);
+	tcp_input_discard(conn);
+	TAILQ_FOREACH_SAFE(req, &conn->output, link)
+		rpc_req_free(req);
+}
+
+static void tcp_destroy(struct xprt *xprt)
+{
+	free(container_of(xprt, struct tcp_conn, xprt));
+}
+
+static const struct xprt_ops tcp_ops = {
+	.kind = XPRT_TCP,
+	.flags = XPRT_CAN_SPLICE,
+	.req_size = sizeof(struct tcp_req),
+	.max_payload = RPC_MAX_PAYLOAD,
+	.send = tcp_send,
+	.flush = tcp_flush,
+	.resume = tcp_resume,
+	.destroy = tcp_destroy,
+};
+
+void tcp_watch_for_stall(struct tcp_conn *conn)
+{
+	struct timeval timeout = { .tv_sec = rpc_settings.stall_timeout_s };
+
+	if (!evtimer_pending(conn->stall_timer, NULL))
+		evtimer_add(conn->stall_timer, &timeout);
+}
+
+/* A stall is a whole period without progress, so it is found after one or two. */
+static void on_stall_timer(evutil_socket_t fd, short events, void *arg)
+{
+	struct tcp_conn *conn = arg;
+	bool owes_bytes = conn->input.req && !conn->paused;
+
+	if (conn->blocked && !conn->sent) {
+		tcp_close(conn, "it has stopped reading replies");
+	} else if (owes_bytes && !conn->received) {
+		tcp_close(conn, "it stopped in the middle of a call");
+	} else {
+		conn->received = conn->sent = false;
+		if (conn->blocked || owes_bytes)
+			tcp_watch_for_stall(conn);
+	}
+}
+
+static void join_loop(struct rpc_task *task)
+{
+	struct tcp_conn *conn = container_of(task, struct tcp_conn, join_task);
+	struct event_base *base = rpc_loop_base(conn->xprt.loop);
+
+	conn->readable = event_new(base, conn->fd, EV_READ | EV_PERSIST, tcp_on_readable, conn);
+	conn->writable = event_new(base, conn->fd, EV_WRITE | EV_PERSIST, tcp_on_writable, conn);
+	conn->stall_timer = evtimer_new(base, on_stall_timer, conn);
+	if (!conn->readable || !conn->writable || !conn->stall_timer ||
+	    event_add(conn->readable, NULL))
+		tcp_close(conn, "out of memory");
+}
+
+static void admit(int fd, const union net_addr *addr)
+{
+	struct tcp_conn *conn = xprt_connection_allowed() ? calloc(1, sizeof(*conn)) : NULL;
+	struct rpc_peer peer = socket_peer(addr);
+	struct rpc_loop *loop = rpc_loop_pick();
+
+	if (!conn) {
+		close(fd);
+		return;
+	}
+	xprt_init(&conn->xprt, &tcp_ops, loop, rpc_loop_pool(loop), &peer);
+	conn->fd = fd;
+	TAILQ_INIT(&conn->output);
+	rpc_loop_post(loop, &conn->join_task, join_loop);
+}
+
+static void resume_accepting(evutil_socket_t fd, short events, void *listener)
+{
+	event_add(listener, NULL);
+}
+
+static void on_connection(evutil_socket_t listen_fd, short events, void *listener)
+{
+	for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+		union net_addr addr = { .in6 = { 0 } };
+		socklen_t len = sizeof(addr);
+		int fd = accept4(listen_fd, &addr.sa, &len, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+		if (fd >= 0) {
+			admit(fd, &addr);
+			continue;
+		}
+		if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
+			log_limited(LOG_WARNING, "cannot accept a connection: %m");
+			if (rpc_timer_once(ACCEPT_PAUSE_MS, resume_accepting, listener))
+				event_del(listener);
+		}
+		return;
+	}
+}
+
+int tcp_listen(const union net_addr *addr)
+{
+	int fd = socket_bind(addr, SOCK_STREAM), err;
+	struct event *listener;
+
+	if (fd < 0)
+		return fd;
+	/* Accepted sockets inherit these. */
+	socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+	socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+	socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S);
+	socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S);
+	if (listen(fd, SOMAXCONN)) {
+		err = -errno;
+		close(fd);
+		return err;
+	}
+	listener = event_new(rpc_service_base(), fd, EV_READ | EV_PERSIST, on_connection,
+			     event_self_cbarg());
+	return listener && event_add(listener, NULL) == 0 ? 0 : -ENOMEM;
+}
