@@ -6,7 +6,7 @@
 switch=/sys/module/nfs/parameters/nfs4_disable_idmapping
 
 # The kernel starts the client's mapper outside this test's namespace, on the guest's own files.
-printf '[General]\nDomain = example.org\n' >/etc/idmapd.conf
+printf '[General]\nDomain = example.org\n[Mapping]\nNobody-Group = nogroup\n' >/etc/idmapd.conf
 sed -i '/^mapped:/d; $a mapped:x:63001:63002::/:/bin/sh' /etc/passwd
 sed -i '/^mapped:/d; $a mapped:x:63002:' /etc/group
 private_file /etc/passwd <<<$'root:x:0:0::/root:/bin/sh\nmapped:x:2001:2002::/:\nnobody:x:65534:65534::/:'
@@ -34,7 +34,7 @@ names_in_listings() {
 }
 
 nameless_ids() {
-	install -o 4242 -g 4243 /dev/null "$share/nameless"
+	install -m 600 -o 4242 -g 4243 /dev/null "$share/nameless"
 	same "$(owner "$mnt/nameless")" 4242:4243
 }
 
