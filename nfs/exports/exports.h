@@ -20,11 +20,28 @@ struct export_flavor {
 	bool all_squash;
 };
 
+/* In order of precedence, but that addresses and names rank together. */
+enum export_client_kind {
+	EXPORT_ADDRESS,
+	EXPORT_NAME,
+	EXPORT_SUBNET,
+	EXPORT_WILDCARD,
+	EXPORT_NETGROUP,
+	EXPORT_ANYONE,
+	EXPORT_GSS, /* the old "gss/krb5" form, which admits nobody */
+};
+
+/* The addresses that equal @address in the bits of @mask. */
+struct export_network {
+	uint8_t len; /* 4 or 16 */
+	uint8_t address[16], mask[16];
+};
+
 /* One client(options) entry. */
 struct export_entry {
 	char *client; /* as the table prints it */
 	const char *file;
-	unsigned int line;
+	unsigned int line; /* 0 if made by a command, which @file then names */
 
 	struct export_flavor flavors[EXPORT_MAX_FLAVORS]; /* in order of preference */
 	unsigned int nflavors;				  /* at least 1 */
@@ -35,6 +52,20 @@ struct export_entry {
 	bool crossmnt;
 	bool nordirplus;
 	bool no_acl;
+	bool subtree_check;
+	bool insecure_locks;	     /* NLM requests need no permission on the file */
+	bool mountpoint;	     /* serve only while a file system is mounted on: */
+	const char *mountpoint_path; /* or, if NULL, on the export's own path */
+
+	/* Private to nfs/exports/. */
+	enum export_client_kind kind;
+	struct export_network network;	      /* of an address or subnet */
+	struct export_flavor next_flavor;     /* what a further sec= flavor starts with */
+	bool implied_sys;		      /* no sec= was given */
+	bool no_wdelay, pnfs, security_label; /* kept only to be printed */
+	bool has_fsid_number;
+	uint32_t fsid_number;
+	const char *fsid_uuid; /* as written */
 };
 
 struct nfs_export {
@@ -48,6 +79,9 @@ struct nfs_export {
 
 	struct export_entry *entries; /* in order of precedence */
 	unsigned int nentries;
+
+	/* Private to nfs/exports/. */
+	uint64_t serial; /* never that of another export, in this table or any other */
 };
 
 struct exports_table {
@@ -55,6 +89,10 @@ struct exports_table {
 	size_t count;
 	unsigned int refused;  /* lines; their paths are not in the table */
 	unsigned int warnings; /* that make `exportfs -r` exit 1: duplicates, missing directories */
+
+	/* Private to nfs/exports/. */
+	atomic_uint refs;
+	struct exports_block *blocks;
 };
 
 /* Receives each message, "FILE:LINE: fault; remedy", with its syslog level. */
@@ -64,7 +102,7 @@ struct exports_reporter {
 };
 
 /*
- * Loads @file and then @dir's *.exports files; @dir may be NULL. Returns NULL, having reported
+ * Loads @file and then @dir's *.exports files; either may be NULL. Returns NULL, having reported
  * why, only if a file cannot be read or memory is out. May block on exported file systems.
  *
  * With @resolve_hosts, as for --check, it also waits for the name service, to print canonical
@@ -77,10 +115,23 @@ struct exports_table *exports_load(const char *file, const char *dir, bool resol
 struct exports_table *exports_for_directory(const char *path,
 					    const struct exports_reporter *reporter);
 
+/* Lets one more owner call exports_free(). Any thread. */
+struct exports_table *exports_hold(struct exports_table *table);
+
+/* Accepts NULL. */
 void exports_free(struct exports_table *table);
 
 /* As `exportfs -s` does. */
 void exports_print(const struct exports_table *table, FILE *out);
+
+/* A path, with octal escapes where a file would need them. */
+void exports_print_word(const char *word, FILE *out);
+
+/*
+ * What stands between the parentheses. The stock form leaves out "secure" and "subtree_check";
+ * the @complete one loads again as the same entry.
+ */
+void exports_print_options(const struct export_entry *entry, bool complete, FILE *out);
 
 /* Creates the upcall caches. Main thread, after rpc_start(). */
 int exports_match_init(void);
@@ -94,3 +145,10 @@ void exports_prefetch(const struct exports_table *table);
  */
 int exports_match(const struct nfs_export *exp, struct rpc_req *req,
 		  const struct export_entry **entry);
+
+/*
+ * The same for any address, but waits for the name service and uses no cache. With -EAGAIN,
+ * *@entry is the one that could not be decided.
+ */
+int exports_match_address(const struct nfs_export *exp, const union net_addr *addr,
+			  const struct export_entry **entry);

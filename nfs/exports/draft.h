@@ -1,0 +1,133 @@
+/*
+ * A table under construction, and the parsers that feed it. Private to nfs/exports/.
+ *
+ * Entries are collected in file order, and judged together by draft_finish(). Running out of
+ * memory is sticky: the draft notes it, the parsers carry on, and draft_finish() fails.
+ */
+#pragma once
+
+#include <syslog.h>
+
+#include "nfs/exports/exports.h"
+
+enum {
+	EXPORT_MAX_PATH = 1024, /* MNTPATHLEN, RFC 1813 section 5.1.3 */
+	EXPORT_MAX_CLIENT = 255,
+	EXPORT_ANON_ID = 65534,
+
+	/* RFC 2623, section 2.2 */
+	FLAVOR_KRB5 = 390003,
+	FLAVOR_KRB5I = 390004,
+	FLAVOR_KRB5P = 390005,
+};
+
+/* Where a message points. */
+struct origin {
+	const char *file;
+	unsigned int line;
+};
+
+struct draft_path {
+	char *real;
+	char *alias; /* the spelling that was used, if it differs */
+};
+
+enum draft_state {
+	DRAFT_GOOD,
+	DRAFT_REFUSED,	  /* takes its path out of service */
+	DRAFT_BAD_SUBNET, /* the same, if a client that it meant could match another entry */
+	DRAFT_DROPPED,
+};
+
+struct draft_entry {
+	struct draft_path path;
+	struct export_entry entry;
+	enum draft_state state;
+	size_t order;
+};
+
+struct draft {
+	struct exports_table *table; /* owns all strings; has no exports yet */
+	const struct exports_reporter *reporter;
+	bool resolve_hosts;
+	bool name_service_down;
+	bool out_of_memory;
+	struct draft_entry *entries;
+	size_t count, capacity;
+};
+
+/* draft.c */
+
+bool draft_init(struct draft *draft, const struct exports_reporter *reporter);
+void draft_abandon(struct draft *draft);
+
+/* Zeroed memory, and a copy of a string, that last as long as the table. */
+void *draft_alloc(struct draft *draft, size_t size);
+char *draft_keep(struct draft *draft, const char *string);
+
+void draft_add(struct draft *draft, struct draft_path path, const struct export_entry *entry,
+	       enum draft_state state);
+
+/* Reports "FILE:LINE: message". Returns false, for the caller to pass on. */
+bool draft_report(struct draft *draft, int level, struct origin at, const char *format, ...)
+	PRINTF_LIKE(4);
+
+#define draft_error(draft, ...) draft_report(draft, LOG_ERR, __VA_ARGS__)
+#define draft_warn(draft, ...)	draft_report(draft, LOG_WARNING, __VA_ARGS__)
+
+static inline struct origin entry_origin(const struct export_entry *entry)
+{
+	return (struct origin){ entry->file, entry->line };
+}
+
+/* table.c */
+
+/* Ends @draft. NULL if memory ran out. */
+struct exports_table *draft_finish(struct draft *draft);
+
+/* path.c */
+
+/* Resolves absolute @written as far as it exists. */
+struct draft_path path_resolve(struct draft *draft, const char *written);
+
+/* Warns unless @path is a directory. */
+void path_check(struct draft *draft, struct origin at, const char *path);
+
+/* client.c */
+
+/* Sets the client of @entry, whose origin is set. Reports a fault. */
+enum draft_state client_parse(struct draft *draft, const char *text, struct export_entry *entry);
+
+/* Whether @word has the form of a client, or of options, rather than of a relative path. */
+bool client_plausible(const char *word);
+
+struct export_network network_of_host(const union net_addr *addr);
+
+static inline bool network_contains(const struct export_network *network, struct slice address)
+{
+	uint8_t difference = 0;
+
+	if (address.len != network->len)
+		return false;
+	for (size_t i = 0; i < address.len; i++)
+		difference |= (address.data[i] ^ network->address[i]) & network->mask[i];
+	return difference == 0;
+}
+
+/* Entries of a lower rank are tried first. */
+static inline enum export_client_kind client_rank(const struct export_entry *entry)
+{
+	return entry->kind == EXPORT_NAME ? EXPORT_ADDRESS : entry->kind;
+}
+
+/* options.c */
+
+struct export_entry options_default(void);
+
+/* Applies the comma-separated @text, which it overwrites, to @entry. Reports a fault. */
+bool options_parse(struct draft *draft, char *text, struct export_entry *entry);
+
+const char *options_flavor_name(uint32_t flavor);
+
+/* The length of the identifier that fsid= gives @entry: 0, 4 or 16. */
+unsigned int options_fsid(const struct export_entry *entry, uint8_t fsid[EXPORT_MAX_FSID]);

@@ -1,0 +1,185 @@
+#include "nfs/exports/names.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+	RESOLVER_THREADS = 8,
+	RESOLVER_SCRATCH = 16 * KiB,
+};
+
+int names_look_up(const char *host, struct addrinfo **found)
+{
+	struct addrinfo hints = { .ai_flags = AI_CANONNAME, .ai_socktype = SOCK_STREAM };
+
+	switch (getaddrinfo(host, NULL, &hints, found)) {
+	case 0:
+		return 0;
+	case EAI_NONAME:
+	case EAI_NODATA:
+	case EAI_ADDRFAMILY:
+		return -ENOENT;
+	default:
+		return -EAGAIN;
+	}
+}
+
+static void *probe(void *host)
+{
+	struct addrinfo *found;
+	intptr_t err = names_look_up(host, &found);
+
+	if (!err)
+		freeaddrinfo(found);
+	free(host);
+	return (void *)err;
+}
+
+int names_exists(const char *host, unsigned int timeout_s)
+{
+	char *copy = strdup(host);
+	struct timespec deadline;
+	pthread_t thread;
+	void *result;
+
+	if (!copy || pthread_create(&thread, NULL, probe, copy)) {
+		free(copy);
+		return -EAGAIN;
+	}
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_sec += timeout_s;
+	if (pthread_timedjoin_np(thread, &result, &deadline) == 0)
+		return (int)(intptr_t)result;
+	pthread_detach(thread);
+	return -EAGAIN;
+}
+
+static ssize_t resolve_addresses(struct slice key, void **value)
+{
+	struct addrinfo *found;
+	union net_addr *addrs;
+	size_t count = 1;
+	int err = names_look_up((const char *)key.data, &found);
+
+	if (err)
+		return err;
+	for (const struct addrinfo *each = found->ai_next; each; each = each->ai_next)
+		count++;
+	*value = addrs = calloc(count, sizeof(*addrs));
+	for (const struct addrinfo *each = found; addrs && each; each = each->ai_next)
+		*addrs++ = addr_from(each->ai_addr);
+	freeaddrinfo(found);
+	return *value ? (ssize_t)(count * sizeof(*addrs)) : -ENOMEM;
+}
+
+/* Whoever owns an address writes its reverse record, so a name counts only if it leads back. */
+static int confirm(const char *name, const union net_addr *addr)
+{
+	struct addrinfo *found;
+	union net_addr other;
+	int err;
+
+	if (addr_parse(name, &other))
+		return -ENOENT;
+	err = names_look_up(name, &found);
+	if (err)
+		return err;
+	err = -ENOENT;
+	for (const struct addrinfo *each = found; each; each = each->ai_next) {
+		other = addr_from(each->ai_addr);
+		if (slice_equal(addr_bytes(&other), addr_bytes(addr)))
+			err = 0;
+	}
+	freeaddrinfo(found);
+	return err;
+}
+
+static ssize_t resolve_names(struct slice key, void **value)
+{
+	char scratch[RESOLVER_SCRATCH], names[NAMES_MAX_BYTES];
+	struct hostent host, *found;
+	union net_addr addr;
+	struct slice bytes;
+	size_t len = 0;
+	int reason = 0;
+
+	if (!addr_parse((const char *)key.data, &addr))
+		return -ENOENT;
+	bytes = addr_bytes(&addr);
+	gethostbyaddr_r(bytes.data, bytes.len, addr.sa.sa_family, &host, scratch, sizeof(scratch),
+			&found, &reason);
+	if (!found)
+		return reason == HOST_NOT_FOUND || reason == NO_DATA ? -ENOENT : -EAGAIN;
+
+	for (char *name = host.h_name, **alias = host.h_aliases; name; name = *alias++) {
+		size_t size = strlen(name) + 1;
+		int err = size <= sizeof(names) - len ? confirm(name, &addr) : -ENOENT;
+
+		if (err == -EAGAIN)
+			return err;
+		if (!err) {
+			memcpy(names + len, name, size);
+			len += size;
+		}
+	}
+	if (len == 0)
+		return -ENOENT;
+	*value = malloc(len);
+	if (!*value)
+		return -ENOMEM;
+	memcpy(*value, names, len);
+	return (ssize_t)len;
+}
+
+/*
+ * Whether netgroup member @member is the host with @identity: its address, then its names. A
+ * member may leave out the domain, but then it must lead to the address, or a host of the same
+ * name in any domain would do.
+ */
+static int is_member(const char *member, struct slice identity)
+{
+	const char *address = (const char *)identity.data, *end = address + identity.len;
+	size_t len = strlen(member);
+	bool abbreviates = false;
+	union net_addr addr;
+
+	for (const char *name = address; name < end; name += strlen(name) + 1) {
+		if (strcasecmp(name, member) == 0)
+			return 0;
+		abbreviates |= strncasecmp(name, member, len) == 0 && name[len] == '.';
+	}
+	return abbreviates && addr_parse(address, &addr) ? confirm(member, &addr) : -ENOENT;
+}
+
+/* innetgr() is not used: it takes an empty host for everyone, where exports(5) ignores it. */
+static ssize_t resolve_netgroup(struct slice key, void **value)
+{
+	static pthread_mutex_t cursor_lock = PTHREAD_MUTEX_INITIALIZER; /* libc has one cursor */
+	const char *group = (const char *)key.data;
+	size_t skip = strlen(group) + 1;
+	char scratch[RESOLVER_SCRATCH], *host, *user, *domain;
+	int result = -ENOENT;
+
+	pthread_mutex_lock(&cursor_lock);
+	setnetgrent(group);
+	while (result && getnetgrent_r(&host, &user, &domain, scratch, sizeof(scratch))) {
+		int err = host ? is_member(host, slice_make(key.data + skip, key.len - skip))
+			       : -ENOENT;
+
+		if (err != -ENOENT)
+			result = err;
+	}
+	endnetgrent();
+	pthread_mutex_unlock(&cursor_lock);
+	if (result)
+		return result;
+	*value = calloc(1, 1);
+	return *value ? 1 : -ENOMEM;
+}
+
+const struct upcall_ops names_ops[NAMES_QUESTIONS] = {
+	[NAMES_ADDRESSES] = { "hosts", RESOLVER_THREADS, resolve_addresses },
+	[NAMES_OF_ADDRESS] = { "names", RESOLVER_THREADS, resolve_names },
+	[NAMES_IN_NETGROUP] = { "netgroups", 1, resolve_netgroup },
+};

@@ -1,0 +1,33 @@
+/*
+ * What the name service is asked about clients. Private to nfs/exports/.
+ *
+ * No key depends on the table, so answers outlive a reload. Everything here may block.
+ */
+#pragma once
+
+#include <netdb.h>
+
+#include "rpc/upcall.h"
+
+enum names_question {
+	NAMES_ADDRESSES,   /* a host name -> an array of union net_addr */
+	NAMES_OF_ADDRESS,  /* a numeric address -> its confirmed names, each ending in a NUL */
+	NAMES_IN_NETGROUP, /* netgroup, numeric address and its names, each ending in a NUL -> yes
+			    */
+	NAMES_QUESTIONS,
+};
+
+enum {
+	NAMES_MAX_BYTES = 768 /* of all the names of one address; further aliases are left out */
+};
+
+extern const struct upcall_ops names_ops[NAMES_QUESTIONS];
+
+/*
+ * getaddrinfo() with the canonical name and one result for each address. Returns 0, -ENOENT, or
+ * -EAGAIN if the service could not say.
+ */
+int names_look_up(const char *host, struct addrinfo **found);
+
+/* The result of names_look_up(), or -EAGAIN if it takes more than @timeout_s. */
+int names_exists(const char *host, unsigned int timeout_s);

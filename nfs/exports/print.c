@@ -1,0 +1,82 @@
+/* The table as the stock exportfs prints it. */
+#include <inttypes.h>
+
+#include "nfs/exports/draft.h"
+
+void exports_print_word(const char *word, FILE *out)
+{
+	for (const unsigned char *c = (const unsigned char *)word; *c; c++) {
+		if (*c <= ' ' || *c == 0x7f || *c == '"' || *c == '\\')
+			fprintf(out, "\\%03o", *c);
+		else
+			fputc(*c, out);
+	}
+}
+
+static bool same_rules(const struct export_flavor *a, const struct export_flavor *b)
+{
+	return a->read_only == b->read_only && a->secure == b->secure &&
+	       a->root_squash == b->root_squash && a->all_squash == b->all_squash;
+}
+
+static void print_flavors(const struct export_entry *entry, bool with_port_rule, FILE *out)
+{
+	const struct export_flavor *begin = entry->flavors, *end = begin + entry->nflavors;
+
+	for (const struct export_flavor *each = begin; each < end; each++)
+		with_port_rule |= !each->secure;
+
+	for (const struct export_flavor *each = begin; each < end; each++) {
+		fputs(each > begin && same_rules(each - 1, each) ? ":" : ",sec=", out);
+		fputs(options_flavor_name(each->flavor), out);
+		if (each + 1 < end && same_rules(each, each + 1))
+			continue;
+		fputs(each->read_only ? ",ro" : ",rw", out);
+		if (with_port_rule)
+			fputs(each->secure ? ",secure" : ",insecure", out);
+		fputs(each->root_squash ? ",root_squash" : ",no_root_squash", out);
+		fputs(each->all_squash ? ",all_squash" : ",no_all_squash", out);
+	}
+}
+
+void exports_print_options(const struct export_entry *entry, bool complete, FILE *out)
+{
+	fputs(entry->async ? "async" : "sync", out);
+	fputs(entry->no_wdelay ? ",no_wdelay" : ",wdelay", out);
+	fputs(entry->nohide ? ",nohide" : ",hide", out);
+	fputs(entry->crossmnt ? ",crossmnt" : "", out);
+	fputs(!entry->subtree_check ? ",no_subtree_check" : complete ? ",subtree_check" : "", out);
+	fputs(entry->insecure_locks ? ",insecure_locks" : "", out);
+	fputs(entry->nordirplus ? ",nordirplus" : "", out);
+	fputs(entry->security_label ? ",security_label" : "", out);
+	fputs(entry->no_acl ? ",no_acl" : "", out);
+	fputs(entry->pnfs ? ",pnfs" : "", out);
+	if (entry->has_fsid_number)
+		fprintf(out, ",fsid=%" PRId32, (int32_t)entry->fsid_number);
+	if (entry->fsid_uuid)
+		fprintf(out, ",fsid=%s", entry->fsid_uuid);
+	fputs(entry->mountpoint ? ",mountpoint" : "", out);
+	if (entry->mountpoint_path) {
+		fputc('=', out);
+		exports_print_word(entry->mountpoint_path, out);
+	}
+	if (entry->anonuid != EXPORT_ANON_ID)
+		fprintf(out, ",anonuid=%" PRId32, (int32_t)entry->anonuid);
+	if (entry->anongid != EXPORT_ANON_ID)
+		fprintf(out, ",anongid=%" PRId32, (int32_t)entry->anongid);
+	print_flavors(entry, complete, out);
+}
+
+void exports_print(const struct exports_table *table, FILE *out)
+{
+	for (size_t i = 0; i < table->count; i++) {
+		const struct nfs_export *exp = &table->exports[i];
+
+		for (unsigned int j = 0; j < exp->nentries; j++) {
+			exports_print_word(exp->path, out);
+			fprintf(out, "  %s(", exp->entries[j].client);
+			exports_print_options(&exp->entries[j], false, out);
+			fputs(")\n", out);
+		}
+	}
+}

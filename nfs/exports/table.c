@@ -1,0 +1,311 @@
+/*
+ * From a draft to a table: the checks that need to see several lines at once, and the order of
+ * precedence. Everything is done by sorting, so that large tables cost n log n.
+ */
+#include <search.h>
+#include <stdlib.h>
+
+#include "nfs/exports/draft.h"
+#include "nfs/exports/names.h"
+
+/* The draft's entries for one path. */
+struct group {
+	struct draft_entry *begin, *end;
+	const struct draft_entry *fsid_from; /* NULL if it has no fsid */
+	uint8_t fsid[EXPORT_MAX_FSID];
+	unsigned int fsid_len;
+	bool refused;
+};
+
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+static int by_path_then_precedence(const void *left, const void *right)
+{
+	const struct draft_entry *a = left, *b = right;
+
+	return strcmp(a->path.real, b->path.real)
+		       ?: ORDER(client_rank(&a->entry), client_rank(&b->entry))
+				  ?: ORDER(a->order, b->order);
+}
+
+static int by_position(const void *left, const void *right)
+{
+	const struct group *a = left, *b = right;
+
+	return ORDER(a->begin, b->begin);
+}
+
+static int compare_fsids(const struct group *a, const struct group *b)
+{
+	return ORDER(a->fsid_len, b->fsid_len) ?: memcmp(a->fsid, b->fsid, sizeof(a->fsid));
+}
+
+static int by_fsid_then_order(const void *left, const void *right)
+{
+	const struct group *a = left, *b = right;
+
+	return compare_fsids(a, b)
+		       ?: a->fsid_len ? ORDER(a->fsid_from->order, b->fsid_from->order)
+				      : 0;
+}
+
+static int by_string(const void *left, const void *right)
+{
+	return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+static void refuse(struct draft *draft, struct group *group)
+{
+	group->refused = true;
+	draft->table->refused++;
+}
+
+/* A client that the bad subnet meant to restrict would fall through to any entry but a host's. */
+static void judge_faults(struct draft *draft, struct group *group)
+{
+	bool bad_subnet = false, wide = false;
+
+	for (const struct draft_entry *each = group->begin; each < group->end; each++) {
+		group->refused |= each->state == DRAFT_REFUSED;
+		bad_subnet |= each->state == DRAFT_BAD_SUBNET;
+		wide |= each->state == DRAFT_GOOD && client_rank(&each->entry) != EXPORT_ADDRESS;
+	}
+	if (bad_subnet && wide)
+		refuse(draft, group);
+	else if (bad_subnet)
+		draft->table->warnings++;
+}
+
+/* A client, in a form that is the same for every way to write it. */
+struct identity {
+	const struct export_entry *first;
+	char key[];
+};
+
+static int by_key(const void *left, const void *right)
+{
+	return strcasecmp(((const struct identity *)left)->key,
+			  ((const struct identity *)right)->key);
+}
+
+/* Returns the entry that had @key before @entry, or NULL. */
+static const struct export_entry *claim(struct draft *draft, void **seen, const char *key,
+					const struct export_entry *entry)
+{
+	size_t size = strlen(key) + 1;
+	struct identity *identity = malloc(sizeof(*identity) + size), **found = NULL;
+
+	if (identity) {
+		identity->first = entry;
+		memcpy(identity->key, key, size);
+		found = tsearch(identity, seen, by_key);
+	}
+	if (found && *found == identity)
+		return NULL;
+	free(identity);
+	draft->out_of_memory |= !found;
+	return found && (*found)->first != entry ? (*found)->first : NULL;
+}
+
+/* Gives @entry its canonical name. It repeats another only if it adds no address. */
+static const struct export_entry *claim_resolved(struct draft *draft, void **seen,
+						 struct export_entry *entry)
+{
+	const struct export_entry *earlier = NULL;
+	struct addrinfo *found;
+	bool adds = false;
+
+	if (names_look_up(entry->client, &found)) {
+		draft_warn(draft, entry_origin(entry),
+			   "cannot resolve %s; it admits nobody until it does", entry->client);
+		return claim(draft, seen, entry->client, entry);
+	}
+	for (const struct addrinfo *each = found; each; each = each->ai_next) {
+		union net_addr addr = addr_from(each->ai_addr);
+
+		earlier = claim(draft, seen, addr_host(&addr).text, entry);
+		adds |= !earlier;
+	}
+	if (found->ai_canonname)
+		entry->client = draft_keep(draft, found->ai_canonname);
+	freeaddrinfo(found);
+	return adds ? NULL : earlier;
+}
+
+static const struct export_entry *claim_client(struct draft *draft, void **seen,
+					       struct export_entry *entry)
+{
+	union net_addr addr;
+
+	if (entry->kind == EXPORT_NAME && draft->resolve_hosts)
+		return claim_resolved(draft, seen, entry);
+	if (entry->kind == EXPORT_ADDRESS && addr_parse(entry->client, &addr))
+		return claim(draft, seen, addr_host(&addr).text, entry);
+	return claim(draft, seen, entry->client, entry);
+}
+
+static void drop_duplicates(struct draft *draft, struct group *group)
+{
+	void *seen = NULL;
+
+	for (struct draft_entry *each = group->begin; each < group->end; each++) {
+		const struct export_entry *first;
+
+		if (each->state != DRAFT_GOOD)
+			continue;
+		first = claim_client(draft, &seen, &each->entry);
+		if (!first)
+			continue;
+		draft_warn(draft, entry_origin(&each->entry),
+			   "duplicate entry for %s on %s is ignored, and the one at %s:%u stays; "
+			   "remove one",
+			   each->entry.client, each->path.real, first->file, first->line);
+		each->state = DRAFT_DROPPED;
+		draft->table->warnings++;
+	}
+	tdestroy(seen, free);
+}
+
+static bool is_v4_root(const struct export_entry *entry)
+{
+	return entry->has_fsid_number && entry->fsid_number == 0;
+}
+
+/* A path has one identity, whoever asks: that of its first fsid=. */
+static void choose_fsid(struct draft *draft, struct group *group)
+{
+	uint8_t fsid[EXPORT_MAX_FSID];
+
+	for (const struct draft_entry *each = group->begin; each < group->end; each++)
+		if (each->state == DRAFT_GOOD && options_fsid(&each->entry, fsid) &&
+		    (!group->fsid_from || each->order < group->fsid_from->order))
+			group->fsid_from = each;
+	if (!group->fsid_from)
+		return;
+	group->fsid_len = options_fsid(&group->fsid_from->entry, group->fsid);
+
+	for (const struct draft_entry *each = group->begin; each < group->end; each++) {
+		const struct export_entry *first = &group->fsid_from->entry;
+		unsigned int len = each->state == DRAFT_GOOD ? options_fsid(&each->entry, fsid) : 0;
+		bool moves_root = is_v4_root(first) != is_v4_root(&each->entry);
+
+		if (!len ||
+		    slice_equal(slice_make(fsid, len), slice_make(group->fsid, group->fsid_len)))
+			continue;
+		draft_report(draft, moves_root ? LOG_ERR : LOG_WARNING, entry_origin(&each->entry),
+			     "%s has another fsid, from %s:%u; use one for all its clients",
+			     each->path.real, first->file, first->line);
+		if (moves_root)
+			refuse(draft, group);
+	}
+}
+
+static void refuse_fsid_clashes(struct draft *draft, struct group *groups, size_t count)
+{
+	qsort(groups, count, sizeof(*groups), by_fsid_then_order);
+	for (size_t first = 0, i = 1; i < count; i++) {
+		const struct draft_entry *owner = groups[first].fsid_from;
+
+		if (!owner || compare_fsids(&groups[first], &groups[i]) != 0) {
+			first = i;
+			continue;
+		}
+		draft_error(draft, entry_origin(&groups[i].fsid_from->entry),
+			    "this fsid is taken by %s, at %s:%u; give each path its own",
+			    owner->path.real, owner->entry.file, owner->entry.line);
+		refuse(draft, &groups[i]);
+	}
+	qsort(groups, count, sizeof(*groups), by_position);
+}
+
+static void collect_aliases(struct draft *draft, const struct group *group, struct nfs_export *exp)
+{
+	size_t count = 0;
+
+	exp->aliases = draft_alloc(draft, (group->end - group->begin) * sizeof(*exp->aliases));
+	if (!exp->aliases)
+		return;
+	for (const struct draft_entry *each = group->begin; each < group->end; each++)
+		if (each->path.alias)
+			exp->aliases[count++] = each->path.alias;
+	qsort(exp->aliases, count, sizeof(*exp->aliases), by_string);
+	for (size_t i = 0; i < count; i++)
+		if (i == 0 || strcmp(exp->aliases[i], exp->aliases[exp->naliases - 1]) != 0)
+			exp->aliases[exp->naliases++] = exp->aliases[i];
+}
+
+static void publish(struct draft *draft, const struct group *group)
+{
+	static _Atomic uint64_t last_serial;
+	struct nfs_export exp = {
+		.path = group->begin->path.real,
+		.fsid_len = group->fsid_len,
+		.serial = ++last_serial,
+	};
+
+	if (group->refused) {
+		draft_error(draft, (struct origin){ exp.path, 0 },
+			    "not exported to anyone while a line for it is refused");
+		return;
+	}
+	memcpy(exp.fsid, group->fsid, sizeof(exp.fsid));
+	collect_aliases(draft, group, &exp);
+	exp.entries = draft_alloc(draft, (group->end - group->begin) * sizeof(*exp.entries));
+	for (const struct draft_entry *each = group->begin; exp.entries && each < group->end;
+	     each++)
+		if (each->state == DRAFT_GOOD)
+			exp.entries[exp.nentries++] = each->entry;
+	if (exp.nentries)
+		draft->table->exports[draft->table->count++] = exp;
+}
+
+static size_t make_groups(struct draft *draft, struct group *groups)
+{
+	size_t count = 0;
+
+	qsort(draft->entries, draft->count, sizeof(*draft->entries), by_path_then_precedence);
+	for (struct draft_entry *each = draft->entries; each < draft->entries + draft->count;
+	     each++) {
+		if (count == 0 || strcmp(each->path.real, each[-1].path.real) != 0)
+			groups[count++].begin = each;
+		groups[count - 1].end = each + 1;
+	}
+	return count;
+}
+
+static void build(struct draft *draft, struct group *groups)
+{
+	size_t count = make_groups(draft, groups);
+
+	for (size_t i = 0; i < count; i++) {
+		judge_faults(draft, &groups[i]);
+		if (!groups[i].refused)
+			drop_duplicates(draft, &groups[i]);
+		choose_fsid(draft, &groups[i]);
+	}
+	refuse_fsid_clashes(draft, groups, count);
+
+	draft->table->exports = draft_alloc(draft, count * sizeof(*draft->table->exports));
+	for (size_t i = 0; draft->table->exports && i < count; i++)
+		publish(draft, &groups[i]);
+}
+
+struct exports_table *draft_finish(struct draft *draft)
+{
+	struct exports_table *table = NULL;
+
+	if (draft->count && !draft->out_of_memory) {
+		struct group *groups = calloc(draft->count, sizeof(*groups));
+
+		if (groups)
+			build(draft, groups);
+		draft->out_of_memory |= !groups;
+		free(groups);
+	}
+	if (draft->out_of_memory)
+		draft_error(draft, (struct origin){ "exports", 0 }, "out of memory");
+	else
+		table = exports_hold(draft->table);
+	draft_abandon(draft);
+	return table;
+}

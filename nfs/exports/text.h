@@ -1,0 +1,23 @@
+/* Reading files that people edit: exports and settings. */
+#pragma once
+
+#include "rpc/base.h"
+
+#define TEXT_MAX_BYTES (64 * MiB)
+
+/*
+ * Reads all of @path into malloc()ed, NUL-terminated *@text, with LF for every kind of line end
+ * and without byte-order marks. Returns 0 or a negative errno for text_strerror().
+ */
+int text_read(const char *path, char **text);
+
+const char *text_strerror(int err);
+
+/* Called with each file's path; a result other than 0 ends the walk and is returned. */
+typedef int text_visitor(void *context, const char *path);
+
+/*
+ * Visits the files of a drop-in directory that end in @suffix and are not hidden, in version
+ * order (9 before 10). A missing directory is empty.
+ */
+int text_each_file(const char *dir, const char *suffix, text_visitor *visit, void *context);
