@@ -1,0 +1,216 @@
+/*
+ * Start-up and shutdown.
+ *
+ * Once serving, the main thread only runs the service event base, which holds everyone's timers.
+ * It never blocks, and never changes credentials, so the threads that it starts have the daemon's.
+ */
+#include <event2/event.h>
+#include <event2/thread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include "daemon/control.h"
+#include "daemon/listeners.h"
+#include "daemon/rpcbind.h"
+#include "daemon/service.h"
+#include "rpc/log.h"
+#include "rpc/timer.h"
+
+static struct event_base *base;
+
+static int check(void)
+{
+	struct exports_table *table = service_read_exports(true, &report_to_log);
+	bool good = table && !table->refused && !table->warnings;
+
+	if (table)
+		exports_print(table, stdout);
+	exports_free(table);
+	if (fflush(stdout) || ferror(stdout)) {
+		log_error("cannot print the table: %m");
+		good = false;
+	}
+	return good ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static void raise_limit(int resource)
+{
+	struct rlimit limit;
+
+	if (getrlimit(resource, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(resource, &limit);
+	}
+}
+
+static void on_signal(evutil_socket_t fd, short what, void *unused)
+{
+	struct signalfd_siginfo info;
+
+	while (read(fd, &info, sizeof(info)) == sizeof(info)) {
+		if (info.ssi_signo == SIGHUP)
+			service_reload_soon();
+		else
+			event_base_loopbreak(base);
+	}
+}
+
+static void on_watchdog(evutil_socket_t fd, short what, void *unused)
+{
+	sd_notify(0, "WATCHDOG=1");
+}
+
+static int start_watchdog(void)
+{
+	uint64_t timeout_us;
+
+	if (sd_watchdog_enabled(0, &timeout_us) <= 0)
+		return 0;
+	return rpc_timer_every(MAX(timeout_us / 1000 / 2, 1), on_watchdog, NULL);
+}
+
+/* Signals stay blocked in every thread, so that none interrupts a client's system call. */
+static bool open_base(void)
+{
+	struct event *event;
+	sigset_t signals;
+	int fd;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGHUP);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	pthread_sigmask(SIG_BLOCK, &signals, NULL);
+	fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+
+	if (fd < 0 || evthread_use_pthreads())
+		return false;
+	base = event_base_new();
+	event = base ? event_new(base, fd, EV_READ | EV_PERSIST, on_signal, NULL) : NULL;
+	return event && event_add(event, NULL) == 0;
+}
+
+static bool start_core(void)
+{
+	struct rpc_settings rpc = service_settings.rpc;
+	struct nfs_settings nfs = service_settings.nfs;
+	int err;
+
+	rpc.memory_budget = MIN(service_settings.memory_budget_mib, SIZE_MAX / MiB) * MiB;
+	nfs.state_dir = service_settings.state_dir;
+	raise_limit(RLIMIT_NOFILE);
+	raise_limit(RLIMIT_MEMLOCK);
+
+	err = open_base() ? rpc_start(&rpc, base) ?: exports_match_init() ?: start_watchdog() : -errno;
+	if (err)
+		log_error("cannot start: %s", strerror(-err));
+	return !err && nfs_start(&nfs) == 0;
+}
+
+static void print_shell_word(const char *word, FILE *out)
+{
+	static const char plain[] =
+		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+:";
+	const char *quote = word[strspn(word, plain)] ? "'" : "";
+
+	fputs(quote, out);
+	for (; *word; word++)
+		if (*word == '\'')
+			fputs("'\\''", out);
+		else
+			fputc(*word, out);
+	fputs(quote, out);
+}
+
+/* With both ports given, the command needs no rpcbind. */
+static void print_mount_command(const struct listener *listener, const char *path)
+{
+	const struct settings *settings = &service_settings;
+	bool ipv6 = listener->addr.sa.sa_family == AF_INET6;
+	struct addr_text host = addr_host(&listener->addr);
+	char source[2 * PATH_MAX];
+
+	if (strcmp(host.text, ipv6 ? "::" : "0.0.0.0") == 0)
+		snprintf(host.text, sizeof(host.text), "%s", ipv6 ? "::1" : "127.0.0.1");
+	snprintf(source, sizeof(source), ipv6 ? "[%s]:%s" : "%s:%s", host.text, path);
+
+	flockfile(stderr);
+	fprintf(stderr, "    mount -t nfs -o %sproto=%s%s,port=%u",
+		settings->nfs.v3 ? "vers=3," : "", xprt_kind_name(listener->kind), ipv6 ? "6" : "",
+		addr_port(&listener->addr));
+	if (settings->nfs.v3)
+		fprintf(stderr, ",mountport=%u,nolock", settings->mount_port);
+	fputc(' ', stderr);
+	print_shell_word(source, stderr);
+	fputs(" /mnt\n", stderr);
+	funlockfile(stderr);
+}
+
+static void suggest_mounts(void)
+{
+	struct exports_table *table = service_exports();
+	const struct listener *listener;
+
+	log_info("only this machine is admitted, and its root acts as nobody; mount with:");
+	print_mount_command(listener_at(0), table->exports[0].path);
+	for (unsigned int i = 0; (listener = listener_at(i)); i++) {
+		if (listener->kind == XPRT_RDMA) {
+			print_mount_command(listener, table->exports[0].path);
+			break;
+		}
+	}
+	exports_free(table);
+}
+
+static int serve(void)
+{
+	const char *directory = service_command_line.directory;
+	struct exports_table *table = service_read_exports(false, &report_to_log);
+
+	if (!table || !start_core()) {
+		exports_free(table);
+		return EXIT_FAILURE;
+	}
+	if (!service_publish(table, &report_to_log) ||
+	    !listeners_open(&service_settings, directory))
+		return EXIT_FAILURE;
+	rpcbind_start();
+	control_start(service_settings.control_socket);
+	if (directory)
+		suggest_mounts();
+
+	/* Scripts wait for this line, whatever the level. */
+	log_info("ready: %s", service_status().summary);
+	log_set_level(service_settings.log_level);
+	sd_notify(0, "READY=1");
+	event_base_dispatch(base);
+
+	log_info("stopping");
+	sd_notify(0, "STOPPING=1");
+	control_stop();
+	rpcbind_stop();
+	rpc_stop();
+	return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+	sigset_t hangup;
+
+	/* A closed connection, a file size limit or an early reload must not end the server. */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	sigemptyset(&hangup);
+	sigaddset(&hangup, SIGHUP);
+	pthread_sigmask(SIG_BLOCK, &hangup, NULL);
+
+	command_line_parse(argc, argv, &service_command_line);
+	if (!settings_load(&service_settings, &service_command_line, &report_to_log))
+		return EXIT_FAILURE;
+	log_set_level(MAX(service_settings.log_level, LOG_INFO));
+	return service_command_line.check ? check() : serve();
+}

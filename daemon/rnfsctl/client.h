@@ -1,0 +1,18 @@
+/* rnfsctl's side of the control socket. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+enum {
+	EXIT_USAGE = 2
+};
+
+/*
+ * Sends the words of @argv to the daemon at @path, and writes its messages to standard error.
+ * Returns its reply, or NULL having said why.
+ */
+json_t *client_call(const char *path, int argc, char **argv);
+
+/* Prints and frees @reply, which may be NULL. Returns the exit status. */
+int client_finish(json_t *reply, bool json);

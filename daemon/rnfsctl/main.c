@@ -1,0 +1,72 @@
+/* rnfsctl: looks at a running rnfsd, and changes it. The daemon does the work. */
+#include <limits.h>
+#include <stdlib.h>
+
+#include "daemon/protocol.h"
+#include "daemon/rnfsctl/client.h"
+#include "rpc/log.h"
+
+#define TABLE_ROW(name, handler, ...) { name, __VA_ARGS__ },
+
+static const struct command {
+	const char *name;
+	int fewest, most;
+	const char *arguments, *summary;
+} commands[] = { CONTROL_COMMANDS(TABLE_ROW) };
+
+static void print_usage(FILE *out)
+{
+	fputs("Usage: rnfsctl [--socket PATH] COMMAND [--json]\n\n", out);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		fprintf(out, "  %-9s %-17s %s\n", commands[i].name, commands[i].arguments,
+			commands[i].summary);
+}
+
+static bool check_usage(int count, char **words)
+{
+	for (const struct command *each = commands; each < commands + ARRAY_SIZE(commands);
+	     each++) {
+		if (strcmp(each->name, words[0]) != 0)
+			continue;
+		if (count > each->fewest && count - 1 <= each->most)
+			return true;
+		log_error("usage: rnfsctl %s%s%s [--json]", each->name, *each->arguments ? " " : "",
+			  each->arguments);
+		return false;
+	}
+	log_error("unknown command \"%s\"; try 'rnfsctl --help'", words[0]);
+	return false;
+}
+
+int main(int argc, char **argv)
+{
+	char default_path[PATH_MAX], **words = argv + 1;
+	const char *path = default_path;
+	bool json = false;
+	int count = 0;
+
+	unsetenv("JOURNAL_STREAM"); /* every shell that a service starts inherits it */
+	control_default_path(default_path, sizeof(default_path));
+
+	/* Not getopt(): any other option belongs to the command. */
+	for (int i = 1; i < argc; i++) {
+		if (strcmp(argv[i], "--json") == 0) {
+			json = true;
+		} else if (strcmp(argv[i], "--socket") == 0 && i + 1 < argc) {
+			path = argv[++i];
+		} else if (strcmp(argv[i], "--help") == 0) {
+			print_usage(stdout);
+			return EXIT_SUCCESS;
+		} else if (strcmp(argv[i], "--version") == 0) {
+			puts("rnfsctl " RNFSD_VERSION);
+			return EXIT_SUCCESS;
+		} else {
+			words[count++] = argv[i];
+		}
+	}
+	if (count == 0)
+		print_usage(stderr);
+	if (count == 0 || !check_usage(count, words))
+		return EXIT_USAGE;
+	return client_finish(client_call(path, count, words), json);
+}

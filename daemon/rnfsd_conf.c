@@ -1,0 +1,133 @@
+/* rnfsd.conf, in the syntax of libconfig. */
+#include <libconfig.h>
+#include <stdlib.h>
+
+#include "daemon/settings.h"
+#include "nfs/exports/text.h"
+
+struct reader {
+	struct settings *settings;
+	const char *path;
+	const struct exports_reporter *reporter;
+};
+
+static bool join_strings(const config_setting_t *list, char *text, size_t size)
+{
+	size_t len = 0;
+
+	text[0] = '\0';
+	for (int i = 0; i < config_setting_length(list) && len < size; i++) {
+		const char *item = config_setting_get_string_elem(list, i);
+
+		if (!item)
+			return false;
+		len += snprintf(text + len, size - len, "%s%s", i ? "," : "", item);
+	}
+	return true;
+}
+
+/* Spells @node as a command line would. False if its type does not suit @setting. */
+static bool spell(const config_setting_t *node, const struct setting *setting, char *text,
+		  size_t size)
+{
+	switch (config_setting_type(node)) {
+	case CONFIG_TYPE_BOOL:
+		snprintf(text, size, "%d", config_setting_get_bool(node));
+		return setting->type == SETTING_BOOL;
+	case CONFIG_TYPE_INT:
+	case CONFIG_TYPE_INT64:
+		snprintf(text, size, "%lld", config_setting_get_int64(node));
+		return setting->type == SETTING_NUMBER;
+	case CONFIG_TYPE_STRING:
+		snprintf(text, size, "%s", config_setting_get_string(node));
+		return setting->type != SETTING_BOOL && setting->type != SETTING_NUMBER;
+	case CONFIG_TYPE_ARRAY:
+	case CONFIG_TYPE_LIST:
+		return setting->type == SETTING_ADDRESSES && join_strings(node, text, size);
+	default:
+		return false;
+	}
+}
+
+static bool take_value(const struct reader *reader, const config_setting_t *node, const char *name)
+{
+	char where[PATH_MAX + NAME_MAX], text[2 * SETTING_MAX_TEXT];
+	const struct setting *setting = setting_find_similar(name);
+
+	snprintf(where, sizeof(where), "%s:%u: %s",
+		 config_setting_source_file(node) ?: reader->path, config_setting_source_line(node),
+		 name);
+	if (!setting)
+		return report(reader->reporter, LOG_ERR,
+			      "%s is an unknown setting; correct or remove it (see rnfsd.conf(5))",
+			      where);
+	if (strcmp(setting->name, name) != 0)
+		return report(reader->reporter, LOG_ERR, "%s is an unknown setting; write %s",
+			      where, setting->name);
+	if (spell(node, setting, text, sizeof(text)))
+		return setting_assign(setting, reader->settings, text, where, reader->reporter);
+
+	setting_describe(setting, text, sizeof(text));
+	return report(reader->reporter, LOG_ERR, "%s has the wrong type; write %s, %s quotes",
+		      where, text,
+		      setting->type == SETTING_BOOL || setting->type == SETTING_NUMBER
+			      ? "without"
+			      : "in double");
+}
+
+static bool take_group(const struct reader *reader, const config_setting_t *group)
+{
+	bool top = config_setting_is_root(group), good = true;
+
+	for (int i = 0; i < config_setting_length(group); i++) {
+		const config_setting_t *node = config_setting_get_elem(group, i);
+		char name[NAME_MAX];
+
+		snprintf(name, sizeof(name), "%s%s", top ? "" : "testing.",
+			 config_setting_name(node));
+		if (strcmp(name, "testing") == 0 && config_setting_is_group(node))
+			good &= take_group(reader, node);
+		else
+			good &= take_value(reader, node, name);
+	}
+	return good;
+}
+
+static bool parse(const struct reader *reader, config_t *config)
+{
+	char *text;
+	int err = text_read(reader->path, &text);
+	bool good;
+
+	if (err)
+		return report(reader->reporter, LOG_ERR, "%s: cannot read it: %s", reader->path,
+			      text_strerror(err));
+	good = config_read_string(config, text);
+	free(text);
+	return good ||
+	       report(reader->reporter, LOG_ERR,
+		      "%s:%d: %s; write each setting once, as in: rdma = true; port = 2049; "
+		      "exports = \"/etc/exports\";",
+		      config_error_file(config) ?: reader->path, config_error_line(config),
+		      config_error_text(config));
+}
+
+bool rnfsd_conf_read(struct settings *settings, const char *path,
+		     const struct exports_reporter *reporter)
+{
+	struct reader reader = { settings, path, reporter };
+	const char *nfs_conf;
+	config_t config;
+	bool good;
+
+	config_init(&config);
+	good = !path || parse(&reader, &config);
+	if (good) {
+		if (config_lookup_string(&config, "nfs_conf", &nfs_conf))
+			snprintf(settings->nfs_conf, sizeof(settings->nfs_conf), "%s", nfs_conf);
+		good = nfs_conf_read(settings, reporter);
+		good &= take_group(&reader, config_root_setting(&config));
+	}
+	config_destroy(&config);
+	return good;
+}
