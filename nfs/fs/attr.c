@@ -1,0 +1,136 @@
+/* Reading and setting a node's attributes. */
+#include <sys/syscall.h>
+
+#include "nfs/fs/private.h"
+
+int fs_getattr(const struct fs_caller *caller, struct fs_node *node, struct fs_attr *attr)
+{
+	uint32_t count = change_count(node->info.id);
+	int err = cred_assume(&caller->cred) ?: stat_at(node->fd, "", &attr->stx);
+
+	if (unlikely(err == -ENOENT || (!err && attr->stx.stx_nlink == 0 && node->pins == 0))) {
+		cache_forget(node);
+		return -ESTALE;
+	}
+	if (!err)
+		attr->change = change_value(&attr->stx, count);
+	return err;
+}
+
+int may_access(const struct fs_node *node, int mode)
+{
+	return errno_unless(syscall(SYS_faccessat2, node->fd, "", mode, AT_EACCESS | AT_EMPTY_PATH));
+}
+
+int fs_access(const struct fs_caller *caller, struct fs_node *node, int wanted)
+{
+	int granted = 0, err = cred_assume(&caller->cred);
+
+	if (err)
+		return err;
+	if (caller->read_only)
+		wanted &= ~W_OK;
+	/* Files are seldom executable, so one question usually settles the other two. */
+	if ((wanted & (R_OK | W_OK)) == (R_OK | W_OK) && may_access(node, R_OK | W_OK) == 0)
+		granted = R_OK | W_OK;
+	for (int bit = X_OK; bit <= R_OK; bit <<= 1) {
+		if (!(wanted & ~granted & bit))
+			continue;
+		err = may_access(node, bit);
+		if (!err)
+			granted |= bit;
+		else if (err != -EACCES && err != -EPERM && err != -EROFS)
+			return err;
+	}
+	return granted;
+}
+
+ssize_t fs_readlink(const struct fs_caller *caller, struct fs_node *node, char text[PATH_MAX])
+{
+	if (node->info.type != S_IFLNK)
+		return -EINVAL;
+	return cred_assume(&caller->cred) ?: errno_unless(readlinkat(node->fd, "", text, PATH_MAX));
+}
+
+int fs_statvfs(const struct fs_caller *caller, struct fs_node *node, struct statvfs *stats)
+{
+	return cred_assume(&caller->cred) ?: errno_unless(fstatvfs(node->fd, stats));
+}
+
+void fs_limits(const struct fs_node *node, struct fs_limits *limits)
+{
+	*limits = node->tree->limits;
+}
+
+int begin_modifying(const struct fs_caller *caller)
+{
+	return caller->read_only ? -EROFS : cred_assume(&caller->cred);
+}
+
+static int set_size(const struct fs_caller *caller, struct fs_node *node, uint64_t size, bool opened)
+{
+	struct fs_attr attr;
+	int err = fs_authorise_io(caller, node, W_OK, opened, &attr);
+
+	if (err)
+		return err;
+	return size > INT64_MAX ? -EFBIG : errno_unless(ftruncate(node->write_fd, (off_t)size));
+}
+
+static int set_owner(const struct fs_node *node, const struct fs_sattr *sattr)
+{
+	uid_t uid = sattr->valid & FS_SET_UID ? sattr->uid : (uid_t)-1;
+	gid_t gid = sattr->valid & FS_SET_GID ? sattr->gid : (gid_t)-1;
+
+	return errno_unless(fchownat(node->fd, "", uid, gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW));
+}
+
+static int set_times(const struct fs_node *node, const struct fs_sattr *sattr)
+{
+	const struct timespec omit = { .tv_nsec = UTIME_OMIT };
+	const struct timespec times[] = {
+		sattr->valid & FS_SET_ATIME ? sattr->atime : omit,
+		sattr->valid & FS_SET_MTIME ? sattr->mtime : omit,
+	};
+	bool only_touches = times[0].tv_nsec == UTIME_OMIT && times[1].tv_nsec == UTIME_NOW;
+	int flags = AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, err;
+
+	if (only_touches && sattr->valid & FS_SET_SIZE)
+		return 0;
+	err = errno_unless(utimensat(node->fd, "", times, flags));
+
+	/* Write permission allows "now", but the kernel takes that only for both times at once. */
+	if (err == -EPERM && only_touches)
+		err = errno_unless(utimensat(node->fd, "", NULL, flags));
+	return err;
+}
+
+/* The order matters: a new size or owner clears set-id bits, and a new size sets mtime. */
+int apply_sattr(const struct fs_caller *caller, struct fs_node *node, const struct fs_sattr *sattr,
+		bool opened)
+{
+	int err = cred_assume(&caller->cred);
+
+	change_begin(node->info.id);
+	if (!err && sattr->valid & FS_SET_SIZE)
+		err = set_size(caller, node, sattr->size, opened);
+	if (!err && sattr->valid & (FS_SET_UID | FS_SET_GID))
+		err = set_owner(node, sattr);
+	if (!err && sattr->valid & FS_SET_MODE && node->info.type != S_IFLNK)
+		err = errno_unless(chmod(fd_path(node->fd).text, sattr->mode & ALLPERMS));
+	if (!err && sattr->valid & (FS_SET_ATIME | FS_SET_MTIME))
+		err = set_times(node, sattr);
+	change_end(node->info.id);
+	return err;
+}
+
+int fs_setattr(const struct fs_caller *caller, struct fs_node *node, const struct fs_sattr *sattr,
+	       bool opened)
+{
+	struct fs_attr attr;
+	int err = begin_modifying(caller) ?: fs_getattr(caller, node, &attr);
+
+	if (err || !sattr->valid)
+		return err;
+	return apply_sattr(caller, node, sattr, opened) ?: sync_if_asked(caller, node);
+}

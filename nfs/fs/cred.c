@@ -1,0 +1,161 @@
+/*
+ * These are raw system calls, because glibc's wrappers change every thread. Only the effective
+ * ids move: the real and saved ones stay the server's, which keeps its permitted capabilities
+ * and keeps users from signalling it.
+ */
+#include "nfs/fs/cred.h"
+
+#include <linux/capability.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "rpc/log.h"
+
+#define CAP(name) (UINT64_C(1) << CAP_##name)
+
+/* None of these bears on files. Every identity keeps them, to switch and to register memory. */
+#define CAPS_USER (CAP(SETUID) | CAP(SETGID) | CAP(IPC_LOCK))
+#define CAPS_ROOT                                                                          \
+	(CAPS_USER | CAP(CHOWN) | CAP(DAC_OVERRIDE) | CAP(DAC_READ_SEARCH) | CAP(FOWNER) | \
+	 CAP(FSETID) | CAP(MKNOD) | CAP(SYS_RESOURCE))
+#define CAPS_NEEDED (CAP(SETUID) | CAP(SETGID) | CAP(DAC_OVERRIDE) | CAP(DAC_READ_SEARCH))
+
+#define NO_ID ((uid_t)-1)
+
+enum { REMEMBERED_GROUPS = 256 };
+
+static uint64_t permitted;
+static struct fs_cred server;
+
+/* A new thread has its maker's credentials, so it starts out knowing nothing. */
+static _Thread_local struct {
+	bool ids_known, groups_known;
+	uint64_t caps; /* 0 if unknown */
+	uid_t uid;
+	gid_t gid, root_group_as;
+	size_t ngroups;
+	gid_t groups[REMEMBERED_GROUPS];
+} thread;
+
+static void set_caps(uint64_t caps)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct data[2];
+
+	if (thread.caps == caps)
+		return;
+	for (int i = 0; i < 2; i++) {
+		data[i] = (struct __user_cap_data_struct){
+			.effective = (uint32_t)((caps & permitted) >> 32 * i),
+			.permitted = (uint32_t)(permitted >> 32 * i),
+		};
+	}
+	/* To go on would be to serve a caller with someone else's power. */
+	if (syscall(SYS_capset, &header, data)) {
+		log_error("cannot set capabilities: %m");
+		abort();
+	}
+	thread.caps = caps;
+}
+
+static bool same_groups(const struct fs_cred *cred)
+{
+	return thread.groups_known && thread.root_group_as == cred->root_group_as &&
+	       slice_equal(slice_make(thread.groups, thread.ngroups * sizeof(gid_t)),
+			   slice_make(cred->groups, cred->ngroups * sizeof(gid_t)));
+}
+
+static bool set_groups(const struct fs_cred *cred)
+{
+	gid_t *groups = calloc(cred->ngroups + 1, sizeof(*groups));
+	size_t count = 0;
+	bool done;
+
+	thread.groups_known = false;
+	if (!groups)
+		return false;
+	for (size_t i = 0; i < cred->ngroups; i++) {
+		gid_t group = cred->groups[i] ?: cred->root_group_as;
+
+		if (group != NO_ID)
+			groups[count++] = group;
+	}
+	done = syscall(SYS_setgroups, count, groups) == 0;
+	free(groups);
+
+	if (done && cred->ngroups <= REMEMBERED_GROUPS) {
+		for (size_t i = 0; i < cred->ngroups; i++)
+			thread.groups[i] = cred->groups[i];
+		thread.ngroups = cred->ngroups;
+		thread.root_group_as = cred->root_group_as;
+		thread.groups_known = true;
+	}
+	return done;
+}
+
+static bool set_ids(const struct fs_cred *cred)
+{
+	bool known = thread.ids_known;
+
+	thread.ids_known = false;
+	if ((!known || thread.gid != cred->gid) && syscall(SYS_setresgid, NO_ID, cred->gid, NO_ID))
+		return false;
+	if (!known || thread.uid != cred->uid) {
+		/* The kernel rewrites the effective set on the way to or from root. */
+		if (!known || thread.uid == 0 || cred->uid == 0)
+			thread.caps = 0;
+		if (syscall(SYS_setresuid, NO_ID, cred->uid, NO_ID))
+			return false;
+	}
+	thread.uid = cred->uid;
+	thread.gid = cred->gid;
+	thread.ids_known = true;
+	return true;
+}
+
+int cred_assume(const struct fs_cred *cred)
+{
+	bool groups_match = same_groups(cred);
+
+	if (unlikely(!groups_match || !thread.ids_known || thread.uid != cred->uid ||
+		     thread.gid != cred->gid)) {
+		/* To the kernel, -1 means "stay as you are". */
+		if (cred->uid == NO_ID || cred->gid == NO_ID)
+			return -EACCES;
+		if (!thread.caps)
+			set_caps(CAPS_USER);
+		if (!(groups_match || set_groups(cred)) || !set_ids(cred))
+			return -EACCES;
+	}
+	set_caps(cred->uid == 0 ? CAPS_ROOT : CAPS_USER);
+	return 0;
+}
+
+void cred_raise(void)
+{
+	set_caps(permitted);
+}
+
+int cred_assume_server(void)
+{
+	int err = cred_assume(&server);
+
+	cred_raise();
+	return err;
+}
+
+int cred_start(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct data[2] = { 0 };
+
+	syscall(SYS_capget, &header, data);
+	permitted = (uint64_t)data[1].permitted << 32 | data[0].permitted;
+	server = (struct fs_cred){ .uid = geteuid(), .gid = getegid() };
+	if ((permitted & CAPS_NEEDED) == CAPS_NEEDED)
+		return 0;
+	log_error("cannot act as other users or open files by handle; run as root, with "
+		  "CAP_SETUID, CAP_SETGID, CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH");
+	return -EPERM;
+}

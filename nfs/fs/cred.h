@@ -1,0 +1,29 @@
+/*
+ * The credentials of the calling thread. Each thread has its own, and keeps the last that it
+ * took, so a run of requests from one user costs no system call.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "rpc/base.h"
+
+struct fs_cred {
+	uid_t uid;
+	gid_t gid;
+	const gid_t *groups;
+	size_t ngroups;
+	gid_t root_group_as; /* what group 0 in the list stands for: 0, unless it is squashed */
+};
+
+/* Logs what is missing if this process cannot act as other users. */
+int cred_start(void);
+
+/* Becomes @cred, with power over files only if that is root. -EACCES for an impossible id. */
+int cred_assume(const struct fs_cred *cred);
+
+/* Takes up all the server's capabilities, until the next cred_assume(). */
+void cred_raise(void);
+
+/* Becomes the server's own user, for its own files. */
+int cred_assume_server(void);

@@ -1,0 +1,253 @@
+/*
+ * All access to exported files. Every NFS version goes through here.
+ *
+ * A volume is one export's directory tree. A node is one object in it, held open. Operations run
+ * under the caller's credentials, so the kernel checks permissions, quotas and ACLs; they follow
+ * no symbolic link and open no device or FIFO. Nothing caches attributes or names. Each returns 0
+ * or a negative errno; any thread may call, and any call may block.
+ */
+#pragma once
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "nfs/fs/cred.h"
+#include "nfs/fs/handle.h"
+#include "rpc/gate.h"
+
+struct fs_volume;
+struct fs_node;
+struct rpc_pipe;
+
+/* Who is asking, and what the export lets them do. */
+struct fs_caller {
+	struct fs_cred cred;
+	bool read_only;
+	bool sync; /* changes must be stable before they are reported */
+};
+
+struct fs_attr {
+	struct statx stx;
+	uint64_t change; /* differs after every change; not set by look-ups or creation */
+};
+
+/* Attributes to set. */
+struct fs_sattr {
+	enum {
+		FS_SET_MODE = 1 << 0,
+		FS_SET_UID = 1 << 1,
+		FS_SET_GID = 1 << 2,
+		FS_SET_SIZE = 1 << 3,
+		FS_SET_ATIME = 1 << 4,
+		FS_SET_MTIME = 1 << 5,
+	} valid;
+	mode_t mode;
+	mode_t umask; /* for creation, where no default ACL applies */
+	uid_t uid;
+	gid_t gid;
+	uint64_t size;
+	struct timespec atime, mtime; /* tv_nsec may be UTIME_NOW */
+};
+
+/* One component of a path. */
+struct fs_name {
+	char text[NAME_MAX + 1];
+};
+
+/* -ENAMETOOLONG, or -EINVAL if @bytes is empty or has a slash or a NUL. */
+int fs_name_make(struct fs_name *name, struct slice bytes);
+
+static inline bool fs_name_is_dots(const char *name)
+{
+	return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
+}
+
+/* Main thread. Logs the reason for a failure. */
+int fs_start(const uint8_t handle_key[FS_HANDLE_KEY_SIZE]);
+
+struct fs_stats {
+	uint64_t nodes, syncs, sync_errors;
+};
+
+void fs_stats_read(struct fs_stats *stats);
+
+/* Volumes. */
+
+/* The id that handles carry for the export of @path, or for that @fsid if it is not empty. */
+uint64_t fs_volume_id_for(const char *path, struct slice fsid);
+
+/* Touches no file: the directory is opened when it is used, and closed when it is idle. */
+struct fs_volume *fs_volume_new(const char *path, struct slice fsid);
+struct fs_volume *fs_volume_get(struct fs_volume *volume);
+void fs_volume_put(struct fs_volume *volume);
+struct rpc_gate *fs_volume_gate(struct fs_volume *volume);
+
+/* Ends service and closes what no one holds, waiting at most until @deadline on clock_ms(). */
+void fs_volume_retire(struct fs_volume *volume, int64_t deadline);
+bool fs_volume_retired(const struct fs_volume *volume);
+
+/* The directory that is at the volume's path now. */
+int fs_root(struct fs_volume *volume, struct fs_node **node);
+
+/* Whether a file system is mounted on @path. */
+bool fs_is_mount_point(const char *path);
+
+/* Nodes. */
+
+/* @handle has passed fs_handle_check(). With @submounts, it may be on a mount below the root. */
+int fs_resolve(struct fs_volume *volume, struct slice handle, bool submounts,
+	       struct fs_node **node);
+
+struct fs_node *fs_node_get(struct fs_node *node);
+void fs_node_put(struct fs_node *node); /* accepts NULL */
+
+/* A reference that also keeps the file usable after its last name is removed. */
+struct fs_node *fs_node_pin(struct fs_node *node);
+void fs_node_unpin(struct fs_node *node);
+
+/* Names an inode, whichever export it is reached through, for as long as a node of it is held. */
+struct fs_inode_id {
+	uint64_t dev, ino;
+};
+
+struct fs_inode_id fs_inode_id_of(const struct statx *stx);
+
+/* What never changes about a node. */
+struct fs_node_info {
+	struct fs_volume *volume;
+	struct fs_handle handle;
+	struct fs_inode_id id;
+	uint64_t fsid; /* to report: stable across restarts */
+	mode_t type;   /* S_IFREG, S_IFDIR and so on */
+	bool is_root;  /* of its volume */
+};
+
+static inline const struct fs_node_info *fs_info(const struct fs_node *node)
+{
+	return (const struct fs_node_info *)(const void *)node;
+}
+
+/* Attributes. */
+
+/* -ESTALE once the last name is gone, unless the node is pinned. */
+int fs_getattr(const struct fs_caller *caller, struct fs_node *node, struct fs_attr *attr);
+
+/* @opened says that the caller holds the file open for writing, which allows a change of size. */
+int fs_setattr(const struct fs_caller *caller, struct fs_node *node, const struct fs_sattr *sattr,
+	       bool opened);
+
+/* Returns those of R_OK, W_OK and X_OK in @wanted that the caller has, or a negative errno. */
+int fs_access(const struct fs_caller *caller, struct fs_node *node, int wanted);
+
+/* Returns the length of the text, which is not NUL-terminated. */
+ssize_t fs_readlink(const struct fs_caller *caller, struct fs_node *node, char text[PATH_MAX]);
+
+int fs_statvfs(const struct fs_caller *caller, struct fs_node *node, struct statvfs *stats);
+
+struct fs_limits {
+	uint64_t max_size;
+	uint32_t max_links, max_name;
+};
+
+void fs_limits(const struct fs_node *node, struct fs_limits *limits);
+
+/* Names. */
+
+/*
+ * ".." never leaves the volume: at the root it is the root, and in a directory that has been
+ * moved out it is -ESTALE. A mount point is -EXDEV, with the mounted root's attributes in @attr.
+ */
+int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *name,
+	      struct fs_node **node, struct fs_attr *attr);
+
+/* After -EXDEV: the root of what is mounted there, or the directory that it covers. */
+int fs_lookup_mounted(struct fs_node *dir, const char *name, struct fs_node **node);
+int fs_lookup_covered(struct fs_node *dir, const char *name, struct fs_node **node);
+
+/* The directory at the relative @path, as the server sees it. Links may not lead out of @dir. */
+int fs_lookup_path(struct fs_node *dir, const char *path, bool submounts, struct fs_node **node);
+
+enum fs_create_mode {
+	FS_CREATE_GUARDED,
+	FS_CREATE_UNCHECKED, /* an existing object is returned as it is */
+	FS_CREATE_EXCLUSIVE, /* so is the file that this verifier made */
+};
+
+struct fs_create {
+	mode_t type;
+	struct fs_sattr sattr;
+	enum fs_create_mode mode; /* S_IFREG */
+	uint64_t verifier;	  /* FS_CREATE_EXCLUSIVE; it is kept in the file's times */
+	dev_t device;		  /* S_IFBLK, S_IFCHR */
+	struct slice link_text;	  /* S_IFLNK */
+};
+
+/* Returns 1 if the object is the caller's own new one, 0 if it existed, or a negative errno. */
+int fs_create(const struct fs_caller *caller, struct fs_node *dir, const char *name,
+	      const struct fs_create *how, struct fs_node **node);
+
+enum fs_remove_kind {
+	FS_REMOVE_FILE,
+	FS_REMOVE_DIR,
+	FS_REMOVE_ANY,
+};
+
+int fs_remove(const struct fs_caller *caller, struct fs_node *dir, const char *name,
+	      enum fs_remove_kind kind);
+int fs_rename(const struct fs_caller *caller, struct fs_node *from_dir, const char *from,
+	      struct fs_node *to_dir, const char *to);
+int fs_link(const struct fs_caller *caller, struct fs_node *node, struct fs_node *dir,
+	    const char *name);
+
+/* Listing. */
+
+struct fs_dir {
+	struct fs_node *node;
+	int fd;
+	size_t used, filled;
+	_Alignas(uint64_t) uint8_t buffer[4 * KiB];
+};
+
+struct fs_dirent {
+	const char *name; /* until the next call */
+	uint64_t ino;
+	uint64_t cookie; /* resumes after this entry, whatever is added or removed meanwhile */
+};
+
+/* -ESPIPE if @cookie is not a position. Until fs_dir_close(), serve no other caller. */
+int fs_dir_open(struct fs_dir *dir, const struct fs_caller *caller, struct fs_node *node,
+		uint64_t cookie);
+
+/* Returns 1, or 0 at the end. */
+int fs_dir_next(struct fs_dir *dir, struct fs_dirent *entry);
+
+/* As fs_lookup(), but opening nothing, and not for "." or "..". @handle may be NULL. */
+int fs_dir_describe(struct fs_dir *dir, const struct fs_dirent *entry, struct fs_attr *attr,
+		    struct fs_handle *handle);
+void fs_dir_close(struct fs_dir *dir);
+
+/* Data. */
+
+/*
+ * Must come before each use of the calls below: descriptors are shared and check nothing.
+ * @access is R_OK or W_OK. As for a file that is already open, the owner always passes, and
+ * execute permission allows reading. With @opened, the permission was checked when it was opened.
+ */
+int fs_authorise_io(const struct fs_caller *caller, struct fs_node *node, int access, bool opened,
+		    struct fs_attr *attr);
+
+/* Return the count, which is short only at the end of the file. */
+ssize_t fs_read(struct fs_node *node, uint64_t offset, void *buffer, size_t len);
+ssize_t fs_read_to_pipe(struct fs_node *node, uint64_t offset, struct rpc_pipe *pipe, size_t len);
+
+/* Whether fs_read_to_pipe() can take this range. */
+bool fs_fits_pipe(uint64_t offset, size_t len);
+
+/* Returns the count. A client that later sees another @verifier must write again. */
+ssize_t fs_write(const struct fs_caller *caller, struct fs_node *node, uint64_t offset,
+		 struct slice data, bool stable, uint64_t *verifier);
+
+/* Needs no authorisation. */
+int fs_commit(const struct fs_caller *caller, struct fs_node *node, uint64_t *verifier);

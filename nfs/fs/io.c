@@ -1,0 +1,132 @@
+/* File data. */
+#include <sys/uio.h>
+
+#include "nfs/fs/private.h"
+#include "rpc/pipe.h"
+
+static int check_io_permission(const struct fs_caller *caller, const struct fs_node *node,
+			       int access, const struct statx *stx)
+{
+	int err;
+
+	if (stx->stx_uid == caller->cred.uid)
+		return 0;
+	err = may_access(node, access);
+	return err == -EACCES && access == R_OK ? may_access(node, X_OK) : err;
+}
+
+int fs_authorise_io(const struct fs_caller *caller, struct fs_node *node, int access, bool opened,
+		    struct fs_attr *attr)
+{
+	int err = fs_getattr(caller, node, attr), fd;
+
+	if (err)
+		return err;
+	if (node->info.type != S_IFREG)
+		return node->info.type == S_IFDIR ? -EISDIR : -EINVAL;
+	if (access == W_OK && caller->read_only)
+		return -EROFS;
+	if (access == W_OK && attr->stx.stx_attributes & (STATX_ATTR_IMMUTABLE | STATX_ATTR_APPEND))
+		return -EPERM;
+	err = opened ? 0 : check_io_permission(caller, node, access, &attr->stx);
+	if (err)
+		return err;
+
+	/* The I/O itself is the caller's too, or quotas would not bind nor set-id bits be cleared. */
+	fd = node_io_fd(node, access);
+	return fd < 0 ? fd : cred_assume(&caller->cred);
+}
+
+/* Reads what the page cache has. If that is not all, the loop is given away before the rest. */
+static size_t read_cached(struct fs_node *node, uint64_t offset, void *buffer, size_t len)
+{
+	struct iovec iov = { buffer, len };
+	ssize_t got;
+
+	if (node->tree->lacks_nowait)
+		return 0;
+	got = preadv2(node->read_fd, &iov, 1, (off_t)offset, RWF_NOWAIT);
+	if (got < 0 && errno == EOPNOTSUPP)
+		node->tree->lacks_nowait = true;
+	else if (got != (ssize_t)len)
+		rpc_will_block();
+	return (size_t)MAX(got, 0);
+}
+
+ssize_t fs_read(struct fs_node *node, uint64_t offset, void *buffer, size_t len)
+{
+	size_t done = len ? read_cached(node, offset, buffer, len) : 0;
+
+	while (done < len) {
+		ssize_t got = pread(node->read_fd, (uint8_t *)buffer + done, len - done,
+				    (off_t)(offset + done));
+
+		if (got < 0)
+			return -errno;
+		if (got == 0)
+			break;
+		done += (size_t)got;
+	}
+	return (ssize_t)done;
+}
+
+bool fs_fits_pipe(uint64_t offset, size_t len)
+{
+	return offset % (uint64_t)getpagesize() + len <= RPC_PIPE_SIZE;
+}
+
+ssize_t fs_read_to_pipe(struct fs_node *node, uint64_t offset, struct rpc_pipe *pipe, size_t len)
+{
+	off_t at = (off_t)offset;
+
+	while (pipe->held < len) {
+		ssize_t got = splice(node->read_fd, &at, pipe->write_fd, NULL, len - pipe->held,
+				     SPLICE_F_NONBLOCK);
+
+		if (got < 0)
+			return -errno;
+		if (got == 0)
+			break;
+		pipe->held += (size_t)got;
+	}
+	return (ssize_t)pipe->held;
+}
+
+ssize_t fs_write(const struct fs_caller *caller, struct fs_node *node, uint64_t offset,
+		 struct slice data, bool stable, uint64_t *verifier)
+{
+	unsigned int failures = node->sync_failures;
+	int written, err;
+
+	if (offset > (uint64_t)INT64_MAX - data.len)
+		return -EFBIG;
+	/* Sampled first: a failure that takes this data must change what COMMIT reports. */
+	*verifier = sync_verifier();
+	if (data.len == 0)
+		return 0;
+
+	change_begin(node->info.id);
+	written = errno_unless(pwrite(node->write_fd, data.data, data.len, (off_t)offset));
+	change_end(node->info.id);
+	if (written == -EIO)
+		sync_note_failure(node, written);
+	if (written < 0 || !caller->sync)
+		return written;
+	if (!stable) {
+		node->dirty = true;
+		return written;
+	}
+	err = sync_node(node);
+	return err ?: node->sync_failures == failures ? written : -EIO;
+}
+
+int fs_commit(const struct fs_caller *caller, struct fs_node *node, uint64_t *verifier)
+{
+	int err;
+
+	if (node->info.type != S_IFREG)
+		return node->info.type == S_IFDIR ? -EISDIR : -EINVAL;
+	err = sync_if_asked(caller, node);
+	*verifier = sync_verifier();
+	return err;
+}

@@ -1,0 +1,203 @@
+/* From names to nodes, and listing directories. */
+#include <dirent.h>
+#include <linux/openat2.h>
+#include <sys/mount.h>
+
+#include "nfs/fs/private.h"
+
+int fs_name_make(struct fs_name *name, struct slice bytes)
+{
+	if (bytes.len > NAME_MAX)
+		return -ENAMETOOLONG;
+	if (bytes.len == 0 || memchr(bytes.data, '/', bytes.len) || memchr(bytes.data, 0, bytes.len))
+		return -EINVAL;
+	memcpy(name->text, bytes.data, bytes.len);
+	name->text[bytes.len] = '\0';
+	return 0;
+}
+
+/* Takes @fd, a directory found by a walk that may have left the volume, or a negative errno. */
+static int node_if_inside(struct fs_volume *volume, int fd, struct fs_node **node)
+{
+	struct fs_tree *tree;
+	struct statx stx;
+	int err = fd < 0 ? fd : tree_of_directory(volume, fd, &tree);
+
+	if (err) {
+		if (fd >= 0)
+			close(fd);
+		return err;
+	}
+	err = node_from_fd(tree, fd, false, node, &stx);
+	tree_put(tree);
+	return err;
+}
+
+static int lookup_dots(const struct fs_caller *caller, struct fs_node *dir, const char *name,
+		       struct fs_node **node, struct fs_attr *attr)
+{
+	int err = may_access(dir, X_OK);
+
+	if (err)
+		return err;
+	if (name[1] == '\0' || dir->info.is_root)
+		*node = fs_node_get(dir);
+	else
+		err = node_if_inside(dir->info.volume, open_resolving(dir->fd, "..", O_PATH, 0), node);
+	if (err)
+		return err == -ENOENT ? -ESTALE : err;
+	err = fs_getattr(caller, *node, attr);
+	if (err) {
+		fs_node_put(*node);
+		*node = NULL;
+	}
+	return err;
+}
+
+static int stat_child(const struct fs_node *dir, const char *name, struct statx *stx)
+{
+	return stat_at(dir->fd, name, stx) ?: stx->stx_attributes & STATX_ATTR_MOUNT_ROOT ? -EXDEV : 0;
+}
+
+int open_child(struct fs_node *dir, const char *name, struct fs_node **node, struct statx *stx)
+{
+	int fd = open_resolving(dir->fd, name, O_PATH | O_NOFOLLOW, RESOLVE_NO_XDEV | RESOLVE_BENEATH);
+
+	return fd < 0 ? fd : node_from_fd(dir->tree, fd, false, node, stx);
+}
+
+int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *name,
+	      struct fs_node **node, struct fs_attr *attr)
+{
+	int err = dir->info.type == S_IFDIR ? cred_assume(&caller->cred) : -ENOTDIR;
+
+	if (err)
+		return err;
+	if (unlikely(name[0] == '.' && fs_name_is_dots(name)))
+		return lookup_dots(caller, dir, name, node, attr);
+	err = stat_child(dir, name, &attr->stx);
+	if (err)
+		return err;
+	*node = cache_find_inode(dir->tree, fs_inode_id_of(&attr->stx));
+	return *node ? 0 : open_child(dir, name, node, &attr->stx);
+}
+
+int fs_lookup_mounted(struct fs_node *dir, const char *name, struct fs_node **node)
+{
+	cred_raise();
+	return node_if_inside(dir->info.volume,
+			      open_resolving(dir->fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW, 0),
+			      node);
+}
+
+/* A copy of the directory's mount has no mounts on it, so the name leads under the mount point. */
+int fs_lookup_covered(struct fs_node *dir, const char *name, struct fs_node **node)
+{
+	struct fs_handle handle;
+	struct statx stx;
+	int copy, err;
+
+	cred_raise();
+	copy = open_tree(dir->fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+	if (copy < 0)
+		return -EACCES;
+	err = stat_at(copy, name, &stx) ?: tree_make_handle(dir->tree, copy, name, stx.stx_ino, &handle);
+	close(copy);
+	return err ?: fs_resolve(dir->info.volume, fs_handle_bytes(&handle), true, node);
+}
+
+int fs_lookup_path(struct fs_node *dir, const char *path, bool submounts, struct fs_node **node)
+{
+	uint64_t resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS | (submounts ? 0 : RESOLVE_NO_XDEV);
+
+	cred_raise();
+	return node_if_inside(dir->info.volume,
+			      open_resolving(dir->fd, path, O_PATH | O_DIRECTORY, resolve), node);
+}
+
+int fs_dir_open(struct fs_dir *dir, const struct fs_caller *caller, struct fs_node *node,
+		uint64_t cookie)
+{
+	int err = node->info.type == S_IFDIR ? cred_assume(&caller->cred) : -ENOTDIR;
+
+	if (err)
+		return err;
+	/* A description of its own, for the position. Opening it is the permission check. */
+	dir->fd = open_resolving(AT_FDCWD, fd_path(node->fd).text, O_RDONLY | O_DIRECTORY, 0);
+	if (dir->fd < 0)
+		return dir->fd;
+	if (cookie && lseek(dir->fd, (off_t)cookie, SEEK_SET) == -1) {
+		close(dir->fd);
+		return -ESPIPE;
+	}
+	dir->node = node;
+	dir->used = dir->filled = 0;
+	return 0;
+}
+
+int fs_dir_next(struct fs_dir *dir, struct fs_dirent *entry)
+{
+	const struct dirent64 *record;
+
+	if (dir->used == dir->filled) {
+		int got = errno_unless(getdents64(dir->fd, dir->buffer, sizeof(dir->buffer)));
+
+		if (got <= 0)
+			return got == -ENOENT ? -ESTALE : got;
+		dir->used = 0;
+		dir->filled = (size_t)got;
+	}
+	record = (const struct dirent64 *)(const void *)(dir->buffer + dir->used);
+	dir->used += record->d_reclen;
+	*entry = (struct fs_dirent){ record->d_name, record->d_ino, (uint64_t)record->d_off };
+	if (dir->node->info.is_root && strcmp(entry->name, "..") == 0)
+		entry->ino = dir->node->info.id.ino;
+	return 1;
+}
+
+/* For when the name has changed hands since it was listed: one open file answers everything. */
+static int describe_opened(struct fs_node *dir, const char *name, struct fs_attr *attr,
+			   struct fs_handle *handle)
+{
+	struct fs_node *node;
+	uint32_t count;
+	int err = open_child(dir, name, &node, &attr->stx);
+
+	if (err)
+		return err;
+	if (handle)
+		*handle = node->info.handle;
+	count = change_count(node->info.id);
+	err = stat_at(node->fd, "", &attr->stx);
+	attr->change = change_value(&attr->stx, count);
+	fs_node_put(node);
+	return err;
+}
+
+/* The handle is taken between two sightings of one inode number, so it is that inode's. */
+int fs_dir_describe(struct fs_dir *dir, const struct fs_dirent *entry, struct fs_attr *attr,
+		    struct fs_handle *handle)
+{
+	struct fs_node *parent = dir->node, *node = NULL;
+	struct fs_inode_id id = { parent->info.id.dev, entry->ino };
+	uint32_t count = change_count(id);
+	int handle_err = 0, err;
+
+	if (handle && (node = cache_find_inode(parent->tree, id)))
+		*handle = node->info.handle;
+	else if (handle)
+		handle_err = tree_make_handle(parent->tree, parent->fd, entry->name, id.ino, handle);
+	err = stat_child(parent, entry->name, &attr->stx) ?: handle_err;
+	fs_node_put(node);
+	if (err)
+		return err;
+	if (unlikely(!same_inode(id, fs_inode_id_of(&attr->stx))))
+		return describe_opened(parent, entry->name, attr, handle);
+	attr->change = change_value(&attr->stx, count);
+	return 0;
+}
+
+void fs_dir_close(struct fs_dir *dir)
+{
+	close(dir->fd);
+}

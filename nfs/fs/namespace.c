@@ -1,0 +1,256 @@
+/* Changes to directories. */
+#include <stdio.h>
+#include <sys/xattr.h>
+
+#include "nfs/fs/private.h"
+
+/* File systems differ on times past 2038, so the verifier loses a bit of each half. */
+#define VERIFIER_HALF_MASK 0x7fffffff
+
+static int begin_dir_change(const struct fs_caller *caller, const struct fs_node *dir)
+{
+	int err = dir->info.type == S_IFDIR ? begin_modifying(caller) : -ENOTDIR;
+
+	if (!err)
+		change_begin(dir->info.id);
+	return err;
+}
+
+static mode_t creation_mode(const struct fs_node *dir, const struct fs_create *how)
+{
+	const struct fs_sattr *sattr = &how->sattr;
+
+	if (!(sattr->valid & FS_SET_MODE))
+		return how->type == S_IFDIR ? S_IRWXU : S_IRUSR | S_IWUSR;
+	if (sattr->umask && getxattr(fd_path(dir->fd).text, "system.posix_acl_default", NULL, 0) > 0)
+		return sattr->mode & ALLPERMS;
+	return sattr->mode & ALLPERMS & ~sattr->umask;
+}
+
+static int make_symlink(const struct fs_node *dir, const char *name, struct slice text)
+{
+	char target[PATH_MAX];
+
+	if (text.len >= sizeof(target))
+		return -ENAMETOOLONG;
+	if (text.len == 0 || memchr(text.data, 0, text.len))
+		return -EINVAL;
+	memcpy(target, text.data, text.len);
+	target[text.len] = '\0';
+	return errno_unless(symlinkat(target, dir->fd, name));
+}
+
+static int make_object(struct fs_node *dir, const char *name, const struct fs_create *how,
+		       struct fs_node **node)
+{
+	mode_t mode = creation_mode(dir, how);
+	struct statx stx;
+	int result;
+
+	if (how->type == S_IFREG)
+		result = errno_unless(openat(dir->fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+	else if (how->type == S_IFDIR)
+		result = errno_unless(mkdirat(dir->fd, name, mode));
+	else if (how->type == S_IFLNK)
+		result = make_symlink(dir, name, how->link_text);
+	else
+		result = errno_unless(mknodat(dir->fd, name, how->type | mode, how->device));
+	if (result < 0)
+		return result;
+
+	change_end(dir->info.id);
+	if (how->type == S_IFREG)
+		return node_from_fd(dir->tree, result, true, node, &stx);
+	result = open_child(dir, name, node, &stx);
+	if (!result && (*node)->info.type != how->type) {
+		/* Something has taken its place, and must not be given its attributes. */
+		fs_node_put(*node);
+		return -EEXIST;
+	}
+	return result;
+}
+
+/* What creation itself did not set. As in the kernel's server, only root's choice of owner counts. */
+static struct fs_sattr remaining_sattr(const struct fs_caller *caller, const struct fs_create *how)
+{
+	struct fs_sattr sattr = how->sattr;
+
+	if (caller->cred.uid != 0)
+		sattr.valid &= ~(FS_SET_UID | FS_SET_GID);
+	/* A change of owner clears set-id bits, which then have to be set again. */
+	if (!(sattr.valid & (FS_SET_UID | FS_SET_GID)) || how->type == S_IFDIR ||
+	    !(sattr.mode & (S_ISUID | S_ISGID)))
+		sattr.valid &= ~FS_SET_MODE;
+	sattr.mode &= ~sattr.umask;
+	if (how->type != S_IFREG || sattr.size == 0)
+		sattr.valid &= ~FS_SET_SIZE;
+	if (how->mode == FS_CREATE_EXCLUSIVE) {
+		sattr.valid |= FS_SET_ATIME | FS_SET_MTIME;
+		sattr.mtime = (struct timespec){ .tv_sec = how->verifier >> 32 & VERIFIER_HALF_MASK };
+		sattr.atime = (struct timespec){ .tv_sec = how->verifier & VERIFIER_HALF_MASK };
+	}
+	return sattr;
+}
+
+/* Anyone can read a file's times, so a match counts only for the owner. */
+static bool made_by(const struct fs_caller *caller, const struct fs_create *how,
+		    const struct statx *stx)
+{
+	struct fs_sattr sattr = remaining_sattr(caller, how);
+
+	return S_ISREG(stx->stx_mode) && stx->stx_mtime.tv_sec == sattr.mtime.tv_sec &&
+	       stx->stx_atime.tv_sec == sattr.atime.tv_sec &&
+	       (stx->stx_uid == caller->cred.uid || caller->cred.uid == 0);
+}
+
+static int sync_creation(const struct fs_caller *caller, struct fs_node *dir, struct fs_node *node,
+			 bool had_sattr)
+{
+	/* What cannot be opened is synced with its directory, unless it was changed afterwards. */
+	bool own_sync = node->info.type == S_IFREG || node->info.type == S_IFDIR || had_sattr;
+
+	return (own_sync ? sync_if_asked(caller, node) : 0) ?: sync_if_asked(caller, dir);
+}
+
+static int use_existing(const struct fs_caller *caller, struct fs_node *dir, const char *name,
+			const struct fs_create *how, struct fs_node **node)
+{
+	struct fs_attr attr;
+	int err = fs_lookup(caller, dir, name, node, &attr);
+
+	if (err)
+		return err == -EXDEV ? -EEXIST : err;
+	if (how->mode == FS_CREATE_UNCHECKED)
+		return 0;
+	/* The first attempt may have ended before its sync. */
+	err = made_by(caller, how, &attr.stx) ? sync_creation(caller, dir, *node, true) : -EEXIST;
+	if (err)
+		fs_node_put(*node);
+	return err ?: 1;
+}
+
+static int create_once(const struct fs_caller *caller, struct fs_node *dir, const char *name,
+		       const struct fs_create *how, struct fs_node **node)
+{
+	struct fs_sattr sattr = remaining_sattr(caller, how);
+	int err = begin_dir_change(caller, dir) ?: make_object(dir, name, how, node);
+
+	if (err == -EEXIST && how->mode != FS_CREATE_GUARDED) {
+		err = use_existing(caller, dir, name, how, node);
+		return err == -ENOENT ? -EAGAIN : err;
+	}
+	if (err)
+		return err;
+	err = sattr.valid ? apply_sattr(caller, *node, &sattr, true) : 0;
+	if (!err)
+		err = sync_creation(caller, dir, *node, sattr.valid);
+	if (err)
+		fs_node_put(*node);
+	return err ?: 1;
+}
+
+int fs_create(const struct fs_caller *caller, struct fs_node *dir, const char *name,
+	      const struct fs_create *how, struct fs_node **result)
+{
+	struct fs_node *node;
+	int made = create_once(caller, dir, name, how, &node);
+
+	/* The name was there, and then was not. */
+	if (made == -EAGAIN)
+		made = create_once(caller, dir, name, how, &node);
+	if (made >= 0)
+		*result = node;
+	return made;
+}
+
+/* What a name led to just before it is changed. */
+struct named {
+	bool exists;
+	struct statx stx;
+};
+
+static void begin_name_change(const struct fs_node *dir, const char *name, struct named *named)
+{
+	named->exists = stat_at(dir->fd, name, &named->stx) == 0;
+	if (named->exists)
+		change_begin(fs_inode_id_of(&named->stx));
+}
+
+/* If the name is @gone, the file's descriptors are closed, so that its space is freed now. */
+static void end_name_change(const struct fs_node *dir, const struct named *named, bool gone)
+{
+	struct fs_node *node = NULL;
+
+	change_end(dir->info.id);
+	if (!named->exists)
+		return;
+	change_end(fs_inode_id_of(&named->stx));
+	if (gone && (named->stx.stx_nlink == 1 || S_ISDIR(named->stx.stx_mode)))
+		node = cache_find_inode(dir->tree, fs_inode_id_of(&named->stx));
+	if (node)
+		cache_forget(node);
+	fs_node_put(node);
+}
+
+int fs_remove(const struct fs_caller *caller, struct fs_node *dir, const char *name,
+	      enum fs_remove_kind kind)
+{
+	int err = begin_dir_change(caller, dir);
+	struct named victim;
+
+	if (err)
+		return err;
+	begin_name_change(dir, name, &victim);
+	if (kind == FS_REMOVE_ANY && victim.exists && S_ISDIR(victim.stx.stx_mode))
+		kind = FS_REMOVE_DIR;
+	err = errno_unless(unlinkat(dir->fd, name, kind == FS_REMOVE_DIR ? AT_REMOVEDIR : 0));
+	if (err)
+		return err;
+	end_name_change(dir, &victim, true);
+	return sync_if_asked(caller, dir);
+}
+
+int fs_rename(const struct fs_caller *caller, struct fs_node *from_dir, const char *from,
+	      struct fs_node *to_dir, const char *to)
+{
+	int err = begin_dir_change(caller, from_dir) ?: begin_dir_change(caller, to_dir);
+	struct named moved, replaced;
+
+	if (err)
+		return err;
+	if (from_dir->info.volume != to_dir->info.volume)
+		return -EXDEV;
+	if (fs_name_is_dots(from) || fs_name_is_dots(to))
+		return -EINVAL;
+	begin_name_change(from_dir, from, &moved);
+	begin_name_change(to_dir, to, &replaced);
+	err = errno_unless(renameat(from_dir->fd, from, to_dir->fd, to));
+
+	/* Between two names of one file, nothing happens. */
+	if (err || (moved.exists && replaced.exists &&
+		    same_inode(fs_inode_id_of(&moved.stx), fs_inode_id_of(&replaced.stx))))
+		return err;
+	end_name_change(from_dir, &moved, false);
+	end_name_change(to_dir, &replaced, true);
+	return sync_if_asked(caller, to_dir) ?: from_dir == to_dir ? 0 : sync_if_asked(caller, from_dir);
+}
+
+int fs_link(const struct fs_caller *caller, struct fs_node *node, struct fs_node *dir,
+	    const char *name)
+{
+	int err = begin_dir_change(caller, dir);
+
+	if (err)
+		return err;
+	if (node->info.volume != dir->info.volume)
+		return -EXDEV;
+	if (node->info.type == S_IFDIR)
+		return -EISDIR;
+	change_begin(node->info.id);
+	err = errno_unless(linkat(AT_FDCWD, fd_path(node->fd).text, dir->fd, name, AT_SYMLINK_FOLLOW));
+	if (err)
+		return err == -ENOENT ? -ESTALE : err;
+	change_end(node->info.id);
+	change_end(dir->info.id);
+	return sync_creation(caller, dir, node, false);
+}

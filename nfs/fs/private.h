@@ -1,0 +1,160 @@
+/*
+ * Shared by the files of nfs/fs/.
+ *
+ * References run node -> tree -> volume. The volume's cache and its list of trees hold references
+ * back; the sweeper breaks those cycles when they are idle. No lock is held across a system call,
+ * and none is taken while another is held.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include "nfs/fs/fs.h"
+#include "rpc/table.h"
+
+enum { FS_SHARDS = 16 };
+
+#define FS_STATX_MASK (STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID)
+
+/* One mounted file system's part of a volume: from the export's root, or a mount below it. */
+struct fs_tree {
+	struct fs_volume *volume;
+	atomic_uint refs;
+	int fd; /* its top directory */
+	struct fs_inode_id top;
+	uint64_t mount_id;
+	uint32_t fs_id;
+	uint64_t fsid;
+	bool is_submount;
+	struct fs_limits limits;
+	atomic_bool lacks_nowait;
+	LIST_ENTRY(fs_tree) link;
+};
+
+struct fs_shard {
+	_Alignas(CACHE_LINE) pthread_mutex_t lock;
+	struct table nodes;
+};
+
+struct fs_volume {
+	struct fs_shard shards[FS_SHARDS];
+	struct rpc_gate gate;
+	uint64_t id;
+	char *path;
+	bool has_fsid;
+	uint64_t fsid;
+	atomic_uint refs;
+	atomic_bool retired, sweeping;
+
+	pthread_mutex_t trees_lock;
+	LIST_HEAD(, fs_tree) trees;
+
+	LIST_ENTRY(fs_volume) link; /* under volume.c's lock */
+};
+
+struct fs_node {
+	struct fs_node_info info; /* first, for fs_info() */
+	struct fs_tree *tree;
+	atomic_uint refs, pins;
+
+	/* All may be the same descriptor. The last two are opened on demand and -1 until then. */
+	int fd;
+	atomic_int read_fd, write_fd;
+
+	/* Under the shard's lock. */
+	struct table_node in_cache;
+	uint64_t key;
+	bool cached;
+	unsigned int idle_sweeps;
+	struct fs_node *next_idle;
+
+	/* sync.c's. */
+	atomic_bool dirty; /* has unstable writes */
+	atomic_uint sync_failures;
+	pthread_mutex_t sync_lock;
+	pthread_cond_t sync_done;
+	uint64_t syncs_begun, syncs_ended;
+	int sync_error;
+};
+
+static inline int errno_unless(long result)
+{
+	return result < 0 ? -errno : (int)result;
+}
+
+static inline int stat_at(int fd, const char *name, struct statx *stx)
+{
+	int flags = AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT;
+
+	return errno_unless(statx(fd, name, flags, FS_STATX_MASK, stx));
+}
+
+static inline bool same_inode(struct fs_inode_id a, struct fs_inode_id b)
+{
+	return a.ino == b.ino && a.dev == b.dev;
+}
+
+/* For the calls that take no O_PATH descriptor: a path that leads to exactly this object. */
+struct fd_path {
+	char text[sizeof("/proc/self/fd/2147483647")];
+};
+
+struct fd_path fd_path(int fd);
+
+/* openat2() with O_CLOEXEC. Returns the descriptor, or a negative errno. */
+int open_resolving(int dir_fd, const char *path, int flags, uint64_t resolve);
+
+/* tree.c. Each gives a reference. */
+int tree_of_root(struct fs_volume *volume, struct fs_tree **tree);
+int tree_by_fs_id(struct fs_volume *volume, uint32_t fs_id, bool submounts, struct fs_tree **tree);
+int tree_of_directory(struct fs_volume *volume, int fd, struct fs_tree **tree);
+struct fs_tree *tree_get(struct fs_tree *tree);
+void tree_put(struct fs_tree *tree);
+void trees_drop_unused(struct fs_volume *volume);
+int tree_make_handle(const struct fs_tree *tree, int fd, const char *name, uint64_t ino,
+		     struct fs_handle *handle);
+int tree_open_handle(const struct fs_tree *tree, struct slice handle, int flags);
+
+/* node.c. Takes @fd, even on failure. It is O_PATH unless @writable. */
+int node_from_fd(struct fs_tree *tree, int fd, bool writable, struct fs_node **node,
+		 struct statx *stx);
+/* A new open description, made with the server's power, which the thread is left with. */
+int node_reopen(const struct fs_node *node, int flags);
+/* @access is R_OK or W_OK. Returns a descriptor that lives as long as the node. */
+int node_io_fd(struct fs_node *node, int access);
+
+/* cache.c */
+void cache_start(void);
+struct fs_node *cache_find(struct fs_volume *volume, uint32_t fs_id, uint64_t ino);
+struct fs_node *cache_find_inode(const struct fs_tree *tree, struct fs_inode_id id);
+struct fs_node *cache_add(struct fs_node *node);
+void cache_forget(struct fs_node *node);
+void cache_sweep(struct fs_volume *volume);
+size_t cache_count(void);
+
+/* volume.c */
+int volumes_start(void);
+
+/* sync.c */
+void sync_start(void);
+uint64_t sync_verifier(void);
+void sync_note_failure(const struct fs_node *node, int err);
+int sync_node(struct fs_node *node);
+int sync_if_asked(const struct fs_caller *caller, struct fs_node *node);
+
+/* change.c: a change to an inode lies between change_begin() and change_end(). */
+void change_begin(struct fs_inode_id id);
+void change_end(struct fs_inode_id id);
+uint32_t change_count(struct fs_inode_id id);
+uint64_t change_value(const struct statx *stx, uint32_t count);
+
+/* attr.c. Checks read_only, and becomes the caller. */
+int begin_modifying(const struct fs_caller *caller);
+int apply_sattr(const struct fs_caller *caller, struct fs_node *node, const struct fs_sattr *sattr,
+		bool opened);
+/* Asks the kernel whether the thread's user has all of @mode. */
+int may_access(const struct fs_node *node, int mode);
+
+/* lookup.c. Opens @name as the thread's user. */
+int open_child(struct fs_node *dir, const char *name, struct fs_node **node, struct statx *stx);

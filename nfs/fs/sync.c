@@ -1,0 +1,99 @@
+/*
+ * Making changes stable.
+ *
+ * One sync of a node runs at a time, because of two that run together only one hears of an
+ * error. Those who arrive meanwhile share the next: group commit, with no timer. A failed sync is
+ * never retried, since the kernel has already dropped the pages; it changes the write verifier,
+ * so that clients send their unstable writes again.
+ */
+#include <stdlib.h>
+
+#include "nfs/fs/private.h"
+#include "rpc/log.h"
+
+static _Atomic uint64_t verifier, syncs, sync_errors;
+
+void sync_start(void)
+{
+	uint64_t random;
+
+	arc4random_buf(&random, sizeof(random));
+	verifier = random;
+}
+
+uint64_t sync_verifier(void)
+{
+	return verifier;
+}
+
+void fs_stats_read(struct fs_stats *stats)
+{
+	*stats = (struct fs_stats){ cache_count(), syncs, sync_errors };
+}
+
+void sync_note_failure(const struct fs_node *node, int err)
+{
+	verifier++;
+	sync_errors++;
+	log_limited(LOG_ERR, "cannot write inode %ju of %s to disk: %s",
+		    (uintmax_t)node->info.id.ino, node->info.volume->path, strerror(-err));
+}
+
+static int sync_now(struct fs_node *node)
+{
+	int fd = node->write_fd, err;
+
+	if (node->info.type != S_IFREG && node->info.type != S_IFDIR) {
+		/* A link or a device cannot be opened to be synced. */
+		err = errno_unless(syncfs(node->tree->fd));
+	} else {
+		fd = fd >= 0 ? fd : node_io_fd(node, R_OK);
+		if (fd < 0)
+			return fd;
+		node->dirty = false;
+		err = errno_unless(fsync(fd));
+	}
+	syncs++;
+	/* A file system with no fsync has nothing to make stable. */
+	if (err == -EINVAL)
+		return 0;
+	if (err)
+		sync_note_failure(node, err);
+	return err;
+}
+
+/* Fails if any sync of the node fails meanwhile: that one may have had our pages. */
+int sync_node(struct fs_node *node)
+{
+	unsigned int failures = node->sync_failures;
+	uint64_t needed;
+	int err;
+
+	rpc_will_block();
+	pthread_mutex_lock(&node->sync_lock);
+	for (needed = node->syncs_begun + 1; node->syncs_ended < needed;) {
+		if (node->syncs_begun > node->syncs_ended) {
+			pthread_cond_wait(&node->sync_done, &node->sync_lock);
+			continue;
+		}
+		node->syncs_begun++;
+		pthread_mutex_unlock(&node->sync_lock);
+		err = sync_now(node);
+		pthread_mutex_lock(&node->sync_lock);
+		if (err) {
+			/* "Try again" would have the client repeat a change that has been made. */
+			node->sync_error = err == -ENOSPC || err == -EDQUOT ? err : -EIO;
+			node->sync_failures++;
+		}
+		node->syncs_ended++;
+		pthread_cond_broadcast(&node->sync_done);
+	}
+	err = node->sync_failures == failures ? 0 : node->sync_error;
+	pthread_mutex_unlock(&node->sync_lock);
+	return err;
+}
+
+int sync_if_asked(const struct fs_caller *caller, struct fs_node *node)
+{
+	return caller->sync ? sync_node(node) : 0;
+}

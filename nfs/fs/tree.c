@@ -1,0 +1,328 @@
+/*
+ * Trees: finding the file system that a handle is on, and talking to the kernel about handles.
+ *
+ * A tree's id hashes the file system's UUID with the kernel handle of its top directory. It does
+ * not change when the disk gets another device number. It does when something else appears at the
+ * export's path, such as the empty directory under an unmounted disk: old handles are then stale,
+ * and never decoded against the wrong file system.
+ */
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <xfs/xfs.h>
+
+#include "nfs/fs/private.h"
+#include "rpc/log.h"
+
+enum {
+	MAX_DEPTH = 65536,
+};
+
+union kernel_handle {
+	struct file_handle header;
+	uint8_t space[sizeof(struct file_handle) + FS_KERNEL_HANDLE_MAX];
+};
+
+struct fd_path fd_path(int fd)
+{
+	struct fd_path path;
+
+	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+	return path;
+}
+
+int open_resolving(int dir_fd, const char *path, int flags, uint64_t resolve)
+{
+	struct open_how how = { .flags = (uint64_t)flags | O_CLOEXEC, .resolve = resolve };
+
+	return errno_unless(syscall(SYS_openat2, dir_fd, path, &how, sizeof(how)));
+}
+
+static int get_kernel_handle(int fd, const char *name, union kernel_handle *kernel)
+{
+	int mount_id;
+
+	kernel->header.handle_bytes = FS_KERNEL_HANDLE_MAX;
+	return errno_unless(name_to_handle_at(fd, name, &kernel->header, &mount_id, AT_EMPTY_PATH));
+}
+
+static struct slice kernel_bytes(const union kernel_handle *kernel)
+{
+	return slice_make(kernel->header.f_handle, kernel->header.handle_bytes);
+}
+
+int tree_make_handle(const struct fs_tree *tree, int fd, const char *name, uint64_t ino,
+		     struct fs_handle *handle)
+{
+	union kernel_handle kernel;
+	int err = get_kernel_handle(fd, name, &kernel);
+
+	if (err)
+		return err;
+	fs_handle_make(handle, &(struct fs_handle_fields){
+				       .kind = FS_HANDLE_FILE,
+				       .volume_id = tree->volume->id,
+				       .fs_id = tree->fs_id,
+				       .ino = (uint32_t)ino,
+				       .kernel_type = (uint16_t)kernel.header.handle_type,
+				       .kernel = kernel_bytes(&kernel),
+			       });
+	return 0;
+}
+
+/* Opens with the server's power, and leaves the thread with it. */
+int tree_open_handle(const struct fs_tree *tree, struct slice handle, int flags)
+{
+	struct fs_handle_fields fields = fs_handle_parse(handle);
+	union kernel_handle kernel;
+	int fd;
+
+	kernel.header.handle_type = fields.kernel_type;
+	kernel.header.handle_bytes = (unsigned int)fields.kernel.len;
+	memcpy(kernel.space + sizeof(kernel.header), fields.kernel.data, fields.kernel.len);
+	cred_raise();
+	fd = errno_unless(open_by_handle_at(tree->fd, &kernel.header, flags | O_CLOEXEC));
+	return fd == -ENOENT ? -ESTALE : fd;
+}
+
+/* f_fsid comes from the UUID on ext4, Btrfs, ZFS and tmpfs, but from the device number on XFS. */
+static int identify(struct fs_tree *tree)
+{
+	const struct fs_volume *volume = tree->volume;
+	bool named_by_admin = volume->has_fsid && !tree->is_submount;
+	struct xfs_fsop_geom_v1 geometry;
+	union kernel_handle kernel;
+	struct statfs stats;
+	struct slice uuid = slice_make(&stats.f_fsid, named_by_admin ? 0 : sizeof(stats.f_fsid));
+	uint64_t hash;
+	int err = get_kernel_handle(tree->fd, "", &kernel) ?: errno_unless(fstatfs(tree->fd, &stats));
+
+	if (!err && uuid.len && stats.f_type == XFS_SUPER_MAGIC) {
+		err = errno_unless(ioctl(tree->fd, XFS_IOC_FSGEOMETRY_V1, &geometry));
+		uuid = slice_make(geometry.uuid, sizeof(geometry.uuid));
+	}
+	if (err)
+		return err;
+	hash = fs_stable_hash(uuid, kernel_bytes(&kernel));
+	tree->fs_id = (uint32_t)hash;
+	tree->fsid = named_by_admin ? volume->fsid : hash ^ volume->id;
+	tree->limits.max_name = (uint32_t)MIN(stats.f_namelen, NAME_MAX);
+	tree->limits.max_links = (uint32_t)MIN(fpathconf(tree->fd, _PC_LINK_MAX), INT32_MAX);
+	tree->limits.max_size = INT64_MAX;
+	return 0;
+}
+
+struct fs_tree *tree_get(struct fs_tree *tree)
+{
+	tree->refs++;
+	return tree;
+}
+
+void tree_put(struct fs_tree *tree)
+{
+	if (--tree->refs > 0)
+		return;
+	if (tree->fd >= 0)
+		close(tree->fd);
+	fs_volume_put(tree->volume);
+	free(tree);
+}
+
+/* The known tree whose top is @top, or if that is NULL, whose id is @fs_id. */
+static struct fs_tree *find_tree(struct fs_volume *volume, const struct statx *top, uint32_t fs_id)
+{
+	struct fs_tree *tree;
+
+	pthread_mutex_lock(&volume->trees_lock);
+	LIST_FOREACH(tree, &volume->trees, link) {
+		if (top ? tree->mount_id == top->stx_mnt_id &&
+				    same_inode(tree->top, fs_inode_id_of(top))
+			: tree->fs_id == fs_id) {
+			tree_get(tree);
+			break;
+		}
+	}
+	pthread_mutex_unlock(&volume->trees_lock);
+	return tree;
+}
+
+/* The tree whose top is the directory @fd. Two threads may each make one, which does no harm. */
+static int attach(struct fs_volume *volume, int fd, bool is_submount, struct fs_tree **result)
+{
+	struct fs_tree *tree;
+	struct statx stx;
+	int err = stat_at(fd, "", &stx);
+
+	if (err)
+		return err;
+	*result = find_tree(volume, &stx, 0);
+	if (*result)
+		return 0;
+	tree = malloc(sizeof(*tree));
+	if (!tree)
+		return -ENOMEM;
+	*tree = (struct fs_tree){
+		.volume = fs_volume_get(volume),
+		.refs = 1,
+		.fd = open_resolving(fd, ".", O_RDONLY | O_DIRECTORY, 0),
+		.top = fs_inode_id_of(&stx),
+		.mount_id = stx.stx_mnt_id,
+		.is_submount = is_submount,
+	};
+	err = tree->fd < 0 ? tree->fd : identify(tree);
+	if (err) {
+		tree_put(tree);
+		return err;
+	}
+	pthread_mutex_lock(&volume->trees_lock);
+	LIST_INSERT_HEAD(&volume->trees, tree, link);
+	*result = tree_get(tree);
+	pthread_mutex_unlock(&volume->trees_lock);
+	return 0;
+}
+
+/* The path has no links in it, unless a client of an enclosing export has since made one. */
+static int attach_path(struct fs_volume *volume, const char *path, bool is_submount,
+		       struct fs_tree **tree)
+{
+	int err = volume->retired ? -ESTALE : cred_assume_server();
+	int fd = err ?: open_resolving(AT_FDCWD, path, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+
+	if (fd < 0)
+		return fd;
+	err = attach(volume, fd, is_submount, tree);
+	close(fd);
+	return err;
+}
+
+int tree_of_root(struct fs_volume *volume, struct fs_tree **tree)
+{
+	int err = attach_path(volume, volume->path, false, tree);
+
+	if (err == -EOPNOTSUPP || err == -EOVERFLOW)
+		log_limited(LOG_ERR,
+			    "cannot serve %s: its file system has no file handles that fit NFS; "
+			    "export a directory on ext4, XFS, Btrfs or tmpfs",
+			    volume->path);
+	else if (err && !volume->retired)
+		log_limited(LOG_ERR, "cannot serve %s: %s", volume->path, strerror(-err));
+	return err;
+}
+
+static bool is_below(const char *path, const char *top)
+{
+	size_t len = strcmp(top, "/") == 0 ? 0 : strlen(top);
+
+	return strncmp(path, top, len) == 0 && path[len] == '/' && path[len + 1];
+}
+
+static int scan_submounts(struct fs_volume *volume, uint32_t fs_id, struct fs_tree **tree)
+{
+	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	char line[4 * PATH_MAX];
+	struct mntent mount;
+	int err = -ESTALE;
+
+	if (!mounts)
+		return -errno;
+	while (err && getmntent_r(mounts, &mount, line, sizeof(line))) {
+		if (!is_below(mount.mnt_dir, volume->path) || strcmp(mount.mnt_type, "autofs") == 0 ||
+		    attach_path(volume, mount.mnt_dir, true, tree))
+			continue;
+		if ((*tree)->fs_id == fs_id)
+			err = 0;
+		else
+			tree_put(*tree);
+	}
+	endmntent(mounts);
+	return err;
+}
+
+int tree_by_fs_id(struct fs_volume *volume, uint32_t fs_id, bool submounts, struct fs_tree **tree)
+{
+	int err;
+
+	*tree = find_tree(volume, NULL, fs_id);
+	if (*tree)
+		return 0;
+	err = tree_of_root(volume, tree);
+	if (err)
+		return err == -ENOENT || err == -ENOTDIR || err == -ELOOP ? -ESTALE : err;
+	if ((*tree)->fs_id == fs_id)
+		return 0;
+	tree_put(*tree);
+	return submounts ? scan_submounts(volume, fs_id, tree) : -ESTALE;
+}
+
+/*
+ * Climbs from the directory @fd to the root of @volume, and gives the first top on the way: of a
+ * mount, or of the volume. -ESTALE if the climb never gets there.
+ */
+static int climb(const struct fs_tree *root, int fd, int *mount_top)
+{
+	struct statx stx, below = { 0 };
+	int at = open_resolving(fd, ".", O_PATH, 0), err = -ESTALE;
+
+	for (unsigned int depth = 0; at >= 0 && depth < MAX_DEPTH; depth++) {
+		int parent;
+
+		if (stat_at(at, "", &stx) ||
+		    (stx.stx_mnt_id == below.stx_mnt_id && stx.stx_ino == below.stx_ino &&
+		     stx.stx_dev_minor == below.stx_dev_minor))
+			break;
+		if (stx.stx_mnt_id == root->mount_id && same_inode(root->top, fs_inode_id_of(&stx))) {
+			err = 0;
+			break;
+		}
+		below = stx;
+		parent = open_resolving(at, "..", O_PATH, 0);
+		if (*mount_top < 0 && stx.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+			*mount_top = at;
+		else
+			close(at);
+		at = parent;
+	}
+	if (at >= 0)
+		close(at);
+	return at < 0 && at != -ENOENT ? at : err;
+}
+
+/* The tree that the directory @fd is in. -ESTALE if it is not inside @volume. */
+int tree_of_directory(struct fs_volume *volume, int fd, struct fs_tree **tree)
+{
+	struct fs_tree *root;
+	int err = tree_of_root(volume, &root), mount_top = -1;
+
+	if (err)
+		return err;
+	err = climb(root, fd, &mount_top);
+	if (!err && mount_top >= 0)
+		err = attach(volume, mount_top, true, tree);
+	else if (!err)
+		*tree = tree_get(root);
+	if (mount_top >= 0)
+		close(mount_top);
+	tree_put(root);
+	return err;
+}
+
+void trees_drop_unused(struct fs_volume *volume)
+{
+	LIST_HEAD(, fs_tree) unused = LIST_HEAD_INITIALIZER(unused);
+	struct fs_tree *tree;
+
+	pthread_mutex_lock(&volume->trees_lock);
+	LIST_FOREACH_SAFE(tree, &volume->trees, link) {
+		if (tree->refs == 1) {
+			LIST_REMOVE(tree, link);
+			LIST_INSERT_HEAD(&unused, tree, link);
+		}
+	}
+	pthread_mutex_unlock(&volume->trees_lock);
+	LIST_FOREACH_SAFE(tree, &unused, link)
+		tree_put(tree);
+}
