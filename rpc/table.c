@@ -35,3 +35,8 @@ void table_remove(struct table *table, struct table_node *node)
 {
 	HASH_DELETE(hh, table->head, node);
 }
+
+void table_clear(struct table *table)
+{
+	HASH_CLEAR(hh, table->head);
+}

@@ -28,6 +28,9 @@ bool table_add_hashed(struct table *table, struct table_node *node, struct slice
 
 void table_remove(struct table *table, struct table_node *node);
 
+/* Empties @table, leaving its nodes to their owner. */
+void table_clear(struct table *table);
+
 static inline struct table_node *table_find(const struct table *table, struct slice key)
 {
 	return table_find_hashed(table, key, (uint32_t)table_hash(key));

@@ -19,7 +19,8 @@ int fs_getattr(const struct fs_caller *caller, struct fs_node *node, struct fs_a
 
 int may_access(const struct fs_node *node, int mode)
 {
-	return errno_unless(syscall(SYS_faccessat2, node->fd, "", mode, AT_EACCESS | AT_EMPTY_PATH));
+	return errno_unless(
+		syscall(SYS_faccessat2, node->fd, "", mode, AT_EACCESS | AT_EMPTY_PATH));
 }
 
 int fs_access(const struct fs_caller *caller, struct fs_node *node, int wanted)
@@ -67,7 +68,8 @@ int begin_modifying(const struct fs_caller *caller)
 	return caller->read_only ? -EROFS : cred_assume(&caller->cred);
 }
 
-static int set_size(const struct fs_caller *caller, struct fs_node *node, uint64_t size, bool opened)
+static int set_size(const struct fs_caller *caller, struct fs_node *node, uint64_t size,
+		    bool opened)
 {
 	struct fs_attr attr;
 	int err = fs_authorise_io(caller, node, W_OK, opened, &attr);

@@ -23,10 +23,14 @@
 
 #define NO_ID ((uid_t)-1)
 
-enum { REMEMBERED_GROUPS = 256 };
+enum {
+	REMEMBERED_GROUPS = 256
+};
 
 static uint64_t permitted;
 static struct fs_cred server;
+
+static _Thread_local bool is_main_thread;
 
 /* A new thread has its maker's credentials, so it starts out knowing nothing. */
 static _Thread_local struct {
@@ -139,8 +143,12 @@ void cred_raise(void)
 
 int cred_assume_server(void)
 {
-	int err = cred_assume(&server);
+	int err;
 
+	/* RDMA stops working for a thread that has set its credentials, even to the same ones. */
+	if (is_main_thread)
+		return 0;
+	err = cred_assume(&server);
 	cred_raise();
 	return err;
 }
@@ -150,6 +158,7 @@ int cred_start(void)
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct data[2] = { 0 };
 
+	is_main_thread = true;
 	syscall(SYS_capget, &header, data);
 	permitted = (uint64_t)data[1].permitted << 32 | data[0].permitted;
 	server = (struct fs_cred){ .uid = geteuid(), .gid = getegid() };

@@ -16,7 +16,8 @@ struct fs_cred {
 	gid_t root_group_as; /* what group 0 in the list stands for: 0, unless it is squashed */
 };
 
-/* Logs what is missing if this process cannot act as other users. */
+/* Main thread, which never changes its own. Logs what is missing if this process cannot act as
+ * other users. */
 int cred_start(void);
 
 /* Becomes @cred, with power over files only if that is root. -EACCES for an impossible id. */

@@ -64,7 +64,7 @@ static inline bool fs_name_is_dots(const char *name)
 	return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
 }
 
-/* Main thread. Logs the reason for a failure. */
+/* Main thread, after cred_start(). */
 int fs_start(const uint8_t handle_key[FS_HANDLE_KEY_SIZE]);
 
 struct fs_stats {
@@ -90,6 +90,9 @@ bool fs_volume_retired(const struct fs_volume *volume);
 
 /* The directory that is at the volume's path now. */
 int fs_root(struct fs_volume *volume, struct fs_node **node);
+
+/* Whether @attr is that directory's. */
+bool fs_volume_is_at(const struct fs_volume *volume, const struct fs_attr *attr);
 
 /* Whether a file system is mounted on @path. */
 bool fs_is_mount_point(const char *path);

@@ -52,7 +52,7 @@ uint64_t fs_stable_hash(struct slice first, struct slice second);
 
 void fs_handle_make(struct fs_handle *handle, const struct fs_handle_fields *fields);
 
-/* -EBADMSG if @bytes is not shaped like a handle of ours, -ESTALE if we did not sign it. */
+/* -EBADR if @bytes is not shaped like a handle of ours, -ESTALE if we did not sign it. */
 int fs_handle_check(struct slice bytes);
 
 /* @bytes has passed that check. */

@@ -15,15 +15,23 @@ static int check_io_permission(const struct fs_caller *caller, const struct fs_n
 	return err == -EACCES && access == R_OK ? may_access(node, X_OK) : err;
 }
 
+static int getattr_of_file(const struct fs_caller *caller, struct fs_node *node,
+			   struct fs_attr *attr)
+{
+	int err = fs_getattr(caller, node, attr);
+
+	if (err || node->info.type == S_IFREG)
+		return err;
+	return node->info.type == S_IFDIR ? -EISDIR : -EINVAL;
+}
+
 int fs_authorise_io(const struct fs_caller *caller, struct fs_node *node, int access, bool opened,
 		    struct fs_attr *attr)
 {
-	int err = fs_getattr(caller, node, attr), fd;
+	int err = getattr_of_file(caller, node, attr), fd;
 
 	if (err)
 		return err;
-	if (node->info.type != S_IFREG)
-		return node->info.type == S_IFDIR ? -EISDIR : -EINVAL;
 	if (access == W_OK && caller->read_only)
 		return -EROFS;
 	if (access == W_OK && attr->stx.stx_attributes & (STATX_ATTR_IMMUTABLE | STATX_ATTR_APPEND))
@@ -32,7 +40,8 @@ int fs_authorise_io(const struct fs_caller *caller, struct fs_node *node, int ac
 	if (err)
 		return err;
 
-	/* The I/O itself is the caller's too, or quotas would not bind nor set-id bits be cleared. */
+	/* The I/O itself is the caller's too, or quotas would not bind nor set-id bits be cleared.
+	 */
 	fd = node_io_fd(node, access);
 	return fd < 0 ? fd : cred_assume(&caller->cred);
 }
@@ -122,11 +131,11 @@ ssize_t fs_write(const struct fs_caller *caller, struct fs_node *node, uint64_t 
 
 int fs_commit(const struct fs_caller *caller, struct fs_node *node, uint64_t *verifier)
 {
-	int err;
+	struct fs_attr attr;
+	int err = getattr_of_file(caller, node, &attr);
 
-	if (node->info.type != S_IFREG)
-		return node->info.type == S_IFDIR ? -EISDIR : -EINVAL;
-	err = sync_if_asked(caller, node);
+	if (!err)
+		err = sync_if_asked(caller, node);
 	*verifier = sync_verifier();
 	return err;
 }

@@ -9,7 +9,8 @@ int fs_name_make(struct fs_name *name, struct slice bytes)
 {
 	if (bytes.len > NAME_MAX)
 		return -ENAMETOOLONG;
-	if (bytes.len == 0 || memchr(bytes.data, '/', bytes.len) || memchr(bytes.data, 0, bytes.len))
+	if (bytes.len == 0 || memchr(bytes.data, '/', bytes.len) ||
+	    memchr(bytes.data, 0, bytes.len))
 		return -EINVAL;
 	memcpy(name->text, bytes.data, bytes.len);
 	name->text[bytes.len] = '\0';
@@ -43,7 +44,8 @@ static int lookup_dots(const struct fs_caller *caller, struct fs_node *dir, cons
 	if (name[1] == '\0' || dir->info.is_root)
 		*node = fs_node_get(dir);
 	else
-		err = node_if_inside(dir->info.volume, open_resolving(dir->fd, "..", O_PATH, 0), node);
+		err = node_if_inside(dir->info.volume, open_resolving(dir->fd, "..", O_PATH, 0),
+				     node);
 	if (err)
 		return err == -ENOENT ? -ESTALE : err;
 	err = fs_getattr(caller, *node, attr);
@@ -56,12 +58,15 @@ static int lookup_dots(const struct fs_caller *caller, struct fs_node *dir, cons
 
 static int stat_child(const struct fs_node *dir, const char *name, struct statx *stx)
 {
-	return stat_at(dir->fd, name, stx) ?: stx->stx_attributes & STATX_ATTR_MOUNT_ROOT ? -EXDEV : 0;
+	return stat_at(dir->fd, name, stx)
+		       ?: stx->stx_attributes & STATX_ATTR_MOUNT_ROOT ? -EXDEV
+								      : 0;
 }
 
 int open_child(struct fs_node *dir, const char *name, struct fs_node **node, struct statx *stx)
 {
-	int fd = open_resolving(dir->fd, name, O_PATH | O_NOFOLLOW, RESOLVE_NO_XDEV | RESOLVE_BENEATH);
+	int fd = open_resolving(dir->fd, name, O_PATH | O_NOFOLLOW,
+				RESOLVE_NO_XDEV | RESOLVE_BENEATH);
 
 	return fd < 0 ? fd : node_from_fd(dir->tree, fd, false, node, stx);
 }
@@ -101,14 +106,16 @@ int fs_lookup_covered(struct fs_node *dir, const char *name, struct fs_node **no
 	copy = open_tree(dir->fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
 	if (copy < 0)
 		return -EACCES;
-	err = stat_at(copy, name, &stx) ?: tree_make_handle(dir->tree, copy, name, stx.stx_ino, &handle);
+	err = stat_at(copy, name, &stx)
+		      ?: tree_make_handle(dir->tree, copy, name, stx.stx_ino, &handle);
 	close(copy);
 	return err ?: fs_resolve(dir->info.volume, fs_handle_bytes(&handle), true, node);
 }
 
 int fs_lookup_path(struct fs_node *dir, const char *path, bool submounts, struct fs_node **node)
 {
-	uint64_t resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS | (submounts ? 0 : RESOLVE_NO_XDEV);
+	uint64_t resolve =
+		RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS | (submounts ? 0 : RESOLVE_NO_XDEV);
 
 	cred_raise();
 	return node_if_inside(dir->info.volume,
@@ -186,7 +193,8 @@ int fs_dir_describe(struct fs_dir *dir, const struct fs_dirent *entry, struct fs
 	if (handle && (node = cache_find_inode(parent->tree, id)))
 		*handle = node->info.handle;
 	else if (handle)
-		handle_err = tree_make_handle(parent->tree, parent->fd, entry->name, id.ino, handle);
+		handle_err =
+			tree_make_handle(parent->tree, parent->fd, entry->name, id.ino, handle);
 	err = stat_child(parent, entry->name, &attr->stx) ?: handle_err;
 	fs_node_put(node);
 	if (err)

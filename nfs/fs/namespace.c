@@ -22,7 +22,8 @@ static mode_t creation_mode(const struct fs_node *dir, const struct fs_create *h
 
 	if (!(sattr->valid & FS_SET_MODE))
 		return how->type == S_IFDIR ? S_IRWXU : S_IRUSR | S_IWUSR;
-	if (sattr->umask && getxattr(fd_path(dir->fd).text, "system.posix_acl_default", NULL, 0) > 0)
+	if (sattr->umask &&
+	    getxattr(fd_path(dir->fd).text, "system.posix_acl_default", NULL, 0) > 0)
 		return sattr->mode & ALLPERMS;
 	return sattr->mode & ALLPERMS & ~sattr->umask;
 }
@@ -48,7 +49,8 @@ static int make_object(struct fs_node *dir, const char *name, const struct fs_cr
 	int result;
 
 	if (how->type == S_IFREG)
-		result = errno_unless(openat(dir->fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+		result = errno_unless(
+			openat(dir->fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode));
 	else if (how->type == S_IFDIR)
 		result = errno_unless(mkdirat(dir->fd, name, mode));
 	else if (how->type == S_IFLNK)
@@ -70,7 +72,8 @@ static int make_object(struct fs_node *dir, const char *name, const struct fs_cr
 	return result;
 }
 
-/* What creation itself did not set. As in the kernel's server, only root's choice of owner counts. */
+/* What creation itself did not set. As in the kernel's server, only root's choice of owner counts.
+ */
 static struct fs_sattr remaining_sattr(const struct fs_caller *caller, const struct fs_create *how)
 {
 	struct fs_sattr sattr = how->sattr;
@@ -86,7 +89,8 @@ static struct fs_sattr remaining_sattr(const struct fs_caller *caller, const str
 		sattr.valid &= ~FS_SET_SIZE;
 	if (how->mode == FS_CREATE_EXCLUSIVE) {
 		sattr.valid |= FS_SET_ATIME | FS_SET_MTIME;
-		sattr.mtime = (struct timespec){ .tv_sec = how->verifier >> 32 & VERIFIER_HALF_MASK };
+		sattr.mtime =
+			(struct timespec){ .tv_sec = how->verifier >> 32 & VERIFIER_HALF_MASK };
 		sattr.atime = (struct timespec){ .tv_sec = how->verifier & VERIFIER_HALF_MASK };
 	}
 	return sattr;
@@ -232,7 +236,9 @@ int fs_rename(const struct fs_caller *caller, struct fs_node *from_dir, const ch
 		return err;
 	end_name_change(from_dir, &moved, false);
 	end_name_change(to_dir, &replaced, true);
-	return sync_if_asked(caller, to_dir) ?: from_dir == to_dir ? 0 : sync_if_asked(caller, from_dir);
+	return sync_if_asked(caller, to_dir)
+		       ?: from_dir == to_dir ? 0
+					     : sync_if_asked(caller, from_dir);
 }
 
 int fs_link(const struct fs_caller *caller, struct fs_node *node, struct fs_node *dir,
@@ -247,7 +253,8 @@ int fs_link(const struct fs_caller *caller, struct fs_node *node, struct fs_node
 	if (node->info.type == S_IFDIR)
 		return -EISDIR;
 	change_begin(node->info.id);
-	err = errno_unless(linkat(AT_FDCWD, fd_path(node->fd).text, dir->fd, name, AT_SYMLINK_FOLLOW));
+	err = errno_unless(
+		linkat(AT_FDCWD, fd_path(node->fd).text, dir->fd, name, AT_SYMLINK_FOLLOW));
 	if (err)
 		return err == -ENOENT ? -ESTALE : err;
 	change_end(node->info.id);

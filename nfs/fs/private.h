@@ -13,7 +13,9 @@
 #include "nfs/fs/fs.h"
 #include "rpc/table.h"
 
-enum { FS_SHARDS = 16 };
+enum {
+	FS_SHARDS = 16
+};
 
 #define FS_STATX_MASK (STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID)
 

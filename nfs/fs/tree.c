@@ -99,7 +99,8 @@ static int identify(struct fs_tree *tree)
 	struct statfs stats;
 	struct slice uuid = slice_make(&stats.f_fsid, named_by_admin ? 0 : sizeof(stats.f_fsid));
 	uint64_t hash;
-	int err = get_kernel_handle(tree->fd, "", &kernel) ?: errno_unless(fstatfs(tree->fd, &stats));
+	int err =
+		get_kernel_handle(tree->fd, "", &kernel) ?: errno_unless(fstatfs(tree->fd, &stats));
 
 	if (!err && uuid.len && stats.f_type == XFS_SUPER_MAGIC) {
 		err = errno_unless(ioctl(tree->fd, XFS_IOC_FSGEOMETRY_V1, &geometry));
@@ -230,7 +231,8 @@ static int scan_submounts(struct fs_volume *volume, uint32_t fs_id, struct fs_tr
 	if (!mounts)
 		return -errno;
 	while (err && getmntent_r(mounts, &mount, line, sizeof(line))) {
-		if (!is_below(mount.mnt_dir, volume->path) || strcmp(mount.mnt_type, "autofs") == 0 ||
+		if (!is_below(mount.mnt_dir, volume->path) ||
+		    strcmp(mount.mnt_type, "autofs") == 0 ||
 		    attach_path(volume, mount.mnt_dir, true, tree))
 			continue;
 		if ((*tree)->fs_id == fs_id)
@@ -274,7 +276,8 @@ static int climb(const struct fs_tree *root, int fd, int *mount_top)
 		    (stx.stx_mnt_id == below.stx_mnt_id && stx.stx_ino == below.stx_ino &&
 		     stx.stx_dev_minor == below.stx_dev_minor))
 			break;
-		if (stx.stx_mnt_id == root->mount_id && same_inode(root->top, fs_inode_id_of(&stx))) {
+		if (stx.stx_mnt_id == root->mount_id &&
+		    same_inode(root->top, fs_inode_id_of(&stx))) {
 			err = 0;
 			break;
 		}

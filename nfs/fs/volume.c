@@ -6,7 +6,9 @@
 #include "rpc/timer.h"
 #include "rpc/xdr.h"
 
-enum { SWEEP_EVERY_MS = 1000 };
+enum {
+	SWEEP_EVERY_MS = 1000
+};
 
 static pthread_mutex_t volumes_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, fs_volume) volumes;
@@ -47,7 +49,8 @@ struct fs_volume *fs_volume_new(const char *path, struct slice fsid)
 	};
 	/* A number is reported as it is, and a UUID folded in half. */
 	for (size_t at = 0; at < fsid.len; at += XDR_UNIT)
-		volume->fsid = (volume->fsid << 32 | volume->fsid >> 32) ^ load_be32(fsid.data + at);
+		volume->fsid =
+			(volume->fsid << 32 | volume->fsid >> 32) ^ load_be32(fsid.data + at);
 	for (size_t i = 0; i < FS_SHARDS; i++)
 		pthread_mutex_init(&volume->shards[i].lock, NULL);
 	rpc_gate_init(&volume->gate);
@@ -161,13 +164,26 @@ int fs_root(struct fs_volume *volume, struct fs_node **node)
 	return err;
 }
 
+/* Asks for nothing that a hung file system would have to answer. */
+static bool identify_path(const char *path, struct statx *stx)
+{
+	cred_raise();
+	return statx(AT_FDCWD, path, AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, STATX_INO, stx) == 0;
+}
+
+bool fs_volume_is_at(const struct fs_volume *volume, const struct fs_attr *attr)
+{
+	struct statx stx;
+
+	return identify_path(volume->path, &stx) &&
+	       same_inode(fs_inode_id_of(&stx), fs_inode_id_of(&attr->stx));
+}
+
 bool fs_is_mount_point(const char *path)
 {
 	struct statx stx;
 
-	cred_raise();
-	return statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, 0, &stx) == 0 &&
-	       stx.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+	return identify_path(path, &stx) && stx.stx_attributes & STATX_ATTR_MOUNT_ROOT;
 }
 
 struct fs_inode_id fs_inode_id_of(const struct statx *stx)

@@ -1,0 +1,274 @@
+/* The MOUNT protocol, version 3: RFC 1813, appendix I. */
+#include <stdio.h>
+
+#include "nfs/access.h"
+#include "nfs/mount_list.h"
+#include "nfs/nfs.h"
+#include "nfs/programs.h"
+#include "nfs/status.h"
+#include "rpc/dispatch.h"
+#include "rpc/log.h"
+#include "rpc/reply.h"
+
+enum {
+	MOUNT_PATH_MAX = 1024,
+	MOUNT_NAME_MAX = 255,
+};
+
+/* A path with no empty, "." or ".." component and no final slash. The root is empty. */
+struct tidy_path {
+	char text[PATH_MAX + MOUNT_PATH_MAX + 2];
+	size_t len;
+};
+
+static bool get_path(struct xdr_in *in, struct tidy_path *path)
+{
+	struct slice bytes = xdr_get_opaque(in, MOUNT_PATH_MAX);
+	char raw[MOUNT_PATH_MAX + 1], *rest = raw, *part;
+
+	if (in->bad || memchr(bytes.data, 0, bytes.len))
+		return false;
+	memcpy(raw, bytes.data, bytes.len);
+	raw[bytes.len] = '\0';
+
+	for (path->len = 0; (part = strsep(&rest, "/"));) {
+		if (strcmp(part, "..") == 0) {
+			while (path->len > 0 && path->text[--path->len] != '/')
+				continue;
+		} else if (part[0] && strcmp(part, ".") != 0) {
+			path->len += (size_t)sprintf(path->text + path->len, "/%s", part);
+		}
+	}
+	path->text[path->len] = '\0';
+	return true;
+}
+
+static const char *path_for_log(const struct tidy_path *path)
+{
+	return path->len ? path->text : "/";
+}
+
+/* A client may use the path that the exports file gave, although that led through a link. */
+static void follow_alias(const struct exports_table *table, struct tidy_path *path)
+{
+	const struct nfs_export *best = NULL;
+	struct tidy_path given = *path;
+	size_t best_len = 0;
+
+	for (const struct nfs_export *exp = table->exports; exp < table->exports + table->count;
+	     exp++) {
+		for (unsigned int i = 0; i < exp->naliases; i++) {
+			size_t len = strlen(exp->aliases[i]);
+
+			if (len > best_len && strncmp(given.text, exp->aliases[i], len) == 0 &&
+			    (given.text[len] == '/' || given.text[len] == '\0')) {
+				best = exp;
+				best_len = len;
+			}
+		}
+	}
+	if (best)
+		path->len = (size_t)(stpcpy(stpcpy(path->text, best->path[1] ? best->path : ""),
+					    given.text + best_len) -
+				     path->text);
+}
+
+static const struct nfs_share *deepest_share(const struct nfs_shares *shares,
+					     const struct tidy_path *path)
+{
+	const struct nfs_place *place;
+	size_t len = path->len;
+
+	while (!(place = nfs_place_by_path(shares, slice_make(path->text, len))))
+		len = (size_t)((const char *)memrchr(path->text, '/', len) - path->text);
+	return place->share ?: nfs_share_above(place);
+}
+
+/* The deepest export around @path that admits this client; failing that, the deepest of all. */
+static int choose_share(struct rpc_req *req, const struct tidy_path *path,
+			const struct nfs_share **result)
+{
+	const struct nfs_share *share = deepest_share(nfs_shares_of(req), path);
+
+	if (!share) {
+		nfs_log_refusal(req, path_for_log(path), NULL, "not exported");
+		return -EACCES;
+	}
+	for (*result = share; share; share = nfs_share_above(share->place)) {
+		const struct export_entry *entry;
+		int err = exports_match(share->exp, req, &entry);
+
+		if (err != -EACCES) {
+			*result = share;
+			return err;
+		}
+	}
+	return 0;
+}
+
+static int mount_path(struct rpc_req *req, struct tidy_path path, struct nfs_object *object)
+{
+	const struct nfs_share *share;
+	struct fs_node *root;
+	const char *rest;
+	int err;
+
+	follow_alias(nfs_shares_of(req)->table, &path);
+	err = choose_share(req, &path, &share) ?: nfs_resolve_root(req, share, object);
+	if (err)
+		return err;
+	rest = path.text + share->place->path.len;
+	if (!*rest)
+		return 0;
+
+	root = object->node;
+	object->node = NULL;
+	err = fs_lookup_path(root, rest + 1, object->entry->crossmnt, &object->node);
+	fs_node_put(root);
+	if (err)
+		nfs_log_refusal(req, path.text, object->entry,
+				err == -EXDEV
+					? "it leads out of the export's file system or directory"
+					: strerror(-err));
+	return err;
+}
+
+static uint32_t mount_status(int err)
+{
+	enum nfs_status status = nfs_status_from_errno(err);
+
+	switch (status) {
+	case NFSERR_PERM:
+	case NFSERR_XDEV:
+	case NFSERR_STALE:
+		return NFSERR_ACCES;
+	case NFS_OK:
+	case NFSERR_NOENT:
+	case NFSERR_ACCES:
+	case NFSERR_NOTDIR:
+	case NFSERR_INVAL:
+	case NFSERR_NAMETOOLONG:
+	case NFSERR_NOTSUPP:
+		return status;
+	case NFSERR_DELAY:
+		return NFSERR_SERVERFAULT;
+	default:
+		return NFSERR_IO;
+	}
+}
+
+static enum rpc_verdict mount_mnt(struct rpc_req *req)
+{
+	struct nfs_object object = { 0 };
+	struct tidy_path path;
+	int err;
+
+	if (!get_path(&req->args, &path))
+		return RPC_GARBAGE;
+	err = mount_path(req, path, &object);
+	if (err == -EINPROGRESS)
+		return RPC_DEFER;
+	xdr_put_u32(&req->reply, mount_status(err));
+	if (err)
+		return RPC_REPLY;
+
+	xdr_put_opaque(&req->reply, fs_handle_bytes(&fs_info(object.node)->handle));
+	xdr_put_u32(&req->reply, object.entry->nflavors);
+	for (unsigned int i = 0; i < object.entry->nflavors; i++)
+		xdr_put_u32(&req->reply, object.entry->flavors[i].flavor);
+	nfs_object_put(&object);
+
+	mount_list_add(addr_host(&req->peer->addr).text, path_for_log(&path));
+	log_limited(LOG_INFO, "authenticated mount request from %s for %s",
+		    addr_endpoint(&req->peer->addr).text, path_for_log(&path));
+	return RPC_REPLY;
+}
+
+static enum rpc_verdict mount_umnt(struct rpc_req *req)
+{
+	struct tidy_path path;
+
+	if (!get_path(&req->args, &path))
+		return RPC_GARBAGE;
+	mount_list_remove(addr_host(&req->peer->addr).text, path_for_log(&path));
+	return RPC_REPLY;
+}
+
+static enum rpc_verdict mount_umntall(struct rpc_req *req)
+{
+	mount_list_remove(addr_host(&req->peer->addr).text, NULL);
+	return RPC_REPLY;
+}
+
+static void put_exports(struct rpc_req *req)
+{
+	const struct exports_table *table = nfs_shares_of(req)->table;
+	struct xdr_out *out = &req->reply;
+
+	for (const struct nfs_export *exp = table->exports; exp < table->exports + table->count;
+	     exp++) {
+		if (strlen(exp->path) > MOUNT_PATH_MAX)
+			continue;
+		xdr_put_bool(out, true);
+		xdr_put_string(out, exp->path);
+		for (unsigned int i = 0; i < exp->nentries; i++) {
+			const char *client = exp->entries[i].client;
+
+			xdr_put_bool(out, true);
+			xdr_put_opaque(out, slice_make(client, strnlen(client, MOUNT_NAME_MAX)));
+		}
+		xdr_put_bool(out, false);
+	}
+	xdr_put_bool(out, false);
+}
+
+static void put_mounts(struct rpc_req *req)
+{
+	mount_list_encode(&req->reply);
+}
+
+/* Most lists are short, so the largest buffer is reserved only after the smallest has overflowed.
+ */
+static enum rpc_verdict reply_with_list(struct rpc_req *req, void (*put_list)(struct rpc_req *req))
+{
+	size_t start = req->reply.len;
+	int err;
+
+	put_list(req);
+	if (!req->reply.overflow)
+		return RPC_REPLY;
+	rpc_reply_truncate(req, start);
+	err = rpc_reply_reserve(req, rpc_reply_room(req));
+	if (err)
+		return err == -EINPROGRESS ? RPC_DEFER : RPC_SYSTEM_ERR;
+	put_list(req);
+	return RPC_REPLY;
+}
+
+static enum rpc_verdict mount_dump(struct rpc_req *req)
+{
+	return reply_with_list(req, put_mounts);
+}
+
+static enum rpc_verdict mount_export(struct rpc_req *req)
+{
+	return reply_with_list(req, put_exports);
+}
+
+void mount_start(void)
+{
+	static const struct rpc_proc procs[] = {
+		{ "null", rpc_null, 0 },	 { "mnt", mount_mnt, 0 },
+		{ "dump", mount_dump, 0 },	 { "umnt", mount_umnt, 0 },
+		{ "umntall", mount_umntall, 0 }, { "export", mount_export, 0 },
+	};
+	static const struct rpc_program program = {
+		.name = "mount3",
+		.number = MOUNT_PROGRAM,
+		.version = 3,
+		.procs = procs,
+		.nprocs = ARRAY_SIZE(procs),
+	};
+
+	rpc_program_add(&program);
+}

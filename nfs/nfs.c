@@ -1,0 +1,52 @@
+#include "nfs/nfs.h"
+
+#include <sodium.h>
+
+#include "nfs/access.h"
+#include "nfs/groups.h"
+#include "nfs/programs.h"
+#include "nfs/state.h"
+#include "rpc/log.h"
+
+struct nfs_settings nfs_settings = NFS_DEFAULT_SETTINGS;
+
+int nfs_start(const struct nfs_settings *settings)
+{
+	int err;
+
+	nfs_settings = *settings;
+	if (sodium_init() < 0) {
+		log_error("cannot start libsodium");
+		return -EIO;
+	}
+	err = cred_start() ?: state_open(settings->state_dir);
+	if (err)
+		return err;
+
+	err = fs_start(state_identity.handle_key) ?: nfs_shares_start();
+	if (!err && settings->manage_gids)
+		err = nfs_groups_start();
+	if (err) {
+		log_error("cannot start the NFS service: %s", strerror(-err));
+		return err;
+	}
+	if (settings->v3) {
+		nfs3_start();
+		mount_start();
+	}
+	return 0;
+}
+
+void nfs_stats_read(struct nfs_stats *stats)
+{
+	struct fs_stats fs;
+
+	fs_stats_read(&fs);
+	*stats = (struct nfs_stats){
+		.exports = nfs_share_count(),
+		.cached_files = fs.nodes,
+		.syncs = fs.syncs,
+		.sync_errors = fs.sync_errors,
+		.refusals = nfs_refusal_count(),
+	};
+}

@@ -1,0 +1,5 @@
+/* The RPC programs of the NFS service. Each adds itself to the dispatcher. */
+#pragma once
+
+void mount_start(void);
+void nfs3_start(void);
