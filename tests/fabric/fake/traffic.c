@@ -1,0 +1,314 @@
+/*
+ * Work requests and completions. A thread of its own plays the adapters, so memory that is freed
+ * or deregistered between a post and its completion is found out.
+ */
+#include "tests/fabric/fake/private.h"
+
+void works_init(struct works *works)
+{
+	TAILQ_INIT(&works->list);
+}
+
+static void works_add(struct works *works, struct work *work)
+{
+	TAILQ_INSERT_TAIL(&works->list, work, link);
+	works->count++;
+}
+
+static struct work *works_remove(struct works *works, struct work *work)
+{
+	if (work) {
+		TAILQ_REMOVE(&works->list, work, link);
+		works->count--;
+	}
+	return work;
+}
+
+static struct work *works_take(struct works *works)
+{
+	return works_remove(works, TAILQ_FIRST(&works->list));
+}
+
+void works_drop(struct works *works, const struct pair *of)
+{
+	struct work *work;
+
+	TAILQ_FOREACH_SAFE(work, &works->list, link) {
+		if (!of || work->pair == of)
+			free(works_remove(works, work));
+	}
+}
+
+static bool is_iwarp(const struct pair *pair)
+{
+	return adapter_of(pair->qp.context)->spec.fabric == RDMA_FABRIC_IWARP;
+}
+
+static struct region *find_region(struct ibv_pd *pd, uint32_t key)
+{
+	struct region *region;
+
+	LIST_FOREACH(region, &domain_of(pd)->regions, link) {
+		if (region->mr.lkey == key && !region->invalidated)
+			break;
+	}
+	return region;
+}
+
+/* NULL unless a region of @pd grants @access to all of @sge. */
+static void *reach(struct ibv_pd *pd, struct ibv_sge sge, unsigned int access)
+{
+	struct region *region = find_region(pd, sge.lkey);
+	uint64_t offset = region ? sge.addr - (uintptr_t)region->mr.addr : 0;
+
+	if (!region || (region->access & access) != access || offset > region->mr.length ||
+	    sge.length > region->mr.length - offset)
+		return NULL;
+	return (void *)(uintptr_t)sge.addr;
+}
+
+static void complete(struct pair *pair, struct work *work, enum ibv_wc_status status)
+{
+	struct completions *queue = completions_of(pair->qp.send_cq);
+
+	rule(queue->done.count < queue->cq.cqe);
+	work->pair = pair;
+	work->wc.wr_id = work->wr.wr_id;
+	work->wc.status = status;
+	work->wc.qp_num = pair->qp.qp_num;
+	works_add(&queue->done, work);
+	if (queue->armed)
+		mailbox_put(mailbox_of(queue->cq.channel), &queue->cq);
+	queue->armed = false;
+}
+
+void fake_fail_pair(struct pair *pair)
+{
+	struct work *work;
+
+	while ((work = works_take(&pair->sends)) || (work = works_take(&pair->receives)))
+		complete(pair, work, IBV_WC_WR_FLUSH_ERR);
+	if (pair->qp.state != IBV_QPS_ERR && pair->qp.srq)
+		mailbox_put(&adapter_of(pair->qp.context)->async, pair)->async =
+			(struct ibv_async_event){ { .qp = &pair->qp },
+						  IBV_EVENT_QP_LAST_WQE_REACHED };
+	pair->qp.state = IBV_QPS_ERR;
+	fake_announce_work();
+}
+
+static struct works *receives_of(struct pair *pair)
+{
+	return pair->qp.srq ? &shared_of(pair->qp.srq)->receives : &pair->receives;
+}
+
+static enum ibv_wc_status send_to(struct pair *peer, const struct work *send, const void *data)
+{
+	struct work *receive = works_take(receives_of(peer));
+	void *to;
+
+	if (!receive)
+		return IBV_WC_RNR_RETRY_EXC_ERR;
+	fake.census.shared_slots -= !!peer->qp.srq;
+	if (send->sge.length > receive->sge.length) {
+		complete(peer, receive, IBV_WC_LOC_LEN_ERR);
+		fake_fail_pair(peer);
+		return IBV_WC_REM_INV_REQ_ERR;
+	}
+	to = reach(peer->qp.pd, receive->sge, IBV_ACCESS_LOCAL_WRITE);
+	rule(to);
+	memcpy(to, data, send->sge.length);
+	receive->wc.byte_len = send->sge.length;
+	if (send->wr.opcode == IBV_WR_SEND_WITH_INV) {
+		struct region *region = find_region(peer->qp.pd, send->wr.invalidate_rkey);
+
+		if (region)
+			region->invalidated = true;
+		receive->wc.wc_flags = IBV_WC_WITH_INV;
+		receive->wc.invalidated_rkey = send->wr.invalidate_rkey;
+	}
+	complete(peer, receive, IBV_WC_SUCCESS);
+	return IBV_WC_SUCCESS;
+}
+
+static enum ibv_wc_status execute(struct pair *pair, struct work *work)
+{
+	bool read = work->wr.opcode == IBV_WR_RDMA_READ;
+	unsigned int sink = IBV_ACCESS_LOCAL_WRITE | (is_iwarp(pair) ? IBV_ACCESS_REMOTE_WRITE : 0);
+	struct ibv_sge there = { work->wr.wr.rdma.remote_addr, work->sge.length,
+				 work->wr.wr.rdma.rkey };
+	void *local = work->inline_data, *remote;
+
+	if (!pair->peer || pair->peer->qp.state == IBV_QPS_ERR)
+		return IBV_WC_RETRY_EXC_ERR;
+	if (work->sge.length > 0 && !(work->wr.send_flags & IBV_SEND_INLINE))
+		local = reach(pair->qp.pd, work->sge, read ? sink : 0);
+	rule(local);
+	if (!read && work->wr.opcode != IBV_WR_RDMA_WRITE)
+		return send_to(pair->peer, work, local);
+	if (there.length == 0)
+		return IBV_WC_SUCCESS;
+
+	remote = reach(pair->peer->qp.pd, there,
+		       read ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE);
+	if (!remote)
+		return IBV_WC_REM_ACCESS_ERR;
+	memcpy(read ? local : remote, read ? remote : local, there.length);
+	return IBV_WC_SUCCESS;
+}
+
+/* The server lets the client retry a Send that finds no Receive, except on iWARP, which cannot. */
+static bool must_wait(struct pair *pair)
+{
+	if (fake_is_server(pair->qp.context))
+		return fake.stalled;
+	return pair->peer && pair->peer->qp.state != IBV_QPS_ERR && !is_iwarp(pair) &&
+	       receives_of(pair->peer)->count == 0;
+}
+
+static void advance(struct pair *pair)
+{
+	while (pair->sends.count > 0 && !must_wait(pair)) {
+		struct work *work = works_take(&pair->sends);
+		enum ibv_wc_status status = execute(pair, work);
+
+		if (status != IBV_WC_SUCCESS || pair->signal_all ||
+		    work->wr.send_flags & IBV_SEND_SIGNALED)
+			complete(pair, work, status);
+		else
+			free(work);
+		if (status != IBV_WC_SUCCESS)
+			fake_fail_pair(pair);
+	}
+}
+
+void *fake_run_wire(void *arg)
+{
+	struct pair *pair;
+	LOCKED;
+
+	for (;;) {
+		LIST_FOREACH(pair, &fake.pairs, link)
+			advance(pair);
+		fake_await_work();
+	}
+}
+
+void fake_cut_cables(void)
+{
+	struct pair *pair;
+	LOCKED;
+
+	LIST_FOREACH(pair, &fake.pairs, link)
+		pair->peer = NULL;
+}
+
+static void queue_send(struct pair *pair, const struct ibv_send_wr *wr)
+{
+	struct ibv_sge sge = wr->num_sge ? *wr->sg_list : (struct ibv_sge){ 0 };
+	size_t copied = wr->send_flags & IBV_SEND_INLINE ? sge.length : 0;
+	struct work *work = must_allocate(sizeof(*work) + copied);
+
+	rule(wr->num_sge == (sge.length > 0) && copied <= pair->cap.max_inline_data);
+	rule(sge.length <= adapter_of(pair->qp.context)->spec.max_message);
+	rule(pair->posted - pair->reclaimed < pair->cap.max_send_wr);
+	rule(wr->opcode != IBV_WR_SEND_WITH_INV ||
+	     !adapter_of(pair->qp.context)->spec.no_invalidation);
+	work->wr = *wr;
+	work->sge = sge;
+	work->position = ++pair->posted;
+	if (copied)
+		memcpy(work->inline_data, (void *)(uintptr_t)sge.addr, copied);
+	works_add(&pair->sends, work);
+	if (fake_is_server(pair->qp.context)) {
+		fake.census.signalled += !!(wr->send_flags & IBV_SEND_SIGNALED);
+		fake.census.inline_sends += copied > 0;
+	}
+}
+
+static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	struct pair *pair = pair_of(qp);
+	LOCKED;
+
+	rule(qp->state != IBV_QPS_INIT);
+	fake.census.posts += fake_is_server(qp->context);
+	for (; wr; wr = wr->next) {
+		*bad = wr;
+		if (fake_fault("ibv_post_send"))
+			return errno;
+		queue_send(pair, wr);
+		fake_announce_work();
+	}
+	if (qp->state == IBV_QPS_ERR && is_iwarp(pair))
+		works_drop(&pair->sends, NULL); /* as Soft-iWARP does */
+	else if (qp->state == IBV_QPS_ERR)
+		fake_fail_pair(pair);
+	return 0;
+}
+
+static int queue_receive(const char *verb, struct works *receives, int depth,
+			 const struct ibv_recv_wr *wr)
+{
+	struct work *work;
+
+	rule(receives->count < depth && wr->num_sge == 1 && !wr->next);
+	if (fake_fault(verb))
+		return errno;
+	work = must_allocate(sizeof(*work));
+	work->wr.wr_id = wr->wr_id;
+	work->sge = *wr->sg_list;
+	works_add(receives, work);
+	fake_announce_work();
+	return 0;
+}
+
+static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+	struct pair *pair = pair_of(qp);
+	LOCKED;
+
+	return queue_receive("ibv_post_recv", &pair->receives, (int)pair->cap.max_recv_wr, wr);
+}
+
+static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+	struct shared *shared = shared_of(srq);
+	LOCKED;
+	int err = queue_receive("ibv_post_srq_recv", &shared->receives, shared->depth, wr);
+
+	fake.census.shared_slots += !err;
+	return err;
+}
+
+static int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wcs)
+{
+	struct work *work;
+	int count = 0;
+	LOCKED;
+
+	if (fake_fault("ibv_poll_cq"))
+		return -1;
+	while (count < most && (work = works_take(&completions_of(cq)->done))) {
+		wcs[count++] = work->wc;
+		work->pair->reclaimed = MAX(work->pair->reclaimed, work->position);
+		free(work);
+	}
+	return count;
+}
+
+static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
+{
+	LOCKED;
+	if (fake_fault("ibv_req_notify_cq"))
+		return errno;
+	completions_of(cq)->armed = true;
+	return 0;
+}
+
+const struct ibv_context_ops fake_ops = {
+	.post_send = post_send,
+	.post_recv = post_recv,
+	.post_srq_recv = post_srq_recv,
+	.poll_cq = poll_cq,
+	.req_notify_cq = req_notify_cq,
+};
