@@ -2,8 +2,9 @@
 
 #include "daemon/control.h"
 
-#define RPC(field) #field, offsetof(struct counters, rpc.field)
-#define NFS(field) #field, offsetof(struct counters, nfs.field)
+#define RPC(field)  #field, offsetof(struct counters, rpc.field)
+#define NFS(field)  #field, offsetof(struct counters, nfs.field)
+#define RDMA(field) "rdma_" #field, offsetof(struct counters, rdma.field)
 
 static const struct counter table[] = {
 	{ RPC(calls), COUNTER_BY_TRANSPORT, "RPC calls received" },
@@ -18,6 +19,17 @@ static const struct counter table[] = {
 	{ RPC(memory_used), COUNTER_GAUGE, "Bytes drawn from the memory budget" },
 	{ RPC(reply_cache_hits), 0, "Retransmissions answered from the reply cache" },
 	{ RPC(reply_cache_entries), COUNTER_GAUGE, "Replies in the reply cache" },
+	{ RDMA(devices), COUNTER_GAUGE, "RDMA devices that have connections" },
+	{ RDMA(legacy_connections), COUNTER_GAUGE, "RDMA connections that get rounded lengths" },
+	{ RDMA(registrations), COUNTER_GAUGE, "Registered memory regions" },
+	{ RDMA(registered_bytes), COUNTER_GAUGE, "Bytes in registered memory regions" },
+	{ RDMA(refused), 0, "RDMA connection requests refused" },
+	{ RDMA(posts), 0, "Chains of work requests posted" },
+	{ RDMA(work_requests), 0, "RDMA Sends, Reads and Writes posted" },
+	{ RDMA(completions), 0, "Completions polled, of Receives too" },
+	{ RDMA(wakeups), 0, "Completion events taken" },
+	{ RDMA(header_errors), 0, "Calls answered with RDMA_ERROR" },
+	{ RDMA(resent_calls), 0, "RDMA calls that came again before they were answered" },
 	{ NFS(exports), COUNTER_GAUGE, "Exported paths" },
 	{ NFS(cached_files), COUNTER_GAUGE, "Files held open by the descriptor cache" },
 	{ NFS(syncs), 0, "Syncs to stable storage" },
@@ -29,6 +41,7 @@ void counters_read(struct counters *counters)
 {
 	rpc_stats_read(&counters->rpc);
 	nfs_stats_read(&counters->nfs);
+	xprt_rdma_stats_read(&counters->rdma);
 }
 
 const struct counter *counter_at(unsigned int index)

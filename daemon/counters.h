@@ -1,12 +1,14 @@
-/* The counters of rpc/ and nfs/ by name, for `rnfsctl stats` and the metrics. */
+/* The counters of rpc/, xprt/ and nfs/ by name, for `rnfsctl stats` and the metrics. */
 #pragma once
 
 #include "nfs/nfs.h"
 #include "rpc/stats.h"
+#include "xprt/rdma/rdma.h"
 
 struct counters {
 	struct rpc_stats rpc;
 	struct nfs_stats nfs;
+	struct xprt_rdma_stats rdma;
 };
 
 enum counter_flags {

@@ -116,8 +116,8 @@ static bool open_one(struct listener listener, unsigned int port, bool chosen)
 		log_info("not listening on %s %s: this machine has no IPv6", kind,
 			 addr_endpoint(&listener.addr).text);
 	else if (no_device)
-		log_warn("not listening on %s %s: no RDMA device has that address; serving TCP",
-			 kind, addr_endpoint(&listener.addr).text);
+		log_warn("not listening on %s %s until an RDMA device has that address", kind,
+			 addr_endpoint(&listener.addr).text);
 	else
 		log_error("cannot listen on %s %s: %s%s", kind, addr_endpoint(&listener.addr).text,
 			  strerror(-err), remedy(&listener, err));
@@ -154,9 +154,9 @@ bool listeners_open(const struct settings *settings, bool local)
 				      : EVERY_ADDRESS,
 		     &addresses))
 		return false;
+	xprt_rdma_configure(&settings->rdma_clients);
 	for (unsigned int i = 0; i < addresses.count; i++)
-		if (!open_address(settings, addresses.at[i], settings->rdma && device,
-				  addresses.chosen))
+		if (!open_address(settings, addresses.at[i], settings->rdma, addresses.chosen))
 			return false;
 	if (nlisteners == 0) {
 		log_error("\"%s\" names no address to listen on; correct or remove it",

@@ -21,6 +21,7 @@
 	/*  name, handler, fewest and most arguments, their names, summary */ \
 	ROW("status", command_status, 0, 0, "", "listeners, exports and the last reload") \
 	ROW("stats", command_stats, 0, 0, "", "counters since the start") \
+	ROW("rdma", command_rdma, 0, 0, "", "RDMA connections: device, fabric and terms") \
 	ROW("reload", command_reload, 0, 0, "", "read the files again; all or nothing") \
 	ROW("log-level", command_log_level, 0, 1, "[LEVEL]", "show it, or set error, warning, info or debug")
 /* clang-format on */

@@ -43,7 +43,8 @@ static bool spell(const config_setting_t *node, const struct setting *setting, c
 		return setting->type != SETTING_BOOL && setting->type != SETTING_NUMBER;
 	case CONFIG_TYPE_ARRAY:
 	case CONFIG_TYPE_LIST:
-		return setting->type == SETTING_ADDRESSES && join_strings(node, text, size);
+		return (setting->type == SETTING_ADDRESSES || setting->type == SETTING_FABRICS) &&
+		       join_strings(node, text, size);
 	default:
 		return false;
 	}

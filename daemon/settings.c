@@ -21,6 +21,8 @@ static const struct setting table[] = {
 	{ "udp", BOOL(nfs.udp) },
 	{ "rdma", BOOL(rdma) },
 	{ "rdma_port", PORT(rdma_port) },
+	{ "rdma_fabrics", SETTING_FABRICS, FIELD(rdma_clients.fabrics), 0, 0 },
+	{ "rdma_legacy", SETTING_LEGACY, FIELD(rdma_clients.legacy), 0, 0 },
 	{ "v3", BOOL(nfs.v3) },
 	{ "v4", BOOL(nfs.v4) },
 	{ "v4_0", BOOL(nfs.v4_minor[0]) },
@@ -123,6 +125,13 @@ void setting_describe(const struct setting *setting, char *text, size_t size)
 	case SETTING_LOG_LEVEL:
 		snprintf(text, size, "\"error\", \"warning\", \"info\" or \"debug\"");
 		break;
+	case SETTING_FABRICS:
+		snprintf(text, size,
+			 "some of \"infiniband\", \"roce-v1\", \"roce-v2\" and \"iwarp\"");
+		break;
+	case SETTING_LEGACY:
+		snprintf(text, size, "\"auto\", \"always\" or \"never\"");
+		break;
 	}
 }
 
@@ -174,6 +183,10 @@ static bool store(const struct setting *setting, void *field, const char *text)
 	case SETTING_LOG_LEVEL:
 		*(int *)field = log_level_parse(text);
 		return *(int *)field >= 0;
+	case SETTING_FABRICS:
+		return rdma_fabrics_parse(text, field);
+	case SETTING_LEGACY:
+		return rdma_legacy_parse(text, field);
 	case SETTING_PATH:
 		if (strlen(text) < setting->min || strlen(text) > setting->max)
 			return false;
@@ -208,6 +221,7 @@ static void set_defaults(struct settings *settings, const struct command_line *l
 		.port = 2049,
 		.mount_port = 20048,
 		.rdma_port = 20049,
+		.rdma_clients = { .fabrics = RDMA_ALL_FABRICS },
 		.log_level = LOG_INFO,
 		.exports = DEFAULT_EXPORTS,
 		.nfs_conf = "/etc/nfs.conf",

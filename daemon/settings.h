@@ -9,6 +9,7 @@
 #include "daemon/report.h"
 #include "nfs/nfs.h"
 #include "rpc/rpc.h"
+#include "xprt/rdma/rdma.h"
 
 #define DEFAULT_EXPORTS "/etc/exports"
 
@@ -23,6 +24,7 @@ struct settings {
 	unsigned int memory_budget_mib;
 	unsigned int port, mount_port, rdma_port;
 	bool rdma;
+	struct xprt_rdma_settings rdma_clients;
 	int log_level;
 	char listen[SETTING_MAX_TEXT]; /* hosts, with commas between; "" for every address */
 	char state_dir[SETTING_MAX_TEXT];
@@ -37,6 +39,8 @@ enum setting_type {
 	SETTING_PATH,
 	SETTING_ADDRESSES,
 	SETTING_LOG_LEVEL,
+	SETTING_FABRICS,
+	SETTING_LEGACY,
 };
 
 struct setting {

@@ -4,6 +4,7 @@
 
 #include "daemon/protocol.h"
 #include "daemon/rnfsctl/client.h"
+#include "daemon/rnfsctl/ping.h"
 #include "rpc/log.h"
 
 #define TABLE_ROW(name, handler, ...) { name, __VA_ARGS__ },
@@ -20,6 +21,8 @@ static void print_usage(FILE *out)
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		fprintf(out, "  %-9s %-17s %s\n", commands[i].name, commands[i].arguments,
 			commands[i].summary);
+	fprintf(out, "  %-9s %s\n%30scheck any NFS server, step by step\n", "ping", PING_ARGUMENTS,
+		"");
 }
 
 static bool check_usage(int count, char **words)
@@ -64,6 +67,8 @@ int main(int argc, char **argv)
 			words[count++] = argv[i];
 		}
 	}
+	if (count > 0 && strcmp(words[0], "ping") == 0)
+		return ping_main(count, words, json);
 	if (count == 0)
 		print_usage(stderr);
 	if (count == 0 || !check_usage(count, words))

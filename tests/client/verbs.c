@@ -120,6 +120,7 @@ static int establish(struct connection *conn, struct rdma_dial *dial, bool inval
 	int err = rdma_dial_connect(dial, conn->solaris ? &solaris : &modern);
 
 	memcpy(link->private_data, dial->private_data, sizeof(link->private_data));
+	link->read_depth = dial->read_depth;
 	link->send_max = link->receive_max = DEFAULT_THRESHOLD;
 	if (!conn->solaris && memcmp(link->private_data, linux_private_data, 5) == 0) {
 		link->receive_max = MIN((link->private_data[6] + 1) * KiB, RECEIVE_SIZE);

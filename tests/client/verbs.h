@@ -78,9 +78,10 @@ struct verbs_link {
 	struct ibv_pd *pd;
 	uint8_t private_data[8]; /* the server's, or zeros */
 	size_t send_max, receive_max;
-	uint32_t credits;     /* the latest grant; 0 before the first reply */
-	uint32_t invalidated; /* the handle that the latest Send invalidated, or 0 */
-	bool vanish;	      /* set it, and closing destroys the queue pair without a word first */
+	unsigned int read_depth; /* the Reads that the server promises not to exceed */
+	uint32_t credits;	 /* the latest grant; 0 before the first reply */
+	uint32_t invalidated;	 /* the handle that the latest Send invalidated, or 0 */
+	bool vanish; /* set it, and closing destroys the queue pair without a word first */
 
 	/* Private. */
 	TAILQ_HEAD(, verbs_call) calls, waiting;

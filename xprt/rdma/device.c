@@ -7,6 +7,7 @@
 #include "rpc/log.h"
 #include "xprt/rdma/conn.h"
 #include "xprt/rdma/manager.h"
+#include "xprt/rdma/rdma.h"
 
 static LIST_HEAD(, rdma_device) devices;
 
@@ -196,4 +197,45 @@ void rdma_device_rescan(void)
 
 	if (live)
 		rdma_free_devices(live);
+}
+
+struct tour {
+	void (*visit)(const struct xprt_rdma_connection *, void *arg);
+	void *arg;
+};
+
+static void tour_lane(const struct tour *tour, const struct rdma_lane *lane)
+{
+	const struct rdma_conn *conn;
+
+	LIST_FOREACH(conn, &lane->members, link) {
+		struct xprt_rdma_connection facts = {
+			.client = conn->peer,
+			.device = lane->device->verbs->device->name,
+			.fabric = conn->fabric,
+			.inline_reply = conn->terms.send_limit,
+			.remote_invalidation = conn->terms.invalidate,
+			.legacy = conn->terms.count_pad,
+		};
+
+		if (conn->state == RDMA_OPEN)
+			tour->visit(&facts, tour->arg);
+	}
+}
+
+static void tour_devices(void *tour)
+{
+	const struct rdma_device *device;
+	const struct rdma_lane *lane;
+
+	LIST_FOREACH(device, &devices, link) {
+		LIST_FOREACH(lane, &device->lanes, link)
+			tour_lane(tour, lane);
+	}
+}
+
+void xprt_rdma_each_connection(void (*visit)(const struct xprt_rdma_connection *, void *arg),
+			       void *arg)
+{
+	rdma_manager_call(tour_devices, &(struct tour){ visit, arg });
 }

@@ -24,9 +24,14 @@ static int await_event(struct rdma_dial *dial, enum rdma_cm_event_type wanted)
 		err = -ECONNREFUSED;
 	} else if (event->event != wanted) {
 		err = event->status < 0 ? event->status : -EHOSTUNREACH;
-	} else if (wanted == RDMA_CM_EVENT_ESTABLISHED && event->param.conn.private_data) {
-		dial->private_len = event->param.conn.private_data_len;
-		memcpy(dial->private_data, event->param.conn.private_data, dial->private_len);
+	} else if (wanted == RDMA_CM_EVENT_ESTABLISHED) {
+		const struct rdma_conn_param *agreed = &event->param.conn;
+
+		dial->read_depth = agreed->responder_resources;
+		if (agreed->private_data) {
+			dial->private_len = agreed->private_data_len;
+			memcpy(dial->private_data, agreed->private_data, dial->private_len);
+		}
 	}
 	rdma_ack_cm_event(event);
 	return err;

@@ -23,6 +23,7 @@ struct rdma_dial {
 	unsigned int attempts;
 	uint8_t private_data[RDMA_DIAL_MAX_PRIVATE]; /* the server's */
 	size_t private_len;
+	unsigned int read_depth; /* the RDMA Reads that the server will have in flight at most */
 };
 
 /* The steps, in order. Each returns 0 or a negative errno. @source may be NULL. */

@@ -15,6 +15,23 @@ const char *rdma_fabric_name(enum rdma_fabric fabric)
 	return names[fabric];
 }
 
+bool rdma_fabrics_parse(const char *text, unsigned int *fabrics)
+{
+	*fabrics = 0;
+	do {
+		struct slice name = slice_make(text, strcspn(text, ","));
+		enum rdma_fabric fabric = 0;
+
+		while (!slice_equal(name, slice_from_string(rdma_fabric_name(fabric)))) {
+			if (++fabric == RDMA_FABRICS)
+				return false;
+		}
+		*fabrics |= 1U << fabric;
+		text += name.len;
+	} while (*text++);
+	return true;
+}
+
 int rdma_fabric_of(struct rdma_cm_id *id)
 {
 	struct ibv_qp_attr path = { .qp_state = IBV_QPS_RTR };

@@ -18,5 +18,8 @@ enum rdma_fabric {
 /* "infiniband", "roce-v1", "roce-v2" or "iwarp" */
 const char *rdma_fabric_name(enum rdma_fabric fabric);
 
+/* From one or more names, with commas between, to a bit for each. */
+bool rdma_fabrics_parse(const char *text, unsigned int *fabrics);
+
 /* For an id that is connected, or holds a connection request. A fabric or a negative errno. */
 int rdma_fabric_of(struct rdma_cm_id *id);

@@ -1,6 +1,8 @@
 /* See header.h. Only rpcrdma_parse() checks bounds; the accessors rely on it. */
 #include "xprt/rdma/header.h"
 
+#include "rpc/wire.h"
+
 #define PRIVATE_MAGIC UINT32_C(0xf6ab0e18)
 
 enum {
@@ -8,7 +10,6 @@ enum {
 	PRIVATE_VERSION = 1,
 	PRIVATE_REMOTE_INVALIDATION = 0x01,
 	PRIVATE_SIZE_UNIT = 1024,
-	MSG_TYPE_REPLY = 1, /* RFC 5531, section 9 */
 };
 
 static uint16_t offset_in(const struct rpcrdma_header *header, const struct xdr_in *in)
@@ -78,7 +79,7 @@ bool rpcrdma_is_reply(const struct rpcrdma_header *header)
 	struct slice payload = rpcrdma_payload(header);
 
 	return header->type == RPCRDMA_MSG && payload.len >= 2 * XDR_UNIT &&
-	       load_be32(payload.data + XDR_UNIT) == MSG_TYPE_REPLY;
+	       load_be32(payload.data + XDR_UNIT) == RPC_MSG_REPLY;
 }
 
 static struct rpcrdma_segment load_segment(const uint8_t *at)

@@ -4,7 +4,6 @@
  * All but xprt_rdma_*() runs on the manager's thread. A listener is never freed; it lacks an id
  * while there is no device for its address, and the manager keeps trying to give it one.
  */
-#include <semaphore.h>
 #include <stdlib.h>
 
 #include "rpc/log.h"
@@ -176,7 +175,7 @@ static int open_listener(struct listener *listener)
 	if (rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &one_family,
 			    sizeof(one_family)) ||
 	    rdma_bind_addr(id, &listener->addr.sa) || rdma_listen(id, BACKLOG)) {
-		err = -errno;
+		err = errno == EADDRNOTAVAIL ? -ENODEV : -errno;
 		rdma_destroy_id(id);
 		return err;
 	}
@@ -217,33 +216,40 @@ static int add_listener(const union net_addr *addr)
 	return err;
 }
 
-struct errand {
-	struct rpc_task task;
+struct order {
 	const union net_addr *addr;
 	int result;
-	sem_t done;
 };
 
-static void run_errand(struct rpc_task *task)
+static void take_order(void *arg)
 {
-	struct errand *errand = container_of(task, struct errand, task);
+	struct order *order = arg;
 
-	errand->result = add_listener(errand->addr);
-	sem_post(&errand->done);
+	order->result = add_listener(order->addr);
 }
 
 int xprt_rdma_listen(const union net_addr *addr)
 {
-	struct errand errand = { .addr = addr, .result = rdma_manager_start() };
+	struct order order = { addr, rdma_manager_start() };
 
-	if (errand.result)
-		return errand.result;
-	sem_init(&errand.done, 0, 0);
-	rdma_manager_post(&errand.task, run_errand);
-	while (sem_wait(&errand.done) && errno == EINTR)
-		;
-	sem_destroy(&errand.done);
-	return errand.result;
+	if (order.result == 0)
+		rdma_manager_call(take_order, &order);
+	return order.result;
+}
+
+bool rdma_legacy_parse(const char *text, enum rdma_legacy *legacy)
+{
+	static const char *const names[] = {
+		[RDMA_LEGACY_AUTO] = "auto",
+		[RDMA_LEGACY_ALWAYS] = "always",
+		[RDMA_LEGACY_NEVER] = "never",
+	};
+
+	for (*legacy = 0; *legacy < ARRAY_SIZE(names); ++*legacy) {
+		if (strcmp(text, names[*legacy]) == 0)
+			return true;
+	}
+	return false;
 }
 
 void xprt_rdma_configure(const struct xprt_rdma_settings *settings)

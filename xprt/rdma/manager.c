@@ -2,6 +2,7 @@
 #include "xprt/rdma/manager.h"
 
 #include <pthread.h>
+#include <semaphore.h>
 
 static struct {
 	struct event_base *base;
@@ -34,6 +35,34 @@ void rdma_manager_post(struct rpc_task *task, void (*run)(struct rpc_task *))
 	manager.inbox_end = &task->next;
 	pthread_mutex_unlock(&manager.lock);
 	event_active(manager.mail, 0, 0);
+}
+
+struct errand {
+	struct rpc_task task;
+	void (*fn)(void *arg);
+	void *arg;
+	sem_t done;
+};
+
+static void run_errand(struct rpc_task *task)
+{
+	struct errand *errand = container_of(task, struct errand, task);
+
+	errand->fn(errand->arg);
+	sem_post(&errand->done);
+}
+
+void rdma_manager_call(void (*fn)(void *arg), void *arg)
+{
+	struct errand errand = { .fn = fn, .arg = arg };
+
+	if (!manager.base)
+		return;
+	sem_init(&errand.done, 0, 0);
+	rdma_manager_post(&errand.task, run_errand);
+	while (sem_wait(&errand.done) && errno == EINTR)
+		continue;
+	sem_destroy(&errand.done);
 }
 
 static void *manage(void *arg)

@@ -20,5 +20,8 @@ struct event_base *rdma_manager_base(void);
 /* As rpc_loop_post(). */
 void rdma_manager_post(struct rpc_task *task, void (*run)(struct rpc_task *));
 
+/* Has the manager call @fn, and waits for that. Does nothing if it was never started. */
+void rdma_manager_call(void (*fn)(void *arg), void *arg);
+
 /* Makes @fd non-blocking, and calls @ready whenever it is readable. NULL and errno on failure. */
 struct event *rdma_watch(struct event_base *base, int fd, event_callback_fn ready, void *arg);

@@ -13,14 +13,26 @@ enum {
 	BATCHES_PER_TURN = 8,
 };
 
-static void deliver_receive(struct rdma_ring *ring, struct rdma_conn *conn, const struct ibv_wc *wc)
+static void close_all(struct rdma_lane *lane)
+{
+	for (struct rdma_conn *conn = lane->by_qp; conn; conn = conn->hh.next)
+		rdma_conn_fail(conn, NULL);
+}
+
+static void fail_all(struct rdma_lane *lane, const char *verb, int err)
+{
+	rdma_verb_failed(lane->device->verbs, verb, err);
+	close_all(lane);
+}
+
+/* Returns whether the slot could be posted again. */
+static bool deliver_receive(struct rdma_ring *ring, struct rdma_conn *conn, const struct ibv_wc *wc)
 {
 	size_t slot = wc->wr_id >> RDMA_WORK_BITS;
 
 	if (conn)
 		rdma_call_arrived(conn, slice_make(rdma_ring_slot(ring, slot), wc->byte_len));
-	if (rdma_ring_post(ring, slot) && conn)
-		rdma_conn_fail(conn, "a Receive could not be posted");
+	return rdma_ring_post(ring, slot) == 0;
 }
 
 static void deliver(struct rdma_lane *lane, const struct ibv_wc *wc)
@@ -36,19 +48,12 @@ static void deliver(struct rdma_lane *lane, const struct ibv_wc *wc)
 	if (conn && conn->xprt.closed)
 		conn = NULL;
 
-	if (kind == RDMA_WORK_SHARED_RECEIVE)
-		deliver_receive(&lane->shared, conn, wc);
-	else if (conn && kind == RDMA_WORK_OWN_RECEIVE)
-		deliver_receive(&conn->own, conn, wc);
-	else if (conn)
-		rdma_sendq_completed(conn, (uint32_t)(wc->wr_id >> RDMA_WORK_BITS));
-}
-
-static void fail_all(struct rdma_lane *lane, const char *verb, int err)
-{
-	rdma_verb_failed(lane->device->verbs, verb, err);
-	for (struct rdma_conn *conn = lane->by_qp; conn; conn = conn->hh.next)
+	if (kind == RDMA_WORK_SHARED_RECEIVE && !deliver_receive(&lane->shared, conn, wc))
+		close_all(lane);
+	if (kind == RDMA_WORK_OWN_RECEIVE && conn && !deliver_receive(&conn->own, conn, wc))
 		rdma_conn_fail(conn, NULL);
+	if (kind == RDMA_WORK_SEND && conn)
+		rdma_sendq_completed(conn, (uint32_t)(wc->wr_id >> RDMA_WORK_BITS));
 }
 
 /* Returns whether there was any. */

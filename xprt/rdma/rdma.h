@@ -22,6 +22,9 @@ enum rdma_legacy {
 	RDMA_LEGACY_NEVER,
 };
 
+/* From "auto", "always" or "never". */
+bool rdma_legacy_parse(const char *text, enum rdma_legacy *legacy);
+
 struct xprt_rdma_settings {
 	unsigned int fabrics; /* a bit for each enum rdma_fabric that is let in */
 	enum rdma_legacy legacy;
@@ -38,6 +41,18 @@ bool xprt_rdma_device_present(void);
  * itself when one appears.
  */
 int xprt_rdma_listen(const union net_addr *addr);
+
+struct xprt_rdma_connection {
+	union net_addr client;
+	const char *device;
+	enum rdma_fabric fabric;
+	unsigned int inline_reply; /* the largest Send that the client takes */
+	bool remote_invalidation, legacy;
+};
+
+/* Any thread that may block. @visit runs on another, while this one waits. */
+void xprt_rdma_each_connection(void (*visit)(const struct xprt_rdma_connection *, void *arg),
+			       void *arg);
 
 /* Since start, unless they say "now". */
 struct xprt_rdma_stats {

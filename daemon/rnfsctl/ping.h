@@ -1,0 +1,43 @@
+/* `rnfsctl ping`: calls a server's NULL procedure, and shows each step on the way there. */
+#pragma once
+
+#include <jansson.h>
+
+#include "rpc/addr.h"
+
+#define PING_ARGUMENTS "HOST [--proto rdma|tcp|udp] [--port N]"
+
+/* @argv[0] is "ping". Returns the exit status. */
+int ping_main(int argc, char **argv, bool json);
+
+/* The rest is between the command and its transports. */
+
+enum {
+	PING_TIMEOUT_MS = 3000, /* of one attempt at one step */
+	PING_MAX_MESSAGE = 512,
+};
+
+struct ping {
+	union net_addr server;
+	json_t *result;
+	bool quiet;	    /* the result will be printed as JSON */
+	int64_t step_began; /* in nanoseconds */
+	char detail[64];    /* what the transport learnt from the latest reply */
+};
+
+struct ping_transport {
+	const char *name;
+	uint16_t port;
+	/* Goes through the steps "address", "route" and "connect". NULL if one failed. */
+	void *(*open)(struct ping *ping);
+	/* Returns the length of the reply, or a negative errno. */
+	ssize_t (*exchange)(struct ping *ping, void *connection, struct slice call,
+			    uint8_t reply[PING_MAX_MESSAGE]);
+	void (*close)(void *connection);
+};
+
+extern const struct ping_transport ping_rdma, ping_tcp, ping_udp;
+
+/* Ends a step, with what it found or else why it failed. Returns @good. */
+bool ping_step(struct ping *ping, const char *step, bool good, const char *format, ...)
+	PRINTF_LIKE(4);
