@@ -51,7 +51,8 @@ exports() {
 
 # configure LINE: sets rnfsd.conf. Two loops, even on one CPU, so that connections spread.
 configure() {
-	printf '%s\n' 'loops = 2;' ${FORCE_DEFER:+'testing = { defer_times = 2; };'} "$1" >"$work/rnfsd.conf"
+	printf '%s\n' 'nfs_conf = "";' 'loops = 2;' \
+		${FORCE_DEFER:+'testing = { defer_times = 2; };'} "$1" >"$work/rnfsd.conf"
 }
 
 # A hard mount would wait for ever for a daemon that has died, so its death ends the test.
