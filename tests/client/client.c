@@ -173,12 +173,18 @@ void client_deliver(struct client *client, struct buffer *message)
 	message->len = 0;
 }
 
+void call_expect(struct call *call)
+{
+	call->error.re_status = RPC_INPROGRESS;
+	call_move(call, &call->client->pending);
+}
+
 void call_send(struct call *call)
 {
 	struct client *client = call->client;
 
-	call->error.re_status = RPC_INPROGRESS;
-	call_move(call, call->is_callback ? &client->idle : &client->pending);
+	if (!call->is_callback)
+		call_expect(call);
 	if (!client->closed)
 		client->ops->send(call);
 }

@@ -94,6 +94,14 @@ struct call {
 	bool is_callback;
 	uint32_t program, version, procedure;
 
+	/* Of an NFSv4 COMPOUND. */
+	struct {
+		size_t count_at;
+		uint32_t operations;	  /* in the call */
+		uint32_t status, results; /* from the reply's head */
+		uint32_t status_flags;	  /* from SEQUENCE */
+	} compound;
+
 	/* Private. */
 	XDR encoder, decoder;
 	struct call_queue *queue;
@@ -154,6 +162,9 @@ void call_accept(struct call *callback);
 
 /* Queues the message. Sending it again is a retransmission. */
 void call_send(struct call *call);
+
+/* Awaits a reply to a message that the test sends by itself, with client_send_raw(). */
+void call_expect(struct call *call);
 
 /* Returns the RPC status, RPC_TIMEDOUT, or RPC_CANTRECV if the server has hung up. */
 enum clnt_stat call_wait(struct call *call, int timeout_ms);

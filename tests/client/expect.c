@@ -1,11 +1,8 @@
 #include "tests/client/expect.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
-#include <cmocka.h>
+#include "tests/client/test.h"
 
 void give_up_at(const char *file, int line, const char *format, ...)
 {

@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum {
@@ -81,6 +83,32 @@ bool local_holds(const char *path, struct slice content)
 
 	free(found.data);
 	return same;
+}
+
+bool local_mentions(const char *path, const char *phrase)
+{
+	struct buffer content = local_read(path);
+	bool found = memmem(content.data, content.len, phrase, strlen(phrase));
+
+	free(content.data);
+	return found;
+}
+
+pid_t local_start(const char *const argv[])
+{
+	pid_t pid;
+
+	expect(posix_spawnp(&pid, argv[0], NULL, NULL, (char **)argv, environ) == 0,
+	       "cannot run %s", argv[0]);
+	return pid;
+}
+
+void local_run(const char *const argv[])
+{
+	int status;
+
+	must(waitpid(local_start(argv), &status, 0));
+	expect(status == 0, "%s failed", argv[0]);
 }
 
 uint64_t random_next(uint64_t *state)

@@ -1,4 +1,4 @@
-/* The server's files as a local process sees them, and data to fill them with. Nothing fails. */
+/* Local files and programs, and data to fill files with. Any error fails the test. */
 #pragma once
 
 #include <sys/stat.h>
@@ -20,6 +20,11 @@ struct buffer local_read(const char *path);
 struct stat local_stat(const char *path);
 bool local_exists(const char *path);
 bool local_holds(const char *path, struct slice content);
+bool local_mentions(const char *path, const char *phrase);
+
+/* Starts a program from $PATH; local_run() also waits for it to succeed. */
+pid_t local_start(const char *const argv[]);
+void local_run(const char *const argv[]);
 
 /* A small generator (SplitMix64), so that a seed means the same everywhere. */
 uint64_t random_next(uint64_t *state);

@@ -19,18 +19,9 @@ enum {
 
 static const char *const sanitizer_phrases[] = { "Sanitizer", "runtime error:" };
 
-static struct buffer read_log(const struct server *server)
-{
-	return local_read(server_path(server, "log").s);
-}
-
 bool server_logged(const struct server *server, const char *phrase)
 {
-	struct buffer log = read_log(server);
-	bool found = memmem(log.data, log.len, phrase, strlen(phrase));
-
-	free(log.data);
-	return found;
+	return local_mentions(server_path(server, "log").s, phrase);
 }
 
 static void exit_failing(void)
@@ -41,11 +32,12 @@ static void exit_failing(void)
 
 static _Noreturn void daemon_failed(const struct server *server, const char *how)
 {
-	struct buffer log = read_log(server);
+	struct buffer log = local_read(server_path(server, "log").s);
 	char *rest = (char *)log.data + (log.len > LOG_SHOWN ? log.len - LOG_SHOWN : 0);
 
 	for (char *line; (line = strsep(&rest, "\n"));)
-		fprintf(stderr, "# rnfsd: %s\n", line);
+		if (!strstr(line, "authenticated mount request") && !strstr(line, "listening on"))
+			fprintf(stderr, "# %s\n", line);
 	free(log.data);
 	/* cmocka does not count a failure in a group's teardown. */
 	atexit(exit_failing);
@@ -122,7 +114,9 @@ void server_set_exports(struct server *server, const char *exports)
 
 void server_set_settings(struct server *server, const char *settings)
 {
-	local_write(server_path(server, "rnfsd.conf").s, slice_from_string(settings), 0644);
+	struct text all = text("nfs_conf = \"\";\n%s\n", settings);
+
+	local_write(server_path(server, "rnfsd.conf").s, slice_from_string(all.s), 0644);
 }
 
 /* Runs a program of the build, which will not outlive this thread, with its output in a file. */

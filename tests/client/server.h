@@ -21,11 +21,9 @@ struct server {
 	enum transport transport; /* RDMA listens only if this asks for it */
 	unsigned int force_defer_ms;
 
-	char *dir; /* holds the empty directory "export", mode 0777, at first */
-	pid_t pid; /* 0 while it is down */
-
-	/* Private. */
-	char *build;
+	char *dir;   /* holds the empty directory "export", mode 0777, at first */
+	char *build; /* absolute */
+	pid_t pid;   /* 0 while it is down */
 };
 
 struct server *server_new(void);
@@ -39,7 +37,7 @@ struct text server_path(const struct server *server, const char *relative);
 /* Writes the exports file. Each "$D" stands for the scratch directory. */
 void server_set_exports(struct server *server, const char *exports);
 
-/* Writes rnfsd.conf. */
+/* Writes rnfsd.conf, adding a line that keeps the machine's nfs.conf out of it. */
 void server_set_settings(struct server *server, const char *settings);
 
 /* Returns once the daemon is ready. */
