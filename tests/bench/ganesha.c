@@ -1,0 +1,72 @@
+/* NFS-Ganesha, the peer, on ports of its own so that it can run beside rnfsd. */
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+
+#include "tests/bench/bench.h"
+#include "tests/client/local.h"
+
+enum {
+	GANESHA_NFS_PORT = 3049,
+	GANESHA_MOUNT_PORT = 3048,
+	RPCBIND_PORT = 111,
+};
+
+/* Ganesha does not start without it. */
+static void start_rpcbind(void)
+{
+	const struct client_options options = { .address = "127.0.0.1", .port = RPCBIND_PORT };
+	struct client *probe = client_try_open(&options);
+
+	if (probe) {
+		client_close(probe);
+		return;
+	}
+	mkdir("/run/rpcbind", 0755);
+	local_run((const char *[]){ "rpcbind", NULL });
+}
+
+static struct text configuration(const char *scratch, const char *path, bool coherent)
+{
+	return text(
+		"NFS_CORE_PARAM { Bind_addr = 127.0.0.1; NFS_Port = %d; MNT_Port = %d;\n"
+		"  Protocols = 3, 4; Enable_NLM = false; Enable_RQUOTA = false; }\n"
+		"NFSV4 { Graceless = true; RecoveryRoot = \"%s\"; Only_Numeric_Owners = true; }\n"
+		"NFS_KRB5 { Active_krb5 = false; }\n"
+		"EXPORT { Export_Id = 1; Path = \"%s\"; Pseudo = \"%s\"; Access_Type = RW;\n"
+		"  Squash = None; SecType = sys; %s FSAL { Name = VFS; } }\n"
+		"MDCACHE { %s }\n",
+		GANESHA_NFS_PORT, GANESHA_MOUNT_PORT, scratch, path, path,
+		coherent ? "Attr_Expiration_Time = 0;" : "", coherent ? "Dir_Chunk = 0;" : "");
+}
+
+struct target ganesha_start(const char *scratch, const char *path, bool coherent)
+{
+	struct text config = text("%s/ganesha.conf", scratch),
+		    log = text("%s/ganesha.log", scratch);
+	struct text pid_file = text("%s/ganesha.pid", scratch);
+	struct target ganesha = {
+		.nfs = { .address = "127.0.0.1", .port = GANESHA_NFS_PORT },
+		.mount_port = GANESHA_MOUNT_PORT,
+		.path = path,
+	};
+
+	start_rpcbind();
+	local_write(config.s, slice_from_string(configuration(scratch, path, coherent).s), 0644);
+	local_write(log.s, slice_from_string(""), 0644);
+	ganesha.pid = local_start((const char *[]){ "ganesha.nfsd", "-F", "-f", config.s, "-L",
+						    log.s, "-p", pid_file.s, NULL });
+	for (int64_t deadline = clock_ms() + PATIENCE_MS;
+	     !local_mentions(log.s, "SERVER INITIALIZED");) {
+		expect(clock_ms() < deadline && !waitpid(ganesha.pid, NULL, WNOHANG),
+		       "Ganesha did not start; see %s", log.s);
+		sleep_ms(50);
+	}
+	return ganesha;
+}
+
+void ganesha_stop(const struct target *ganesha)
+{
+	must(kill(ganesha->pid, SIGKILL));
+	must(waitpid(ganesha->pid, NULL, 0));
+}
