@@ -3,6 +3,7 @@
 #include <sodium.h>
 
 #include "nfs/access.h"
+#include "nfs/grace.h"
 #include "nfs/groups.h"
 #include "nfs/programs.h"
 #include "nfs/state.h"
@@ -34,7 +35,7 @@ int nfs_start(const struct nfs_settings *settings)
 		nfs3_start();
 		mount_start();
 	}
-	return 0;
+	return grace_start();
 }
 
 void nfs_stats_read(struct nfs_stats *stats)

@@ -23,6 +23,7 @@ static struct loop_slot {
 
 static struct nfs_shares *current; /* nfs_set_exports()'s own */
 static atomic_size_t current_count;
+static struct nfs_share_watcher *watchers;
 
 static_assert(sizeof(struct nfs_req_state) <= RPC_PROGRAM_STATE, "it fits in a request");
 
@@ -250,15 +251,33 @@ static int publish(struct nfs_shares *shares)
 	return made == count ? 0 : -ENOMEM;
 }
 
+void nfs_shares_watch(struct nfs_share_watcher *watcher)
+{
+	watcher->next = watchers;
+	watchers = watcher;
+}
+
 static void retire_dropped(const struct nfs_shares *old, const struct nfs_shares *new)
 {
+	const struct nfs_share *end = old->shares + old->table->count;
 	int64_t deadline = clock_ms() + RETIRE_WAIT_MS;
+	bool dropped = false;
 
-	for (size_t i = 0; i < old->table->count; i++) {
-		const struct nfs_share *kept = nfs_share_by_id(new, old->shares[i].id);
+	for (const struct nfs_share *share = old->shares; share < end; share++) {
+		const struct nfs_share *kept = nfs_share_by_id(new, share->id);
 
-		if (!kept || kept->volume != old->shares[i].volume)
-			fs_volume_retire(old->shares[i].volume, deadline);
+		if (!kept || kept->volume != share->volume) {
+			fs_volume_retire(share->volume);
+			dropped = true;
+		}
+	}
+	if (!dropped)
+		return;
+	for (const struct nfs_share_watcher *watcher = watchers; watcher; watcher = watcher->next)
+		watcher->let_go();
+	for (const struct nfs_share *share = old->shares; share < end; share++) {
+		if (fs_volume_retired(share->volume))
+			fs_volume_drain(share->volume, deadline);
 	}
 }
 

@@ -45,6 +45,15 @@ struct nfs_shares {
 
 int nfs_shares_start(void);
 
+/* For a module that holds files beyond one request, and so would keep a disk from unmounting. */
+struct nfs_share_watcher {
+	void (*let_go)(void); /* of every node whose volume is retired; may block */
+	struct nfs_share_watcher *next;
+};
+
+/* At start. */
+void nfs_shares_watch(struct nfs_share_watcher *watcher);
+
 /* The set for @req. It takes the request's cleanup hook. */
 const struct nfs_shares *nfs_shares_of(struct rpc_req *req);
 

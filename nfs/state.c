@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <sodium.h>
 #include <stdio.h>
@@ -162,8 +163,14 @@ static int make_directory(const char *path)
 {
 	int fd, parent, err;
 
-	if (mkdir(path, 0700))
-		return errno == EEXIST ? 0 : -errno;
+	err = mkdir(path, 0700) ? -errno : 0;
+	if (err == -ENOENT && strlen(path) < PATH_MAX) {
+		char *above = dirname(strdupa(path));
+
+		err = make_directory(above) ?: mkdir(path, 0700) ? -errno : 0;
+	}
+	if (err)
+		return err == -EEXIST ? 0 : err;
 	fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (fd < 0)
 		return -errno;

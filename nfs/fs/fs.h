@@ -84,9 +84,12 @@ struct fs_volume *fs_volume_get(struct fs_volume *volume);
 void fs_volume_put(struct fs_volume *volume);
 struct rpc_gate *fs_volume_gate(struct fs_volume *volume);
 
-/* Ends service and closes what no one holds, waiting at most until @deadline on clock_ms(). */
-void fs_volume_retire(struct fs_volume *volume, int64_t deadline);
+/* Ends service. Whoever holds a node of a retired volume should let go of it. */
+void fs_volume_retire(struct fs_volume *volume);
 bool fs_volume_retired(const struct fs_volume *volume);
+
+/* Then closes what no one holds, waiting at most until @deadline on clock_ms(). */
+void fs_volume_drain(struct fs_volume *volume, int64_t deadline);
 
 /* The directory that is at the volume's path now. */
 int fs_root(struct fs_volume *volume, struct fs_node **node);

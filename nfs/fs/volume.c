@@ -107,11 +107,15 @@ static bool start_sweep(struct fs_volume *volume)
 	return true;
 }
 
-void fs_volume_retire(struct fs_volume *volume, int64_t deadline)
+void fs_volume_retire(struct fs_volume *volume)
+{
+	volume->retired = true;
+}
+
+void fs_volume_drain(struct fs_volume *volume, int64_t deadline)
 {
 	bool started = false;
 
-	volume->retired = true;
 	while (!(started = started || start_sweep(volume)) || volume->sweeping) {
 		if (clock_ms() >= deadline)
 			return;

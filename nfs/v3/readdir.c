@@ -18,6 +18,20 @@ struct listing {
 	size_t max_size; /* of the results, after the status */
 };
 
+static int describe_dots(const struct nfs_object *dir, const char *name, struct nfs3_post *post,
+			 struct fs_handle *handle)
+{
+	struct fs_node *node;
+	int err = fs_lookup(&dir->caller, dir->node, name, &node, &post->attr);
+
+	if (err)
+		return err;
+	*handle = fs_info(node)->handle;
+	post->fsid = fs_info(node)->fsid;
+	fs_node_put(node);
+	return 0;
+}
+
 /* Without attributes or a handle, the client looks the name up itself if it needs them. */
 static void put_details(struct xdr_out *out, const struct nfs_object *object, struct fs_dir *dir,
 			const struct fs_dirent *entry)
@@ -26,8 +40,10 @@ static void put_details(struct xdr_out *out, const struct nfs_object *object, st
 	struct nfs3_post post;
 
 	post.fsid = fs_info(object->node)->fsid;
-	post.known = !fs_name_is_dots(entry->name) &&
-		     fs_dir_describe(dir, entry, &post.attr, &handle) == 0;
+	if (fs_name_is_dots(entry->name))
+		post.known = describe_dots(object, entry->name, &post, &handle) == 0;
+	else
+		post.known = fs_dir_describe(dir, entry, &post.attr, &handle) == 0;
 	nfs3_put_post_op(out, &post);
 	xdr_put_bool(out, post.known);
 	if (post.known)

@@ -1,0 +1,71 @@
+#include "nfs/grace.h"
+
+#include "nfs/nfs.h"
+#include "rpc/log.h"
+#include "rpc/rpc.h"
+#include "rpc/timer.h"
+
+enum {
+	RETRY_MS = 100
+};
+
+static struct grace_party *parties;
+static atomic_uint expected; /* parties that have not left */
+static atomic_bool active, reclaiming;
+static int64_t ends_at;
+
+void grace_join(struct grace_party *party)
+{
+	party->next = parties;
+	parties = party;
+	expected++;
+}
+
+static void end_grace(void *reason)
+{
+	if (!atomic_exchange(&reclaiming, false))
+		return;
+	for (struct grace_party *party = parties; party; party = party->next)
+		party->forget_absent();
+	active = false;
+	log_info("the grace period has ended: %s", (const char *)reason);
+}
+
+static void on_deadline(evutil_socket_t fd, short events, void *arg)
+{
+	if (reclaiming && rpc_run_in_background(end_grace, "its time is up"))
+		rpc_timer_once(RETRY_MS, on_deadline, NULL);
+}
+
+int grace_start(void)
+{
+	int64_t length = nfs_settings.grace_s * INT64_C(1000);
+
+	if (!parties)
+		return 0;
+	active = reclaiming = true;
+	ends_at = clock_ms() + length;
+	log_info("clients may reclaim their opens and locks for up to %u s", nfs_settings.grace_s);
+	return rpc_timer_once(length, on_deadline, NULL) ? 0 : -ENOMEM;
+}
+
+void grace_leave(struct grace_party *party)
+{
+	if (--expected == 0)
+		end_grace("every client has reclaimed");
+}
+
+bool grace_active(void)
+{
+	return active;
+}
+
+bool grace_allows_reclaim(void)
+{
+	return reclaiming;
+}
+
+unsigned int grace_seconds_left(void)
+{
+	return active ? (unsigned int)MAX((ends_at - clock_ms() + 999) / 1000, 1) : 0;
+}
