@@ -29,6 +29,9 @@ CONTROL_COMMANDS(DECLARE_HANDLER)
 /* A JSON string of any bytes: if they are not UTF-8, those past ASCII become octal escapes. */
 json_t *json_text(const char *text);
 
+/* { path, client, options, file, line } */
+json_t *describe_entry(const struct nfs_export *exp, const struct export_entry *entry);
+
 /* Main thread. Serving does not depend on the socket, so a failure is only logged. */
 void control_start(const char *path);
 void control_stop(void);

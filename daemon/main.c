@@ -15,6 +15,7 @@
 
 #include "daemon/control.h"
 #include "daemon/listeners.h"
+#include "daemon/metrics.h"
 #include "daemon/rpcbind.h"
 #include "daemon/service.h"
 #include "rpc/log.h"
@@ -176,7 +177,7 @@ static int serve(void)
 		return EXIT_FAILURE;
 	}
 	if (!service_publish(table, &report_to_log) ||
-	    !listeners_open(&service_settings, directory))
+	    !listeners_open(&service_settings, directory) || !metrics_start(&service_settings))
 		return EXIT_FAILURE;
 	rpcbind_start();
 	control_start(service_settings.control_socket);

@@ -23,6 +23,8 @@
 	ROW("stats", command_stats, 0, 0, "", "counters since the start") \
 	ROW("rdma", command_rdma, 0, 0, "", "RDMA connections: device, fabric and terms") \
 	ROW("reload", command_reload, 0, 0, "", "read the files again; all or nothing") \
+	ROW("exportfs", command_exportfs, 2, CONTROL_MAX_WORDS, "[-afiorsuv] [HOST:/PATH]...", "list or change exports") \
+	ROW("explain", command_explain, 2, 2, "ADDRESS PATH", "why a client may or may not mount") \
 	ROW("log-level", command_log_level, 0, 1, "[LEVEL]", "show it, or set error, warning, info or debug")
 /* clang-format on */
 

@@ -36,6 +36,8 @@ static const struct setting table[] = {
 	{ "nfs_conf", PATH(nfs_conf, 0, SETTING_MAX_TEXT - 1) },
 	{ "control_socket", PATH(control_socket, 1, CONTROL_MAX_PATH) },
 	{ "log_level", SETTING_LOG_LEVEL, FIELD(log_level), 0, 0 },
+	{ "metrics_port", NUMBER(metrics_port, 0, UINT16_MAX) },
+	{ "metrics_listen", SETTING_ADDRESSES, FIELD(metrics_listen), 0, 0 },
 	{ "loops", NUMBER(rpc.loops, 0, 1024) },
 	{ "memory_budget_mib", NUMBER(memory_budget_mib, 8, 1024 * 1024) },
 	{ "max_connections", NUMBER(rpc.max_connections, 1, 1024 * 1024) },
@@ -223,6 +225,7 @@ static void set_defaults(struct settings *settings, const struct command_line *l
 		.rdma_port = 20049,
 		.rdma_clients = { .fabrics = RDMA_ALL_FABRICS },
 		.log_level = LOG_INFO,
+		.metrics_listen = "127.0.0.1",
 		.exports = DEFAULT_EXPORTS,
 		.nfs_conf = "/etc/nfs.conf",
 	};

@@ -23,10 +23,12 @@ struct settings {
 	struct nfs_settings nfs; /* but for state_dir */
 	unsigned int memory_budget_mib;
 	unsigned int port, mount_port, rdma_port;
+	unsigned int metrics_port; /* 0 for none */
 	bool rdma;
 	struct xprt_rdma_settings rdma_clients;
 	int log_level;
 	char listen[SETTING_MAX_TEXT]; /* hosts, with commas between; "" for every address */
+	char metrics_listen[SETTING_MAX_TEXT];
 	char state_dir[SETTING_MAX_TEXT];
 	char exports[SETTING_MAX_TEXT];
 	char nfs_conf[SETTING_MAX_TEXT];

@@ -31,13 +31,10 @@ static void print_messages(const json_t *reply)
 	size_t i;
 
 	json_array_foreach(json_object_get(reply, "messages"), i, message) {
-		const char *level, *text;
+		const char *text;
 
-		if (json_unpack(message, "{ss ss}", "level", &level, "text", &text) == 0)
-			log_at(strcmp(level, "error") == 0     ? LOG_ERR
-			       : strcmp(level, "warning") == 0 ? LOG_WARNING
-							       : LOG_INFO,
-			       "%s", text);
+		if (json_unpack(message, "{ss}", "text", &text) == 0)
+			log_info("%s", text);
 	}
 }
 

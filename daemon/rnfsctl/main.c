@@ -19,7 +19,7 @@ static void print_usage(FILE *out)
 {
 	fputs("Usage: rnfsctl [--socket PATH] COMMAND [--json]\n\n", out);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		fprintf(out, "  %-9s %-17s %s\n", commands[i].name, commands[i].arguments,
+		fprintf(out, "  %-9s %-27s %s\n", commands[i].name, commands[i].arguments,
 			commands[i].summary);
 	fprintf(out, "  %-9s %s\n%30scheck any NFS server, step by step\n", "ping", PING_ARGUMENTS,
 		"");
@@ -43,10 +43,10 @@ static bool check_usage(int count, char **words)
 
 int main(int argc, char **argv)
 {
-	char default_path[PATH_MAX], **words = argv + 1;
+	bool json = false, linked = strcmp(program_invocation_short_name, "exportfs") == 0;
+	char default_path[PATH_MAX], **words = argv + !linked; /* the command's name comes first */
 	const char *path = default_path;
-	bool json = false;
-	int count = 0;
+	int count = linked;
 
 	unsetenv("JOURNAL_STREAM"); /* every shell that a service starts inherits it */
 	control_default_path(default_path, sizeof(default_path));
@@ -57,7 +57,7 @@ int main(int argc, char **argv)
 			json = true;
 		} else if (strcmp(argv[i], "--socket") == 0 && i + 1 < argc) {
 			path = argv[++i];
-		} else if (strcmp(argv[i], "--help") == 0) {
+		} else if (strcmp(argv[i], "--help") == 0 && !linked) {
 			print_usage(stdout);
 			return EXIT_SUCCESS;
 		} else if (strcmp(argv[i], "--version") == 0) {
@@ -69,6 +69,9 @@ int main(int argc, char **argv)
 	}
 	if (count > 0 && strcmp(words[0], "ping") == 0)
 		return ping_main(count, words, json);
+	words[count] = NULL;
+	if (linked || (count && strcmp(words[0], "exportfs") == 0))
+		return exportfs_main(path, count, words, json);
 	if (count == 0)
 		print_usage(stderr);
 	if (count == 0 || !check_usage(count, words))

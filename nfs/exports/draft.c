@@ -5,9 +5,12 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+#include "nfs/exports/names.h"
+
 enum {
 	MESSAGE_MAX = 1536,
 	FIRST_CAPACITY = 16,
+	PATIENCE_S = 1,
 };
 
 /* One allocation. A table frees all of its own at once. */
@@ -18,12 +21,15 @@ struct exports_block {
 
 bool draft_init(struct draft *draft, const struct exports_reporter *reporter)
 {
-	*draft = (struct draft){ .table = calloc(1, sizeof(*draft->table)), .reporter = reporter };
+	*draft = (struct draft){
+		.table = calloc(1, sizeof(*draft->table)),
+		.reporter = reporter,
+		.patience_s = PATIENCE_S,
+	};
 	if (!draft->table) {
 		reporter->report(reporter->context, LOG_ERR, "out of memory");
 		return false;
 	}
-	draft->table->refs = 1;
 	return true;
 }
 
@@ -35,13 +41,13 @@ void draft_abandon(struct draft *draft)
 
 struct exports_table *exports_hold(struct exports_table *table)
 {
-	table->refs++;
+	table->holds++;
 	return table;
 }
 
 void exports_free(struct exports_table *table)
 {
-	if (!table || --table->refs)
+	if (!table || table->holds-- > 0)
 		return;
 	for (struct exports_block *block = table->blocks, *next; block; block = next) {
 		next = block->next;
@@ -88,6 +94,17 @@ void draft_add(struct draft *draft, struct draft_path path, const struct export_
 	}
 	draft->entries[draft->count] = (struct draft_entry){ path, *entry, state, draft->count };
 	draft->count++;
+}
+
+int draft_look_up(struct draft *draft, const char *host, struct addrinfo **found)
+{
+	int err =
+		draft->patience_s ? names_look_up_within(host, draft->patience_s, found) : -EAGAIN;
+
+	if (err != -ETIMEDOUT)
+		return err;
+	draft->patience_s = 0;
+	return -EAGAIN;
 }
 
 bool draft_report(struct draft *draft, int level, struct origin at, const char *format, ...)

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include <netdb.h>
 #include <syslog.h>
 
 #include "nfs/exports/exports.h"
@@ -50,7 +51,8 @@ struct draft {
 	struct exports_table *table; /* owns all strings; has no exports yet */
 	const struct exports_reporter *reporter;
 	bool resolve_hosts;
-	bool name_service_down;
+	bool merging;		 /* a later entry for the same client is dropped without a word */
+	unsigned int patience_s; /* for the name service; 0 once it has run out */
 	bool out_of_memory;
 	struct draft_entry *entries;
 	size_t count, capacity;
@@ -67,6 +69,9 @@ char *draft_keep(struct draft *draft, const char *string);
 
 void draft_add(struct draft *draft, struct draft_path path, const struct export_entry *entry,
 	       enum draft_state state);
+
+/* As names_look_up(), but a name service that has once failed to answer is not asked again. */
+int draft_look_up(struct draft *draft, const char *host, struct addrinfo **found);
 
 /* Reports "FILE:LINE: message". Returns false, for the caller to pass on. */
 bool draft_report(struct draft *draft, int level, struct origin at, const char *format, ...)
@@ -89,6 +94,9 @@ struct exports_table *draft_finish(struct draft *draft);
 
 /* Resolves absolute @written as far as it exists. */
 struct draft_path path_resolve(struct draft *draft, const char *written);
+
+/* Reports a path that is too long to export. */
+bool path_fits(struct draft *draft, struct origin at, const char *path);
 
 /* Warns unless @path is a directory. */
 void path_check(struct draft *draft, struct origin at, const char *path);

@@ -1,6 +1,7 @@
 /* The exports table: who may mount what, and how. Immutable once loaded. */
 #pragma once
 
+#include <limits.h>
 #include <stdio.h>
 #include <sys/types.h>
 
@@ -52,7 +53,6 @@ struct export_entry {
 	bool crossmnt;
 	bool nordirplus;
 	bool no_acl;
-	bool subtree_check;
 	bool insecure_locks;	     /* NLM requests need no permission on the file */
 	bool mountpoint;	     /* serve only while a file system is mounted on: */
 	const char *mountpoint_path; /* or, if NULL, on the export's own path */
@@ -63,6 +63,7 @@ struct export_entry {
 	struct export_flavor next_flavor;     /* what a further sec= flavor starts with */
 	bool implied_sys;		      /* no sec= was given */
 	bool no_wdelay, pnfs, security_label; /* kept only to be printed */
+	bool subtree_check;		      /* only while options are read: it is refused */
 	bool has_fsid_number;
 	uint32_t fsid_number;
 	const char *fsid_uuid; /* as written */
@@ -91,7 +92,7 @@ struct exports_table {
 	unsigned int warnings; /* that make `exportfs -r` exit 1: duplicates, missing directories */
 
 	/* Private to nfs/exports/. */
-	atomic_uint refs;
+	atomic_uint holds; /* owners besides the first */
 	struct exports_block *blocks;
 };
 
@@ -115,6 +116,15 @@ struct exports_table *exports_load(const char *file, const char *dir, bool resol
 struct exports_table *exports_for_directory(const char *path,
 					    const struct exports_reporter *reporter);
 
+/* The export of exactly @path, or NULL. */
+const struct nfs_export *exports_find(const struct exports_table *table, const char *path);
+
+/*
+ * The path that a client means by @asked, which is shorter than PATH_MAX: tidy, absolute, and with
+ * an alias at its start replaced by its export's path. Touches no file.
+ */
+void exports_locate(const struct exports_table *table, const char *asked, char path[2 * PATH_MAX]);
+
 /* Lets one more owner call exports_free(). Any thread. */
 struct exports_table *exports_hold(struct exports_table *table);
 
@@ -127,10 +137,7 @@ void exports_print(const struct exports_table *table, FILE *out);
 /* A path, with octal escapes where a file would need them. */
 void exports_print_word(const char *word, FILE *out);
 
-/*
- * What stands between the parentheses. The stock form leaves out "secure" and "subtree_check";
- * the @complete one loads again as the same entry.
- */
+/* What stands between the parentheses. The default "secure" is left out unless @complete. */
 void exports_print_options(const struct export_entry *entry, bool complete, FILE *out);
 
 /* Creates the upcall caches. Main thread, after rpc_start(). */

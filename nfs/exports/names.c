@@ -1,8 +1,10 @@
 #include "nfs/exports/names.h"
 
 #include <pthread.h>
-#include <stdio.h>
+#include <semaphore.h>
 #include <stdlib.h>
+
+#include "rpc/thread.h"
 
 enum {
 	RESOLVER_THREADS = 8,
@@ -25,34 +27,59 @@ int names_look_up(const char *host, struct addrinfo **found)
 	}
 }
 
-static void *probe(void *host)
-{
+/* A look-up cannot be cancelled, so its thread may outlive the caller's patience. */
+struct probe {
+	atomic_uint refs;
+	sem_t done;
+	int err;
 	struct addrinfo *found;
-	intptr_t err = names_look_up(host, &found);
+	char host[];
+};
 
-	if (!err)
-		freeaddrinfo(found);
-	free(host);
-	return (void *)err;
+static void probe_put(struct probe *probe)
+{
+	if (--probe->refs)
+		return;
+	if (probe->found)
+		freeaddrinfo(probe->found);
+	free(probe);
 }
 
-int names_exists(const char *host, unsigned int timeout_s)
+static void *probe_run(void *arg)
 {
-	char *copy = strdup(host);
-	struct timespec deadline;
-	pthread_t thread;
-	void *result;
+	struct probe *probe = arg;
 
-	if (!copy || pthread_create(&thread, NULL, probe, copy)) {
-		free(copy);
+	probe->err = names_look_up(probe->host, &probe->found);
+	sem_post(&probe->done);
+	probe_put(probe);
+	return NULL;
+}
+
+int names_look_up_within(const char *host, unsigned int timeout_s, struct addrinfo **found)
+{
+	size_t size = strlen(host) + 1;
+	struct probe *probe = calloc(1, sizeof(*probe) + size);
+	struct timespec deadline;
+	int err = -ETIMEDOUT;
+
+	if (!probe)
+		return -EAGAIN;
+	probe->refs = 2;
+	sem_init(&probe->done, 0, 0);
+	memcpy(probe->host, host, size);
+	if (thread_spawn(probe_run, probe)) {
+		free(probe);
 		return -EAGAIN;
 	}
 	clock_gettime(CLOCK_REALTIME, &deadline);
 	deadline.tv_sec += timeout_s;
-	if (pthread_timedjoin_np(thread, &result, &deadline) == 0)
-		return (int)(intptr_t)result;
-	pthread_detach(thread);
-	return -EAGAIN;
+	if (sem_timedwait(&probe->done, &deadline) == 0) {
+		err = probe->err;
+		*found = probe->found;
+		probe->found = NULL;
+	}
+	probe_put(probe);
+	return err;
 }
 
 static ssize_t resolve_addresses(struct slice key, void **value)
@@ -73,6 +100,17 @@ static ssize_t resolve_addresses(struct slice key, void **value)
 	return *value ? (ssize_t)(count * sizeof(*addrs)) : -ENOMEM;
 }
 
+bool names_include(const struct addrinfo *found, const union net_addr *addr)
+{
+	for (; found; found = found->ai_next) {
+		union net_addr other = addr_from(found->ai_addr);
+
+		if (slice_equal(addr_bytes(&other), addr_bytes(addr)))
+			return true;
+	}
+	return false;
+}
+
 /* Whoever owns an address writes its reverse record, so a name counts only if it leads back. */
 static int confirm(const char *name, const union net_addr *addr)
 {
@@ -85,12 +123,7 @@ static int confirm(const char *name, const union net_addr *addr)
 	err = names_look_up(name, &found);
 	if (err)
 		return err;
-	err = -ENOENT;
-	for (const struct addrinfo *each = found; each; each = each->ai_next) {
-		other = addr_from(each->ai_addr);
-		if (slice_equal(addr_bytes(&other), addr_bytes(addr)))
-			err = 0;
-	}
+	err = names_include(found, addr) ? 0 : -ENOENT;
 	freeaddrinfo(found);
 	return err;
 }

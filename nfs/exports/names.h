@@ -29,5 +29,7 @@ extern const struct upcall_ops names_ops[NAMES_QUESTIONS];
  */
 int names_look_up(const char *host, struct addrinfo **found);
 
-/* The result of names_look_up(), or -EAGAIN if it takes more than @timeout_s. */
-int names_exists(const char *host, unsigned int timeout_s);
+/* The same, or -ETIMEDOUT. */
+int names_look_up_within(const char *host, unsigned int timeout_s, struct addrinfo **found);
+
+bool names_include(const struct addrinfo *found, const union net_addr *addr);

@@ -9,13 +9,12 @@
 
 #include "nfs/exports/draft.h"
 #include "nfs/exports/lexer.h"
-#include "nfs/exports/names.h"
 #include "nfs/exports/text.h"
 
 #define NO_BREAK_SPACE "\xc2\xa0"
 
 enum {
-	BARE_WORD_TIMEOUT_S = 1
+	CHECK_PATIENCE_S = 30
 };
 
 struct parser {
@@ -63,15 +62,16 @@ static bool check_not_path(struct parser *parser, const char *word)
 	return true;
 }
 
-/* Such a word had better be a host. A silent name service is asked only once. */
+/* Such a word had better be a host, unless the name service cannot say. */
 static bool check_is_host(struct parser *parser, const char *word)
 {
-	struct draft *draft = parser->draft;
-	int err = draft->name_service_down ? -EAGAIN : names_exists(word, BARE_WORD_TIMEOUT_S);
+	struct addrinfo *found;
+	int err = draft_look_up(parser->draft, word, &found);
 
-	draft->name_service_down = err == -EAGAIN;
+	if (!err)
+		freeaddrinfo(found);
 	return err != -ENOENT ||
-	       draft_error(draft, here(parser),
+	       draft_error(parser->draft, here(parser),
 			   "\"%s\" is not a known host; if it is part of the path, put the path in "
 			   "double quotes, and if it is a host, give it options, as in %s(ro)",
 			   word, word);
@@ -95,7 +95,7 @@ static bool split_client(struct parser *parser, char *word, char **options)
 		return draft_error(
 			parser->draft, here(parser),
 			"\"%s\" has no \")\"; close the options, and put no blanks in them", word);
-	if (*last != ')' || strstr(open, ")("))
+	if (strchr(open, ')') != last)
 		return draft_error(parser->draft, here(parser),
 				   "text follows the \")\" in \"%s\"; put a blank after it", word);
 	*open = *last = '\0';
@@ -211,12 +211,7 @@ static bool parse_line(struct parser *parser)
 	parser->defaults.file = parser->file;
 	parser->clients = 0;
 
-	if (strlen(parser->path.real) > EXPORT_MAX_PATH) {
-		draft_error(parser->draft, start,
-			    "the path is longer than the %d bytes that a client can ask for; bind "
-			    "it to a shorter one",
-			    EXPORT_MAX_PATH);
-	} else if (parse_clients(parser, start)) {
+	if (path_fits(parser->draft, start, parser->path.real) && parse_clients(parser, start)) {
 		path_check(parser->draft, start, parser->path.real);
 		return true;
 	}
@@ -254,6 +249,8 @@ struct exports_table *exports_load(const char *file, const char *dir, bool resol
 	if (!draft_init(&draft, reporter))
 		return NULL;
 	draft.resolve_hosts = resolve_hosts;
+	if (resolve_hosts)
+		draft.patience_s = CHECK_PATIENCE_S;
 	if (file)
 		err = parse_file(&draft, file);
 	if (dir && !err)

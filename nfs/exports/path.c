@@ -5,10 +5,10 @@
 
 #include "nfs/exports/draft.h"
 
-/* Appends the components of @rest to @path, which is "" for the root, minding "." and "..". */
+/* Appends the components of @rest to @path, which may be empty, minding "." and "..". */
 static void append_tidily(char *path, const char *rest)
 {
-	char *end = path + strlen(path);
+	char *end = strcmp(path, "/") == 0 ? path : path + strlen(path);
 
 	while (*(rest += strspn(rest, "/"))) {
 		size_t len = strcspn(rest, "/");
@@ -36,7 +36,7 @@ struct draft_path path_resolve(struct draft *draft, const char *written)
 	snprintf(prefix, sizeof(prefix), "%s", written);
 	while ((len = strlen(prefix)) && !realpath(prefix, real))
 		*strrchr(prefix, '/') = '\0';
-	if (len == 0 || strcmp(real, "/") == 0)
+	if (len == 0)
 		real[0] = '\0';
 	append_tidily(real, written + len);
 	append_tidily(tidy, written);
@@ -45,6 +45,39 @@ struct draft_path path_resolve(struct draft *draft, const char *written)
 		.real = draft_keep(draft, real),
 		.alias = strcmp(tidy, real) != 0 ? draft_keep(draft, tidy) : NULL,
 	};
+}
+
+void exports_locate(const struct exports_table *table, const char *asked, char path[2 * PATH_MAX])
+{
+	char tidy[PATH_MAX + 1] = "";
+	const char *real = "";
+	size_t best_len = 0;
+
+	append_tidily(tidy, asked);
+	for (size_t i = 0; i < table->count; i++) {
+		for (unsigned int j = 0; j < table->exports[i].naliases; j++) {
+			const char *alias = table->exports[i].aliases[j];
+			size_t len = strlen(alias);
+
+			if (len > best_len && strncmp(tidy, alias, len) == 0 &&
+			    (tidy[len] == '/' || tidy[len] == '\0')) {
+				real = table->exports[i].path;
+				best_len = len;
+			}
+		}
+	}
+	path[0] = '\0';
+	append_tidily(path, real);
+	append_tidily(path, tidy + best_len);
+}
+
+bool path_fits(struct draft *draft, struct origin at, const char *path)
+{
+	return strlen(path) <= EXPORT_MAX_PATH ||
+	       draft_error(draft, at,
+			   "the path is longer than the %d bytes that a client can ask for; bind "
+			   "it to a shorter one",
+			   EXPORT_MAX_PATH);
 }
 
 void path_check(struct draft *draft, struct origin at, const char *path)

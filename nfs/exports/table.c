@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #include "nfs/exports/draft.h"
-#include "nfs/exports/names.h"
 
 /* The draft's entries for one path. */
 struct group {
@@ -115,7 +114,7 @@ static const struct export_entry *claim_resolved(struct draft *draft, void **see
 	struct addrinfo *found;
 	bool adds = false;
 
-	if (names_look_up(entry->client, &found)) {
+	if (draft_look_up(draft, entry->client, &found)) {
 		draft_warn(draft, entry_origin(entry),
 			   "cannot resolve %s; it admits nobody until it does", entry->client);
 		return claim(draft, seen, entry->client, entry);
@@ -154,13 +153,14 @@ static void drop_duplicates(struct draft *draft, struct group *group)
 		if (each->state != DRAFT_GOOD)
 			continue;
 		first = claim_client(draft, &seen, &each->entry);
-		if (!first)
+		if (first)
+			each->state = DRAFT_DROPPED;
+		if (!first || draft->merging)
 			continue;
 		draft_warn(draft, entry_origin(&each->entry),
 			   "duplicate entry for %s on %s is ignored, and the one at %s:%u stays; "
 			   "remove one",
 			   each->entry.client, each->path.real, first->file, first->line);
-		each->state = DRAFT_DROPPED;
 		draft->table->warnings++;
 	}
 	tdestroy(seen, free);
@@ -288,6 +288,18 @@ static void build(struct draft *draft, struct group *groups)
 	draft->table->exports = draft_alloc(draft, count * sizeof(*draft->table->exports));
 	for (size_t i = 0; draft->table->exports && i < count; i++)
 		publish(draft, &groups[i]);
+}
+
+static int path_to_export(const void *path, const void *exp)
+{
+	return strcmp(path, ((const struct nfs_export *)exp)->path);
+}
+
+const struct nfs_export *exports_find(const struct exports_table *table, const char *path)
+{
+	if (table->count == 0)
+		return NULL;
+	return bsearch(path, table->exports, table->count, sizeof(*table->exports), path_to_export);
 }
 
 struct exports_table *draft_finish(struct draft *draft)
