@@ -311,6 +311,5 @@ int nfs_shares_start(void)
 	}
 	for (unsigned int i = 0; i < rpc_loop_count(); i++)
 		slots[i] = (struct loop_slot){ .lock = PTHREAD_MUTEX_INITIALIZER };
-	empty->refs = 1;
 	return nfs_set_exports(empty);
 }
