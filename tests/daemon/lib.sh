@@ -6,28 +6,34 @@
 
 . tests/lab/tap.sh
 
-PATH=$(realpath "${BUILD:-build}"):$PATH:/usr/sbin:/sbin
 scratch=$(mktemp -d -p "${TMPDIR:-/var/tmp}") || bail 'no scratch directory'
 trap 'umount -l /etc /srv /var/lib; rm -rf "$scratch"' EXIT
+# The checkout may lie in a directory that is about to be hidden.
+{ mkdir /run/build && mount --bind "${BUILD:-build}" /run/build; } || bail 'no build directory'
+PATH=/run/build:/run/build/tests/daemon:$PATH:/usr/sbin:/sbin
 unset JOURNAL_STREAM NOTIFY_SOCKET RNFSD_SOCKET
 
 make_machine() {
 	mkdir "$scratch"/{srv,lib} /run/{upper,work} &&
 		mount -t overlay -o lowerdir=/etc,upperdir=/run/upper,workdir=/run/work etc /etc &&
-		mount --bind "$scratch/srv" /srv && mount --bind "$scratch/lib" /var/lib &&
-		rm -rf /etc/{exports,exports.d,nfs.conf,nfs.conf.d,rnfsd.conf,netgroup,hosts,nsswitch.conf} &&
-		printf '%s: files\n' passwd group hosts netgroup services rpc protocols >/etc/nsswitch.conf &&
-		cat >/etc/hosts <<-EOF
-			127.0.0.1 localhost
-			192.0.2.11 alder.example.com alder
-			192.0.2.12 birch.example.com birch
-			198.51.100.21 cedar.lab.example.com cedar
-			2001:db8::31 damson.example.com damson
-		EOF
+		mount --bind "$scratch/srv" /srv && mount --bind "$scratch/lib" /var/lib
 }
-[[ $scratch != /srv/* && $scratch != /var/lib/* && $PWD != /srv/* && $PWD != /var/lib/* ]] ||
-	bail 'this test hides /srv and /var/lib; keep the checkout and TMPDIR elsewhere'
+
+# No settings, no exports, no name service but files, and the directories /srv/a and /srv/b.
+reset_machine() {
+	rm -rf /etc/{exports,nfs.conf}{,.d} /etc/{rnfsd,nsswitch,resolv}.conf /etc/{hosts,netgroup} \
+		/srv/* /var/lib/*
+	mkdir -m 777 /srv/{a,b}
+	: >/etc/exports
+	printf '%s: files\n' passwd group hosts netgroup services rpc protocols >/etc/nsswitch.conf
+	echo 'nameserver 127.0.0.1' >/etc/resolv.conf
+	echo '127.0.0.1 localhost' >/etc/hosts
+}
+
+[[ $scratch != /srv/* && $scratch != /var/lib/* ]] ||
+	bail 'this test hides /srv and /var/lib; keep TMPDIR elsewhere'
 make_machine || bail 'cannot make a private /etc'
+reset_machine
 
 log=$scratch/log
 
@@ -76,10 +82,13 @@ says() {
 	[[ $output =~ $1 ]] || { printf 'got:    %s\nwanted: /%s/\n' "$output" "$1" >&2; return 1; }
 }
 
-# scenario NAME FUNCTION [ARG...]: as `check`, from a machine with no files but an empty exports.
+# scenario NAME FUNCTION [ARG...]: as `check`, on a machine that has been reset.
 scenario() {
-	rm -rf /etc/{exports.d,nfs.conf,nfs.conf.d,rnfsd.conf,netgroup} /srv/* /var/lib/*
-	mkdir /srv/{a,b}
-	: >/etc/exports
+	reset_machine
 	check "$@"
+}
+
+# reaches SOURCE PATH WANTED: a client at that loopback address gets rw, ro, refused or retry.
+reaches() {
+	same "$(tool_reach "$1" "$2")" "$3"
 }

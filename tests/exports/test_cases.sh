@@ -6,6 +6,12 @@
 mkdir -p /srv/nfs/{backup,build#7,data,données,home,media/disk2,projects,pub,scratch,team,team\ share}
 ln -s projects /srv/nfs/current
 touch /srv/nfs/disk.img
+cat >>/etc/hosts <<-EOF
+	192.0.2.11 alder.example.com alder
+	192.0.2.12 birch.example.com birch
+	198.51.100.21 cedar.lab.example.com cedar
+	2001:db8::31 damson.example.com damson
+EOF
 
 # section FILE NAME
 section() {
