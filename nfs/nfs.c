@@ -5,6 +5,7 @@
 #include "nfs/access.h"
 #include "nfs/grace.h"
 #include "nfs/groups.h"
+#include "nfs/lock/lock.h"
 #include "nfs/programs.h"
 #include "nfs/state.h"
 #include "rpc/log.h"
@@ -24,7 +25,7 @@ int nfs_start(const struct nfs_settings *settings)
 	if (err)
 		return err;
 
-	err = fs_start(state_identity.handle_key) ?: nfs_shares_start();
+	err = fs_start(state_identity.handle_key) ?: nfs_shares_start() ?: lock_start();
 	if (!err && settings->manage_gids)
 		err = nfs_groups_start();
 	if (err) {

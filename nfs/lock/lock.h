@@ -8,10 +8,15 @@
  */
 #pragma once
 
-#include "nfs/fs/fs.h"
+#include "nfs/fs/lock.h"
 
 enum {
 	LOCK_MAX_NAME = 1024,
+
+	/* For each client. */
+	LOCK_MAX_RANGES = 131072,
+	LOCK_MAX_HOLDERS = 32768, /* each may cost a descriptor */
+	LOCK_MAX_WAITERS = 4096,
 };
 
 enum lock_protocol {
@@ -28,11 +33,6 @@ struct lock_owner {
 	struct slice name;
 };
 
-struct lock_range {
-	uint64_t first, last; /* inclusive; UINT64_MAX reaches to any end of file */
-	bool exclusive;
-};
-
 struct lock_conflict {
 	struct lock_range range;
 	struct lock_owner owner; /* its name points into name_bytes */
@@ -45,6 +45,7 @@ int lock_start(void);
 /* One owner's locks on one file. It pins the node. Holders of the same owner and inode are one. */
 struct lock_holder;
 
+/* -EISDIR or -EINVAL unless @node is a regular file; -ENOLCK if the client has too many. */
 int lock_holder_get(struct fs_node *node, const struct lock_owner *owner,
 		    struct lock_holder **holder);
 
@@ -72,6 +73,10 @@ typedef void lock_wake_fn(struct fs_node *node, const struct lock_owner *owner,
 int lock_wait(struct fs_node *node, const struct lock_owner *owner, const struct lock_range *range,
 	      int64_t timeout_ms, lock_wake_fn *wake);
 
+/* Withdraws that request. A call of @wake that is already on its way still comes. */
+void lock_cancel_wait(struct fs_node *node, const struct lock_owner *owner,
+		      const struct lock_range *range);
+
 /*
  * An NFSv4 client that has fallen silent keeps its locks until someone needs them. When one is
  * in the way of a lock, a test or a waiter, @evict is called with its id, under no lock of this
@@ -81,3 +86,8 @@ void lock_set_evictor(bool (*evict)(uint64_t client));
 
 /* Offers the evictor each NFSv4 client whose lock a local process is blocked on. */
 void lock_evict_for_local_waiters(void);
+
+/* Calls @visit for every range that is held, under a lock of this module's. */
+typedef void lock_visit_fn(struct fs_node *node, const struct lock_owner *owner,
+			   const struct lock_range *range, void *arg);
+void lock_each(lock_visit_fn *visit, void *arg);

@@ -1,0 +1,126 @@
+#include "nfs/fs/lock.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "nfs/fs/private.h"
+
+int fs_locker_open(struct fs_locker *locker, struct fs_node *node, bool writable)
+{
+	int fd = node_reopen(node, writable ? O_RDWR : O_RDONLY);
+
+	if (fd < 0)
+		return fd == -EMFILE || fd == -ENFILE ? -ENOLCK : fd;
+	*locker = (struct fs_locker){ .fd = fd, .writable = writable };
+	return 0;
+}
+
+void fs_locker_close(struct fs_locker *locker)
+{
+	if (locker->fd >= 0)
+		close(locker->fd);
+	*locker = FS_NO_LOCKER;
+}
+
+static struct flock flock_for(const struct lock_range *range)
+{
+	return (struct flock){
+		.l_type = range->exclusive ? F_WRLCK : F_RDLCK,
+		.l_whence = SEEK_SET,
+		.l_start = (off_t)range->first,
+		.l_len = range->last >= INT64_MAX ? 0 : (off_t)(range->last - range->first + 1),
+	};
+}
+
+static int set_lock(const struct fs_locker *locker, const struct lock_range *range, bool held)
+{
+	struct flock lock = flock_for(range);
+
+	if (range->first > INT64_MAX)
+		return 0;
+	if (!held)
+		lock.l_type = F_UNLCK;
+	if (fcntl(locker->fd, F_OFD_SETLK, &lock) == 0)
+		return 0;
+	return errno == EAGAIN || errno == EACCES ? -EBUSY : -errno;
+}
+
+int fs_lock(const struct fs_locker *locker, const struct lock_range *range)
+{
+	return set_lock(locker, range, true);
+}
+
+int fs_unlock(const struct fs_locker *locker, const struct lock_range *range)
+{
+	return set_lock(locker, range, false);
+}
+
+int fs_lock_test(struct fs_node *node, const struct fs_locker *locker,
+		 const struct lock_range *range, struct lock_range *found, uint32_t *pid)
+{
+	struct flock lock = flock_for(range);
+	int fd;
+
+	if (range->first > INT64_MAX)
+		return 0;
+	fd = locker && locker->fd >= 0 ? locker->fd : node_io_fd(node, R_OK);
+	if (fd < 0)
+		return fd;
+	if (fcntl(fd, F_OFD_GETLK, &lock) < 0)
+		return -errno;
+	if (lock.l_type == F_UNLCK)
+		return 0;
+
+	*found = (struct lock_range){
+		.first = (uint64_t)lock.l_start,
+		.last = lock.l_len ? (uint64_t)lock.l_start + (uint64_t)lock.l_len - 1 : UINT64_MAX,
+		.exclusive = lock.l_type == F_WRLCK,
+	};
+	*pid = (uint32_t)MAX(lock.l_pid, 0);
+	return -EBUSY;
+}
+
+/* As in "7: -> POSIX  ADVISORY  WRITE 1234 08:01:5678 0 EOF". */
+static bool parse_blocked(const char *line, struct fs_inode_id *id, struct lock_range *range)
+{
+	char class[16], type[16], where[64], first[24], last[24], *next;
+	unsigned long dev_major, dev_minor;
+
+	if (sscanf(line, "%*s -> %15s %*s %15s %*s %63s %23s %23s", class, type, where, first,
+		   last) != 5)
+		return false;
+	if (strcmp(class, "POSIX") != 0 && strcmp(class, "OFDLCK") != 0)
+		return false;
+
+	dev_major = strtoul(where, &next, 16);
+	if (*next != ':')
+		return false;
+	dev_minor = strtoul(next + 1, &next, 16);
+	if (*next != ':')
+		return false;
+	*id = fs_inode_id_of(&(struct statx){ .stx_dev_major = dev_major,
+					      .stx_dev_minor = dev_minor,
+					      .stx_ino = strtoull(next + 1, NULL, 10) });
+	*range = (struct lock_range){
+		.first = strtoull(first, NULL, 10),
+		.last = strcmp(last, "EOF") == 0 ? UINT64_MAX : strtoull(last, NULL, 10),
+		.exclusive = strcmp(type, "WRITE") == 0,
+	};
+	return true;
+}
+
+void fs_each_blocked_lock(void (*visit)(struct fs_inode_id id, const struct lock_range *range))
+{
+	FILE *locks = fopen("/proc/locks", "re");
+	struct lock_range range;
+	struct fs_inode_id id;
+	char line[256];
+
+	if (!locks)
+		return;
+	while (fgets(line, sizeof(line), locks)) {
+		if (parse_blocked(line, &id, &range))
+			visit(id, &range);
+	}
+	fclose(locks);
+}

@@ -1,0 +1,95 @@
+#include "nfs/lock/ranges.h"
+
+#include <stdlib.h>
+
+/* The index of the first range that ends at or after @offset. */
+static size_t first_reaching(const struct ranges *ranges, uint64_t offset)
+{
+	size_t low = 0, high = ranges->count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (ranges->items[middle].last < offset)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+const struct lock_range *ranges_conflict(const struct ranges *ranges,
+					 const struct lock_range *wanted)
+{
+	for (size_t i = first_reaching(ranges, wanted->first);
+	     i < ranges->count && ranges->items[i].first <= wanted->last; i++) {
+		if (wanted->exclusive || ranges->items[i].exclusive)
+			return &ranges->items[i];
+	}
+	return NULL;
+}
+
+static void append(struct ranges_edit *edit, uint64_t first, uint64_t last, bool exclusive)
+{
+	struct lock_range *previous = edit->added ? &edit->items[edit->added - 1] : NULL;
+
+	if (previous && previous->exclusive == exclusive && previous->last + 1 == first)
+		previous->last = last;
+	else
+		edit->items[edit->added++] = (struct lock_range){ first, last, exclusive };
+}
+
+static int reserve(struct ranges *ranges, size_t count)
+{
+	struct lock_range *items;
+
+	if (count <= ranges->capacity)
+		return 0;
+	items = reallocarray(ranges->items, 2 * count, sizeof(*items));
+	if (!items)
+		return -ENOMEM;
+	ranges->items = items;
+	ranges->capacity = 2 * count;
+	return 0;
+}
+
+int ranges_plan(struct ranges *ranges, const struct lock_range *range, bool held,
+		struct ranges_edit *edit)
+{
+	/* Neighbors that only touch @range are rewritten too, so that they can merge with it. */
+	uint64_t before = range->first - (range->first > 0);
+	uint64_t after = range->last + (range->last < UINT64_MAX);
+	size_t at = first_reaching(ranges, before), end = at;
+	const struct lock_range *items = ranges->items;
+
+	while (end < ranges->count && items[end].first <= after)
+		end++;
+	*edit = (struct ranges_edit){ .at = at, .removed = end - at };
+
+	if (end > at && items[at].first < range->first)
+		append(edit, items[at].first, before, items[at].exclusive);
+	if (held)
+		append(edit, range->first, range->last, range->exclusive);
+	if (end > at && items[end - 1].last > range->last)
+		append(edit, after, items[end - 1].last, items[end - 1].exclusive);
+	return reserve(ranges, ranges->count - edit->removed + edit->added);
+}
+
+void ranges_apply(struct ranges *ranges, const struct ranges_edit *edit)
+{
+	struct lock_range *at;
+
+	if (!edit->removed && !edit->added)
+		return;
+	at = ranges->items + edit->at;
+	memmove(at + edit->added, at + edit->removed,
+		(ranges->count - edit->at - edit->removed) * sizeof(*at));
+	memcpy(at, edit->items, edit->added * sizeof(*at));
+	ranges->count = ranges->count - edit->removed + edit->added;
+}
+
+void ranges_clear(struct ranges *ranges)
+{
+	free(ranges->items);
+	*ranges = (struct ranges){ 0 };
+}
