@@ -55,7 +55,8 @@ configure() {
 		${FORCE_DEFER:+'testing = { defer_times = 2; };'} "$1" >"$work/rnfsd.conf"
 }
 
-# A hard mount would wait for ever for a daemon that has died, so its death ends the test.
+# A hard mount would wait for ever for a daemon that is gone, so any end but the one asked for
+# ends the test.
 supervise() {
 	set +eE
 	trap - ERR
@@ -64,11 +65,12 @@ supervise() {
 		exec "$@"
 	} 2>&1 | tee "$work/log"
 	local status=${PIPESTATUS[0]}
-	if [[ ! -e $work/stopping ]]; then
-		echo "Bail out! the daemon ended by itself, with status $status"
+	if [[ ! -e $work/expect-$status ]] || logged 'Sanitizer|runtime error'; then
+		echo "Bail out! the daemon did not end cleanly; its status is $status"
 		kill -KILL $$
+		return
 	fi
-	echo "$status" >"$work/status"
+	: >"$work/ended"
 }
 
 logged() {
@@ -80,7 +82,7 @@ logged() {
 server_start() {
 	local grace=600
 	[[ $VERS != 4.0 || ! -d $work/state ]] || grace=15
-	rm -f "$work"/{stopping,status,log}
+	rm -f "$work"/{expect-*,ended,log}
 	supervise "$BUILD/rnfsd" --config "$work/rnfsd.conf" --exports "$work/exports" \
 		--state-dir "$work/state" --rdma --lease 10 --grace $grace \
 		${FORCE_DEFER:+--force-defer "$FORCE_DEFER"} >&3 2>/dev/null 4>&- &
@@ -89,14 +91,9 @@ server_start() {
 
 # server_signal SIGNAL STATUS
 server_signal() {
-	: >"$work/stopping"
+	: >"$work/expect-$2"
 	kill -"$1" "$(<"$work/pid")"
-	await 60 test -s "$work/status"
-	same "$(<"$work/status")" "$2"
-	if logged 'Sanitizer|runtime error'; then
-		echo 'the daemon printed a sanitizer report'
-		return 1
-	fi
+	await 60 test -e "$work/ended"
 }
 
 server_stop() {
