@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/settings.h"
+#include "daemon/listeners.h"
 #include "rpc/log.h"
 #include "rpc/thread.h"
 
@@ -216,7 +216,7 @@ void control_start(const char *path)
 	if (err)
 		log_warn("rnfsctl will not reach this server: %s: %s; name another path with "
 			 "control_socket in rnfsd.conf, or $RNFSD_SOCKET",
-			 path, err == -EADDRINUSE ? "it is in use" : strerror(-err));
+			 path, listen_strerror(err));
 }
 
 void control_stop(void)

@@ -33,6 +33,11 @@ const char *listener_role(const struct listener *listener)
 	return !listener->mount ? "NFS" : listener->nfs ? "NFS and MOUNT" : "MOUNT";
 }
 
+const char *listen_strerror(int err)
+{
+	return err == -EADDRINUSE ? "it is in use" : strerror(-err);
+}
+
 static bool add_address(struct addresses *addresses, union net_addr addr)
 {
 	for (unsigned int i = 0; i < addresses->count; i++)
@@ -120,7 +125,7 @@ static bool open_one(struct listener listener, unsigned int port, bool chosen)
 			 addr_endpoint(&listener.addr).text);
 	else
 		log_error("cannot listen on %s %s: %s%s", kind, addr_endpoint(&listener.addr).text,
-			  strerror(-err), remedy(&listener, err));
+			  listen_strerror(err), remedy(&listener, err));
 	return no_ipv6 || no_device;
 }
 

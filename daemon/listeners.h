@@ -18,3 +18,6 @@ const struct listener *listener_at(unsigned int index);
 
 /* "NFS", "MOUNT" or both. */
 const char *listener_role(const struct listener *listener);
+
+/* As strerror(), but never says "already": scripts search the log for "ready". */
+const char *listen_strerror(int err);

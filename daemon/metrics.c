@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "daemon/counters.h"
+#include "daemon/listeners.h"
 #include "daemon/service.h"
 #include "rpc/log.h"
 #include "rpc/thread.h"
@@ -178,7 +179,7 @@ bool metrics_start(const struct settings *settings)
 		if (err) {
 			log_error("cannot listen on %s for metrics: %s; change metrics_port or "
 				  "metrics_listen",
-				  addr_endpoint(&addr).text, strerror(-err));
+				  addr_endpoint(&addr).text, listen_strerror(err));
 			return false;
 		}
 		log_info("listening on http://%s/metrics", addr_endpoint(&addr).text);

@@ -135,6 +135,9 @@ static bool take(struct reader *reader, const char *section, const char *name, c
 {
 	bool ours = false;
 
+	if (!text_is_ascii(section) || !text_is_ascii(name))
+		return report(reader->reporter, LOG_ERR, "%s, or its section, has " TEXT_NOT_ASCII,
+			      reader->where);
 	for (size_t i = 0; i < ARRAY_SIZE(known); i++) {
 		if (strcasecmp(known[i].section, section) != 0)
 			continue;

@@ -94,6 +94,19 @@ static bool take_group(const struct reader *reader, const config_setting_t *grou
 	return good;
 }
 
+static void report_syntax(const struct reader *reader, const config_t *config, const char *text)
+{
+	const char *included = config_error_file(config);
+
+	for (int line = 1; line < config_error_line(config) && strchr(text, '\n'); line++)
+		text = strchr(text, '\n') + 1;
+	report(reader->reporter, LOG_ERR, "%s:%d: %s; %s", included ?: reader->path,
+	       config_error_line(config), config_error_text(config),
+	       included || text_is_ascii(text)
+		       ? "write each setting once, as in: rdma = true; exports = \"/etc/exports\";"
+		       : "the line has " TEXT_NOT_ASCII);
+}
+
 static bool parse(const struct reader *reader, config_t *config)
 {
 	char *text;
@@ -104,13 +117,10 @@ static bool parse(const struct reader *reader, config_t *config)
 		return report(reader->reporter, LOG_ERR, "%s: cannot read it: %s", reader->path,
 			      text_strerror(err));
 	good = config_read_string(config, text);
+	if (!good)
+		report_syntax(reader, config, text);
 	free(text);
-	return good ||
-	       report(reader->reporter, LOG_ERR,
-		      "%s:%d: %s; write each setting once, as in: rdma = true; port = 2049; "
-		      "exports = \"/etc/exports\";",
-		      config_error_file(config) ?: reader->path, config_error_line(config),
-		      config_error_text(config));
+	return good;
 }
 
 bool rnfsd_conf_read(struct settings *settings, const char *path,

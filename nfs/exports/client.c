@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "nfs/exports/draft.h"
+#include "nfs/exports/text.h"
 
 #define DIGITS	       "0123456789"
 #define WILDCARDS      "*?["
@@ -126,9 +127,7 @@ static bool check_characters(struct draft *draft, const struct export_entry *ent
 	if (!stray)
 		return true;
 	if (!isascii(stray))
-		return draft_error(draft, entry_origin(entry),
-				   "client \"%s\" has a character that is not ASCII, perhaps a "
-				   "pasted dash, quote or space; type it again",
+		return draft_error(draft, entry_origin(entry), "client \"%s\" has " TEXT_NOT_ASCII,
 				   text);
 	return draft_error(draft, entry_origin(entry),
 			   "\"%s\" is not a client, because of the '%c'; write each as "

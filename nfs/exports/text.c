@@ -1,5 +1,6 @@
 #include "nfs/exports/text.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <limits.h>
 #include <stdio.h>
@@ -73,6 +74,14 @@ const char *text_strerror(int err)
 	if (err == -EFBIG)
 		return "it is larger than 64 MiB";
 	return strerror(-err);
+}
+
+bool text_is_ascii(const char *text)
+{
+	for (; *text && *text != '\n'; text++)
+		if (!isascii(*text))
+			return false;
+	return true;
 }
 
 static bool has_suffix(const char *name, const char *suffix)

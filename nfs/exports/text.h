@@ -13,6 +13,13 @@ int text_read(const char *path, char **text);
 
 const char *text_strerror(int err);
 
+/* What a word processor or a web page leaves in text, and no editor shows. */
+#define TEXT_NOT_ASCII \
+	"a character that is not ASCII, perhaps a pasted dash, quote or space; type it again"
+
+/* Up to the end of the line. */
+bool text_is_ascii(const char *text);
+
 /* Called with each file's path; a result other than 0 ends the walk and is returned. */
 typedef int text_visitor(void *context, const char *path);
 

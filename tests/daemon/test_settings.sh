@@ -31,6 +31,7 @@ bad_settings() {
 	refuses $file 'testing = {\nsoon = 1; };' "$file:2: testing.soon is an unknown"
 	refuses $file 'udp = true;\nrdma = yes;' "$file:2: syntax error; write"
 	refuses $file 'port = 1;\nport = 2;' "$file:2: duplicate"
+	refuses $file '\nudp\xc2\xa0= true;' "$file:2: .*not ASCII"
 	refuses $file 'v3 = false; v4 = false;' 'every version of NFS is turned off'
 	refuses $file '\xff\xfeu\0d\0p\0' 'save it as UTF-8'
 	refuses $file 'a = 1;\nb = 2;' ':1: a is.*:2: b is'
@@ -42,6 +43,7 @@ bad_nfs_conf() {
 	local file=/etc/nfs.conf
 	refuses $file '[nfsd]\n\nudp = perhaps' "$file:3: udp cannot be"
 	refuses $file '[nfsd\nhost = 127.0.0.1' "$file:1: syntax error"
+	refuses $file '[nfsd]\nhost\xc2\xa0= ::1' "$file:2: .*not ASCII"
 	refuses $file '[nfsd]\ntcp = n' 'TCP cannot be turned off'
 	refuses $file '[exports]\nrootdir = /srv' "$file:2: rootdir is not supported"
 	refuses $file "[nfsd]\nhost = \$HOST" 'variables are not expanded'
