@@ -44,6 +44,7 @@ cells() {
 		cell check host $tsan TRANSPORT=tcp
 		cell check host $asan TRANSPORT=tcp $defer
 		;;
+	daemon/full_systemd.sh) cell full guest $plain ;;
 	wire/*) wire_cells ;;
 	rdma/*)
 		cell check guest $asan
