@@ -55,5 +55,6 @@ $(O)/obj/%.o: %.c build/config.mk
 clean:
 	rm -rf build
 
+include install.mk
 -include $(wildcard tests/*.mk)
 -include $(shell find $(O)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,76 @@
+#!/bin/bash
+# The unit under a real systemd, which runs in the guest as process 1 of a namespace, with every
+# other unit emptied. The kernel's client mounts over RDMA.
+# shellcheck disable=SC2317 # the functions are called through `check`
+. tests/lab/tap.sh
+
+[[ $(hostname) == lab1 ]] || bail 'this starts systemd; run it in the guest'
+
+units=/run/units
+mkdir -p $units/rnfsd.service.d /srv/nfs/{share,share/covered} /mnt/share
+MAKEFLAGS='' make -s -o all -o build/config.mk O="${BUILD:-build}" install prefix=/run/usr \
+	unitdir=$units || bail 'cannot install'
+for target in idle sysinit basic shutdown network-online; do
+	printf '[Unit]\nDefaultDependencies=no\n' >$units/$target.target
+done
+printf '[Service]\nExecStart=/bin/sleep infinity\n' >$units/nfs-server.service
+printf '[Service]\nStandardOutput=append:/run/log.txt\n' >$units/rnfsd.service.d/log.conf
+echo 'rdma = true; nfs_conf = "";' >/etc/rnfsd.conf
+echo '/srv/nfs/share *(rw,no_root_squash)' >/etc/exports
+
+SYSTEMD_UNIT_PATH=$units SYSTEMD_GENERATOR_PATH=/none container=test \
+	unshare --pid --fork --kill-child --mount-proc --cgroup \
+	/lib/systemd/systemd --unit=idle.target --log-target=null >/dev/null 2>&1 &
+outer=$!
+trap 'kill -KILL $outer' EXIT
+await 120 test -S /run/systemd/private || bail 'systemd does not start'
+
+inside() {
+	nsenter --target "$(pgrep -P $outer)" --pid --mount "$@"
+}
+
+# property NAME [UNIT]
+property() {
+	inside systemctl show --value -p "$1" "${2-rnfsd}"
+}
+
+starts() {
+	inside systemctl start nfs-server
+	inside systemctl start rnfsd || { cat /run/log.txt; false; }
+	same "$(property ActiveState nfs-server)" inactive
+	same "$(property StatusText)" 'serving 1 export'
+	inside grep -x $'Seccomp:\t2' "/proc/$(property MainPID)/status"
+}
+check 'starts, confined, in place of the kernel server' starts
+
+serves() {
+	touch /srv/nfs/share/covered/beneath
+	inside mount -t tmpfs cover /srv/nfs/share/covered
+	mount -t nfs -o vers=3,proto=rdma,port=20049,mountport=20048,nolock 192.0.2.1:/srv/nfs/share /mnt/share
+	install -o 1000 -g 1000 -m 6755 /bin/true /mnt/share/setid
+	mknod /mnt/share/device c 1 3
+	same "$(stat -c '%u %a' /srv/nfs/share/setid) $(stat -c %F /srv/nfs/share/device)" \
+		'1000 6755 character special file'
+	same "$(ls /mnt/share/covered)" beneath
+}
+check 'clients can make set-id files and devices, and look under a mount point' serves
+
+reloads() {
+	echo '/srv/nfs/share * (ro)' >/etc/exports
+	fails_with failed inside systemctl reload rnfsd
+	[[ $(property StatusText) == *'the last reload failed'* ]]
+	touch /mnt/share/still-writable
+	echo '/srv/nfs/share *(ro)' >/etc/exports
+	inside systemctl reload rnfsd
+	fails_with 'Read-only' touch /mnt/share/no-longer
+}
+check 'a reload reports its result' reloads
+
+stops() {
+	umount /mnt/share
+	inside systemctl stop rnfsd
+	same "$(property Result) $(property ExecMainStatus) $(property NRestarts)" 'success 0 0'
+}
+check 'stops cleanly' stops
+
+done_testing
