@@ -8,7 +8,8 @@ int fs_getattr(const struct fs_caller *caller, struct fs_node *node, struct fs_a
 	uint32_t count = change_count(node->info.id);
 	int err = cred_assume(&caller->cred) ?: stat_at(node->fd, "", &attr->stx);
 
-	if (unlikely(err == -ENOENT || (!err && attr->stx.stx_nlink == 0 && node->pins == 0))) {
+	if (unlikely(err == -ENOENT || err == -ESTALE ||
+		     (!err && attr->stx.stx_nlink == 0 && node->pins == 0))) {
 		cache_forget(node);
 		return -ESTALE;
 	}

@@ -4,6 +4,9 @@
  * It saves opening a file by handle for each request, and nothing else. An open descriptor pins
  * its inode, so a cached number cannot come to mean another file. Since it also pins disk space
  * and blocks umount, a node goes after a few idle seconds, or when its file is removed.
+ *
+ * Keys are not unique: a handle has only part of the number, and Btrfs and overlayfs repeat whole
+ * numbers within one mount.
  */
 #include <sys/resource.h>
 
@@ -32,33 +35,34 @@ size_t cache_count(void)
 	return nodes;
 }
 
-static uint64_t key_for(uint32_t fs_id, uint64_t ino)
-{
-	return (uint64_t)fs_id << 32 | (uint32_t)ino;
-}
-
-/* Inode numbers are not a peer's to choose, so Fibonacci hashing is enough. */
-static uint32_t hash_of(uint64_t key)
-{
-	return (uint32_t)(key * UINT64_C(0x9e3779b97f4a7c15) >> 32);
-}
-
 static struct fs_shard *shard_of(struct fs_volume *volume, uint64_t key)
 {
-	return &volume->shards[(hash_of(key) >> 24) % FS_SHARDS];
+	return &volume->shards[inode_key_shard(key)];
 }
 
-static struct fs_node *find_locked(struct fs_shard *shard, uint64_t key)
+static struct fs_node *find_locked(struct fs_shard *shard, uint64_t key, struct slice handle)
 {
-	return container_or_null(table_find_hashed(&shard->nodes, TABLE_KEY(key), hash_of(key)),
-				 struct fs_node, in_cache);
+	INODE_KEY_FOREACH(entry, &shard->nodes, key) {
+		struct fs_node *node = container_of(entry, struct fs_node, in_cache);
+
+		if (slice_equal(fs_handle_bytes(&node->info.handle), handle))
+			return node;
+	}
+	return NULL;
+}
+
+static struct fs_node *use_locked(struct fs_node *node)
+{
+	if (!node)
+		return NULL;
+	node->idle_sweeps = 0;
+	return fs_node_get(node);
 }
 
 /* These two move the cache's reference to and from the caller. */
 static bool link_locked(struct fs_shard *shard, struct fs_node *node)
 {
-	node->cached = table_add_hashed(&shard->nodes, &node->in_cache, TABLE_KEY(node->key),
-					hash_of(node->key));
+	node->cached = inode_key_add(&shard->nodes, &node->in_cache, &node->key);
 	nodes += node->cached;
 	return node->cached;
 }
@@ -71,31 +75,36 @@ static struct fs_node *unlink_locked(struct fs_shard *shard, struct fs_node *nod
 	return node;
 }
 
-/* Only the low bits of @ino count, so the caller must check that it is the node it meant. */
-struct fs_node *cache_find(struct fs_volume *volume, uint32_t fs_id, uint64_t ino)
+struct fs_node *cache_find(struct fs_volume *volume, struct slice handle)
 {
-	uint64_t key = key_for(fs_id, ino);
+	struct fs_handle_fields fields = fs_handle_parse(handle);
+	uint64_t key = inode_key(fields.fs_id, fields.ino);
 	struct fs_shard *shard = shard_of(volume, key);
 	struct fs_node *node;
 
 	pthread_mutex_lock(&shard->lock);
-	node = find_locked(shard, key);
-	if (node) {
-		node->idle_sweeps = 0;
-		fs_node_get(node);
-	}
+	node = use_locked(find_locked(shard, key, handle));
 	pthread_mutex_unlock(&shard->lock);
 	return node;
 }
 
 struct fs_node *cache_find_inode(const struct fs_tree *tree, struct fs_inode_id id)
 {
-	struct fs_node *node = cache_find(tree->volume, tree->fs_id, id.ino);
+	uint64_t key = inode_key(tree->fs_id, id.ino);
+	struct fs_shard *shard = shard_of(tree->volume, key);
+	struct fs_node *found = NULL;
 
-	if (node && same_inode(node->info.id, id))
-		return node;
-	fs_node_put(node);
-	return NULL;
+	pthread_mutex_lock(&shard->lock);
+	INODE_KEY_FOREACH(entry, &shard->nodes, key) {
+		struct fs_node *node = container_of(entry, struct fs_node, in_cache);
+
+		if (same_inode(node->info.id, id)) {
+			found = use_locked(node);
+			break;
+		}
+	}
+	pthread_mutex_unlock(&shard->lock);
+	return found;
 }
 
 /* The oldest node that no one holds. Held ones go to the back, so that they are not met again. */
@@ -118,19 +127,17 @@ struct fs_node *cache_add(struct fs_node *node)
 	struct fs_node *found, *surplus = NULL;
 	struct fs_shard *shard;
 
-	node->key = key_for(node->tree->fs_id, node->info.id.ino);
+	node->key = inode_key(node->tree->fs_id, node->info.id.ino);
+	node->serial = ++node->info.volume->nodes_made;
 	shard = shard_of(node->info.volume, node->key);
 
 	pthread_mutex_lock(&shard->lock);
-	found = find_locked(shard, node->key);
-	if (found && slice_equal(fs_handle_bytes(&found->info.handle),
-				 fs_handle_bytes(&node->info.handle))) {
+	found = find_locked(shard, node->key, fs_handle_bytes(&node->info.handle));
+	if (found) {
 		surplus = node;
-		node = fs_node_get(found);
+		node = use_locked(found);
 	} else if (!node->info.volume->retired) {
-		if (found)
-			surplus = unlink_locked(shard, found);
-		else if (nodes >= max_nodes)
+		if (nodes >= max_nodes)
 			surplus = evict_locked(shard);
 		if (link_locked(shard, node))
 			fs_node_get(node);

@@ -7,6 +7,7 @@
 
 #include <linux/capability.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -103,6 +104,10 @@ static bool set_ids(const struct fs_cred *cred)
 	bool known = thread.ids_known;
 
 	thread.ids_known = false;
+	/* A server that is not root itself would lose every capability on ceasing to act as root.
+	 */
+	if (!known && server.uid != 0 && prctl(PR_SET_KEEPCAPS, 1))
+		return false;
 	if ((!known || thread.gid != cred->gid) && syscall(SYS_setresgid, NO_ID, cred->gid, NO_ID))
 		return false;
 	if (!known || thread.uid != cred->uid) {
@@ -138,7 +143,8 @@ int cred_assume(const struct fs_cred *cred)
 
 void cred_raise(void)
 {
-	set_caps(permitted);
+	if (!is_main_thread)
+		set_caps(permitted);
 }
 
 int cred_assume_server(void)

@@ -210,6 +210,7 @@ int fs_link(const struct fs_caller *caller, struct fs_node *node, struct fs_node
 /* Listing. */
 
 struct fs_dir {
+	const struct fs_caller *caller;
 	struct fs_node *node;
 	int fd;
 	size_t used, filled;
@@ -222,7 +223,7 @@ struct fs_dirent {
 	uint64_t cookie; /* resumes after this entry, whatever is added or removed meanwhile */
 };
 
-/* -ESPIPE if @cookie is not a position. Until fs_dir_close(), serve no other caller. */
+/* -ESPIPE if @cookie is not a position. @caller and @node must last until fs_dir_close(). */
 int fs_dir_open(struct fs_dir *dir, const struct fs_caller *caller, struct fs_node *node,
 		uint64_t cookie);
 

@@ -113,6 +113,9 @@ ssize_t fs_write(const struct fs_caller *caller, struct fs_node *node, uint64_t 
 	*verifier = sync_verifier();
 	if (data.len == 0)
 		return 0;
+	err = cred_assume(&caller->cred);
+	if (err)
+		return err;
 
 	change_begin(node->info.id);
 	written = errno_unless(pwrite(node->write_fd, data.data, data.len, (off_t)offset));

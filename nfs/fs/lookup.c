@@ -34,6 +34,15 @@ static int node_if_inside(struct fs_volume *volume, int fd, struct fs_node **nod
 	return err;
 }
 
+/* If something has been mounted on the parent, ".." leads into that, which may not be exported. */
+static int open_parent(const struct fs_node *dir)
+{
+	bool is_top = same_inode(dir->info.id, dir->tree->top);
+	int fd = open_resolving(dir->fd, "..", O_PATH, is_top ? 0 : RESOLVE_NO_XDEV);
+
+	return fd == -EXDEV ? -EACCES : fd;
+}
+
 static int lookup_dots(const struct fs_caller *caller, struct fs_node *dir, const char *name,
 		       struct fs_node **node, struct fs_attr *attr)
 {
@@ -44,8 +53,7 @@ static int lookup_dots(const struct fs_caller *caller, struct fs_node *dir, cons
 	if (name[1] == '\0' || dir->info.is_root)
 		*node = fs_node_get(dir);
 	else
-		err = node_if_inside(dir->info.volume, open_resolving(dir->fd, "..", O_PATH, 0),
-				     node);
+		err = node_if_inside(dir->info.volume, open_parent(dir), node);
 	if (err)
 		return err == -ENOENT ? -ESTALE : err;
 	err = fs_getattr(caller, *node, attr);
@@ -75,6 +83,7 @@ int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *n
 	      struct fs_node **node, struct fs_attr *attr)
 {
 	int err = dir->info.type == S_IFDIR ? cred_assume(&caller->cred) : -ENOTDIR;
+	uint64_t nodes_before = dir->info.volume->nodes_made;
 
 	if (err)
 		return err;
@@ -84,7 +93,14 @@ int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *n
 	if (err)
 		return err;
 	*node = cache_find_inode(dir->tree, fs_inode_id_of(&attr->stx));
-	return *node ? 0 : open_child(dir, name, node, &attr->stx);
+	if (*node && (*node)->serial <= nodes_before)
+		return 0;
+
+	/* A node that was opened meanwhile may be another file's, which has inherited the number.
+	 */
+	fs_node_put(*node);
+	*node = NULL;
+	return open_child(dir, name, node, &attr->stx);
 }
 
 int fs_lookup_mounted(struct fs_node *dir, const char *name, struct fs_node **node)
@@ -137,6 +153,7 @@ int fs_dir_open(struct fs_dir *dir, const struct fs_caller *caller, struct fs_no
 		close(dir->fd);
 		return -ESPIPE;
 	}
+	dir->caller = caller;
 	dir->node = node;
 	dir->used = dir->filled = 0;
 	return 0;
@@ -188,8 +205,10 @@ int fs_dir_describe(struct fs_dir *dir, const struct fs_dirent *entry, struct fs
 	struct fs_node *parent = dir->node, *node = NULL;
 	struct fs_inode_id id = { parent->info.id.dev, entry->ino };
 	uint32_t count = change_count(id);
-	int handle_err = 0, err;
+	int handle_err = 0, err = cred_assume(&dir->caller->cred);
 
+	if (err)
+		return err;
 	if (handle && (node = cache_find_inode(parent->tree, id)))
 		*handle = node->info.handle;
 	else if (handle)

@@ -111,15 +111,12 @@ static int open_by_handle(struct fs_tree *tree, struct slice bytes, struct fs_no
 int fs_resolve(struct fs_volume *volume, struct slice handle, bool submounts,
 	       struct fs_node **result)
 {
-	struct fs_handle_fields fields = fs_handle_parse(handle);
-	struct fs_node *node = cache_find(volume, fields.fs_id, fields.ino);
+	struct fs_node *node = cache_find(volume, handle);
 
-	if (unlikely(!node || !slice_equal(fs_handle_bytes(&node->info.handle), handle))) {
+	if (unlikely(!node)) {
 		struct fs_tree *tree;
-		int err;
+		int err = tree_by_fs_id(volume, fs_handle_parse(handle).fs_id, submounts, &tree);
 
-		fs_node_put(node);
-		err = tree_by_fs_id(volume, fields.fs_id, submounts, &tree);
 		if (err)
 			return err;
 		err = open_by_handle(tree, handle, &node);

@@ -11,11 +11,7 @@
 #include <unistd.h>
 
 #include "nfs/fs/fs.h"
-#include "rpc/table.h"
-
-enum {
-	FS_SHARDS = 16
-};
+#include "nfs/fs/inode_key.h"
 
 #define FS_STATX_MASK (STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID)
 
@@ -48,6 +44,7 @@ struct fs_volume {
 	uint64_t fsid;
 	atomic_uint refs;
 	atomic_bool retired, sweeping;
+	_Atomic uint64_t nodes_made;
 
 	pthread_mutex_t trees_lock;
 	LIST_HEAD(, fs_tree) trees;
@@ -59,6 +56,7 @@ struct fs_node {
 	struct fs_node_info info; /* first, for fs_info() */
 	struct fs_tree *tree;
 	atomic_uint refs, pins;
+	uint64_t serial; /* its volume's nodes_made, once it was open */
 
 	/* All may be the same descriptor. The last two are opened on demand and -1 until then. */
 	int fd;
@@ -128,7 +126,7 @@ int node_io_fd(struct fs_node *node, int access);
 
 /* cache.c */
 void cache_start(void);
-struct fs_node *cache_find(struct fs_volume *volume, uint32_t fs_id, uint64_t ino);
+struct fs_node *cache_find(struct fs_volume *volume, struct slice handle);
 struct fs_node *cache_find_inode(const struct fs_tree *tree, struct fs_inode_id id);
 struct fs_node *cache_add(struct fs_node *node);
 void cache_forget(struct fs_node *node);

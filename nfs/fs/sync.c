@@ -41,18 +41,14 @@ void sync_note_failure(const struct fs_node *node, int err)
 
 static int sync_now(struct fs_node *node)
 {
+	bool can_open = node->info.type == S_IFREG || node->info.type == S_IFDIR;
 	int fd = node->write_fd, err;
 
-	if (node->info.type != S_IFREG && node->info.type != S_IFDIR) {
-		/* A link or a device cannot be opened to be synced. */
-		err = errno_unless(syncfs(node->tree->fd));
-	} else {
-		fd = fd >= 0 ? fd : node_io_fd(node, R_OK);
-		if (fd < 0)
-			return fd;
-		node->dirty = false;
-		err = errno_unless(fsync(fd));
-	}
+	if (fd < 0 && can_open)
+		fd = node_io_fd(node, R_OK);
+	node->dirty = false;
+	/* Links and devices are never opened, and a local process's lease can keep a file shut. */
+	err = errno_unless(fd >= 0 ? fsync(fd) : syncfs(node->tree->fd));
 	syncs++;
 	/* A file system with no fsync has nothing to make stable. */
 	if (err == -EINVAL)
