@@ -10,8 +10,10 @@ versions=(3)
 wire_cells() {
 	cell check host $asan TRANSPORT=tcp
 	cell check host $asan TRANSPORT=tcp $defer
-	cell check host $asan TRANSPORT=udp
-	cell check host $asan TRANSPORT=udp $defer
+	if [[ $1 != *4 ]]; then # NFSv4 does not run over UDP
+		cell check host $asan TRANSPORT=udp
+		cell check host $asan TRANSPORT=udp $defer
+	fi
 	cell check guest $asan TRANSPORT=rdma $defer
 	cell full guest $plain TRANSPORT=rdma
 }
@@ -45,7 +47,7 @@ cells() {
 		cell check host $asan TRANSPORT=tcp $defer
 		;;
 	daemon/full_systemd.sh) cell full guest $plain ;;
-	wire/*) wire_cells ;;
+	wire/*) wire_cells "$1" ;;
 	rdma/*)
 		cell check guest $asan
 		cell full guest $plain
