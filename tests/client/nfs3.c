@@ -541,10 +541,9 @@ uint32_t v3_pathconf(struct client *client, const struct fh *fh, struct v3_pathc
 uint32_t mnt_mount(struct client *client, const char *path, struct fh *root, uint32_t *flavors)
 {
 	struct call *call = call_start(call_scratch(client), PROGRAM_MOUNT, 3, MNT_MNT);
-	uint32_t status;
+	uint32_t status, listed = 0;
 
 	RESULT(root);
-	RESULT(flavors);
 	put_string(call, path);
 	status = get_status(sent(call));
 	if (status == ST_OK) {
@@ -552,8 +551,10 @@ uint32_t mnt_mount(struct client *client, const char *path, struct fh *root, uin
 		for (uint32_t count = get_u32(call); count; count--) {
 			uint32_t flavor = get_u32(call);
 
-			*flavors |= flavor < 32 ? UINT32_C(1) << flavor : 0;
+			listed |= flavor < 32 ? UINT32_C(1) << flavor : 0;
 		}
 	}
+	if (flavors)
+		*flavors = listed;
 	return ended(call, status);
 }

@@ -58,7 +58,8 @@ struct call *v4_put_fh(struct call *call, const struct fh *fh)
 
 struct call *v4_begin(struct session *session, const struct fh *fh)
 {
-	return v4_put_fh(v4_sequence(call_scratch(session->client), session, 0, false), fh);
+	return v4_put_fh(v4_sequence(call_scratch(session->client), session, session->slot, false),
+			 fh);
 }
 
 void put_stateid(struct call *call, const struct stateid *stateid)

@@ -135,6 +135,7 @@ struct session {
 	uint64_t clientid;
 	uint8_t id[V4_ID_SIZE];
 	uint32_t nslots, sequence[V4_SLOTS]; /* the last used on each */
+	uint32_t slot; /* for synchronous calls; threads that share a session each take a copy */
 };
 
 /* One open by an owner of its own, with a lock owner of the same name. */
@@ -169,7 +170,7 @@ struct call *v4_sequence(struct call *call, struct session *session, uint32_t sl
 /* PUTFH, or for NULL PUTROOTFH. */
 struct call *v4_put_fh(struct call *call, const struct fh *fh);
 
-/* The scratch call, on slot 0, with v4_put_fh(). */
+/* The scratch call, on session->slot, with v4_put_fh(). */
 struct call *v4_begin(struct session *session, const struct fh *fh);
 
 void put_stateid(struct call *call, const struct stateid *stateid); /* NULL is anonymous */

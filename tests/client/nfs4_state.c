@@ -99,7 +99,8 @@ uint32_t v4_try_login(struct session *session, struct client *client, uint32_t m
 
 uint32_t v4_reclaim_complete(struct session *session)
 {
-	struct call *call = v4_sequence(call_scratch(session->client), session, 0, false);
+	struct call *call =
+		v4_sequence(call_scratch(session->client), session, session->slot, false);
 
 	put_u32(v4_op(call, OP_RECLAIM_COMPLETE), false);
 	return v4_run(call, OP_RECLAIM_COMPLETE);
@@ -116,7 +117,8 @@ void v4_login(struct session *session, struct client *client, uint32_t minor, co
 
 uint32_t v4_renew(struct session *session)
 {
-	struct call *call = v4_sequence(call_scratch(session->client), session, 0, false);
+	struct call *call =
+		v4_sequence(call_scratch(session->client), session, session->slot, false);
 
 	if (session->minor > 0)
 		return v4_run(call, OP_SEQUENCE);
@@ -303,7 +305,8 @@ static void accept_compound(struct session *session, struct call *call, enum v4_
 
 	expect(get_u32(call) == session->minor, "a callback of another minor version");
 	get_u32(call); /* callback_ident */
-	expect(get_u32(call) == 2 && get_u32(call) == CB_SEQUENCE, "not CB_SEQUENCE and one more");
+	expect(get_u32(call) == 2, "a callback without exactly two operations");
+	expect(get_u32(call) == CB_SEQUENCE, "a callback without CB_SEQUENCE");
 	id = get_fixed(call, V4_ID_SIZE);
 	expect(memcmp(id.data, session->id, id.len) == 0, "a callback for another session");
 

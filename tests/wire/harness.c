@@ -112,6 +112,38 @@ const struct fh *make_dir(const char *path, mode_t mode)
 	return handle(path);
 }
 
+struct session *log_in_from(enum host host, uint32_t minor)
+{
+	static unsigned int logins;
+	struct session *session = test_memory(sizeof(*session));
+
+	v4_login(session, connect_from(host), minor, text("wire-%u", logins++).s);
+	return session;
+}
+
+struct session *log_in(uint32_t minor)
+{
+	return log_in_from(ALPHA, minor);
+}
+
+const struct fh *handle4(struct session *session, const char *path)
+{
+	struct fh *fh = test_memory(sizeof(*fh));
+
+	assert_ok(v4_walk(session, NULL, text("%s/export/%s", server->dir, path).s, fh));
+	return fh;
+}
+
+struct v4_file *open4(struct session *session, const char *name)
+{
+	struct v4_file *file = test_memory(sizeof(*file));
+
+	file->create = true;
+	assert_ok(v4_open(session, handle4(session, ""), name, file));
+	file->create = false;
+	return file;
+}
+
 struct slice noise(size_t len)
 {
 	static uint64_t state;
@@ -156,7 +188,8 @@ void assert_bytes_equal(struct slice found, struct slice wanted)
 
 static bool same_daemon(const struct wire_test *a, const struct wire_test *b)
 {
-	return a->defer_ms == b->defer_ms && strcmp(a->settings ?: "", b->settings ?: "") == 0;
+	return !a->fresh && !b->fresh && a->defer_ms == b->defer_ms &&
+	       strcmp(a->settings ?: "", b->settings ?: "") == 0;
 }
 
 static int set_up(void **state)

@@ -13,6 +13,7 @@
  */
 #pragma once
 
+#include "tests/client/nfs4.h"
 #include "tests/client/server.h"
 #include "tests/client/test.h"
 #include "tests/wire/gate.h"
@@ -51,6 +52,7 @@ struct wire_test {
 	unsigned int only;     /* the transports that it has a meaning on; default all */
 	const char *settings;  /* rnfsd.conf */
 	unsigned int defer_ms; /* --force-defer, whatever FORCE_DEFER says */
+	bool fresh;	       /* needs a daemon that no other test has used or will use */
 };
 
 #define WIRE_TEST(function, ...)                                \
@@ -65,6 +67,7 @@ struct wire_test {
 		return wire_main(tests, ARRAY_SIZE(tests), argv[1]); \
 	}
 
+#define TEXT		  bytes_of("some text")
 #define assert_ok(status) assert_int_equal(status, ST_OK)
 #define bytes_of(string)  slice_from_string(string)
 
@@ -104,6 +107,16 @@ const struct fh *handle(const char *path);
 /* These make something locally and return its handle. */
 const struct fh *make_file(const char *path, struct slice content, mode_t mode);
 const struct fh *make_dir(const char *path, mode_t mode);
+
+/* A new NFSv4 client on a connection of its own. */
+struct session *log_in(uint32_t minor);
+struct session *log_in_from(enum host host, uint32_t minor);
+
+/* As handle(), by NFSv4; "" is the export itself. */
+const struct fh *handle4(struct session *session, const char *path);
+
+/* Opens a file in the export for reading and writing, creating it if need be. */
+struct v4_file *open4(struct session *session, const char *name);
 
 /* Random bytes that last until the test ends. */
 struct slice noise(size_t len);

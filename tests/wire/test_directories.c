@@ -4,8 +4,6 @@
 
 #include "tests/wire/harness.h"
 
-#define TEXT bytes_of("some text")
-
 enum {
 	MANY = 500,
 };

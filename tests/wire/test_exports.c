@@ -1,8 +1,6 @@
 /* MOUNT, and who may reach an export: client lists, ports, addresses and reloads. */
 #include "tests/wire/harness.h"
 
-#define TEXT bytes_of("some text")
-
 static struct client *connect_to_mount(enum host host)
 {
 	return connect_with(server_mount_options(options_from(host)));

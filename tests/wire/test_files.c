@@ -5,8 +5,6 @@
 
 #include "tests/wire/harness.h"
 
-#define TEXT bytes_of("some text")
-
 static void getattr_reports_every_type(void)
 {
 	static const char *const names[] = { "file", "dir", "link", "fifo", "sock", "chr", "blk" };

@@ -3,8 +3,6 @@
 
 #include "tests/wire/harness.h"
 
-#define TEXT bytes_of("some text")
-
 static void assert_reads(const struct fh *file, struct slice content)
 {
 	struct v3_data data;

@@ -3,7 +3,6 @@
 
 #include "tests/wire/harness.h"
 
-#define TEXT	    bytes_of("some text")
 #define MANAGE_GIDS .settings = "manage_gids = true;"
 
 static const struct fh *owned_file(const char *path, uid_t uid, gid_t gid, mode_t mode)

@@ -1,7 +1,6 @@
 /* The RPC layer: its errors, the reply cache, pipelining, and TCP's records. */
 #include "tests/wire/harness.h"
 
-#define TEXT	      bytes_of("some text")
 #define LAST_FRAGMENT UINT32_C(0x80000000)
 #define SMALL_BUDGET  .only = ON_TCP, .settings = "memory_budget_mib = 32;"
 #define IMPATIENT     .only = ON_TCP, .settings = "stall_timeout = 1; max_connections = 8;"

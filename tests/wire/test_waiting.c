@@ -1,8 +1,6 @@
 /* Requests that wait: parked by force, by a hung name service, or blocked on a hung file system. */
 #include "tests/wire/harness.h"
 
-#define TEXT bytes_of("some text")
-
 #define PARK_TWICE .defer_ms = 2, .settings = "testing = { defer_times = 2; };"
 #define HAND_OFF   .settings = "testing = { always_hand_off = true; };"
 #define PATIENT \

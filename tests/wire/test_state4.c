@@ -1,0 +1,289 @@
+/* NFSv4 state: locks, leases, limits, and recovery from a restart. */
+#include "tests/wire/harness.h"
+
+#define SHORT_LEASE .settings = "lease = 2; grace = 2;"
+#define LONG_GRACE  .settings = "lease = 600; grace = 600;", .fresh = true
+
+enum {
+	LEASE_MS = 2000,
+	OPEN_RESULT_MAY_NOTIFY_LOCK = 0x20,
+};
+
+static struct v4_range range(uint64_t offset, uint64_t length)
+{
+	return (struct v4_range){ offset, length };
+}
+
+/* Whether this process gets the POSIX lock. */
+static bool lock_locally(int fd, short type, off_t start, off_t len)
+{
+	return fcntl(fd, F_SETLK, &(struct flock){ type, SEEK_SET, start, len, 0 }) == 0;
+}
+
+static void local_processes_see_a_clients_locks(void)
+{
+	for (uint32_t minor = 0; minor <= 2; minor++) {
+		struct v4_file *file = open4(log_in(minor), "file");
+		int fd = must(open("file", O_RDWR));
+
+		assert_ok(v4_lock(file, LOCK_EXCLUSIVE, range(100, 100), NULL));
+		assert_ok(v4_lock(file, LOCK_SHARED, range(300, UINT64_MAX), NULL));
+		assert_false(lock_locally(fd, F_RDLCK, 199, 1));
+		assert_false(lock_locally(fd, F_WRLCK, INT64_MAX - 1, 1));
+		assert_true(lock_locally(fd, F_WRLCK, 200, 100));
+		assert_true(lock_locally(fd, F_RDLCK, 300, 0));
+
+		assert_ok(v4_unlock(file, range(150, 10)));
+		assert_true(lock_locally(fd, F_WRLCK, 150, 10));
+		assert_false(lock_locally(fd, F_WRLCK, 149, 1));
+		assert_ok(v4_unlock(file, WHOLE_FILE));
+		assert_true(lock_locally(fd, F_WRLCK, 0, 0));
+		assert_ok(v4_close(file));
+		close(fd);
+	}
+}
+
+static void clients_see_local_locks(void)
+{
+	struct v4_file *file = open4(log_in(1), "file");
+	int fd = must(open("file", O_RDWR));
+	struct v4_range holder;
+
+	assert_true(lock_locally(fd, F_RDLCK, 10, 20));
+	assert_int_equal(v4_test_lock(file, LOCK_EXCLUSIVE, WHOLE_FILE, &holder), ST_DENIED);
+	assert_true(holder.offset == 10 && holder.length == 20);
+	assert_int_equal(v4_lock(file, LOCK_EXCLUSIVE, range(29, 5), &holder), ST_DENIED);
+	assert_true(holder.offset == 10 && holder.length == 20);
+	assert_ok(v4_lock(file, LOCK_SHARED, WHOLE_FILE, NULL));
+	close(fd);
+	assert_ok(v4_lock(file, LOCK_EXCLUSIVE, WHOLE_FILE, NULL));
+}
+
+static void assert_notified(struct v4_file *waiter)
+{
+	struct call *callback = v4_await_callback(waiter->session, CB_NOTIFY_LOCK, PATIENCE_MS);
+	struct fh fh;
+
+	assert_non_null(callback);
+	get_fh(callback, &fh);
+	assert_true(fh_equal(&fh, &waiter->fh));
+	assert_int_equal(get_u64(callback), waiter->session->clientid);
+	assert_bytes_equal(get_opaque(callback), slice_make(&waiter->owner, sizeof(waiter->owner)));
+	get_end(callback);
+}
+
+static void a_lock_waiter_is_called_back(void)
+{
+	struct v4_file *holder = open4(log_in(0), "file"), *waiter = open4(log_in(1), "file");
+
+	assert_true(waiter->result_flags & OPEN_RESULT_MAY_NOTIFY_LOCK);
+	/* The second round needs the backchannel's slot again, and the third a new connection. */
+	for (int round = 0; round < 3; round++) {
+		if (round == 2) {
+			client_reconnect(waiter->session->client);
+			assert_ok(v4_bind(waiter->session));
+		}
+		assert_ok(v4_lock(holder, LOCK_EXCLUSIVE, WHOLE_FILE, NULL));
+		assert_int_equal(v4_lock(waiter, LOCK_EXCLUSIVE_WAIT, range(5, 5), NULL),
+				 ST_DENIED);
+		assert_null(v4_await_callback(waiter->session, CB_NOTIFY_LOCK, SILENCE_MS));
+		assert_ok(v4_unlock(holder, WHOLE_FILE));
+		assert_notified(waiter);
+		assert_ok(v4_lock(waiter, LOCK_EXCLUSIVE_WAIT, range(5, 5), NULL));
+		assert_ok(v4_unlock(waiter, WHOLE_FILE));
+	}
+}
+
+static void a_waiter_that_has_gone_delays_nobody(void)
+{
+	struct v4_file *holder = open4(log_in(1), "file"), *waiter = open4(log_in(1), "file");
+
+	assert_ok(v4_lock(holder, LOCK_EXCLUSIVE, WHOLE_FILE, NULL));
+	assert_int_equal(v4_lock(waiter, LOCK_EXCLUSIVE_WAIT, WHOLE_FILE, NULL), ST_DENIED);
+	client_disconnect(waiter->session->client);
+	assert_ok(v4_unlock(holder, WHOLE_FILE));
+	assert_ok(v4_lock(holder, LOCK_EXCLUSIVE, WHOLE_FILE, NULL));
+	server_await_stat(server, "requests", 0, 0);
+}
+
+static void an_open_file_outlasts_its_name(void)
+{
+	struct v4_file *file = open4(log_in(1), "file");
+
+	must(unlink("file"));
+	assert_ok(v4_write(file, 0, TEXT));
+	assert_ok(v4_close(file));
+	assert_int_equal(v3_getattr(client, &file->fh, NULL), ST_STALE);
+}
+
+static void a_stateid_serves_only_its_client_and_file(void)
+{
+	struct session *session = log_in(1);
+	struct v4_file *file = open4(session, "file"), thief = *file,
+		       *other = open4(session, "other");
+
+	thief.session = log_in_from(BETA, 1);
+	assert_int_equal(v4_write(&thief, 0, TEXT), ST_BAD_STATEID);
+	other->stateid = file->stateid;
+	assert_int_equal(v4_write(other, 0, TEXT), ST_BAD_STATEID);
+	export_to("*(ro)");
+	assert_int_equal(v4_write(file, 0, TEXT), ST_ROFS);
+	assert_true(local_stat("file").st_size == 0 && local_stat("other").st_size == 0);
+}
+
+/* The server may take a moment to clear away the state that is in the way. */
+static uint32_t lock_patiently(struct v4_file *file)
+{
+	int64_t deadline = clock_ms() + PATIENCE_MS;
+	uint32_t status;
+
+	while ((status = v4_lock(file, LOCK_EXCLUSIVE, WHOLE_FILE, NULL)) == ST_DELAY &&
+	       clock_ms() < deadline)
+		sleep_ms(10);
+	return status;
+}
+
+static void a_silent_client_keeps_its_state_until_it_is_needed(void)
+{
+	struct v4_file *unwanted[2], *wanted[2];
+
+	for (uint32_t minor = 0; minor < 2; minor++) {
+		unwanted[minor] = open4(log_in(minor), text("unwanted%u", minor).s);
+		assert_ok(v4_lock(unwanted[minor], LOCK_EXCLUSIVE, WHOLE_FILE, NULL));
+		wanted[minor] = open4(log_in(minor), text("wanted%u", minor).s);
+		assert_ok(v4_lock(wanted[minor], LOCK_EXCLUSIVE, WHOLE_FILE, NULL));
+	}
+	sleep_ms(5 * LEASE_MS / 2);
+	for (uint32_t minor = 0; minor < 2; minor++) {
+		struct v4_file *rival = open4(log_in(1), text("wanted%u", minor).s);
+
+		assert_ok(lock_patiently(rival));
+		assert_int_not_equal(v4_write(wanted[minor], 0, TEXT), ST_OK);
+
+		rival = open4(rival->session, text("unwanted%u", minor).s);
+		assert_ok(v4_write(unwanted[minor], 0, TEXT));
+		assert_int_equal(v4_lock(rival, LOCK_EXCLUSIVE, WHOLE_FILE, NULL), ST_DENIED);
+	}
+}
+
+static void crash(void)
+{
+	server_kill(server);
+	start_again();
+}
+
+/* Comes back under the same name, and reclaims the open and a lock on the whole file. */
+static uint32_t reclaim(struct v4_file *file)
+{
+	struct session *session = file->session;
+	uint32_t status;
+
+	client_reconnect(session->client);
+	assert_int_equal(v4_renew(session), session->minor ? ST_BADSESSION : ST_STALE_CLIENTID);
+	assert_ok(v4_try_login(session, session->client, session->minor, session->owner));
+	file->reclaim = true;
+	status = v4_open(session, &file->fh, NULL, file);
+	if (status == ST_OK)
+		status = v4_lock(file, LOCK_EXCLUSIVE, WHOLE_FILE, NULL);
+	file->reclaim = false;
+	return status;
+}
+
+static struct v4_file *locked_file(uint32_t minor, const char *name)
+{
+	struct v4_file *file = open4(log_in(minor), name);
+
+	assert_ok(v4_lock(file, LOCK_EXCLUSIVE, WHOLE_FILE, NULL));
+	return file;
+}
+
+static uint32_t try_open(struct session *session, const char *name)
+{
+	return v4_open(session, handle4(session, ""), name, &(struct v4_file){ .create = true });
+}
+
+static void grace_ends_when_the_last_client_has_reclaimed(void)
+{
+	struct v4_file *first = locked_file(1, "first"), *second = locked_file(2, "second");
+	struct session *newcomer;
+	struct v4_file stolen = { .reclaim = true };
+	uint32_t status;
+
+	crash();
+	newcomer = test_memory(sizeof(*newcomer));
+	assert_ok(v4_try_login(newcomer, connect_from(BETA), 1, "newcomer"));
+	status = v4_open(newcomer, &first->fh, NULL, &stolen);
+	assert_true(status == ST_NO_GRACE || status == ST_RECLAIM_BAD);
+	assert_ok(v4_reclaim_complete(newcomer));
+
+	assert_ok(reclaim(first));
+	assert_ok(v4_reclaim_complete(first->session));
+	assert_int_equal(try_open(newcomer, "second"), ST_GRACE);
+	assert_ok(reclaim(second));
+	assert_ok(v4_reclaim_complete(second->session));
+
+	assert_ok(v4_write(first, 0, TEXT));
+	assert_int_equal(v4_lock(open4(newcomer, "first"), LOCK_SHARED, WHOLE_FILE, NULL),
+			 ST_DENIED);
+	assert_ok(v4_unlock(first, WHOLE_FILE));
+	assert_ok(v4_lock(open4(newcomer, "first"), LOCK_SHARED, WHOLE_FILE, NULL));
+}
+
+static void there_is_no_grace_with_nobody_on_record(void)
+{
+	struct v4_file *file = open4(log_in(1), "file");
+
+	assert_ok(v4_close(file));
+	assert_ok(v4_logout(file->session));
+	log_in(0); /* and takes no state */
+	crash();
+	assert_ok(try_open(log_in(1), "file"));
+}
+
+/* It has no way to say that it has finished. */
+static void grace_waits_for_a_minor_version_0_client(void)
+{
+	struct v4_file *file = locked_file(0, "file");
+
+	crash();
+	assert_ok(reclaim(file));
+	assert_int_equal(try_open(log_in(1), "other"), ST_GRACE);
+
+	/* A crash during grace costs nobody the right to reclaim. */
+	crash();
+	assert_ok(reclaim(file));
+}
+
+/* RFC 8881, section 8.4.3: the lock may have been someone else's meanwhile. */
+static void a_client_that_missed_a_grace_period_may_not_reclaim(void)
+{
+	struct v4_file *absent = locked_file(1, "file");
+	int64_t deadline = clock_ms() + PATIENCE_MS;
+	struct session *other;
+	uint32_t status;
+
+	crash();
+	other = log_in(1);
+	while ((status = try_open(other, "file")) == ST_GRACE && clock_ms() < deadline)
+		sleep_ms(100);
+	assert_ok(status);
+	crash();
+	status = reclaim(absent);
+	assert_true(status == ST_NO_GRACE || status == ST_RECLAIM_BAD);
+}
+
+static const struct wire_test tests[] = {
+	WIRE_TEST(local_processes_see_a_clients_locks),
+	WIRE_TEST(clients_see_local_locks),
+	WIRE_TEST(a_lock_waiter_is_called_back),
+	WIRE_TEST(a_waiter_that_has_gone_delays_nobody),
+	WIRE_TEST(an_open_file_outlasts_its_name),
+	WIRE_TEST(a_stateid_serves_only_its_client_and_file),
+	WIRE_TEST(a_silent_client_keeps_its_state_until_it_is_needed, SHORT_LEASE),
+	WIRE_TEST(a_client_that_missed_a_grace_period_may_not_reclaim, SHORT_LEASE, .fresh = true),
+	WIRE_TEST(grace_ends_when_the_last_client_has_reclaimed, LONG_GRACE),
+	WIRE_TEST(there_is_no_grace_with_nobody_on_record, LONG_GRACE),
+	WIRE_TEST(grace_waits_for_a_minor_version_0_client, LONG_GRACE),
+};
+
+WIRE_MAIN(tests)
