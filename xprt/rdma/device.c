@@ -1,7 +1,6 @@
 /* See device.h. */
 #include "xprt/rdma/device.h"
 
-#include <rdma/rdma_cma.h>
 #include <stdlib.h>
 
 #include "rpc/log.h"
@@ -191,12 +190,26 @@ void rdma_device_put(struct rdma_device *device)
 	free(device);
 }
 
-void rdma_device_rescan(void)
+bool rdma_device_listed(struct ibv_device *const *list, const struct ibv_device *wanted)
 {
-	struct ibv_context **live = rdma_get_devices(NULL);
+	while (*list && *list != wanted)
+		list++;
+	return *list;
+}
 
-	if (live)
-		rdma_free_devices(live);
+bool rdma_device_abandon_missing(struct ibv_device *const *present)
+{
+	struct rdma_device *device;
+	bool any = false;
+
+	LIST_FOREACH(device, &devices, link) {
+		if (rdma_device_listed(present, device->verbs->device))
+			continue;
+		if (!device->departed)
+			abandon(device, "it is being removed");
+		any = device->departed = true;
+	}
+	return any;
 }
 
 struct tour {

@@ -19,6 +19,7 @@ struct rdma_device {
 
 	/* The manager's. */
 	unsigned int refs;
+	bool departed;
 	struct event *async;
 	LIST_HEAD(, rdma_lane) lanes;
 	LIST_ENTRY(rdma_device) link;
@@ -30,6 +31,10 @@ void rdma_device_put(struct rdma_device *device);
 
 /* Manager, now and then. Lets go of adapters that are being removed. */
 void rdma_device_rescan(void);
+
+/* Manager. Hangs up on every device that is not in @present, and returns whether any is left. */
+bool rdma_device_abandon_missing(struct ibv_device *const *present);
+bool rdma_device_listed(struct ibv_device *const *list, const struct ibv_device *wanted);
 
 /* Logs that @verb failed with @err, with the remedy if one is known. Returns -@err. */
 int rdma_verb_failed(struct ibv_context *verbs, const char *verb, int err);

@@ -16,7 +16,7 @@ static int await_event(struct rdma_dial *dial, enum rdma_cm_event_type wanted)
 	int err = 0, ready = poll(&fd, 1, dial->timeout_ms + EVENT_GRACE_MS);
 
 	if (ready == 0)
-		return -ETIME;
+		return -EHOSTUNREACH; /* not -ETIMEDOUT: the id has not stepped back */
 	if (ready < 0 || rdma_get_cm_event(dial->id->channel, &event))
 		return -errno;
 

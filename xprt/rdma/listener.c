@@ -204,6 +204,7 @@ static int add_listener(const union net_addr *addr)
 		rescan_timer = event_new(rdma_manager_base(), -1, EV_PERSIST, on_rescan, NULL);
 	if (!rescan_timer || event_add(rescan_timer, &interval))
 		return -ENOMEM;
+	rdma_device_rescan();
 	listener = malloc(sizeof(*listener));
 	if (!listener)
 		return -ENOMEM;

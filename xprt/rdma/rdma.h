@@ -5,6 +5,7 @@
  *   manager            the thread that makes every librdmacm call
  *   listener           listening, and deciding on connection requests
  *   device, lane       what connections share: a protection domain; queues and buffers on a loop
+ *   removal            letting go of an adapter that is being removed
  *   conn               a connection's life, between the manager and its loop
  *   call, reply        from a Receive to xprt_submit(), and from ops->send() to a plan
  *   sendq              plans into work requests, and their completions

@@ -295,6 +295,7 @@ int rdma_disconnect(struct rdma_cm_id *id)
 	return 0;
 }
 
+/* The fake keeps no device open, so there is nothing for this to close. */
 struct ibv_context **rdma_get_devices(int *num_devices)
 {
 	return NULL;

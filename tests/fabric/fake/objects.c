@@ -4,6 +4,25 @@
 #undef ibv_query_port
 #undef ibv_reg_mr
 
+struct ibv_device **ibv_get_device_list(int *num_devices)
+{
+	struct buffer list = { 0 };
+	struct link *link;
+	LOCKED;
+
+	LIST_FOREACH(link, &fake.links, link) {
+		if (!link->removed)
+			buffer_append(&list, &link->server.verbs.device, sizeof(void *));
+	}
+	buffer_append(&list, &(void *){ NULL }, sizeof(void *));
+	return (struct ibv_device **)list.data;
+}
+
+void ibv_free_device_list(struct ibv_device **list)
+{
+	free(list);
+}
+
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
 {
 	const struct fake_spec *spec = &adapter_of(context)->spec;

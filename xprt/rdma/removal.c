@@ -1,0 +1,80 @@
+/*
+ * Letting go of adapters that are being removed, on the manager's thread. See device.h.
+ *
+ * With some drivers, Soft-RoCE among them, a removal waits until every process has closed the
+ * device. librdmacm keeps a device open after its last connection, when no event can tell us of
+ * the removal, so we look.
+ */
+#include <dirent.h>
+#include <fcntl.h>
+#include <rdma/rdma_cma.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "xprt/rdma/device.h"
+
+static bool is_verbs_descriptor(DIR *dir, const char *name)
+{
+	static const char *const prefixes[] = { "/dev/infiniband/uverbs",
+						"anon_inode:[infinibandevent]" };
+	char target[64] = "";
+
+	if (readlinkat(dirfd(dir), name, target, sizeof(target) - 1) < 0)
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++) {
+		if (strncmp(target, prefixes[i], strlen(prefixes[i])) == 0)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * librdmacm closes departed devices when it is asked for the list, except if that list is empty.
+ * Any verbs descriptor that is open then is one of those. Each gets /dev/null in its place, so that
+ * its number stays taken until the library does close it.
+ */
+static bool close_last_devices(void)
+{
+	int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
+	DIR *dir = null < 0 ? NULL : opendir("/proc/self/fd");
+
+	for (struct dirent *entry; dir && (entry = readdir(dir));) {
+		if (is_verbs_descriptor(dir, entry->d_name))
+			dup3(null, (int)strtol(entry->d_name, NULL, 10), O_CLOEXEC);
+	}
+	if (null >= 0)
+		close(null);
+	return dir && closedir(dir) == 0;
+}
+
+static bool close_departed(struct ibv_device *const *present)
+{
+	struct ibv_context **open;
+
+	if (!present[0])
+		return close_last_devices();
+	open = rdma_get_devices(NULL);
+	if (open)
+		rdma_free_devices(open);
+	return true;
+}
+
+void rdma_device_rescan(void)
+{
+	static struct ibv_device **before;
+	static bool departures;
+	struct ibv_device **present = ibv_get_device_list(NULL);
+
+	if (!present)
+		return;
+	for (size_t i = 0; before && before[i]; i++)
+		departures |= !rdma_device_listed(present, before[i]);
+	if (before)
+		ibv_free_device_list(before);
+	before = present;
+
+	if (rdma_device_abandon_missing(present))
+		departures = true;
+	else if (departures)
+		departures = !close_departed(present);
+}
