@@ -1,6 +1,7 @@
 # The tests that are written in C. `make test-programs` builds, from tests/DIR into $(O)/tests/DIR:
 #
 #   test_NAME.c   a cmocka program
+#   full_NAME.c   one that only `make check-full` runs
 #   tool_NAME.c   a program that tests run
 #   nss_NAME.c    a name service module, libnss_NAME.so.2
 #
@@ -8,7 +9,7 @@
 
 .PHONY: test-programs
 
-TEST_MAINS := $(wildcard tests/*/test_*.c tests/*/tool_*.c)
+TEST_MAINS := $(wildcard tests/*/test_*.c tests/*/full_*.c tests/*/tool_*.c)
 TEST_NSS_SOURCES := $(wildcard tests/*/nss_*.c)
 TEST_LIB_SOURCES := $(filter-out $(TEST_MAINS) $(TEST_NSS_SOURCES),$(wildcard tests/*/*.c))
 

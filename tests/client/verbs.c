@@ -229,6 +229,23 @@ static bool send_queue_full(const struct connection *conn)
 	return conn->sends_posted - conn->sends_done == conn->sends;
 }
 
+static void await_sends(struct client *client, uint32_t unfinished)
+{
+	struct connection *conn = client->connection;
+
+	while (conn->sends_posted - conn->sends_done > unfinished && !client->closed) {
+		struct pollfd fd = verbs_pollfd(client);
+
+		expect(poll(&fd, 1, PATIENCE_MS) == 1, "Sends do not complete");
+		verbs_receive(client);
+	}
+}
+
+void verbs_await_sends(struct client *client)
+{
+	await_sends(client, 0);
+}
+
 static void verbs_send_raw(struct client *client, struct slice bytes)
 {
 	struct connection *conn = client->connection;
@@ -237,12 +254,7 @@ static void verbs_send_raw(struct client *client, struct slice bytes)
 	struct ibv_send_wr wr = { .wr_id = SEND_ID, .sg_list = &sge, .opcode = IBV_WR_SEND }, *bad;
 
 	expect(bytes.len <= VERBS_MAX_SEND, "a Send of %zu bytes is too long", bytes.len);
-	while (send_queue_full(conn) && !client->closed) {
-		struct pollfd fd = verbs_pollfd(client);
-
-		expect(poll(&fd, 1, PATIENCE_MS) == 1, "Sends do not complete");
-		verbs_receive(client);
-	}
+	await_sends(client, conn->sends - 1);
 	if (client->closed)
 		return;
 	if (conn->solaris)

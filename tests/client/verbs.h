@@ -57,6 +57,7 @@ struct verbs_header {
 struct verbs_call {
 	struct verbs_header sent;
 	struct buffer inline_part; /* what follows the header */
+	size_t cut_at;		   /* if set, the Send ends there */
 
 	struct verbs_header returned; /* once answered */
 	size_t reply_size;	      /* of the server's Send */
@@ -92,6 +93,9 @@ struct verbs_link {
 #define SEGMENTS(...) (uint32_t[]){ __VA_ARGS__ }, ARRAY_SIZE(((uint32_t[]){ __VA_ARGS__ }))
 
 struct verbs_link *verbs_link(const struct client *client);
+
+/* Returns when the server's adapter has taken every Send so far. */
+void verbs_await_sends(struct client *client);
 
 /* Starts a shape: VERBS_MSG, no chunks, and the whole message inline. Returns call->verbs. */
 struct verbs_call *verbs_shape(struct call *call);

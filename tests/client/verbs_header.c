@@ -78,7 +78,7 @@ size_t verbs_encode(const struct verbs_call *shape, uint8_t send[VERBS_MAX_SEND]
 	len = xdr_getpos(&xdr);
 	expect(shape->inline_part.len <= VERBS_MAX_SEND - len, "the call does not fit a Send");
 	memcpy(send + len, shape->inline_part.data, shape->inline_part.len);
-	return len + shape->inline_part.len;
+	return shape->cut_at ?: len + shape->inline_part.len;
 }
 
 size_t verbs_chunk_length(const struct verbs_chunk *chunk)

@@ -48,9 +48,14 @@ cells() {
 		;;
 	daemon/full_systemd.sh) cell full guest $plain ;;
 	wire/*) wire_cells "$1" ;;
-	rdma/*)
+	rdma/full_*) cell full guest $plain ;; # they measure memory, which ASan would distort
+	rdma/*.sh)
 		cell check guest $asan
-		cell full guest $plain
+		cell full guest $plain $defer
+		;;
+	rdma/*)
+		cell check guest $plain
+		cell check guest $asan $defer
 		;;
 	mount/test_v42.sh) mount_cells 4.2 ;;
 	mount/test_locks.sh | mount/test_idmap.sh) mount_cells 4.0 4.1 4.2 ;;

@@ -1,0 +1,107 @@
+#!/bin/bash
+# What an administrator sees and does: rnfsctl ping and rdma, rdma_fabrics, and a device that is
+# deleted and added again under a kernel client that is writing.
+VERS=3 PROTO=rdma
+. tests/mount/lib.sh
+
+ctl=$BUILD/rnfsctl
+link=$(rdma link show rxe0/1 | sed 's/.*netdev //; s/ *$//')
+
+ping_shows_each_step() {
+	local pattern='^address +ok .*rxe0.*route +ok .*connect +ok .*roce-v2; inline calls 4096, '
+	pattern+='replies 4096 bytes.*remote invalidation.*NULL +ok .*version 3; 128 credits$'
+	"$ctl" ping 192.0.2.1 | tee "$work/ping"
+	[[ $(<"$work/ping") =~ $pattern ]]
+}
+
+ping_speaks_json() {
+	same "$("$ctl" ping 2001:db8::1 --json |
+		jq -c '[.ok, .fabric, .inline_reply, .round_trip_ms > 0, [.steps[].step]]')" \
+		'[true,"roce-v2",4096,true,["address","route","connect","NULL"]]'
+}
+
+ping_names_the_step_that_failed() {
+	fails_with 'connect +FAILED.*refused; is RDMA turned on' "$ctl" ping 192.0.2.1 --port 20050
+	fails_with 'address +FAILED.*does the route' "$ctl" ping 198.51.100.1
+}
+
+connection_is_listed() {
+	same "$("$ctl" rdma --json | jq -c '.connections[] | del(.client)')" \
+		'{"device":"rxe0","fabric":"roce-v2","inline_reply":4096,"remote_invalidation":true,"legacy":false}'
+}
+
+# The fields of the "xprt: rdma" line in mountstats, after that word.
+xprt_field() {
+	awk -v field="$1" '$1 == "xprt:" && $2 == "rdma" { print $(field + 2) }' /proc/self/mountstats
+}
+
+# Linux ends each of these Write chunks with one pad segment, which must stay valid.
+odd_reads_are_invalidated_remotely() {
+	local connects=3 local_invalidations=25 before
+	head -c 81930 /dev/urandom >"$share/odd"
+	before=$(xprt_field $connects)/$(xprt_field $local_invalidations)
+	dd if="$mnt/odd" iflag=direct bs=8193 status=none | cmp - "$share/odd"
+	same "$(xprt_field $connects)" "${before%/*}"
+	dd if="$mnt/odd" iflag=direct bs=8192 status=none | cmp - "$share/odd"
+	same "$(xprt_field $local_invalidations)" "${before#*/}"
+}
+
+has_grown() {
+	[[ -e $share/copy ]] && (($(stat -c %s "$share/copy") > $1))
+}
+
+# The writer gets its data in parts, so it is still at work at each removal.
+device_comes_and_goes() {
+	local part writer
+	head -c 12M /dev/urandom >"$work/original"
+	mkfifo "$work/feed"
+	dd if="$work/feed" of="$mnt/copy" bs=256K iflag=fullblock oflag=direct status=none &
+	writer=$!
+	exec 4>"$work/feed"
+	for part in 0 1; do
+		dd if="$work/original" bs=6M skip=$part count=1 status=none >&4 &
+		await 60 has_grown $((part * 6 << 20))
+		timeout 60 rdma link delete rxe0
+		rdma link add rxe0 type rxe netdev "$link"
+		wait $!
+	done
+	exec 4>&-
+	wait $writer
+	cmp "$work/original" "$share/copy"
+	(($(xprt_field 3) >= 3))
+}
+
+unused_device_can_be_deleted() {
+	nfs_umount_all
+	timeout 60 rdma link delete rxe0
+	"$ctl" ping 192.0.2.1 --proto tcp
+	rdma link add rxe0 type rxe netdev "$link"
+	await 20 "$ctl" ping 192.0.2.1
+}
+
+daemon_waits_for_a_device() {
+	server_stop
+	timeout 60 rdma link delete rxe0
+	configure 'rdma_fabrics = [ "infiniband", "roce-v1" ];'
+	server_start
+	logged 'there is no RDMA device'
+	rdma link add rxe0 type rxe netdev "$link"
+	await 20 logged 'now listening on 0.0.0.0:20049'
+}
+
+other_fabrics_are_refused() {
+	fails_with 'connect +FAILED.*refused' "$ctl" ping 192.0.2.1
+	logged 'roce-v2 is not among rdma_fabrics'
+}
+
+begin
+check 'rnfsctl rdma lists the connection' connection_is_listed
+check 'ping shows each step, the fabric and the sizes' ping_shows_each_step
+check 'ping speaks JSON, and IPv6' ping_speaks_json
+check 'ping names the step that failed' ping_names_the_step_that_failed
+check "replies invalidate the client's handles, but never its pad" odd_reads_are_invalidated_remotely
+check 'a writer loses nothing when the device is deleted and added' device_comes_and_goes
+check 'a device with no connection can be deleted too' unused_device_can_be_deleted
+check 'started with no device, the daemon listens when one comes' daemon_waits_for_a_device
+check 'rdma_fabrics refuses the others' other_fabrics_are_refused
+finish
