@@ -143,9 +143,10 @@ static bool export_all(const struct exportfs *call, const struct exports_table *
 	struct exports_table *files = service_read_exports(false, to);
 	bool good = publish(call, files && !files->refused ? exports_merge(files, live, to) : NULL);
 
-	if (good)
+	if (files && good) {
 		announce_table(call, files);
-	good = good && !files->warnings;
+		good = !files->warnings;
+	}
 	exports_free(files);
 	return good;
 }
@@ -224,7 +225,10 @@ bool command_exportfs(struct command *command)
 		.targets = calloc(command->argc, sizeof(*call.targets)),
 		.count = command->argc - FIRST_TARGET,
 	};
-	bool good = call.targets || report(&command->to_caller, LOG_ERR, "out of memory");
+	bool good = true;
+
+	if (!call.targets)
+		return report(&command->to_caller, LOG_ERR, "out of memory");
 
 	for (size_t i = 0; good && i < call.count; i++)
 		if (!split_target(command->argv[FIRST_TARGET + i], &call.targets[i]))

@@ -74,7 +74,8 @@ struct exports_table *service_read_exports(bool resolve_hosts,
 	char dir[PATH_MAX];
 
 	if (service_command_line.directory)
-		return exports_for_directory(service_command_line.directory, reporter);
+		return exports_for_directory(service_command_line.directory,
+					     service_settings.listen, reporter);
 
 	snprintf(dir, sizeof(dir), "%s.d", file);
 	if (strcmp(file, DEFAULT_EXPORTS) == 0 && access(file, F_OK) != 0 && errno == ENOENT) {

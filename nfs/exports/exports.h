@@ -112,8 +112,11 @@ struct exports_reporter {
 struct exports_table *exports_load(const char *file, const char *dir, bool resolve_hosts,
 				   const struct exports_reporter *reporter);
 
-/* The table for `rnfsd DIR`: read-write for loopback clients. */
-struct exports_table *exports_for_directory(const char *path,
+/*
+ * The table for `rnfsd DIR`: read-write for this machine, at its loopback addresses and at
+ * @addresses, which has commas between them.
+ */
+struct exports_table *exports_for_directory(const char *path, const char *addresses,
 					    const struct exports_reporter *reporter);
 
 /* The export of exactly @path, or NULL. */

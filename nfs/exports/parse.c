@@ -265,12 +265,11 @@ struct exports_table *exports_load(const char *file, const char *dir, bool resol
 	return NULL;
 }
 
-struct exports_table *exports_for_directory(const char *path,
+struct exports_table *exports_for_directory(const char *path, const char *addresses,
 					    const struct exports_reporter *reporter)
 {
-	static const char *const loopback[] = { "::1", "127.0.0.0/8" };
 	struct export_entry entry = options_default();
-	char real[PATH_MAX], options[] = "rw";
+	char real[PATH_MAX], clients[PATH_MAX], *rest, options[] = "rw";
 	struct draft_path resolved;
 	struct draft draft;
 	struct stat st;
@@ -286,7 +285,16 @@ struct exports_table *exports_for_directory(const char *path,
 	resolved = path_resolve(&draft, path[0] == '/' ? path : real);
 	entry.file = "command line";
 	options_parse(&draft, options, &entry);
-	for (size_t i = 0; i < ARRAY_SIZE(loopback); i++)
-		draft_add(&draft, resolved, &entry, client_parse(&draft, loopback[i], &entry));
+
+	draft.merging = true;
+	snprintf(clients, sizeof(clients), "::1,127.0.0.0/8,%s", addresses);
+	for (char *client = strtok_r(clients, ",", &rest); client;
+	     client = strtok_r(NULL, ",", &rest)) {
+		bool wildcard = client[strspn(client, "0.:")] == '\0';
+
+		*strchrnul(client, '%') = '\0'; /* an IPv6 zone */
+		if (!wildcard && client_parse(&draft, client, &entry) == DRAFT_GOOD)
+			draft_add(&draft, resolved, &entry, DRAFT_GOOD);
+	}
 	return draft_finish(&draft);
 }

@@ -119,14 +119,14 @@ static const struct export_entry *claim_resolved(struct draft *draft, void **see
 			   "cannot resolve %s; it admits nobody until it does", entry->client);
 		return claim(draft, seen, entry->client, entry);
 	}
+	if (found->ai_canonname)
+		entry->client = draft_keep(draft, found->ai_canonname);
 	for (const struct addrinfo *each = found; each; each = each->ai_next) {
 		union net_addr addr = addr_from(each->ai_addr);
 
 		earlier = claim(draft, seen, addr_host(&addr).text, entry);
 		adds |= !earlier;
 	}
-	if (found->ai_canonname)
-		entry->client = draft_keep(draft, found->ai_canonname);
 	freeaddrinfo(found);
 	return adds ? NULL : earlier;
 }

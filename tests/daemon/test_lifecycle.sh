@@ -37,8 +37,15 @@ one_directory() {
 	says 'rw,secure,root_squash' rnfsctl exportfs -v
 	rnfsctl reload
 	stop
+
+	ip addr add 192.0.2.77/32 dev lo
+	start /srv/a --listen 192.0.2.77
+	logged 'mount -t nfs .* 192.0.2.77:/srv/a /mnt'
+	says '^admitted' rnfsctl explain 192.0.2.77 /srv/a
+	fails_with 'unmatched host' rnfsctl explain 192.0.2.78 /srv/a
+	stop
 }
-scenario 'rnfsd DIR reads no file and serves loopback only' one_directory
+scenario 'rnfsd DIR reads no file and serves only this machine' one_directory
 
 without_ipv6() {
 	launch unshare --net bash -c 'ip link set lo up &&

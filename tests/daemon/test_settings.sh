@@ -1,6 +1,6 @@
 #!/bin/bash
 # rnfsd.conf, nfs.conf and the command line.
-# shellcheck disable=SC2317 # the functions are called through `scenario`
+# shellcheck disable=SC2119,SC2120,SC2317 # the functions are called through `scenario`
 . tests/daemon/lib.sh
 
 # Prints the listeners of a daemon that is started with these arguments.

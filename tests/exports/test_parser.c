@@ -206,6 +206,7 @@ static void damage_is_refused_aloud_or_gives_a_sound_table(void **state)
 		struct loaded loaded;
 
 		write_valid(&file, meaning, random_next(&seed));
+		expect(file.data, "nothing was written");
 		for (uint64_t hits = 1 + random_below(&seed, 3); hits--;) {
 			size_t at = random_below(&seed, file.len);
 
