@@ -41,15 +41,18 @@ struct udp_socket {
 };
 
 /* Keeps the source address, and leaves the way out to routing unless the address needs a link. */
-static void turn_pktinfo_around(struct msghdr *message)
+static void turn_pktinfo_around(struct msghdr *message, union net_addr *called)
 {
 	struct cmsghdr *header = CMSG_FIRSTHDR(message);
+	struct in_pktinfo *info;
 	struct in6_pktinfo *info6;
 
 	if (!header)
 		return;
 	if (header->cmsg_level == IPPROTO_IP) {
-		((struct in_pktinfo *)(void *)CMSG_DATA(header))->ipi_ifindex = 0;
+		info = (struct in_pktinfo *)(void *)CMSG_DATA(header);
+		info->ipi_ifindex = 0;
+		called->in = (struct sockaddr_in){ AF_INET, .sin_addr = info->ipi_spec_dst };
 		return;
 	}
 	info6 = (struct in6_pktinfo *)(void *)CMSG_DATA(header);
@@ -57,6 +60,8 @@ static void turn_pktinfo_around(struct msghdr *message)
 		info6->ipi6_addr = in6addr_any;
 	else if (!IN6_IS_ADDR_LINKLOCAL(&info6->ipi6_addr))
 		info6->ipi6_ifindex = 0;
+	called->in6 = (struct sockaddr_in6){ AF_INET6, .sin6_addr = info6->ipi6_addr,
+					     .sin6_scope_id = info6->ipi6_ifindex };
 }
 
 static void admit(struct udp_socket *udp, struct msghdr *message, size_t len)
@@ -77,10 +82,10 @@ static void admit(struct udp_socket *udp, struct msghdr *message, size_t len)
 	req->call = slice_make(call, len);
 	req->reply_limit = MAX_DATAGRAM;
 
-	turn_pktinfo_around(message);
+	context->peer = socket_peer(message->msg_name);
+	turn_pktinfo_around(message, &context->peer.called);
 	context->control = *(struct pktinfo_control *)message->msg_control;
 	context->control_len = message->msg_controllen;
-	context->peer = socket_peer(message->msg_name);
 	req->peer = &context->peer;
 	xprt_submit(req);
 }

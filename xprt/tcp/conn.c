@@ -103,6 +103,7 @@ static void admit(int fd, const union net_addr *addr)
 		close(fd);
 		return;
 	}
+	getsockname(fd, &peer.called.sa, &(socklen_t){ sizeof(peer.called) });
 	xprt_init(&conn->xprt, &tcp_ops, loop, rpc_loop_pool(loop), &peer);
 	conn->fd = fd;
 	TAILQ_INIT(&conn->output);
