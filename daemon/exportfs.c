@@ -123,6 +123,15 @@ static bool publish(const struct exportfs *call, struct exports_table *table)
 	return clean;
 }
 
+/* An edit leaves the paths of refused lines out of service, and the status must still say so. */
+static bool publish_edit(const struct exportfs *call, const struct exports_table *live,
+			 struct exports_table *table)
+{
+	if (table)
+		table->refused = live->refused;
+	return publish(call, table);
+}
+
 static bool reexport(const struct exportfs *call)
 {
 	struct exports_table *table;
@@ -164,8 +173,9 @@ static bool export_targets(const struct exportfs *call, const struct exports_tab
 	bool good;
 
 	if (has(call, 'i') || (files && !files->refused))
-		good = publish(call, exports_add(live, files, call->targets, call->count,
-						 call->options, to));
+		good = publish_edit(
+			call, live,
+			exports_add(live, files, call->targets, call->count, call->options, to));
 	else
 		good = report(to, LOG_ERR,
 			      "nothing changed; correct the files, or pass -i to ignore them");
@@ -188,7 +198,8 @@ static bool change(const struct exportfs *call)
 		good = export_all(call, live);
 	} else if (has(call, 'u') || !call->count) {
 		/* For -f nothing is removed: any new table expires the name service's answers. */
-		good = publish(call, exports_remove(live, call->targets, call->count, to));
+		good = publish_edit(call, live,
+				    exports_remove(live, call->targets, call->count, to));
 	} else {
 		good = export_targets(call, live);
 	}

@@ -81,6 +81,7 @@ refused_at_start() {
 	logged '/etc/exports:3: unknown option'
 	reaches 127.0.0.1 /srv/a refused
 	reaches 127.0.0.1 /srv/b rw
+	rnfsctl exportfs -u '*:/srv/b'
 	same "$(status refused_lines)" 1
 	stop
 }
