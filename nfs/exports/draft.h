@@ -122,6 +122,12 @@ static inline bool network_contains(const struct export_network *network, struct
 	return difference == 0;
 }
 
+/* Orders the networks of single hosts. */
+static inline int network_compare(const struct export_network *a, const struct export_network *b)
+{
+	return a->len - b->len ?: memcmp(a->address, b->address, a->len);
+}
+
 /* Entries of a lower rank are tried first. */
 static inline enum export_client_kind client_rank(const struct export_entry *entry)
 {

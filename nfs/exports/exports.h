@@ -83,6 +83,8 @@ struct nfs_export {
 
 	/* Private to nfs/exports/. */
 	uint64_t serial; /* never that of another export, in this table or any other */
+	const struct export_entry **index; /* single addresses, sorted; then the rest, in order */
+	unsigned int naddresses;
 };
 
 struct exports_table {

@@ -164,25 +164,42 @@ static int test_entry(struct caller *caller, const struct export_entry *entry)
 	return -ENOENT;
 }
 
+static int network_to_entry(const void *network, const void *slot)
+{
+	return network_compare(network, &(*(const struct export_entry *const *)slot)->network);
+}
+
+static const struct export_entry *find_address(const struct nfs_export *exp,
+					       const union net_addr *addr)
+{
+	struct export_network host = network_of_host(addr);
+	const struct export_entry *const *slot =
+		bsearch(&host, exp->index, exp->naddresses, sizeof(*exp->index), network_to_entry);
+
+	return slot ? *slot : NULL;
+}
+
 static int search(const struct nfs_export *exp, struct caller *caller,
 		  const struct export_entry **found)
 {
-	*found = NULL;
-	for (unsigned int i = 0; i < exp->nentries; i++) {
-		const struct export_entry *entry = &exp->entries[i];
+	const struct export_entry *own = find_address(exp, caller->addr), *undecided = NULL;
+
+	for (unsigned int i = exp->naddresses; i < exp->nentries; i++) {
+		const struct export_entry *entry = exp->index[i];
 		int err;
 
-		if (*found && client_rank(entry) != EXPORT_ADDRESS)
+		if ((own && entry > own) || (undecided && entry->kind != EXPORT_NAME))
 			break;
 		err = test_entry(caller, entry);
-		if (err == -ENOENT)
-			continue;
-		if (!err || !*found)
+		if (!err || err == -EINPROGRESS) {
 			*found = entry;
-		if (!err || err == -EINPROGRESS)
 			return err;
+		}
+		if (err != -ENOENT && !undecided)
+			undecided = entry;
 	}
-	return *found ? -EAGAIN : -EACCES;
+	*found = own ?: undecided;
+	return own ? 0 : undecided ? -EAGAIN : -EACCES;
 }
 
 static struct memo memo_key(const struct nfs_export *exp, const union net_addr *addr)

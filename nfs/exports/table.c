@@ -234,6 +234,31 @@ static void collect_aliases(struct draft *draft, const struct group *group, stru
 			exp->aliases[exp->naliases++] = exp->aliases[i];
 }
 
+static int by_address(const void *left, const void *right)
+{
+	const struct export_entry *const *a = left, *const *b = right;
+
+	return network_compare(&(*a)->network, &(*b)->network);
+}
+
+/* Duplicates are gone, so no two addresses are equal. */
+static void build_index(struct draft *draft, struct nfs_export *exp)
+{
+	unsigned int count = 0;
+
+	exp->index = draft_alloc(draft, exp->nentries * sizeof(*exp->index));
+	if (!exp->index)
+		return;
+	for (unsigned int i = 0; i < exp->nentries; i++)
+		if (exp->entries[i].kind == EXPORT_ADDRESS)
+			exp->index[count++] = &exp->entries[i];
+	exp->naddresses = count;
+	qsort(exp->index, count, sizeof(*exp->index), by_address);
+	for (unsigned int i = 0; i < exp->nentries; i++)
+		if (exp->entries[i].kind != EXPORT_ADDRESS)
+			exp->index[count++] = &exp->entries[i];
+}
+
 static void publish(struct draft *draft, const struct group *group)
 {
 	static _Atomic uint64_t last_serial;
@@ -255,6 +280,7 @@ static void publish(struct draft *draft, const struct group *group)
 	     each++)
 		if (each->state == DRAFT_GOOD)
 			exp.entries[exp.nentries++] = each->entry;
+	build_index(draft, &exp);
 	if (exp.nentries)
 		draft->table->exports[draft->table->count++] = exp;
 }

@@ -43,6 +43,14 @@ precedence() {
 }
 scenario 'host, subnet, wildcard, netgroup, then *' precedence
 
+named_twice() {
+	serve <<<'/srv/a two(ro) 127.0.0.2(rw) 127.0.0.3(rw) three(ro)'
+	gets 127.0.0.2 /srv/a ro
+	gets 127.0.0.3 /srv/a rw
+	stop
+}
+scenario 'of a name and its address, the first written wins' named_twice
+
 netgroups() {
 	printf '%s\n' 'all inner (,someone,) (-,,) (127.0.0.9,,)' 'inner (five,,) (SIX.example.net,,)' \
 		>/etc/netgroup
