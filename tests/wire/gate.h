@@ -10,6 +10,10 @@
 
 #define GATE_NAMES "/run/gate-names"
 #define GATE_FUSE  "/run/gate-fuse"
+#define GATE_SYNC  "/run/gate-sync"
+
+/* No gate: while this file exists, the next sync on the FUSE file system fails and removes it. */
+#define FAIL_NEXT_SYNC "/run/fail-next-sync"
 
 static inline void gate_pass(const char *gate)
 {

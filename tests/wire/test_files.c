@@ -142,6 +142,29 @@ static void read_stops_at_the_end_and_the_limit(void)
 	}
 }
 
+/* Pages that were on their way out when the file shrank must not leave a reply short. */
+static void reads_race_with_truncation(void)
+{
+	const struct fh *file = make_file("file", TEXT, 0644);
+	struct call *call = call_new(client);
+	struct slice content = noise(io_max);
+	struct v3_data data;
+
+	for (size_t round = 0; round < 40; round++) {
+		size_t kept = content.len / 40 * round;
+
+		local_write("file", content, 0644);
+		call_send(v3_put_read(call, file, 0, io_max));
+		assert_true(client_flush(client, PATIENCE_MS));
+		usleep(round % 8 * 20);
+		must(truncate("file", kept));
+		assert_ok(v3_get_read(call, &data));
+		assert_in_range(data.bytes.len, kept, content.len);
+		assert_bytes_equal(slice_make(data.bytes.data, kept),
+				   slice_make(content.data, kept));
+	}
+}
+
 static void offsets_have_64_bits(void)
 {
 	const uint64_t far = (UINT64_C(5) << 32) + 1, too_far[] = { INT64_MAX, UINT64_MAX };
@@ -391,6 +414,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(setattr_refuses_impossible_sizes),
 	WIRE_TEST(awkward_sizes_survive_both_ways),
 	WIRE_TEST(read_stops_at_the_end_and_the_limit),
+	WIRE_TEST(reads_race_with_truncation),
 	WIRE_TEST(offsets_have_64_bits),
 	WIRE_TEST(an_empty_write_changes_nothing),
 	WIRE_TEST(io_is_for_regular_files_only),

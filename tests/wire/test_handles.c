@@ -1,5 +1,6 @@
 /* File handles last as long as their files, and lead nowhere else. */
 #include <stdio.h>
+#include <sys/mount.h>
 
 #include "tests/wire/harness.h"
 
@@ -229,6 +230,43 @@ static void an_unexported_mount_stays_hidden(void)
 	assert_int_not_equal(mount_as(options_from(ALPHA), "export/mounted", NULL), ST_OK);
 }
 
+static void crossmnt_and_nohide_reveal_a_mount(void)
+{
+	static const char *const exports[] = {
+		"$D/export *(rw,crossmnt)\n",
+		"$D/export *(rw)\n$D/export/mounted *(ro,nohide,fsid=5)\n",
+	};
+	struct v3_attr outer, inner;
+
+	mount_here("tmpfs", "mounted", "");
+	local_write("mounted/file", TEXT, 0666);
+	for (size_t i = 0; i < ARRAY_SIZE(exports); i++) {
+		use_exports(exports[i]);
+		assert_reads(handle("mounted/file"), TEXT);
+		assert_ok(v3_getattr(client, &root, &outer));
+		assert_ok(v3_getattr(client, handle("mounted"), &inner));
+		assert_int_not_equal(inner.fsid, outer.fsid);
+		assert_int_equal(
+			v3_write(client, handle("mounted/file"), 0, TEXT, WRITE_UNSTABLE, NULL),
+			i ? ST_ROFS : ST_OK);
+	}
+}
+
+static void an_unexported_disk_can_be_unmounted(void)
+{
+	struct fh disk, file;
+
+	mount_here("tmpfs", "disk", "");
+	local_write("disk/file", TEXT, 0666);
+	use_exports("$D/export/disk *(rw,fsid=5)\n");
+	disk = server_mount(server, "export/disk");
+	file = v3_walk(client, &disk, "file");
+	assert_reads(&file, TEXT);
+	use_exports("");
+	must(umount("disk"));
+	assert_useless(&file);
+}
+
 static const struct wire_test tests[] = {
 	WIRE_TEST(handles_follow_renames),
 	WIRE_TEST(a_removed_file_is_stale),
@@ -237,6 +275,8 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(dotdot_stops_at_a_directory_moved_out),
 	WIRE_TEST(symlinks_are_not_followed),
 	WIRE_TEST(an_unexported_mount_stays_hidden),
+	WIRE_TEST(crossmnt_and_nohide_reveal_a_mount),
+	WIRE_TEST(an_unexported_disk_can_be_unmounted),
 	WIRE_TEST(another_servers_handles_are_refused),
 	WIRE_TEST(handles_outlast_restarts_and_reordering),
 	WIRE_TEST(fsid_names_an_export_wherever_it_moves),

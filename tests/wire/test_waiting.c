@@ -203,7 +203,7 @@ static void export_a_fuse_mount(struct fh *good, struct fh *hung)
 	mount_here("gatefs", "hung", NULL);
 	local_mkdir("good", 0755);
 	local_write("good/file", TEXT, 0666);
-	use_exports("$D/export/good *(rw)\n$D/export/hung *(fsid=9)\n");
+	use_exports("$D/export/good *(rw)\n$D/export/hung *(rw,fsid=9)\n");
 	*good = server_mount(server, "export/good");
 	*good = v3_walk(client, good, "file");
 	*hung = server_mount(server, "export/hung");
@@ -259,6 +259,45 @@ static void a_client_may_leave_while_blocked(void)
 	server_await_stat(server, "requests", 0, 0);
 }
 
+static void no_reply_comes_before_its_sync(void)
+{
+	struct call *call = call_new(client);
+	struct fh good, hung;
+
+	export_a_fuse_mount(&good, &hung);
+	for (enum stability stability = WRITE_DATA_SYNC; stability <= WRITE_FILE_SYNC;
+	     stability++) {
+		gate_shut(GATE_SYNC);
+		*v3_put_write(call, &hung, 0, 1, stability) = 'x';
+		call_send(call);
+		assert_true(client_flush(client, PATIENCE_MS));
+		gate_await_waiter(GATE_SYNC);
+		assert_ok(v3_getattr(client, &good, NULL));
+		assert_int_equal(call_wait(call, SILENCE_MS), RPC_TIMEDOUT);
+		gate_open(GATE_SYNC);
+		assert_ok(v3_get_write(call, NULL));
+	}
+}
+
+/* The kernel reports a lost write once. Every client that still holds data must send it again. */
+static void a_failed_sync_changes_the_write_verifier(void)
+{
+	uint64_t errors = server_stat(server, "sync_errors");
+	struct v3_written before, after;
+	struct fh good, hung;
+
+	export_a_fuse_mount(&good, &hung);
+	assert_ok(v3_write(client, &hung, 0, TEXT, WRITE_UNSTABLE, &before));
+	local_write(FAIL_NEXT_SYNC, bytes_of(""), 0644);
+	assert_int_equal(v3_commit(connect_another(), &hung, NULL), ST_IO);
+	assert_ok(v3_commit(client, &hung, &after));
+	assert_int_not_equal(after.verifier, before.verifier);
+
+	local_write(FAIL_NEXT_SYNC, bytes_of(""), 0644);
+	assert_int_equal(v3_write(client, &hung, 0, TEXT, WRITE_FILE_SYNC, NULL), ST_IO);
+	assert_int_equal(server_stat(server, "sync_errors"), errors + 2);
+}
+
 static const struct wire_test tests[] = {
 	WIRE_TEST(large_io_is_parked_twice, PARK_TWICE),
 	WIRE_TEST(a_parked_change_happens_once, PARK_TWICE),
@@ -271,6 +310,8 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_hung_upcall_asks_the_client_to_retry, HASTY),
 	WIRE_TEST(a_hung_file_system_stalls_no_other, HASTY),
 	WIRE_TEST(a_client_may_leave_while_blocked, HASTY),
+	WIRE_TEST(no_reply_comes_before_its_sync, HASTY),
+	WIRE_TEST(a_failed_sync_changes_the_write_verifier, HASTY),
 };
 
 WIRE_MAIN(tests)

@@ -1,4 +1,7 @@
-/* tool_gatefs DIR: a FUSE file system with one file, "file", that hangs while GATE_FUSE is shut. */
+/*
+ * tool_gatefs DIR: a FUSE file system with one file, "file", which forgets what is written to it.
+ * It hangs and fails as gate.h describes.
+ */
 #define FUSE_USE_VERSION 31
 
 #include <errno.h>
@@ -25,7 +28,7 @@ static int gatefs_getattr(const char *path, struct stat *st, struct fuse_file_in
 	if (strcmp(path, "/") == 0)
 		*st = (struct stat){ .st_mode = S_IFDIR | 0755, .st_nlink = 2 };
 	else if (strcmp(path, "/file") == 0)
-		*st = (struct stat){ .st_mode = S_IFREG | 0644,
+		*st = (struct stat){ .st_mode = S_IFREG | 0666,
 				     .st_nlink = 1,
 				     .st_size = FILE_SIZE };
 	else
@@ -44,12 +47,26 @@ static int gatefs_read(const char *path, char *data, size_t size, off_t offset,
 	return (int)size;
 }
 
+static int gatefs_write(const char *path, const char *data, size_t size, off_t offset,
+			struct fuse_file_info *file)
+{
+	return (int)size;
+}
+
+static int gatefs_fsync(const char *path, int data_only, struct fuse_file_info *file)
+{
+	gate_pass(GATE_SYNC);
+	return unlink(FAIL_NEXT_SYNC) == 0 ? -EIO : 0;
+}
+
 int main(int argc, char **argv)
 {
 	static const struct fuse_operations operations = {
 		.init = gatefs_init,
 		.getattr = gatefs_getattr,
 		.read = gatefs_read,
+		.write = gatefs_write,
+		.fsync = gatefs_fsync,
 	};
 	char *args[] = { argv[0], "-f", "-s", "-oallow_other", argv[1], NULL };
 
