@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
-#include "rpc/memory.h"
 #include "tests/rdma/rig.h"
 
 enum {
@@ -65,7 +64,8 @@ static void thousand_read_one_file(void **state)
 	peak = status_kib("VmHWM") - before - idle;
 	printf("# reading %d MiB at once took %.1f MiB more, of a budget of %d; least grant %u\n",
 	       (int)(CROWD * READ_SIZE / MiB), (double)peak / KiB, BUDGET_MIB, least_grant);
-	assert_true(peak < (long)(BUDGET_MIB * MiB + CROWD * RPC_ACCOUNT_FLOOR) / (long)KiB);
+	/* Outside the budget are the requests themselves, and one loop's spare buffers. */
+	assert_true(peak < (long)KiB * BUDGET_MIB * 3 / 2);
 
 	for (int i = 0; i < CROWD; i++)
 		client_close(clients[i]);

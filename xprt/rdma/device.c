@@ -60,11 +60,14 @@ static void detach_buf(void *device, struct rpc_buf *buf)
 	rdma_deregister(buf->tag);
 }
 
-struct rpc_pool *rdma_pool_new(struct rdma_device *device)
+struct rpc_pool *rdma_device_pool(struct rdma_device *device, const struct rpc_loop *loop)
 {
 	static const struct rpc_pool_hooks hooks = { attach_buf, detach_buf };
+	struct rpc_pool **pool = &device->pools[rpc_loop_index(loop)];
 
-	return rpc_pool_new(&hooks, device);
+	if (!*pool)
+		*pool = rpc_pool_new(&hooks, device);
+	return *pool;
 }
 
 /* Clients reconnect, and find new queues or another adapter. */
@@ -163,7 +166,7 @@ struct rdma_device *rdma_device_get(struct ibv_context *verbs)
 			return device;
 		}
 	}
-	device = calloc(1, sizeof(*device));
+	device = calloc(1, sizeof(*device) + rpc_loop_count() * sizeof(*device->pools));
 	if (!device)
 		return NULL;
 	device->verbs = verbs;
@@ -183,6 +186,10 @@ void rdma_device_put(struct rdma_device *device)
 		return;
 	LIST_REMOVE(device, link);
 	rdma_count(&rdma_counters.devices, -1);
+	for (unsigned int i = 0; i < rpc_loop_count(); i++) {
+		if (device->pools[i])
+			rpc_pool_free(device->pools[i]);
+	}
 	if (device->async)
 		event_free(device->async);
 	if (device->pd)

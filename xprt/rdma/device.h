@@ -1,5 +1,6 @@
 /*
- * An adapter, for as long as it has connections: its protection domain and its limits.
+ * An adapter, for as long as it has connections: its protection domain, its limits, and
+ * registered buffers for each loop.
  *
  * The manager makes and frees devices. The public fields never change, so any thread that holds
  * a connection may read them and register memory.
@@ -8,6 +9,7 @@
 
 #include <infiniband/verbs.h>
 
+#include "rpc/loop.h"
 #include "rpc/memory.h"
 
 struct rdma_device {
@@ -23,6 +25,7 @@ struct rdma_device {
 	struct event *async;
 	LIST_HEAD(, rdma_lane) lanes;
 	LIST_ENTRY(rdma_device) link;
+	struct rpc_pool *pools[]; /* by loop */
 };
 
 /* Manager. Returns NULL, having logged why. */
@@ -45,8 +48,8 @@ struct ibv_mr *rdma_register(struct rdma_device *device, void *data, size_t size
 /* Accepts NULL. */
 void rdma_deregister(struct ibv_mr *mr);
 
-/* A pool whose buffers are registered, for local access only, as long as they exist. */
-struct rpc_pool *rdma_pool_new(struct rdma_device *device);
+/* Manager. Its buffers are registered, for local access only, as long as they exist. */
+struct rpc_pool *rdma_device_pool(struct rdma_device *device, const struct rpc_loop *loop);
 
 static inline uint32_t rdma_buf_key(const struct rpc_buf *buf)
 {

@@ -53,7 +53,7 @@ static int set_up(struct rdma_lane *lane)
 	int err;
 
 	lane->traffic = &rdma_counters.traffic[index % RDMA_TRAFFIC_SHARDS];
-	lane->pool = rdma_pool_new(lane->device);
+	lane->pool = rdma_device_pool(lane->device, lane->loop);
 	if (!lane->pool)
 		return -ENOMEM;
 	lane->channel = ibv_create_comp_channel(verbs);
@@ -77,8 +77,6 @@ static void lane_free(struct rdma_lane *lane)
 		ibv_destroy_cq(lane->cq);
 	if (lane->channel)
 		ibv_destroy_comp_channel(lane->channel);
-	if (lane->pool)
-		rpc_pool_free(lane->pool);
 	free(lane);
 }
 

@@ -1,6 +1,6 @@
 /*
- * What the connections of one device share on one loop: a completion queue, a shared receive
- * queue if the device can have one, and a pool of registered buffers.
+ * What the connections of one device share on one loop: a completion queue, and a shared receive
+ * queue if the device can have one.
  *
  * A completion queue that overflows is lost, so a lane takes only as many connections as could
  * all flush their queues into it at once; more connections get more lanes. A lane goes with its

@@ -4,7 +4,8 @@
  *   header, chunks     the wire format, as pure functions
  *   manager            the thread that makes every librdmacm call
  *   listener           listening, and deciding on connection requests
- *   device, lane       what connections share: a protection domain; queues and buffers on a loop
+ *   device, lane       what connections share: registered memory; queues on a loop
+ *   ring, poll         receive buffers, and delivering completions
  *   removal            letting go of an adapter that is being removed
  *   conn               a connection's life, between the manager and its loop
  *   call, reply        from a Receive to xprt_submit(), and from ops->send() to a plan
