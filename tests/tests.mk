@@ -47,7 +47,7 @@ test-build-plain test-build-asan test-build-tsan: test-build-%: build/config.mk
 
 # Lint leaves a stamp for each file that passed, and so checks again only what has changed.
 sources = $(sort $(shell find daemon nfs rpc xprt tests -name '$(1)'))
-SCRIPTS = $(shell grep -rlE '^\#( shellcheck shell=|!/.*sh$$)' .ci scripts tests)
+SCRIPTS = $(shell grep -rlE '^\#( shellcheck shell=|!/.*sh$$)' .ci debian etc scripts tests)
 LINT_CPPFLAGS = $(ALL_CPPFLAGS) $(TEST_CPPFLAGS) -std=gnu11
 
 lint: $(patsubst %,build/lint/%.format,$(call sources,*.[ch])) \

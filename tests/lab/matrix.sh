@@ -18,15 +18,18 @@ wire_cells() {
 	cell full guest $plain TRANSPORT=rdma
 }
 
-# Every version over every transport: as it ships, and parking every request under ASan.
+# Every version over every transport: as it ships, and under ASan with every request parked twice.
+# The guest's clock ticks in 4 ms, so programs that send thousands of requests park them for none.
+# mount_cells PROGRAM VERSION...
 mount_cells() {
-	local version proto
-	for version; do
+	local version proto parked=$defer
+	[[ $1 != mount/test_@(tree|names).sh ]] || parked=FORCE_DEFER=0
+	for version in "${@:2}"; do
 		[[ " ${versions[*]} " == *" $version "* ]] || continue
 		for proto in rdma rdma6 tcp; do
 			[[ $proto != rdma6 || $version == 3 ]] || continue
 			cell "$(mount_tier "$version/$proto")" guest $plain VERS="$version" PROTO=$proto
-			cell "$(mount_tier "$version/$proto/defer")" guest $asan VERS="$version" PROTO=$proto $defer
+			cell "$(mount_tier "$version/$proto/defer")" guest $asan VERS="$version" PROTO=$proto $parked
 		done
 	done
 }
@@ -57,9 +60,14 @@ cells() {
 		cell check guest $plain
 		cell check guest $asan $defer
 		;;
-	mount/test_v42.sh) mount_cells 4.2 ;;
-	mount/test_locks.sh | mount/test_idmap.sh) mount_cells 4.0 4.1 4.2 ;;
-	mount/*) mount_cells 3 4.0 4.1 4.2 ;;
+	mount/test_v42.sh) mount_cells "$1" 4.2 ;;
+	mount/test_locks.sh | mount/test_idmap.sh) mount_cells "$1" 4.0 4.1 4.2 ;;
+	mount/test_tree.sh)
+		cell check guest $plain VERS=3 PROTO=rdma TREE_FILES=2000
+		cell full guest $plain VERS=4.2 PROTO=rdma TREE_FILES=2000
+		mount_cells "$1" 3 4.0 4.1 4.2
+		;;
+	mount/*) mount_cells "$1" 3 4.0 4.1 4.2 ;;
 	*)
 		cell check host $asan
 		! grep -q FORCE_DEFER "$2" || cell check host $asan $defer

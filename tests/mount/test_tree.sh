@@ -2,7 +2,7 @@
 # An ordinary user's day: git, tar and rm on a tree of TREE_FILES files.
 . tests/mount/lib.sh
 
-user=1000 count=${TREE_FILES:-1000}
+user=1000 count=${TREE_FILES:-200}
 source=/dev/shm/source.$RANDOM
 export GIT_CONFIG_NOSYSTEM=1 HOME=$source
 
