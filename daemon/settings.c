@@ -30,6 +30,8 @@ static const struct setting table[] = {
 	{ "v4_2", BOOL(nfs.v4_minor[2]) },
 	{ "lease", NUMBER(nfs.lease_s, 1, 3600) },
 	{ "grace", NUMBER(nfs.grace_s, 0, 3600) },
+	{ "owner_names", BOOL(nfs.owner_names) },
+	{ "max_client_state", NUMBER(nfs.max_client_state, 16, 16777216) },
 	{ "manage_gids", BOOL(nfs.manage_gids) },
 	{ "exports", PATH(exports, 1, SETTING_MAX_TEXT - 1) },
 	{ "state_dir", PATH(state_dir, 1, SETTING_MAX_TEXT - 1) },

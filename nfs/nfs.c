@@ -36,7 +36,7 @@ int nfs_start(const struct nfs_settings *settings)
 		nfs3_start();
 		mount_start();
 	}
-	return grace_start();
+	return (settings->v4 ? nfs4_start() : 0) ?: grace_start();
 }
 
 void nfs_stats_read(struct nfs_stats *stats)

@@ -16,13 +16,17 @@ struct nfs_settings {
 	bool v4_minor[3];
 	bool udp; /* offer NFSv3 over UDP; MOUNT always is */
 	bool manage_gids;
+	bool owner_names; /* NFSv4 owners are names for every client, not only those that send them
+			   */
 	unsigned int lease_s, grace_s;
+	unsigned int max_client_state; /* opens, locked files and their owners, per NFSv4 client */
 };
 
 #define NFS_DEFAULT_SETTINGS                                                    \
 	{                                                                       \
 		.state_dir = "/var/lib/rnfsd", .v3 = true, .v4 = true,          \
 		.v4_minor = { true, true, true }, .lease_s = 90, .grace_s = 90, \
+		.max_client_state = 262144,                                     \
 	}
 
 /* Written only by nfs_start(). */

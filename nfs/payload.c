@@ -31,16 +31,28 @@ static ssize_t put_copied(struct rpc_req *req, struct fs_node *node, const struc
 		got = fs_read(node, read->offset, out->base + out->len + XDR_UNIT, len);
 	if (got >= 0) {
 		xdr_put_u32(out, (uint32_t)got);
-		rpc_payload_claim(req, (size_t)got);
+		if (read->inline_only)
+			xdr_claim(out, (size_t)got);
+		else
+			rpc_payload_claim(req, (size_t)got);
 	}
 	return got;
+}
+
+static size_t room_for(const struct rpc_req *req, const struct nfs_read *read)
+{
+	size_t other = XDR_UNIT + read->after, room = rpc_reply_room(req);
+
+	if (!read->inline_only)
+		return rpc_payload_room(req, other);
+	return room > other ? (room - other) & ~(XDR_UNIT - 1) : 0;
 }
 
 int nfs_put_file_data(struct rpc_req *req, const struct nfs_object *file, struct nfs_read *read)
 {
 	/* Stopping at the size that goes out with the data keeps the two consistent. */
 	size_t wanted = read->offset < read->size ? MIN(read->count, read->size - read->offset) : 0;
-	size_t len = MIN(wanted, rpc_payload_room(req, XDR_UNIT + read->after));
+	size_t len = MIN(wanted, room_for(req, read));
 	ssize_t got = 0;
 
 	if (wanted > 0 && len == 0)

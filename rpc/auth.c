@@ -3,7 +3,6 @@
 #include "rpc/wire.h"
 
 enum {
-	MAX_AUTH_BODY = 400,
 	MAX_MACHINE_NAME = 255,
 };
 
@@ -23,7 +22,7 @@ bool auth_sys_decode(struct xdr_in *in, struct rpc_cred *cred)
 uint32_t auth_decode(struct xdr_in *in, struct rpc_cred *cred)
 {
 	uint32_t flavor = xdr_get_u32(in);
-	struct xdr_in body = xdr_in_make(xdr_get_opaque(in, MAX_AUTH_BODY));
+	struct xdr_in body = xdr_in_make(xdr_get_opaque(in, RPC_MAX_AUTH_BODY));
 
 	if (in->bad)
 		return RPC_AUTH_BADCRED;
@@ -33,6 +32,6 @@ uint32_t auth_decode(struct xdr_in *in, struct rpc_cred *cred)
 		return RPC_AUTH_BADCRED;
 
 	flavor = xdr_get_u32(in);
-	xdr_get_opaque(in, MAX_AUTH_BODY);
+	xdr_get_opaque(in, RPC_MAX_AUTH_BODY);
 	return in->bad || flavor != RPC_AUTH_NONE ? RPC_AUTH_BADVERF : RPC_AUTH_OK;
 }

@@ -12,6 +12,8 @@
 #include <sys/queue.h>
 #include <time.h>
 
+static_assert(sizeof(void *) == 8, "rnfsd is for 64-bit Linux");
+
 #define KiB ((size_t)1024)
 #define MiB (1024 * KiB)
 

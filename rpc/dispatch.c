@@ -96,7 +96,7 @@ static bool decode_call(struct rpc_req *req)
 	req->xid = xdr_get_u32(in);
 	type = xdr_get_u32(in);
 	if (in->bad || type != RPC_MSG_CALL) {
-		req->rejected = true;
+		req->rejected = in->bad || type != RPC_MSG_REPLY || !callback_take_reply(req);
 		return false;
 	}
 	rpc_version = xdr_get_u32(in);
@@ -137,7 +137,8 @@ static enum rpc_verdict run_handler(struct rpc_req *req)
 			req->args.pos += req->args_offset;
 			rpc_reply_truncate(req, req->results_offset);
 		}
-		if (proc->flags & RPC_PROC_CACHED && !drc_begin(req, &verdict))
+		if (proc->flags & RPC_PROC_CACHED &&
+		    !drc_begin(req, proc->flags & RPC_PROC_BULK, &verdict))
 			return verdict;
 		if (rpc_req_force_park(req))
 			return RPC_DEFER;

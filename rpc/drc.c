@@ -102,10 +102,10 @@ static enum rpc_verdict answer_duplicate(struct rpc_req *req, struct drc_entry *
 		TAILQ_INSERT_TAIL(&entry->duplicates, req, link);
 		return RPC_DEFER;
 	}
-	rpc_reply_truncate(req, req->results_offset);
 	err = rpc_reply_reserve(req, entry->results_len);
 	if (err)
 		return err == -EINPROGRESS ? RPC_DEFER : RPC_SYSTEM_ERR;
+	rpc_reply_truncate(req, req->results_offset);
 	xdr_put_fixed(&req->reply, entry->results, entry->results_len);
 	entry->shard->hits++;
 	return RPC_REPLY;
@@ -130,9 +130,8 @@ static struct drc_entry *entry_new(struct shard *shard, const struct drc_key *ke
 	return entry;
 }
 
-bool drc_begin(struct rpc_req *req, enum rpc_verdict *verdict)
+bool drc_begin(struct rpc_req *req, bool bulk, enum rpc_verdict *verdict)
 {
-	bool bulk = req->program->procs[req->procedure].flags & RPC_PROC_BULK;
 	struct drc_entry *entry;
 	struct shard *shard;
 	struct drc_key key;

@@ -109,6 +109,9 @@ enum rpc_verdict dispatch(struct rpc_req *req);
 /* auth.c. Decodes credential and verifier; returns AUTH_OK or another auth_stat. */
 uint32_t auth_decode(struct xdr_in *in, struct rpc_cred *cred);
 
+/* callback.c. Returns whether @req, whose arguments follow the message type, was awaited. */
+bool callback_take_reply(struct rpc_req *req);
+
 /* drc.c */
 int drc_start(void);
 void drc_end(struct rpc_req *req, bool keep);

@@ -4,7 +4,8 @@
 #include "rpc/req.h"
 
 enum {
-	RPC_PROTOCOL_VERSION = 2
+	RPC_PROTOCOL_VERSION = 2,
+	RPC_MAX_AUTH_BODY = 400,
 };
 
 enum rpc_msg_type {

@@ -15,6 +15,7 @@ enum {
 static_assert(ARRAY_SIZE(((struct xprt *)NULL)->links) == LOOP_LISTS, "one link for each list");
 
 static atomic_uint connections[XPRT_KINDS];
+static _Atomic uint64_t last_serial;
 
 const char *xprt_kind_name(enum xprt_kind kind)
 {
@@ -83,6 +84,7 @@ void xprt_init(struct xprt *xprt, const struct xprt_ops *ops, struct rpc_loop *l
 		.ops = ops,
 		.loop = loop,
 		.pool = pool,
+		.serial = ++last_serial,
 		.refs = 1,
 		.ready = TAILQ_HEAD_INITIALIZER(xprt->ready),
 	};

@@ -50,6 +50,7 @@ struct xprt {
 	struct rpc_loop *loop;
 	struct rpc_pool *pool; /* where large replies are built */
 	struct rpc_peer peer;
+	uint64_t serial; /* never 0, and never used again */
 	struct rpc_account account;
 	atomic_bool closed;
 

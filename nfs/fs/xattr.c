@@ -1,0 +1,125 @@
+#include "nfs/fs/xattr.h"
+
+#include <acl/libacl.h>
+#include <sys/xattr.h>
+
+#include "nfs/fs/private.h"
+
+struct xattr_name {
+	char text[XATTR_NAME_MAX + 1];
+};
+
+static int make_name(struct xattr_name *full, struct slice name)
+{
+	char *after_prefix = stpcpy(full->text, FS_XATTR_PREFIX);
+
+	if (name.len > XATTR_NAME_MAX - strlen(FS_XATTR_PREFIX))
+		return -ENAMETOOLONG;
+	if (name.len == 0 || memchr(name.data, 0, name.len))
+		return -EINVAL;
+	*(char *)mempcpy(after_prefix, name.data, name.len) = '\0';
+	return 0;
+}
+
+static bool supports(const struct fs_node *node, const char *name)
+{
+	return getxattr(fd_path(node->tree->fd).text, name, NULL, 0) >= 0 || errno != EOPNOTSUPP;
+}
+
+bool fs_xattrs_supported(struct fs_node *node)
+{
+	return supports(node, FS_XATTR_PREFIX "rnfsd");
+}
+
+bool fs_acls_supported(struct fs_node *node)
+{
+	return supports(node, "system.posix_acl_access");
+}
+
+ssize_t fs_xattr_get(const struct fs_caller *caller, struct fs_node *node, struct slice name,
+		     void *value, size_t size)
+{
+	struct xattr_name full;
+	int err = make_name(&full, name) ?: cred_assume(&caller->cred);
+
+	return err ?: errno_unless(getxattr(fd_path(node->fd).text, full.text, value, size));
+}
+
+ssize_t fs_xattr_list(const struct fs_caller *caller, struct fs_node *node,
+		      char names[XATTR_LIST_MAX])
+{
+	int err = cred_assume(&caller->cred);
+
+	return err ?: errno_unless(listxattr(fd_path(node->fd).text, names, XATTR_LIST_MAX));
+}
+
+static int begin_change(const struct fs_caller *caller, const struct fs_node *node)
+{
+	int err = begin_modifying(caller);
+
+	if (!err)
+		change_begin(node->info.id);
+	return err;
+}
+
+static int end_change(const struct fs_caller *caller, struct fs_node *node, int result)
+{
+	int err = errno_unless(result);
+
+	change_end(node->info.id);
+	return err ?: sync_if_asked(caller, node);
+}
+
+int fs_xattr_set(const struct fs_caller *caller, struct fs_node *node, struct slice name,
+		 struct slice value, int flags)
+{
+	struct xattr_name full;
+	int err = make_name(&full, name) ?: begin_change(caller, node);
+
+	if (err)
+		return err;
+	return end_change(
+		caller, node,
+		setxattr(fd_path(node->fd).text, full.text, value.data, value.len, flags));
+}
+
+int fs_xattr_remove(const struct fs_caller *caller, struct fs_node *node, struct slice name)
+{
+	struct xattr_name full;
+	int err = make_name(&full, name) ?: begin_change(caller, node);
+
+	return err ?: end_change(caller, node, removexattr(fd_path(node->fd).text, full.text));
+}
+
+int fs_acl_get(const struct fs_caller *caller, struct fs_node *node, acl_type_t type, acl_t *acl)
+{
+	bool possible = type == ACL_TYPE_ACCESS || node->info.type == S_IFDIR;
+	struct fs_attr attr;
+	int err = fs_getattr(caller, node, &attr);
+
+	if (err)
+		return err;
+	*acl = possible ? acl_get_file(fd_path(node->fd).text, type) : NULL;
+	if (!*acl && (!possible || errno == EOPNOTSUPP))
+		*acl = type == ACL_TYPE_ACCESS ? acl_from_mode(attr.stx.stx_mode) : acl_init(0);
+	return *acl ? 0 : -errno;
+}
+
+int fs_acl_set(const struct fs_caller *caller, struct fs_node *node, acl_t access, acl_t inherited)
+{
+	struct fd_path path = fd_path(node->fd);
+	int result = 0, err;
+
+	if (inherited && node->info.type != S_IFDIR && acl_entries(inherited) > 0)
+		return -ENOTDIR;
+	err = begin_change(caller, node);
+	if (err)
+		return err;
+	if (access)
+		result = acl_set_file(path.text, ACL_TYPE_ACCESS, access);
+	if (!result && inherited && node->info.type == S_IFDIR)
+		result = acl_entries(inherited) > 0
+				 ? acl_set_file(path.text, ACL_TYPE_DEFAULT, inherited)
+				 : acl_delete_def_file(path.text);
+	return end_change(caller, node, result);
+}

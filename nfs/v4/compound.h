@@ -1,0 +1,150 @@
+/*
+ * A COMPOUND in progress: RFC 7530, 15.2 and RFC 8881, 16.2.
+ *
+ * Operations are decoded as they are reached. Each decodes its arguments, makes every look-up
+ * that can wait, and only then changes anything. One that waits returns NFS4_DEFER; the request
+ * is parked with this structure, and resumes at that operation.
+ */
+#pragma once
+
+#include "nfs/access.h"
+#include "nfs/v4/proto.h"
+#include "rpc/reply.h"
+
+/* An nfsstat4, or one of the two below, which never reach the wire. */
+typedef uint32_t nfs4_status_t;
+
+enum {
+	NFS4_DEFER = 1 << 20,
+	NFS4_REPLAYED, /* the results are an earlier reply's, whose status is in replay_status */
+};
+
+/* Its "other" field is the client's id and a number within that client. */
+struct nfs4_stateid {
+	uint32_t seqid;
+	uint64_t client;
+	uint32_t id;
+};
+
+/* The current or the saved file handle. */
+struct nfs4_file {
+	struct nfs_object object;	/* a real file, if it has a node */
+	const struct nfs_place *pseudo; /* or else a directory of the pseudo file system */
+	bool has_stateid;
+	struct nfs4_stateid stateid; /* RFC 8881, 16.2.3.1.2 */
+};
+
+struct compound {
+	struct rpc_req *req;
+	struct xdr_in *in;
+	struct xdr_out *out;
+	uint32_t minor;
+	uint32_t index, count; /* of operations */
+	uint32_t opcode;
+	size_t status_at, count_at;
+	struct nfs4_file current, saved;
+
+	/* The session's client, or in 4.0 the one that an operation last named. */
+	struct nfs4_client *client;
+
+	struct nfs4_session *session;
+	struct nfs4_slot *slot;
+	bool cache_reply;
+	size_t max_reply; /* the session's limit */
+	bool finished;	  /* the whole reply is in place: a slot's */
+
+	struct nfs4_owner *sequenced; /* 4.0: the owner whose seqid this operation has taken */
+	uint32_t seqid;
+	nfs4_status_t replay_status;
+	struct fs_handle replay_handle;
+};
+
+enum nfs4_op_flags {
+	NFS4_NEEDS_FILE = 1 << 0,  /* a current file handle */
+	NFS4_NEEDS_SAVED = 1 << 1, /* and a saved one */
+	NFS4_CHANGES = 1 << 2,	   /* not idempotent */
+	NFS4_ONLY_IN_4_0 = 1 << 3,
+	NFS4_SESSIONLESS = 1 << 4, /* may stand alone, without SEQUENCE */
+};
+
+struct nfs4_op {
+	const char *name;
+	nfs4_status_t (*run)(struct compound *c); /* NULL: not supported */
+	enum nfs4_op_flags flags;
+	uint16_t result_size; /* reserved before it runs; it reserves anything more itself */
+};
+
+/* NULL if @opcode is illegal in that minor version. */
+const struct nfs4_op *nfs4_op_for(uint32_t opcode, uint32_t minor);
+
+/* @err is 0 or a negative errno. */
+nfs4_status_t nfs4_status(int err);
+
+/* How many more bytes the session and the transport let the reply have. */
+size_t nfs4_reply_room(const struct compound *c);
+
+/* Makes room for @size more bytes of results, or says that the reply would be too big. */
+nfs4_status_t nfs4_reserve(struct compound *c, size_t size);
+
+/* What must still fit after a result that takes all the room it can. */
+size_t nfs4_room_for_rest(const struct compound *c);
+
+static inline bool nfs4_is_last_op(const struct compound *c)
+{
+	return c->index + 1 == c->count;
+}
+
+/* For an error that 4.0 does not have. */
+static inline nfs4_status_t nfs4_since_4_1(const struct compound *c, nfs4_status_t status,
+					   nfs4_status_t in_4_0)
+{
+	return c->minor > 0 ? status : in_4_0;
+}
+
+static inline mode_t nfs4_type_of(const struct nfs4_file *file)
+{
+	return file->object.node ? fs_info(file->object.node)->type : S_IFDIR;
+}
+
+static inline bool nfs4_is_set(const struct nfs4_file *file)
+{
+	return file->object.node || file->pseudo;
+}
+
+static inline void nfs4_file_clear(struct nfs4_file *file)
+{
+	nfs_object_put(&file->object);
+	file->object.entry = NULL;
+	file->pseudo = NULL;
+	file->has_stateid = false;
+}
+
+/* Moves @file into the current file handle. */
+static inline void nfs4_set_current(struct compound *c, const struct nfs4_file *file)
+{
+	nfs4_file_clear(&c->current);
+	c->current = *file;
+}
+
+/* filehandle.c */
+nfs4_status_t nfs4_put_handle(struct compound *c, struct slice handle);
+void nfs4_handle_of(const struct nfs4_file *file, struct fs_handle *handle);
+nfs4_status_t nfs4_need_directory(const struct nfs4_file *file);
+nfs4_status_t nfs4_need_regular(const struct compound *c, const struct nfs4_file *file);
+
+/* Decodes a component4, and returns what is wrong with it as a name. */
+nfs4_status_t nfs4_get_name(struct compound *c, struct fs_name *name);
+
+/* Looks @name up in the directory @dir, real or pseudo. Returns a negative errno. */
+int nfs4_find_child(struct compound *c, const struct nfs4_file *dir, const char *name,
+		    struct nfs4_file *child);
+
+/* A directory's or a file's change attribute around an operation. It is never atomic. */
+struct nfs4_change {
+	const struct nfs_object *object;
+	uint64_t before;
+};
+
+/* names.c. Fails on the pseudo file system, which is read-only. */
+nfs4_status_t nfs4_change_begin(struct nfs4_change *change, const struct nfs4_file *file);
+void nfs4_put_change(struct xdr_out *out, const struct nfs4_change *change);

@@ -1,0 +1,30 @@
+/*
+ * The pseudo file system: the read-only directories that lead from the root to the exports
+ * (RFC 7530, section 7). Each client sees only the way to what it may mount. These return a
+ * negative errno, as nfs/access.h describes.
+ */
+#pragma once
+
+#include "nfs/v4/compound.h"
+
+/* The export with fsid=0 if the client may use it, and else "/". */
+int nfs4_pseudo_root(struct compound *c, struct nfs4_file *file);
+
+/* The export at @place, or else @place itself; -ENOENT if it leads this client nowhere. */
+int nfs4_pseudo_enter(struct compound *c, const struct nfs_place *place, struct nfs4_file *file);
+
+int nfs4_pseudo_resolve(struct compound *c, struct slice handle, struct nfs4_file *file);
+int nfs4_pseudo_lookup(struct compound *c, const struct nfs_place *dir, const char *name,
+		       struct nfs4_file *file);
+
+/* The directory above @place, which may be inside another export. */
+int nfs4_pseudo_parent(struct compound *c, const struct nfs_place *place, struct nfs4_file *file);
+
+void nfs4_pseudo_handle(const struct nfs_place *place, struct fs_handle *handle);
+void nfs4_pseudo_getattr(struct compound *c, const struct nfs_place *place, struct fs_attr *attr);
+
+/* Small enough for programs with 32-bit inode numbers. */
+static inline uint64_t nfs4_pseudo_fileid(const struct nfs_place *place)
+{
+	return place->id % INT32_MAX + 1;
+}

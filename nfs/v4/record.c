@@ -1,0 +1,230 @@
+/*
+ * Client records: RFC 8881, 8.4.3.
+ *
+ * A client is on record from before its first open until its state is gone, so a record that
+ * survives a restart means that nothing has been granted in conflict with it. The file
+ * "client4.HASH" holds the client's verifier and its name, whose first byte is 0 for NFSv4.0.
+ *
+ * One lock covers the table and the files. Unlike any other it is held across I/O, so its users
+ * give their loop away first.
+ */
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "nfs/grace.h"
+#include "nfs/state.h"
+#include "nfs/v4/client.h"
+
+#define FILE_PREFIX "client4."
+
+enum {
+	HASH_SIZE = 16
+};
+
+struct record_name {
+	char text[sizeof(FILE_PREFIX) + 2 * HASH_SIZE];
+};
+
+struct record {
+	struct table_node node;
+	struct record_name name;
+	uint64_t verifier;
+	uint64_t holder; /* the client that has state under it now, or 0 */
+	bool awaited;	 /* from before the restart, and its client has not finished reclaiming */
+};
+
+static void forget_absent(void);
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct table records;
+static size_t awaited;
+static struct grace_party party = { .forget_absent = forget_absent };
+
+static struct record_name name_for(struct slice key)
+{
+	struct record_name name = { FILE_PREFIX };
+	uint8_t hash[HASH_SIZE];
+
+	crypto_generichash_blake2b(hash, sizeof(hash), key.data, key.len, NULL, 0);
+	sodium_bin2hex(name.text + strlen(FILE_PREFIX), 2 * HASH_SIZE + 1, hash, sizeof(hash));
+	return name;
+}
+
+/* Returns with the lock held. */
+static struct record *lock_and_find(const struct nfs4_client *client)
+{
+	struct record_name name = name_for(nfs4_client_key(client));
+
+	rpc_will_block();
+	pthread_mutex_lock(&lock);
+	return container_or_null(table_find(&records, TABLE_KEY(name)), struct record, node);
+}
+
+static struct record *record_new(struct slice key)
+{
+	struct record *record = calloc(1, sizeof(*record));
+
+	if (!record)
+		return NULL;
+	record->name = name_for(key);
+	if (table_add(&records, &record->node, TABLE_KEY(record->name)))
+		return record;
+	free(record);
+	return NULL;
+}
+
+static void record_free(struct record *record)
+{
+	table_remove(&records, &record->node);
+	free(record);
+}
+
+static int write_record(const struct record *record, const struct nfs4_client *client)
+{
+	uint8_t body[STATE_MAX_BODY];
+	struct xdr_out out = xdr_out_make(body, sizeof(body));
+
+	xdr_put_u64(&out, client->verifier);
+	xdr_put_opaque(&out, nfs4_client_key(client));
+	return state_write(record->name.text, xdr_written(&out));
+}
+
+int nfs4_record_keep(struct nfs4_client *client)
+{
+	struct record *record;
+	bool is_new, dead;
+	int err = 0;
+
+	if (client->recorded)
+		return 0;
+	record = lock_and_find(client);
+	is_new = !record;
+
+	/* Once it is dead, its record would never be removed. */
+	pthread_mutex_lock(&client->lock);
+	dead = client->dead;
+	pthread_mutex_unlock(&client->lock);
+	if (dead || (is_new && !(record = record_new(nfs4_client_key(client)))))
+		err = -EAGAIN;
+	else if (is_new || record->verifier != client->verifier)
+		err = write_record(record, client);
+
+	if (!err) {
+		record->verifier = client->verifier;
+		record->holder = client->id;
+		client->recorded = true;
+	} else if (is_new && record) {
+		record_free(record);
+	}
+	pthread_mutex_unlock(&lock);
+	return err;
+}
+
+/* Unlocks. */
+static void stop_awaiting(bool was_awaited)
+{
+	bool last = was_awaited && --awaited == 0;
+
+	pthread_mutex_unlock(&lock);
+	if (last)
+		grace_leave(&party);
+}
+
+void nfs4_record_forget(struct nfs4_client *client)
+{
+	struct record *record;
+	bool was_awaited = false;
+
+	if (!client->confirmed)
+		return;
+	record = lock_and_find(client);
+	if (record && record->holder == client->id) {
+		was_awaited = record->awaited;
+		state_remove(record->name.text);
+		record_free(record);
+	}
+	stop_awaiting(was_awaited);
+}
+
+void nfs4_record_reclaimed(const struct nfs4_client *client, bool if_rebooted)
+{
+	struct record *record;
+	bool done;
+
+	if (!grace_allows_reclaim())
+		return;
+	record = lock_and_find(client);
+	done = record && record->awaited && !(if_rebooted && record->verifier == client->verifier);
+	if (done)
+		record->awaited = false;
+	stop_awaiting(done);
+}
+
+static void forget_absent(void)
+{
+	pthread_mutex_lock(&lock);
+	TABLE_FOREACH(node, &records) {
+		struct record *record = container_of(node, struct record, node);
+
+		record->awaited = false;
+		if (!record->holder) {
+			state_remove(record->name.text);
+			record_free(record);
+		}
+	}
+	pthread_mutex_unlock(&lock);
+}
+
+nfs4_status_t nfs4_check_grace(const struct compound *c, bool reclaim)
+{
+	const struct nfs4_client *client = c->client;
+	struct record *record;
+	bool known;
+
+	if (!reclaim)
+		return grace_active() || (c->minor > 0 && !client->reclaim_complete) ? NFS4ERR_GRACE
+										     : NFS_OK;
+	if (!grace_allows_reclaim() || client->reclaim_complete)
+		return NFS4ERR_NO_GRACE;
+	if (client->recorded)
+		return NFS_OK;
+	record = lock_and_find(client);
+	known = record && record->awaited;
+	pthread_mutex_unlock(&lock);
+	return known ? NFS_OK : NFS4ERR_RECLAIM_BAD;
+}
+
+static int load_record(const char *name)
+{
+	uint8_t body[STATE_MAX_BODY];
+	ssize_t len = state_read(name, body);
+	struct record *record;
+	struct xdr_in in;
+	uint64_t verifier;
+
+	if (len < 0)
+		return (int)len;
+	in = xdr_in_make(slice_make(body, (size_t)len));
+	verifier = xdr_get_u64(&in);
+	record = record_new(xdr_get_opaque(&in, 1 + NFS4_OPAQUE_MAX));
+	if (!record)
+		return -ENOMEM;
+	/* A copy that someone made under another name is not a second client. */
+	if (strcmp(record->name.text, name) != 0) {
+		record_free(record);
+		return 0;
+	}
+	record->verifier = verifier;
+	record->awaited = true;
+	awaited++;
+	return 0;
+}
+
+int nfs4_records_load(void)
+{
+	int err = state_each(FILE_PREFIX, load_record);
+
+	if (!err && awaited > 0)
+		grace_join(&party);
+	return err;
+}
