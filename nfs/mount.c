@@ -1,6 +1,4 @@
 /* The MOUNT protocol, version 3: RFC 1813, appendix I. */
-#include <stdio.h>
-
 #include "nfs/access.h"
 #include "nfs/mount_list.h"
 #include "nfs/nfs.h"
@@ -15,83 +13,40 @@ enum {
 	MOUNT_NAME_MAX = 255,
 };
 
-/* A path with no empty, "." or ".." component and no final slash. The root is empty. */
-struct tidy_path {
-	char text[PATH_MAX + MOUNT_PATH_MAX + 2];
-	size_t len;
+/* The directory that a client means, as exports_locate() gives it. */
+struct mount_path {
+	char text[2 * PATH_MAX];
 };
 
-static bool get_path(struct xdr_in *in, struct tidy_path *path)
+static bool get_path(struct rpc_req *req, struct mount_path *path)
 {
-	struct slice bytes = xdr_get_opaque(in, MOUNT_PATH_MAX);
-	char raw[MOUNT_PATH_MAX + 1], *rest = raw, *part;
+	struct slice bytes = xdr_get_opaque(&req->args, MOUNT_PATH_MAX);
+	char asked[MOUNT_PATH_MAX + 1];
 
-	if (in->bad || memchr(bytes.data, 0, bytes.len))
+	if (req->args.bad || memchr(bytes.data, 0, bytes.len))
 		return false;
-	memcpy(raw, bytes.data, bytes.len);
-	raw[bytes.len] = '\0';
-
-	for (path->len = 0; (part = strsep(&rest, "/"));) {
-		if (strcmp(part, "..") == 0) {
-			while (path->len > 0 && path->text[--path->len] != '/')
-				continue;
-		} else if (part[0] && strcmp(part, ".") != 0) {
-			path->len += (size_t)sprintf(path->text + path->len, "/%s", part);
-		}
-	}
-	path->text[path->len] = '\0';
+	*(char *)mempcpy(asked, bytes.data, bytes.len) = '\0';
+	exports_locate(nfs_shares_of(req)->table, asked, path->text);
 	return true;
 }
 
-static const char *path_for_log(const struct tidy_path *path)
-{
-	return path->len ? path->text : "/";
-}
-
-/* A client may use the path that the exports file gave, although that led through a link. */
-static void follow_alias(const struct exports_table *table, struct tidy_path *path)
-{
-	const struct nfs_export *best = NULL;
-	struct tidy_path given = *path;
-	size_t best_len = 0;
-
-	for (const struct nfs_export *exp = table->exports; exp < table->exports + table->count;
-	     exp++) {
-		for (unsigned int i = 0; i < exp->naliases; i++) {
-			size_t len = strlen(exp->aliases[i]);
-
-			if (len > best_len && strncmp(given.text, exp->aliases[i], len) == 0 &&
-			    (given.text[len] == '/' || given.text[len] == '\0')) {
-				best = exp;
-				best_len = len;
-			}
-		}
-	}
-	if (best)
-		path->len = (size_t)(stpcpy(stpcpy(path->text, best->path[1] ? best->path : ""),
-					    given.text + best_len) -
-				     path->text);
-}
-
-static const struct nfs_share *deepest_share(const struct nfs_shares *shares,
-					     const struct tidy_path *path)
+static const struct nfs_share *deepest_share(const struct nfs_shares *shares, const char *path)
 {
 	const struct nfs_place *place;
-	size_t len = path->len;
+	size_t len = strlen(path);
 
-	while (!(place = nfs_place_by_path(shares, slice_make(path->text, len))))
-		len = (size_t)((const char *)memrchr(path->text, '/', len) - path->text);
+	while (!(place = nfs_place_by_path(shares, slice_make(path, len))))
+		len = (size_t)((const char *)memrchr(path, '/', len) - path);
 	return place->share ?: nfs_share_above(place);
 }
 
 /* The deepest export around @path that admits this client; failing that, the deepest of all. */
-static int choose_share(struct rpc_req *req, const struct tidy_path *path,
-			const struct nfs_share **result)
+static int choose_share(struct rpc_req *req, const char *path, const struct nfs_share **result)
 {
 	const struct nfs_share *share = deepest_share(nfs_shares_of(req), path);
 
 	if (!share) {
-		nfs_log_refusal(req, path_for_log(path), NULL, "not exported");
+		nfs_log_refusal(req, path, NULL, "not exported");
 		return -EACCES;
 	}
 	for (*result = share; share; share = nfs_share_above(share->place)) {
@@ -106,19 +61,18 @@ static int choose_share(struct rpc_req *req, const struct tidy_path *path,
 	return 0;
 }
 
-static int mount_path(struct rpc_req *req, struct tidy_path path, struct nfs_object *object)
+static int open_path(struct rpc_req *req, const char *path, struct nfs_object *object)
 {
 	const struct nfs_share *share;
 	struct fs_node *root;
 	const char *rest;
 	int err;
 
-	follow_alias(nfs_shares_of(req)->table, &path);
-	err = choose_share(req, &path, &share) ?: nfs_resolve_root(req, share, object);
+	err = choose_share(req, path, &share) ?: nfs_resolve_root(req, share, object);
 	if (err)
 		return err;
-	rest = path.text + share->place->path.len;
-	if (!*rest)
+	rest = path + share->place->path.len;
+	if (!rest[0] || !rest[1])
 		return 0;
 
 	root = object->node;
@@ -126,7 +80,7 @@ static int mount_path(struct rpc_req *req, struct tidy_path path, struct nfs_obj
 	err = fs_lookup_path(root, rest + 1, object->entry->crossmnt, &object->node);
 	fs_node_put(root);
 	if (err)
-		nfs_log_refusal(req, path.text, object->entry,
+		nfs_log_refusal(req, path, object->entry,
 				err == -EXDEV
 					? "it leads out of the export's file system or directory"
 					: strerror(-err));
@@ -160,12 +114,12 @@ static uint32_t mount_status(int err)
 static enum rpc_verdict mount_mnt(struct rpc_req *req)
 {
 	struct nfs_object object = { 0 };
-	struct tidy_path path;
+	struct mount_path path;
 	int err;
 
-	if (!get_path(&req->args, &path))
+	if (!get_path(req, &path))
 		return RPC_GARBAGE;
-	err = mount_path(req, path, &object);
+	err = open_path(req, path.text, &object);
 	if (err == -EINPROGRESS)
 		return RPC_DEFER;
 	xdr_put_u32(&req->reply, mount_status(err));
@@ -178,19 +132,20 @@ static enum rpc_verdict mount_mnt(struct rpc_req *req)
 		xdr_put_u32(&req->reply, object.entry->flavors[i].flavor);
 	nfs_object_put(&object);
 
-	mount_list_add(addr_host(&req->peer->addr).text, path_for_log(&path));
+	if (strlen(path.text) <= MOUNT_PATH_MAX)
+		mount_list_add(addr_host(&req->peer->addr).text, path.text);
 	log_limited(LOG_INFO, "authenticated mount request from %s for %s",
-		    addr_endpoint(&req->peer->addr).text, path_for_log(&path));
+		    addr_endpoint(&req->peer->addr).text, path.text);
 	return RPC_REPLY;
 }
 
 static enum rpc_verdict mount_umnt(struct rpc_req *req)
 {
-	struct tidy_path path;
+	struct mount_path path;
 
-	if (!get_path(&req->args, &path))
+	if (!get_path(req, &path))
 		return RPC_GARBAGE;
-	mount_list_remove(addr_host(&req->peer->addr).text, path_for_log(&path));
+	mount_list_remove(addr_host(&req->peer->addr).text, path.text);
 	return RPC_REPLY;
 }
 

@@ -76,6 +76,11 @@ size_t rpc_budget_used(void)
 	return budget_used;
 }
 
+bool rpc_budget_is_tight(void)
+{
+	return budget_used > rpc_settings.memory_budget / 4 * 3;
+}
+
 static size_t class_size(unsigned int index)
 {
 	return (CLASS_UNIT << index) + CLASS_UNIT;

@@ -29,6 +29,9 @@ void rpc_account_credit(struct rpc_account *account, size_t size);
 /* Bytes drawn from the budget now. */
 size_t rpc_budget_used(void);
 
+/* Whether three quarters are drawn: the time to shed peers that have stalled. */
+bool rpc_budget_is_tight(void);
+
 struct rpc_pool;
 
 struct rpc_buf {

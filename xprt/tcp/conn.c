@@ -57,27 +57,31 @@ static const struct xprt_ops tcp_ops = {
 
 void tcp_watch_for_stall(struct tcp_conn *conn)
 {
-	struct timeval timeout = { .tv_sec = rpc_settings.stall_timeout_s };
-
 	if (!evtimer_pending(conn->stall_timer, NULL))
-		evtimer_add(conn->stall_timer, &timeout);
+		evtimer_add(conn->stall_timer, &(struct timeval){ .tv_sec = 1 });
 }
 
-/* A stall is a whole period without progress, so it is found after one or two. */
+/* While the budget is nearly spent, a peer that sits on part of it gets only a second. */
+static unsigned int patience_s(const struct tcp_conn *conn)
+{
+	bool in_the_way = rpc_budget_is_tight() && conn->xprt.account.held > RPC_ACCOUNT_FLOOR;
+
+	return in_the_way ? 1 : rpc_settings.stall_timeout_s;
+}
+
 static void on_stall_timer(evutil_socket_t fd, short events, void *arg)
 {
 	struct tcp_conn *conn = arg;
 	bool owes_bytes = conn->input.req && !conn->paused;
+	bool unread = conn->blocked && !conn->sent;
 
-	if (conn->blocked && !conn->sent) {
-		tcp_close(conn, "it has stopped reading replies");
-	} else if (owes_bytes && !conn->received) {
-		tcp_close(conn, "it stopped in the middle of a call");
-	} else {
-		conn->received = conn->sent = false;
-		if (conn->blocked || owes_bytes)
-			tcp_watch_for_stall(conn);
-	}
+	conn->stalled_s = unread || (owes_bytes && !conn->received) ? conn->stalled_s + 1 : 0;
+	conn->received = conn->sent = false;
+	if (conn->stalled_s >= patience_s(conn))
+		tcp_close(conn, unread ? "it has stopped reading replies"
+				       : "it stopped in the middle of a call");
+	else if (conn->blocked || owes_bytes)
+		tcp_watch_for_stall(conn);
 }
 
 static void join_loop(struct rpc_task *task)

@@ -33,6 +33,7 @@ struct tcp_conn {
 	bool paused;	     /* not reading, for want of room */
 	bool blocked;	     /* not writing, until the peer reads */
 	bool received, sent; /* anything, since the stall timer was set */
+	unsigned int stalled_s;
 
 	struct tcp_input input;
 	struct rpc_req_queue output;
