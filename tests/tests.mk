@@ -3,7 +3,9 @@
 
 .PHONY: deps run demo lint test test-builds check check-full
 
+# What `make run` serves. Anyone may write to this one, since the client's root acts as nobody.
 DIR = /var/tmp/rnfsd-share
+
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
@@ -15,7 +17,7 @@ deps:
 run:
 	@scripts/deps build client
 	@$(MAKE) -s $(PARALLEL) all
-	@mkdir -p '$(DIR)'
+	@$(if $(filter file,$(origin DIR)),[ -d $(DIR) ] || mkdir -m 1777 $(DIR))
 	$(SUDO) $(O)/rnfsd '$(DIR)'
 
 # A stale package list names a kernel that the archive no longer has.
