@@ -34,6 +34,7 @@ static const struct counter table[] = {
 	{ NFS(cached_files), COUNTER_GAUGE, "Files held open by the descriptor cache" },
 	{ NFS(syncs), 0, "Syncs to stable storage" },
 	{ NFS(sync_errors), 0, "Syncs that failed" },
+	{ NFS(scans), 0, "Scans of an export for files that had moved" },
 	{ NFS(refusals), 0, "Requests refused by an export's clients, flavors or port rule" },
 };
 

@@ -47,6 +47,7 @@ void nfs_stats_read(struct nfs_stats *stats)
 	*stats = (struct nfs_stats){
 		.exports = nfs_share_count(),
 		.cached_files = fs.nodes,
+		.scans = fs.scans,
 		.syncs = fs.syncs,
 		.sync_errors = fs.sync_errors,
 		.refusals = nfs_refusal_count(),

@@ -8,9 +8,12 @@ int fs_getattr(const struct fs_caller *caller, struct fs_node *node, struct fs_a
 	uint32_t count = change_count(node->info.id);
 	int err = cred_assume(&caller->cred) ?: stat_at(node->fd, "", &attr->stx);
 
-	if (unlikely(err == -ENOENT || err == -ESTALE ||
-		     (!err && attr->stx.stx_nlink == 0 && node->pins == 0))) {
+	if (unlikely(err == -ENOENT || err == -ESTALE)) {
 		cache_forget(node);
+		return -ESTALE;
+	}
+	if (unlikely(!err && attr->stx.stx_nlink == 0 && node->pins == 0)) {
+		node_removed(node);
 		return -ESTALE;
 	}
 	if (!err)
@@ -120,7 +123,7 @@ int apply_sattr(const struct fs_caller *caller, struct fs_node *node, const stru
 	if (!err && sattr->valid & (FS_SET_UID | FS_SET_GID))
 		err = set_owner(node, sattr);
 	if (!err && sattr->valid & FS_SET_MODE && node->info.type != S_IFLNK)
-		err = errno_unless(chmod(fd_path(node->fd).text, sattr->mode & ALLPERMS));
+		err = node_chmod(node, sattr->mode);
 	if (!err && sattr->valid & (FS_SET_ATIME | FS_SET_MTIME))
 		err = set_times(node, sattr);
 	change_end(node->info.id);

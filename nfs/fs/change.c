@@ -20,7 +20,7 @@ static _Atomic uint64_t slots[1 << SLOT_BITS];
 
 static uint64_t mix(struct fs_inode_id id)
 {
-	return (id.ino + id.dev * UINT64_C(0xc2b2ae3d27d4eb4f)) * UINT64_C(0x9e3779b97f4a7c15);
+	return (id.ino + id.dev * UINT64_C(0xc2b2ae3d27d4eb4f)) * FIBONACCI_HASH;
 }
 
 static _Atomic uint64_t *slot_of(struct fs_inode_id id)
@@ -59,5 +59,5 @@ void change_begin(struct fs_inode_id id)
 /* Read @count before @stx: old attributes under a new value would be cached for good. */
 uint64_t change_value(const struct statx *stx, uint32_t count)
 {
-	return (uint64_t)stx->stx_ctime.tv_sec * 1000000000 + stx->stx_ctime.tv_nsec + count;
+	return (uint64_t)timestamp_ns(stx->stx_ctime) + count;
 }

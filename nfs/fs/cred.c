@@ -2,10 +2,14 @@
  * These are raw system calls, because glibc's wrappers change every thread. Only the effective
  * ids move: the real and saved ones stay the server's, which keeps its permitted capabilities
  * and keeps users from signalling it.
+ *
+ * A server that cannot switch has one identity, its own, and serves only callers who are mapped to
+ * that. If it has capabilities all the same, they are still kept from those callers.
  */
 #include "nfs/fs/cred.h"
 
 #include <linux/capability.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -20,7 +24,7 @@
 #define CAPS_ROOT                                                                          \
 	(CAPS_USER | CAP(CHOWN) | CAP(DAC_OVERRIDE) | CAP(DAC_READ_SEARCH) | CAP(FOWNER) | \
 	 CAP(FSETID) | CAP(MKNOD) | CAP(SYS_RESOURCE))
-#define CAPS_NEEDED (CAP(SETUID) | CAP(SETGID) | CAP(DAC_OVERRIDE) | CAP(DAC_READ_SEARCH))
+#define CAPS_TO_SWITCH (CAP(SETUID) | CAP(SETGID) | CAP(DAC_OVERRIDE))
 
 #define NO_ID ((uid_t)-1)
 
@@ -30,13 +34,14 @@ enum {
 
 static uint64_t permitted;
 static struct fs_cred server;
+static bool single;
 
 static _Thread_local bool is_main_thread;
 
 /* A new thread has its maker's credentials, so it starts out knowing nothing. */
 static _Thread_local struct {
-	bool ids_known, groups_known;
-	uint64_t caps; /* 0 if unknown */
+	bool ids_known, groups_known, caps_known;
+	uint64_t caps;
 	uid_t uid;
 	gid_t gid, root_group_as;
 	size_t ngroups;
@@ -48,11 +53,12 @@ static void set_caps(uint64_t caps)
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct data[2];
 
-	if (thread.caps == caps)
+	caps &= permitted;
+	if (!permitted || (thread.caps_known && thread.caps == caps))
 		return;
 	for (int i = 0; i < 2; i++) {
 		data[i] = (struct __user_cap_data_struct){
-			.effective = (uint32_t)((caps & permitted) >> 32 * i),
+			.effective = (uint32_t)(caps >> 32 * i),
 			.permitted = (uint32_t)(permitted >> 32 * i),
 		};
 	}
@@ -62,6 +68,7 @@ static void set_caps(uint64_t caps)
 		abort();
 	}
 	thread.caps = caps;
+	thread.caps_known = true;
 }
 
 static bool same_groups(const struct fs_cred *cred)
@@ -113,7 +120,7 @@ static bool set_ids(const struct fs_cred *cred)
 	if (!known || thread.uid != cred->uid) {
 		/* The kernel rewrites the effective set on the way to or from root. */
 		if (!known || thread.uid == 0 || cred->uid == 0)
-			thread.caps = 0;
+			thread.caps_known = false;
 		if (syscall(SYS_setresuid, NO_ID, cred->uid, NO_ID))
 			return false;
 	}
@@ -123,20 +130,29 @@ static bool set_ids(const struct fs_cred *cred)
 	return true;
 }
 
-int cred_assume(const struct fs_cred *cred)
+static bool switch_to(const struct fs_cred *cred)
 {
 	bool groups_match = same_groups(cred);
 
-	if (unlikely(!groups_match || !thread.ids_known || thread.uid != cred->uid ||
-		     thread.gid != cred->gid)) {
-		/* To the kernel, -1 means "stay as you are". */
-		if (cred->uid == NO_ID || cred->gid == NO_ID)
-			return -EACCES;
-		if (!thread.caps)
-			set_caps(CAPS_USER);
-		if (!(groups_match || set_groups(cred)) || !set_ids(cred))
-			return -EACCES;
-	}
+	if (groups_match && thread.ids_known && thread.uid == cred->uid && thread.gid == cred->gid)
+		return true;
+	/* To the kernel, -1 means "stay as you are". */
+	if (cred->uid == NO_ID || cred->gid == NO_ID)
+		return false;
+	if (!thread.caps_known)
+		set_caps(CAPS_USER);
+	return (groups_match || set_groups(cred)) && set_ids(cred);
+}
+
+static bool is_server(const struct fs_cred *cred)
+{
+	return cred->uid == server.uid && cred->gid == server.gid;
+}
+
+int cred_assume(const struct fs_cred *cred)
+{
+	if (unlikely(single ? !is_server(cred) : !switch_to(cred)))
+		return -EACCES;
 	set_caps(cred->uid == 0 ? CAPS_ROOT : CAPS_USER);
 	return 0;
 }
@@ -159,18 +175,44 @@ int cred_assume_server(void)
 	return err;
 }
 
-int cred_start(void)
+bool cred_overrides_modes(void)
+{
+	return permitted & CAP(DAC_OVERRIDE);
+}
+
+static uint64_t permitted_caps(void)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct data[2] = { 0 };
 
-	is_main_thread = true;
 	syscall(SYS_capget, &header, data);
-	permitted = (uint64_t)data[1].permitted << 32 | data[0].permitted;
+	return (uint64_t)data[1].permitted << 32 | data[0].permitted;
+}
+
+/* A user namespace that an ordinary user has made for itself has every capability, and one id. */
+static bool may_set_groups(void)
+{
+	FILE *file = fopen("/proc/self/setgroups", "re");
+	bool denied = file && fgetc(file) == 'd';
+
+	if (file)
+		fclose(file);
+	return !denied;
+}
+
+bool cred_can_switch(void)
+{
+	return (permitted_caps() & CAPS_TO_SWITCH) == CAPS_TO_SWITCH && may_set_groups();
+}
+
+int cred_start(void)
+{
+	is_main_thread = true;
+	permitted = permitted_caps();
 	server = (struct fs_cred){ .uid = geteuid(), .gid = getegid() };
-	if ((permitted & CAPS_NEEDED) == CAPS_NEEDED)
+	single = !cred_can_switch();
+	if (access("/proc/self/fd", X_OK) == 0)
 		return 0;
-	log_error("cannot act as other users or open files by handle; run as root, with "
-		  "CAP_SETUID, CAP_SETGID, CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH");
-	return -EPERM;
+	log_error("cannot use /proc/self/fd: %m; mount /proc");
+	return -ENOENT;
 }

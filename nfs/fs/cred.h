@@ -16,11 +16,16 @@ struct fs_cred {
 	gid_t root_group_as; /* what group 0 in the list stands for: 0, unless it is squashed */
 };
 
-/* Main thread, which never changes its own. Logs what is missing if this process cannot act as
- * other users. */
+/* Main thread, which never changes its own. Logs any failure. */
 int cred_start(void);
 
-/* Becomes @cred, with power over files only if that is root. -EACCES for an impossible id. */
+/* Whether this process can act as other users. Needs no cred_start(). */
+bool cred_can_switch(void);
+
+/* Whether the server can open a file whatever its mode says. */
+bool cred_overrides_modes(void);
+
+/* Becomes @cred, with power over files only if that is root. -EACCES for an id out of reach. */
 int cred_assume(const struct fs_cred *cred);
 
 /* Takes up all the server's capabilities, until the next cred_assume(). */

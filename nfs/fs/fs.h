@@ -68,7 +68,7 @@ static inline bool fs_name_is_dots(const char *name)
 int fs_start(const uint8_t handle_key[FS_HANDLE_KEY_SIZE]);
 
 struct fs_stats {
-	uint64_t nodes, syncs, sync_errors;
+	uint64_t nodes, syncs, sync_errors, scans;
 };
 
 void fs_stats_read(struct fs_stats *stats);
@@ -102,7 +102,10 @@ bool fs_is_mount_point(const char *path);
 
 /* Nodes. */
 
-/* @handle has passed fs_handle_check(). With @submounts, it may be on a mount below the root. */
+/*
+ * @handle has passed fs_handle_check(). With @submounts, it may be on a mount below the root.
+ * -EAGAIN while the file is being searched for.
+ */
 int fs_resolve(struct fs_volume *volume, struct slice handle, bool submounts,
 	       struct fs_node **node);
 

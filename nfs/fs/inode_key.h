@@ -10,6 +10,8 @@ enum {
 	FS_SHARDS = 16
 };
 
+#define FIBONACCI_HASH UINT64_C(0x9e3779b97f4a7c15)
+
 static inline uint64_t inode_key(uint32_t fs_id, uint64_t ino)
 {
 	return (uint64_t)fs_id << 32 | (uint32_t)ino;
@@ -18,7 +20,7 @@ static inline uint64_t inode_key(uint32_t fs_id, uint64_t ino)
 /* Inode numbers are not a peer's to choose, so Fibonacci hashing is enough. */
 static inline uint32_t inode_key_hash(uint64_t key)
 {
-	return (uint32_t)(key * UINT64_C(0x9e3779b97f4a7c15) >> 32);
+	return (uint32_t)(key * FIBONACCI_HASH >> 32);
 }
 
 static inline size_t inode_key_shard(uint64_t key)
@@ -31,6 +33,11 @@ static inline bool inode_key_add(struct table *table, struct table_node *entry, 
 	return table_add_hashed(table, entry, TABLE_KEY(*key), inode_key_hash(*key));
 }
 
+static inline struct table_node *inode_key_first(const struct table *table, uint64_t key)
+{
+	return table_find_hashed(table, TABLE_KEY(key), inode_key_hash(key));
+}
+
 /* Equal keys share a bucket, and a search stops at the first of them. */
 static inline struct table_node *inode_key_next(const struct table_node *entry, uint64_t key)
 {
@@ -41,7 +48,6 @@ static inline struct table_node *inode_key_next(const struct table_node *entry, 
 	return container_or_null(next, struct table_node, hh);
 }
 
-#define INODE_KEY_FOREACH(entry, table, key)                                        \
-	for (struct table_node *entry =                                             \
-		     table_find_hashed(table, TABLE_KEY(key), inode_key_hash(key)); \
-	     (entry); (entry) = inode_key_next(entry, key))
+#define INODE_KEY_FOREACH(entry, table, key)                                  \
+	for (struct table_node *entry = inode_key_first(table, key); (entry); \
+	     (entry) = inode_key_next(entry, key))

@@ -9,7 +9,8 @@ static int check_io_permission(const struct fs_caller *caller, const struct fs_n
 {
 	int err;
 
-	if (stx->stx_uid == caller->cred.uid)
+	/* Without the power, passing over a mode means changing it: not on a read-only export. */
+	if (stx->stx_uid == caller->cred.uid && (!caller->read_only || cred_overrides_modes()))
 		return 0;
 	err = may_access(node, access);
 	return err == -EACCES && access == R_OK ? may_access(node, X_OK) : err;

@@ -1,6 +1,5 @@
 /* From names to nodes, and listing directories. */
 #include <dirent.h>
-#include <linux/openat2.h>
 #include <sys/mount.h>
 
 #include "nfs/fs/private.h"
@@ -73,10 +72,12 @@ static int stat_child(const struct fs_node *dir, const char *name, struct statx 
 
 int open_child(struct fs_node *dir, const char *name, struct fs_node **node, struct statx *stx)
 {
-	int fd = open_resolving(dir->fd, name, O_PATH | O_NOFOLLOW,
-				RESOLVE_NO_XDEV | RESOLVE_BENEATH);
+	int fd = open_beneath(dir->fd, name);
+	int err = fd < 0 ? fd : node_from_fd(dir->tree, fd, false, node, stx);
 
-	return fd < 0 ? fd : node_from_fd(dir->tree, fd, false, node, stx);
+	if (!err)
+		note_name(dir, name, stx);
+	return err;
 }
 
 int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *name,
@@ -93,8 +94,10 @@ int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *n
 	if (err)
 		return err;
 	*node = cache_find_inode(dir->tree, fs_inode_id_of(&attr->stx));
-	if (*node && (*node)->serial <= nodes_before)
+	if (*node && (*node)->serial <= nodes_before) {
+		note_name(dir, name, &attr->stx);
 		return 0;
+	}
 
 	/* A node that was opened meanwhile may be another file's, which has inherited the number.
 	 */
@@ -118,6 +121,9 @@ int fs_lookup_covered(struct fs_node *dir, const char *name, struct fs_node **no
 	struct statx stx;
 	int copy, err;
 
+	/* No name would ever lead back to it. */
+	if (dir->tree->locator != &locate_by_handle)
+		return -EACCES;
 	cred_raise();
 	copy = open_tree(dir->fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
 	if (copy < 0)
@@ -128,12 +134,34 @@ int fs_lookup_covered(struct fs_node *dir, const char *name, struct fs_node **no
 	return err ?: fs_resolve(dir->info.volume, fs_handle_bytes(&handle), true, node);
 }
 
+/* Saves a search for the directory later. It stops at the first link or mount. */
+static void note_path(struct fs_node *top, const char *path)
+{
+	struct fs_node *dir = fs_node_get(top);
+
+	while (dir && *path) {
+		size_t len = strcspn(path, "/");
+		struct fs_node *child = NULL;
+		struct fs_name name;
+		struct statx stx;
+
+		if (!fs_name_make(&name, slice_make(path, len)) && !fs_name_is_dots(name.text))
+			open_child(dir, name.text, &child, &stx);
+		fs_node_put(dir);
+		dir = child;
+		path += len + (path[len] == '/');
+	}
+	fs_node_put(dir);
+}
+
 int fs_lookup_path(struct fs_node *dir, const char *path, bool submounts, struct fs_node **node)
 {
 	uint64_t resolve =
 		RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS | (submounts ? 0 : RESOLVE_NO_XDEV);
 
 	cred_raise();
+	if (dir->tree->locator->named)
+		note_path(dir, path);
 	return node_if_inside(dir->info.volume,
 			      open_resolving(dir->fd, path, O_PATH | O_DIRECTORY, resolve), node);
 }
@@ -220,6 +248,8 @@ int fs_dir_describe(struct fs_dir *dir, const struct fs_dirent *entry, struct fs
 		return err;
 	if (unlikely(!same_inode(id, fs_inode_id_of(&attr->stx))))
 		return describe_opened(parent, entry->name, attr, handle);
+	if (handle)
+		note_name(parent, entry->name, &attr->stx);
 	attr->change = change_value(&attr->stx, count);
 	return 0;
 }

@@ -61,8 +61,12 @@ static int make_object(struct fs_node *dir, const char *name, const struct fs_cr
 		return result;
 
 	change_end(dir->info.id);
-	if (how->type == S_IFREG)
-		return node_from_fd(dir->tree, result, true, node, &stx);
+	if (how->type == S_IFREG) {
+		result = node_from_fd(dir->tree, result, true, node, &stx);
+		if (!result)
+			note_name(dir, name, &stx);
+		return result;
+	}
 	result = open_child(dir, name, node, &stx);
 	if (!result && (*node)->info.type != how->type) {
 		/* Something has taken its place, and must not be given its attributes. */
@@ -171,29 +175,41 @@ int fs_create(const struct fs_caller *caller, struct fs_node *dir, const char *n
 struct named {
 	bool exists;
 	struct statx stx;
+	struct fs_node *doomed; /* its node, if it is about to lose its last name */
 };
 
 static void begin_name_change(const struct fs_node *dir, const char *name, struct named *named)
 {
+	named->doomed = NULL;
 	named->exists = stat_at(dir->fd, name, &named->stx) == 0;
 	if (named->exists)
 		change_begin(fs_inode_id_of(&named->stx));
 }
 
-/* If the name is @gone, the file's descriptors are closed, so that its space is freed now. */
-static void end_name_change(const struct fs_node *dir, const struct named *named, bool gone)
+/* A locator that hears of removals is spared a search, so for it the file is opened if need be. */
+static void begin_name_removal(struct fs_node *dir, const char *name, struct named *named)
 {
-	struct fs_node *node = NULL;
+	struct statx stx;
 
-	change_end(dir->info.id);
-	if (!named->exists)
+	begin_name_change(dir, name, named);
+	if (!named->exists || (named->stx.stx_nlink > 1 && !S_ISDIR(named->stx.stx_mode)) ||
+	    fs_name_is_dots(name))
 		return;
-	change_end(fs_inode_id_of(&named->stx));
-	if (gone && (named->stx.stx_nlink == 1 || S_ISDIR(named->stx.stx_mode)))
-		node = cache_find_inode(dir->tree, fs_inode_id_of(&named->stx));
-	if (node)
-		cache_forget(node);
-	fs_node_put(node);
+	named->doomed = cache_find_inode(dir->tree, fs_inode_id_of(&named->stx));
+	if (!named->doomed && dir->tree->locator->removed)
+		open_child(dir, name, &named->doomed, &stx);
+}
+
+/* A removed file's descriptors are closed, so that its space is freed now. */
+static void end_name_change(const struct fs_node *dir, const struct named *named, bool changed)
+{
+	if (changed)
+		change_end(dir->info.id);
+	if (changed && named->exists)
+		change_end(fs_inode_id_of(&named->stx));
+	if (changed && named->doomed)
+		node_check_removed(named->doomed);
+	fs_node_put(named->doomed);
 }
 
 int fs_remove(const struct fs_caller *caller, struct fs_node *dir, const char *name,
@@ -204,14 +220,12 @@ int fs_remove(const struct fs_caller *caller, struct fs_node *dir, const char *n
 
 	if (err)
 		return err;
-	begin_name_change(dir, name, &victim);
+	begin_name_removal(dir, name, &victim);
 	if (kind == FS_REMOVE_ANY && victim.exists && S_ISDIR(victim.stx.stx_mode))
 		kind = FS_REMOVE_DIR;
 	err = errno_unless(unlinkat(dir->fd, name, kind == FS_REMOVE_DIR ? AT_REMOVEDIR : 0));
-	if (err)
-		return err;
-	end_name_change(dir, &victim, true);
-	return sync_if_asked(caller, dir);
+	end_name_change(dir, &victim, !err);
+	return err ?: sync_if_asked(caller, dir);
 }
 
 int fs_rename(const struct fs_caller *caller, struct fs_node *from_dir, const char *from,
@@ -219,6 +233,7 @@ int fs_rename(const struct fs_caller *caller, struct fs_node *from_dir, const ch
 {
 	int err = begin_dir_change(caller, from_dir) ?: begin_dir_change(caller, to_dir);
 	struct named moved, replaced;
+	bool changed;
 
 	if (err)
 		return err;
@@ -227,15 +242,18 @@ int fs_rename(const struct fs_caller *caller, struct fs_node *from_dir, const ch
 	if (fs_name_is_dots(from) || fs_name_is_dots(to))
 		return -EINVAL;
 	begin_name_change(from_dir, from, &moved);
-	begin_name_change(to_dir, to, &replaced);
+	begin_name_removal(to_dir, to, &replaced);
 	err = errno_unless(renameat(from_dir->fd, from, to_dir->fd, to));
 
 	/* Between two names of one file, nothing happens. */
-	if (err || (moved.exists && replaced.exists &&
-		    same_inode(fs_inode_id_of(&moved.stx), fs_inode_id_of(&replaced.stx))))
+	changed = !err && !(moved.exists && replaced.exists &&
+			    same_inode(fs_inode_id_of(&moved.stx), fs_inode_id_of(&replaced.stx)));
+	if (changed && moved.exists)
+		note_name(to_dir, to, &moved.stx);
+	end_name_change(from_dir, &moved, changed);
+	end_name_change(to_dir, &replaced, changed);
+	if (!changed)
 		return err;
-	end_name_change(from_dir, &moved, false);
-	end_name_change(to_dir, &replaced, true);
 	return sync_if_asked(caller, to_dir)
 		       ?: from_dir == to_dir ? 0
 					     : sync_if_asked(caller, from_dir);
@@ -245,6 +263,7 @@ int fs_link(const struct fs_caller *caller, struct fs_node *node, struct fs_node
 	    const char *name)
 {
 	int err = begin_dir_change(caller, dir);
+	struct statx stx;
 
 	if (err)
 		return err;
@@ -259,5 +278,8 @@ int fs_link(const struct fs_caller *caller, struct fs_node *node, struct fs_node
 		return err == -ENOENT ? -ESTALE : err;
 	change_end(node->info.id);
 	change_end(dir->info.id);
+	/* The usual next step is to remove the old name. */
+	if (dir->tree->locator->named && stat_at(node->fd, "", &stx) == 0)
+		note_name(dir, name, &stx);
 	return sync_creation(caller, dir, node, false);
 }

@@ -38,13 +38,55 @@ struct fs_node *fs_node_pin(struct fs_node *node)
 	return fs_node_get(node);
 }
 
-void fs_node_unpin(struct fs_node *node)
+void node_removed(struct fs_node *node)
 {
+	cache_forget(node);
+	if (node->tree->locator->removed)
+		node->tree->locator->removed(node);
+}
+
+/* Whether the name that it was opened by has been removed. */
+static bool has_lost_its_name(const struct fs_node *node)
+{
+	static const char mark[] = " (deleted)";
+	const ssize_t mark_len = sizeof(mark) - 1;
+	char path[PATH_MAX];
+	ssize_t len = readlink(fd_path(node->fd).text, path, sizeof(path) - 1);
 	struct statx stx;
 
-	if (--node->pins == 0 && stat_at(node->fd, "", &stx) == 0 && stx.stx_nlink == 0)
-		cache_forget(node);
+	if (len < mark_len || memcmp(path + len - mark_len, mark, mark_len) != 0)
+		return false;
+	/* A name may end like that. */
+	path[len] = '\0';
+	return stat_at(AT_FDCWD, path, &stx) || !same_inode(fs_inode_id_of(&stx), node->info.id);
+}
+
+void node_check_removed(struct fs_node *node)
+{
+	struct statx stx;
+	bool one_name;
+
+	if (stat_at(node->fd, "", &stx))
+		return;
+	one_name = S_ISDIR(stx.stx_mode) ||
+		   (stx.stx_nlink == 1 && identity_is_lower(node->tree, &stx));
+	if (stx.stx_nlink == 0 || (node->hides_removal && one_name && has_lost_its_name(node)))
+		node_removed(node);
+}
+
+void fs_node_unpin(struct fs_node *node)
+{
+	if (--node->pins == 0)
+		node_check_removed(node);
 	fs_node_put(node);
+}
+
+/* An overlay only covers up what its lower layers hold. A directory in both has one link. */
+static bool hides_removal(const struct fs_tree *tree, const struct statx *stx)
+{
+	return tree->is_overlay && tree->locator == &locate_by_name &&
+	       !same_inode(tree->top, fs_inode_id_of(stx)) &&
+	       (identity_is_lower(tree, stx) || (S_ISDIR(stx->stx_mode) && stx->stx_nlink == 1));
 }
 
 /* Takes @fd, even on failure. */
@@ -68,6 +110,7 @@ static int node_new(struct fs_tree *tree, int fd, bool writable, const struct st
 		},
 		.tree = tree_get(tree),
 		.refs = 1,
+		.hides_removal = hides_removal(tree, stx),
 		.fd = fd,
 		.read_fd = writable ? fd : -1,
 		.write_fd = writable ? fd : -1,
@@ -91,20 +134,16 @@ int node_from_fd(struct fs_tree *tree, int fd, bool writable, struct fs_node **n
 	return node_new(tree, fd, writable, stx, &handle, node);
 }
 
-static int open_by_handle(struct fs_tree *tree, struct slice bytes, struct fs_node **node)
+int node_from_handle(struct fs_tree *tree, int fd, struct slice bytes, struct fs_node **node)
 {
-	struct fs_handle handle = { .len = (uint8_t)bytes.len };
-	int fd = tree_open_handle(tree, bytes, O_PATH), err;
+	struct fs_handle handle = fs_handle_from_bytes(bytes);
 	struct statx stx;
+	int err = stat_at(fd, "", &stx);
 
-	if (fd < 0)
-		return fd;
-	err = stat_at(fd, "", &stx);
 	if (err || stx.stx_nlink == 0) {
 		close(fd);
 		return err ?: -ESTALE;
 	}
-	memcpy(handle.bytes, bytes.data, bytes.len);
 	return node_new(tree, fd, false, &stx, &handle, node);
 }
 
@@ -113,13 +152,18 @@ int fs_resolve(struct fs_volume *volume, struct slice handle, bool submounts,
 {
 	struct fs_node *node = cache_find(volume, handle);
 
+	if (node && unlikely(node->hides_removal) && !node->pins && has_lost_its_name(node)) {
+		cache_forget(node);
+		fs_node_put(node);
+		node = NULL;
+	}
 	if (unlikely(!node)) {
 		struct fs_tree *tree;
 		int err = tree_by_fs_id(volume, fs_handle_parse(handle).fs_id, submounts, &tree);
 
 		if (err)
 			return err;
-		err = open_by_handle(tree, handle, &node);
+		err = tree->locator->find(tree, handle, &node);
 		tree_put(tree);
 		if (err)
 			return err;
@@ -130,28 +174,4 @@ int fs_resolve(struct fs_volume *volume, struct slice handle, bool submounts,
 	}
 	*result = node;
 	return 0;
-}
-
-int node_reopen(const struct fs_node *node, int flags)
-{
-	cred_raise();
-	/* O_NONBLOCK: a local process's lease gives -EAGAIN rather than a long wait. */
-	return open_resolving(AT_FDCWD, fd_path(node->fd).text, flags | O_NONBLOCK, 0);
-}
-
-/* Opening one leaves the thread with the server's power. */
-int node_io_fd(struct fs_node *node, int access)
-{
-	atomic_int *slot = access == W_OK ? &node->write_fd : &node->read_fd;
-	int fd = *slot, none = -1;
-
-	if (fd >= 0)
-		return fd;
-	assert(node->info.type == S_IFREG || node->info.type == S_IFDIR);
-
-	fd = node_reopen(node, access == W_OK ? O_RDWR : O_RDONLY);
-	if (fd < 0 || atomic_compare_exchange_strong(slot, &none, fd))
-		return fd;
-	close(fd);
-	return none;
 }

@@ -2,16 +2,19 @@
  * Shared by the files of nfs/fs/.
  *
  * References run node -> tree -> volume. The volume's cache and its list of trees hold references
- * back; the sweeper breaks those cycles when they are idle. No lock is held across a system call,
- * and none is taken while another is held.
+ * back; the sweeper breaks those cycles when they are idle. No lock is held across a call that
+ * touches a file, except in reopen.c.
  */
 #pragma once
 
+#include <linux/openat2.h>
 #include <pthread.h>
 #include <unistd.h>
 
 #include "nfs/fs/fs.h"
 #include "nfs/fs/inode_key.h"
+#include "nfs/fs/locate.h"
+#include "nfs/fs/search.h"
 
 #define FS_STATX_MASK (STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID)
 
@@ -28,6 +31,13 @@ struct fs_tree {
 	struct fs_limits limits;
 	atomic_bool lacks_nowait;
 	LIST_ENTRY(fs_tree) link;
+
+	const struct fs_locator *locator;
+	enum identity_source identity_source;
+	bool lists_inodes; /* a listing gives the inode numbers that statx() does */
+	bool is_overlay;
+	int64_t upper_birth; /* of an overlay's upper layer, in nanoseconds */
+	struct search search;
 };
 
 struct fs_shard {
@@ -44,6 +54,7 @@ struct fs_volume {
 	uint64_t fsid;
 	atomic_uint refs;
 	atomic_bool retired, sweeping;
+	atomic_uint searches; /* threads that hold a tree */
 	_Atomic uint64_t nodes_made;
 
 	pthread_mutex_t trees_lock;
@@ -56,7 +67,8 @@ struct fs_node {
 	struct fs_node_info info; /* first, for fs_info() */
 	struct fs_tree *tree;
 	atomic_uint refs, pins;
-	uint64_t serial; /* its volume's nodes_made, once it was open */
+	uint64_t serial;    /* its volume's nodes_made, once it was open */
+	bool hides_removal; /* an overlay's: its link count may never fall to zero */
 
 	/* All may be the same descriptor. The last two are opened on demand and -1 until then. */
 	int fd;
@@ -83,6 +95,17 @@ static inline int errno_unless(long result)
 	return result < 0 ? -errno : (int)result;
 }
 
+/* Whether @err says nothing about the file, only about the moment. */
+static inline bool is_shortage(int err)
+{
+	return err == -ENOMEM || err == -EMFILE || err == -ENFILE || err == -EAGAIN;
+}
+
+static inline int64_t timestamp_ns(struct statx_timestamp time)
+{
+	return (int64_t)((uint64_t)time.tv_sec * 1000000000 + time.tv_nsec);
+}
+
 static inline int stat_at(int fd, const char *name, struct statx *stx)
 {
 	int flags = AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT;
@@ -105,6 +128,25 @@ struct fd_path fd_path(int fd);
 /* openat2() with O_CLOEXEC. Returns the descriptor, or a negative errno. */
 int open_resolving(int dir_fd, const char *path, int flags, uint64_t resolve);
 
+/* With O_PATH, and through no link or mount. */
+static inline int open_beneath(int dir_fd, const char *path)
+{
+	return open_resolving(dir_fd, path, O_PATH | O_NOFOLLOW,
+			      RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
+}
+
+union kernel_handle {
+	struct file_handle header;
+	uint8_t space[sizeof(struct file_handle) + MAX_HANDLE_SZ];
+};
+
+/* Every name through which a client gets a handle, or that it gives to a file, is reported. */
+static inline void note_name(const struct fs_node *dir, const char *name, const struct statx *stx)
+{
+	if (unlikely(dir->tree->locator->named))
+		dir->tree->locator->named(dir, name, stx);
+}
+
 /* tree.c. Each gives a reference. */
 int tree_of_root(struct fs_volume *volume, struct fs_tree **tree);
 int tree_by_fs_id(struct fs_volume *volume, uint32_t fs_id, bool submounts, struct fs_tree **tree);
@@ -112,13 +154,26 @@ int tree_of_directory(struct fs_volume *volume, int fd, struct fs_tree **tree);
 struct fs_tree *tree_get(struct fs_tree *tree);
 void tree_put(struct fs_tree *tree);
 void trees_drop_unused(struct fs_volume *volume);
+
+/* identity.c */
 int tree_make_handle(const struct fs_tree *tree, int fd, const char *name, uint64_t ino,
 		     struct fs_handle *handle);
+
+/* by_handle.c */
 int tree_open_handle(const struct fs_tree *tree, struct slice handle, int flags);
 
 /* node.c. Takes @fd, even on failure. It is O_PATH unless @writable. */
 int node_from_fd(struct fs_tree *tree, int fd, bool writable, struct fs_node **node,
 		 struct statx *stx);
+/* The same for an O_PATH descriptor that is known to be @handle's. -ESTALE if it has no name. */
+int node_from_handle(struct fs_tree *tree, int fd, struct slice handle, struct fs_node **node);
+/* The caller has seen that the file has no name left. */
+void node_removed(struct fs_node *node);
+/* Calls that, if it is so. */
+void node_check_removed(struct fs_node *node);
+
+/* reopen.c */
+int node_chmod(const struct fs_node *node, mode_t mode);
 /* A new open description, made with the server's power, which the thread is left with. */
 int node_reopen(const struct fs_node *node, int flags);
 /* @access is R_OK or W_OK. Returns a descriptor that lives as long as the node. */

@@ -28,7 +28,7 @@ uint64_t sync_verifier(void)
 
 void fs_stats_read(struct fs_stats *stats)
 {
-	*stats = (struct fs_stats){ cache_count(), syncs, sync_errors };
+	*stats = (struct fs_stats){ cache_count(), syncs, sync_errors, search_scan_count() };
 }
 
 void sync_note_failure(const struct fs_node *node, int err)

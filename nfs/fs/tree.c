@@ -1,13 +1,12 @@
 /*
- * Trees: finding the file system that a handle is on, and talking to the kernel about handles.
+ * Trees: finding the file system that a handle is on.
  *
- * A tree's id hashes the file system's UUID with the kernel handle of its top directory. It does
+ * A tree's id hashes the file system's UUID with the identity of its top directory. It does
  * not change when the disk gets another device number. It does when something else appears at the
  * export's path, such as the empty directory under an unmounted disk: old handles are then stale,
  * and never decoded against the wrong file system.
  */
 #include <linux/magic.h>
-#include <linux/openat2.h>
 #include <mntent.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,11 +19,6 @@
 
 enum {
 	MAX_DEPTH = 65536,
-};
-
-union kernel_handle {
-	struct file_handle header;
-	uint8_t space[sizeof(struct file_handle) + FS_KERNEL_HANDLE_MAX];
 };
 
 struct fd_path fd_path(int fd)
@@ -42,75 +36,48 @@ int open_resolving(int dir_fd, const char *path, int flags, uint64_t resolve)
 	return errno_unless(syscall(SYS_openat2, dir_fd, path, &how, sizeof(how)));
 }
 
-static int get_kernel_handle(int fd, const char *name, union kernel_handle *kernel)
+/*
+ * f_fsid comes from the UUID on ext4, Btrfs, ZFS and tmpfs, but from the device number on XFS.
+ * An overlay's is either, or changes with each mount; its top's identity has to be enough.
+ */
+static int hash_file_system(const struct fs_tree *tree, const struct statfs *stats, bool with_uuid,
+			    const struct identity *top, uint64_t *hash)
 {
-	int mount_id;
+	struct slice uuid = slice_make(&stats->f_fsid, sizeof(stats->f_fsid));
+	struct xfs_fsop_geom_v1 geometry;
 
-	kernel->header.handle_bytes = FS_KERNEL_HANDLE_MAX;
-	return errno_unless(name_to_handle_at(fd, name, &kernel->header, &mount_id, AT_EMPTY_PATH));
-}
-
-static struct slice kernel_bytes(const union kernel_handle *kernel)
-{
-	return slice_make(kernel->header.f_handle, kernel->header.handle_bytes);
-}
-
-int tree_make_handle(const struct fs_tree *tree, int fd, const char *name, uint64_t ino,
-		     struct fs_handle *handle)
-{
-	union kernel_handle kernel;
-	int err = get_kernel_handle(fd, name, &kernel);
-
-	if (err)
-		return err;
-	fs_handle_make(handle, &(struct fs_handle_fields){
-				       .kind = FS_HANDLE_FILE,
-				       .volume_id = tree->volume->id,
-				       .fs_id = tree->fs_id,
-				       .ino = (uint32_t)ino,
-				       .kernel_type = (uint16_t)kernel.header.handle_type,
-				       .kernel = kernel_bytes(&kernel),
-			       });
+	if (!with_uuid || tree->is_overlay) {
+		uuid.len = 0;
+	} else if (stats->f_type == XFS_SUPER_MAGIC) {
+		if (ioctl(tree->fd, XFS_IOC_FSGEOMETRY_V1, &geometry))
+			return -errno;
+		uuid = slice_make(geometry.uuid, sizeof(geometry.uuid));
+	}
+	*hash = fs_stable_hash(uuid, slice_make(top->bytes, top->len));
 	return 0;
 }
 
-/* Opens with the server's power, and leaves the thread with it. */
-int tree_open_handle(const struct fs_tree *tree, struct slice handle, int flags)
-{
-	struct fs_handle_fields fields = fs_handle_parse(handle);
-	union kernel_handle kernel;
-	int fd;
-
-	kernel.header.handle_type = fields.kernel_type;
-	kernel.header.handle_bytes = (unsigned int)fields.kernel.len;
-	memcpy(kernel.space + sizeof(kernel.header), fields.kernel.data, fields.kernel.len);
-	cred_raise();
-	fd = errno_unless(open_by_handle_at(tree->fd, &kernel.header, flags | O_CLOEXEC));
-	return fd == -ENOENT ? -ESTALE : fd;
-}
-
-/* f_fsid comes from the UUID on ext4, Btrfs, ZFS and tmpfs, but from the device number on XFS. */
 static int identify(struct fs_tree *tree)
 {
 	const struct fs_volume *volume = tree->volume;
 	bool named_by_admin = volume->has_fsid && !tree->is_submount;
-	struct xfs_fsop_geom_v1 geometry;
-	union kernel_handle kernel;
+	struct identity top;
 	struct statfs stats;
-	struct slice uuid = slice_make(&stats.f_fsid, named_by_admin ? 0 : sizeof(stats.f_fsid));
-	uint64_t hash;
-	int err =
-		get_kernel_handle(tree->fd, "", &kernel) ?: errno_unless(fstatfs(tree->fd, &stats));
+	uint64_t hash = 0;
+	int err;
 
-	if (!err && uuid.len && stats.f_type == XFS_SUPER_MAGIC) {
-		err = errno_unless(ioctl(tree->fd, XFS_IOC_FSGEOMETRY_V1, &geometry));
-		uuid = slice_make(geometry.uuid, sizeof(geometry.uuid));
-	}
+	if (fstatfs(tree->fd, &stats))
+		return -errno;
+	tree->is_overlay = stats.f_type == OVERLAYFS_SUPER_MAGIC;
+	err = identity_choose(tree, &top)
+		      ?: hash_file_system(tree, &stats, !named_by_admin, &top, &hash);
 	if (err)
 		return err;
-	hash = fs_stable_hash(uuid, kernel_bytes(&kernel));
 	tree->fs_id = (uint32_t)hash;
 	tree->fsid = named_by_admin ? volume->fsid : hash ^ volume->id;
+	tree->locator = locate_by_handle_works(tree) ? &locate_by_handle : &locate_by_name;
+	tree->lists_inodes = tree->identity_source == IDENTITY_FROM_HANDLE && !tree->is_overlay &&
+			     stats.f_type != FUSE_SUPER_MAGIC;
 	tree->limits.max_name = (uint32_t)MIN(stats.f_namelen, NAME_MAX);
 	tree->limits.max_links = (uint32_t)MIN(fpathconf(tree->fd, _PC_LINK_MAX), INT32_MAX);
 	tree->limits.max_size = INT64_MAX;
@@ -173,6 +140,7 @@ static int attach(struct fs_volume *volume, int fd, bool is_submount, struct fs_
 		.top = fs_inode_id_of(&stx),
 		.mount_id = stx.stx_mnt_id,
 		.is_submount = is_submount,
+		.search = SEARCH_INITIALIZER,
 	};
 	err = tree->fd < 0 ? tree->fd : identify(tree);
 	if (err) {
@@ -204,12 +172,7 @@ int tree_of_root(struct fs_volume *volume, struct fs_tree **tree)
 {
 	int err = attach_path(volume, volume->path, false, tree);
 
-	if (err == -EOPNOTSUPP || err == -EOVERFLOW)
-		log_limited(LOG_ERR,
-			    "cannot serve %s: its file system has no file handles that fit NFS; "
-			    "export a directory on ext4, XFS, Btrfs or tmpfs",
-			    volume->path);
-	else if (err && !volume->retired)
+	if (err && !volume->retired)
 		log_limited(LOG_ERR, "cannot serve %s: %s", volume->path, strerror(-err));
 	return err;
 }

@@ -116,7 +116,8 @@ void fs_volume_drain(struct fs_volume *volume, int64_t deadline)
 {
 	bool started = false;
 
-	while (!(started = started || start_sweep(volume)) || volume->sweeping) {
+	while (volume->searches || !(started = started || start_sweep(volume)) ||
+	       volume->sweeping) {
 		if (clock_ms() >= deadline)
 			return;
 		usleep(200);

@@ -1,0 +1,121 @@
+/*
+ * Finding a file by the name under which it was last seen, and failing that by a search.
+ *
+ * A name proves nothing. It is opened with O_PATH, beneath a directory of the tree and through no
+ * link or mount, and what it leads to counts only if it has the handle's identity.
+ */
+#include "nfs/fs/hints.h"
+#include "nfs/fs/private.h"
+
+enum {
+	/* Of PATH_MAX bytes each. This also ends a walk round a loop of outdated hints. */
+	MAX_PATH_PIECES = 32,
+};
+
+static int open_hinted(struct fs_tree *tree, struct fs_inode_id id, unsigned int pieces);
+
+static int open_below(struct fs_tree *tree, struct fs_inode_id dir, const char *path,
+		      unsigned int pieces)
+{
+	int dir_fd = open_hinted(tree, dir, pieces), fd;
+
+	if (dir_fd < 0)
+		return dir_fd;
+	fd = open_beneath(dir_fd, path);
+	close(dir_fd);
+	return fd;
+}
+
+/* The path is built backwards, as far as the nearest directory that is open. */
+static int open_hinted(struct fs_tree *tree, struct fs_inode_id id, unsigned int pieces)
+{
+	char path[PATH_MAX], *start = path + sizeof(path);
+
+	if (same_inode(id, tree->top))
+		return open_beneath(tree->fd, ".");
+	for (char end = '\0'; start - path > NAME_MAX; end = '/') {
+		struct fs_node *dir;
+		struct fs_name name;
+		struct hint hint;
+		size_t len;
+
+		if (!hint_of_inode(tree->fs_id, id, &hint, &name))
+			return -ENOENT;
+		len = strlen(hint.name);
+		*--start = end;
+		start = memcpy(start - len, hint.name, len);
+		id = hint.parent;
+		if (same_inode(id, tree->top))
+			return open_beneath(tree->fd, start);
+		dir = cache_find_inode(tree, id);
+		if (dir) {
+			int fd = open_beneath(dir->fd, start);
+
+			fs_node_put(dir);
+			return fd;
+		}
+	}
+	return pieces < MAX_PATH_PIECES ? open_below(tree, id, start, pieces + 1) : -ENOENT;
+}
+
+static int try_inode(struct fs_tree *tree, struct fs_inode_id id, struct slice handle,
+		     struct fs_node **node)
+{
+	int fd = open_hinted(tree, id, 1);
+	struct identity identity;
+	int err = fd < 0 ? fd : identity_of(tree, fd, "", &identity);
+
+	if (!err && identity_matches(tree, &identity, handle))
+		return node_from_handle(tree, fd, handle, node);
+	if (fd >= 0)
+		close(fd);
+	return err == -EACCES || is_shortage(err) ? err : -ESTALE;
+}
+
+/* -EACCES if the file may be where it was, but the way there is now closed to the server. */
+static int follow_hints(struct fs_tree *tree, struct slice handle, struct fs_node **node)
+{
+	uint32_t ino = fs_handle_parse(handle).ino;
+	int err =
+		ino == (uint32_t)tree->top.ino ? try_inode(tree, tree->top, handle, node) : -ESTALE;
+	struct fs_inode_id id;
+
+	for (unsigned int nth = 0; err && hint_candidate(tree->fs_id, ino, nth, &id); nth++) {
+		int result = try_inode(tree, id, handle, node);
+
+		if (result != -ESTALE)
+			err = result;
+	}
+	return err;
+}
+
+/* Hints come before the record of what is gone: a file can leave the tree and return. */
+static int find(struct fs_tree *tree, struct slice handle, struct fs_node **node)
+{
+	int err, searched;
+
+	cred_raise();
+	err = follow_hints(tree, handle, node);
+	if (!err || is_shortage(err) || gone_has(handle))
+		return err;
+
+	searched = search_for(tree, handle);
+	*node = cache_find(tree->volume, handle);
+	err = *node ? 0 : follow_hints(tree, handle, node);
+	return !err || searched == -ESTALE ? err : -EAGAIN;
+}
+
+static void named(const struct fs_node *dir, const char *name, const struct statx *stx)
+{
+	struct hint hint = { fs_inode_id_of(stx), dir->info.id, S_ISDIR(stx->stx_mode), name };
+
+	hint_note(dir->tree->fs_id, &hint, HINT_NEEDED);
+}
+
+static void removed(const struct fs_node *node)
+{
+	hint_drop(node->tree->fs_id, node->info.id);
+	gone_note(&node->info.handle, INT64_MAX);
+}
+
+const struct fs_locator locate_by_name = { find, named, removed };

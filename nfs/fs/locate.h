@@ -1,0 +1,24 @@
+/*
+ * The two ways from a handle to a file that is not in the descriptor cache. Each tree has one.
+ */
+#pragma once
+
+#include "nfs/fs/fs.h"
+
+struct fs_tree;
+
+struct fs_locator {
+	/* -ESTALE if the file is gone, -EAGAIN if that is not known yet. Raises the thread. */
+	int (*find)(struct fs_tree *tree, struct slice handle, struct fs_node **node);
+
+	/* Optional: what the file layer learns as it goes. */
+	void (*named)(const struct fs_node *dir, const char *name, const struct statx *stx);
+	void (*removed)(const struct fs_node *node);
+};
+
+/* The kernel opens the handle. That takes CAP_DAC_READ_SEARCH, and a file system that can. */
+extern const struct fs_locator locate_by_handle;
+bool locate_by_handle_works(const struct fs_tree *tree);
+
+/* We remember where the file was, and search if it has moved. */
+extern const struct fs_locator locate_by_name;
