@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -82,7 +83,14 @@ struct server *server_new(void)
 	server->force_defer_ms = strtoul(getenv("FORCE_DEFER") ?: "0", NULL, 10);
 	server->build = realpath(getenv("BUILD") ?: "build", NULL);
 	expect(server->build, "there is no build directory; set BUILD");
+	server->power = power_named(getenv("DAEMON") ?: "root");
+	server->squashed = server->power == POWER_USER;
 	server->dir = local_scratch();
+	if (strcmp(getenv("EXPORT_FS") ?: "", "overlay") == 0) {
+		server->layers = server->dir;
+		overlay_mount(server->layers);
+		server->dir = strdup(text("%s/merged", server->layers).s);
+	}
 	local_mkdir(server_path(server, "export").s, 0777);
 	server_set_exports(server, "$D/export *(rw,no_root_squash)\n");
 	server_set_settings(server, "");
@@ -93,7 +101,10 @@ void server_free(struct server *server)
 {
 	if (server->pid)
 		server_stop(server);
-	local_remove_tree(server->dir);
+	if (server->layers)
+		must(umount2(server->dir, MNT_DETACH));
+	local_remove_tree(server->layers ?: server->dir);
+	free(server->layers);
 	free(server->dir);
 	free(server->build);
 	free(server);
@@ -102,10 +113,19 @@ void server_free(struct server *server)
 void server_set_exports(struct server *server, const char *exports)
 {
 	struct buffer file = { 0 };
+	struct text squash = text(" -all_squash,anonuid=%d,anongid=%d", DAEMON_USER, DAEMON_USER);
 
-	for (const char *mark; (mark = strstr(exports, "$D")); exports = mark + strlen("$D")) {
+	for (const char *mark, *rest; (mark = strstr(exports, "$D")); exports = rest) {
 		buffer_append(&file, exports, mark - exports);
 		buffer_append(&file, server->dir, strlen(server->dir));
+		rest = mark + strlen("$D");
+		if (server->squashed && (file.len == strlen(server->dir) || mark[-1] == '\n')) {
+			size_t len = strcspn(rest, " \t\n");
+
+			buffer_append(&file, rest, len);
+			buffer_append(&file, squash.s, strlen(squash.s));
+			rest += len;
+		}
 	}
 	buffer_append(&file, exports, strlen(exports));
 	local_write(server_path(server, "exports").s, slice_make(file.data, file.len), 0644);
@@ -119,6 +139,18 @@ void server_set_settings(struct server *server, const char *settings)
 	local_write(server_path(server, "rnfsd.conf").s, slice_from_string(all.s), 0644);
 }
 
+static bool confine(const struct server *server)
+{
+	if (server->power != POWER_ROOT && server->power != POWER_CONTAINER) {
+		mkdir("/run/rnfsd", 0755);
+		if (chown("/run/rnfsd", DAEMON_USER, DAEMON_USER) ||
+		    chown(server->dir, DAEMON_USER, DAEMON_USER))
+			return false;
+	}
+	return unsetenv("XDG_RUNTIME_DIR") == 0 &&
+	       (!server->without_handles || confine_without_handles()) && confine_to(server->power);
+}
+
 /* Runs a program of the build, which will not outlive this thread, with its output in a file. */
 static pid_t spawn(const struct server *server, const char *const argv[], const char *output)
 {
@@ -128,11 +160,15 @@ static pid_t spawn(const struct server *server, const char *const argv[], const 
 	pid_t pid = must(fork());
 
 	if (pid == 0) {
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		dup2(fd, STDOUT_FILENO);
 		dup2(fd, STDERR_FILENO);
 		close_range(STDERR_FILENO + 1, ~0U, 0);
-		execv(program.s, (char **)argv);
+		/* Opened first: another user may have no way into the checkout. */
+		fd = open(program.s, O_PATH | O_CLOEXEC);
+		if (fd >= 0 && (strcmp(argv[0], "rnfsd") != 0 || confine(server))) {
+			prctl(PR_SET_PDEATHSIG, SIGKILL);
+			fexecve(fd, (char **)argv, environ);
+		}
 		perror(program.s);
 		_exit(127);
 	}

@@ -3,11 +3,13 @@
  * scratch directory under $TMPDIR or /var/tmp. Run the test under tests/lab/isolate.
  *
  * TRANSPORT (tcp, udp or rdma) picks the clients' transport, and FORCE_DEFER adds --force-defer.
+ * DAEMON (user or container) takes power from it, and EXPORT_FS=overlay puts its files on one.
  * A daemon that dies, exits with an error or prints a sanitizer's report fails the test and the
  * program, and its log is shown.
  */
 #pragma once
 
+#include "tests/client/confine.h"
 #include "tests/client/nfs3.h"
 
 enum {
@@ -20,7 +22,11 @@ struct server {
 	/* For the next start. */
 	enum transport transport; /* RDMA listens only if this asks for it */
 	unsigned int force_defer_ms;
+	enum power power;
+	bool without_handles;
 
+	char *layers; /* of the overlay that is the directory, or NULL */
+	bool squashed; /* DAEMON=user: every export is all_squash to DAEMON_USER */
 	char *dir;   /* holds the empty directory "export", mode 0777, at first */
 	char *build; /* absolute */
 	pid_t pid;   /* 0 while it is down */

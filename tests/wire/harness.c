@@ -223,6 +223,7 @@ static int set_up(void **state)
 
 static void empty_export(void)
 {
+	uid_t owner = server->squashed ? DAEMON_USER : 0;
 	DIR *dir = opendir(".");
 
 	expect(dir, "cannot list the export");
@@ -230,7 +231,7 @@ static void empty_export(void)
 		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
 			local_remove_tree(entry->d_name);
 	closedir(dir);
-	must(chown(".", 0, 0));
+	must(chown(".", owner, owner));
 	must(chmod(".", 0777));
 }
 
@@ -255,6 +256,13 @@ static void run(void **state)
 	test->run();
 }
 
+static bool server_meets(enum needs needs)
+{
+	if (needs == NEEDS_ROOT)
+		return server->power == POWER_ROOT && !server->layers;
+	return needs != NEEDS_USERS || !server->squashed;
+}
+
 int wire_main(const struct wire_test *tests, size_t count, const char *filter)
 {
 	struct CMUnitTest *chosen = must_allocate(count * sizeof(*chosen));
@@ -265,9 +273,13 @@ int wire_main(const struct wire_test *tests, size_t count, const char *filter)
 	server = server_new();
 	usual_defer_ms = server->force_defer_ms;
 	world_enter();
+	if (server->squashed) {
+		must(chown(server_path(server, "export").s, DAEMON_USER, DAEMON_USER));
+		create_as_daemon_user();
+	}
 	for (const struct wire_test *test = tests; test < tests + count; test++)
 		if ((!test->only || (test->only & 1U << server->transport)) &&
-		    strstr(test->name, filter ?: ""))
+		    server_meets(test->needs) && strstr(test->name, filter ?: ""))
 			chosen[nchosen++] = (struct CMUnitTest){ test->name, run, set_up, tear_down,
 								 (void *)test };
 	failed =
