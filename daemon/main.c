@@ -18,6 +18,7 @@
 #include "daemon/metrics.h"
 #include "daemon/rpcbind.h"
 #include "daemon/service.h"
+#include "nfs/fs/cred.h"
 #include "rpc/log.h"
 #include "rpc/timer.h"
 
@@ -156,7 +157,9 @@ static void suggest_mounts(void)
 	struct exports_table *table = service_exports();
 	const struct listener *listener;
 
-	log_info("only this machine is admitted, and its root acts as nobody; mount with:");
+	log_info("only this machine is admitted, and %s; mount with:",
+		 cred_can_switch() ? "its root acts as nobody"
+				   : "every user of the mount acts as you");
 	print_mount_command(listener_at(0), table->exports[0].path);
 	for (unsigned int i = 0; (listener = listener_at(i)); i++) {
 		if (listener->kind == XPRT_RDMA) {
@@ -167,11 +170,22 @@ static void suggest_mounts(void)
 	exports_free(table);
 }
 
+static void confine_exports(void)
+{
+	if (cred_can_switch())
+		return;
+	log_info("cannot act as other users: all files are used as uid %u, gid %u", geteuid(),
+		 getegid());
+	exports_confine(geteuid(), getegid());
+}
+
 static int serve(void)
 {
 	const char *directory = service_command_line.directory;
-	struct exports_table *table = service_read_exports(false, &report_to_log);
+	struct exports_table *table;
 
+	confine_exports();
+	table = service_read_exports(false, &report_to_log);
 	if (!table || !start_core()) {
 		exports_free(table);
 		return EXIT_FAILURE;

@@ -134,6 +134,14 @@ static inline enum export_client_kind client_rank(const struct export_entry *ent
 	return entry->kind == EXPORT_NAME ? EXPORT_ADDRESS : entry->kind;
 }
 
+/* confine.c */
+
+/* Makes @entry one that confine_check() accepts. */
+void confine_apply(struct export_entry *entry);
+
+/* Reports an entry that promises an identity which the server cannot take. */
+bool confine_check(struct draft *draft, const struct export_entry *entry);
+
 /* options.c */
 
 struct export_entry options_default(void);

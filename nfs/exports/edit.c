@@ -192,7 +192,8 @@ static bool add(struct draft *draft, const struct exports_table *files, struct e
 	struct wanted wanted;
 
 	if (!parse_target(draft, target, &wanted) || (files && !inherit(draft, files, &wanted)) ||
-	    !options_parse(draft, draft_keep(draft, options), &wanted.entry))
+	    !options_parse(draft, draft_keep(draft, options), &wanted.entry) ||
+	    !confine_check(draft, &wanted.entry))
 		return false;
 	path_check(draft, command, wanted.path.real);
 

@@ -115,6 +115,12 @@ struct exports_table *exports_load(const char *file, const char *dir, bool resol
 				   const struct exports_reporter *reporter);
 
 /*
+ * For a server that can act as nobody but itself. From now on, every entry that is not all_squash
+ * to these ids is refused, and `rnfsd DIR` squashes to them. Call it before any other thread runs.
+ */
+void exports_confine(uid_t uid, gid_t gid);
+
+/*
  * The table for `rnfsd DIR`: read-write for this machine, at its loopback addresses and at
  * @addresses, which has commas between them.
  */

@@ -125,6 +125,8 @@ static bool parse_client(struct parser *parser, char *word)
 		return false;
 	if (options && !options_parse(parser->draft, options, &entry))
 		return false;
+	if (state == DRAFT_GOOD && !confine_check(parser->draft, &entry))
+		return false;
 
 	draft_add(parser->draft, parser->path, &entry, state);
 	parser->clients++;
@@ -285,6 +287,7 @@ struct exports_table *exports_for_directory(const char *path, const char *addres
 	resolved = path_resolve(&draft, path[0] == '/' ? path : real);
 	entry.file = "command line";
 	options_parse(&draft, options, &entry);
+	confine_apply(&entry);
 
 	draft.merging = true;
 	snprintf(clients, sizeof(clients), "::1,127.0.0.0/8,%s", addresses);
