@@ -17,9 +17,9 @@
 #define CAP(name) (UINT64_C(1) << CAP_##name)
 
 /* CAP_SYS_PTRACE is added for the leak checker, which stops threads that serve other users. */
-#define CONTAINER_CAPS                                                                            \
-	(CAP(CHOWN) | CAP(DAC_OVERRIDE) | CAP(FOWNER) | CAP(FSETID) | CAP(KILL) | CAP(SETGID) |   \
-	 CAP(SETUID) | CAP(SETPCAP) | CAP(NET_BIND_SERVICE) | CAP(NET_RAW) | CAP(SYS_CHROOT) |    \
+#define CONTAINER_CAPS                                                                          \
+	(CAP(CHOWN) | CAP(DAC_OVERRIDE) | CAP(FOWNER) | CAP(FSETID) | CAP(KILL) | CAP(SETGID) | \
+	 CAP(SETUID) | CAP(SETPCAP) | CAP(NET_BIND_SERVICE) | CAP(NET_RAW) | CAP(SYS_CHROOT) |  \
 	 CAP(MKNOD) | CAP(AUDIT_WRITE) | CAP(SETFCAP) | CAP(SYS_PTRACE))
 
 enum power power_named(const char *name)

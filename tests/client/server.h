@@ -25,11 +25,11 @@ struct server {
 	enum power power;
 	bool without_handles;
 
-	char *layers; /* of the overlay that is the directory, or NULL */
+	char *layers;  /* of the overlay that is the directory, or NULL */
 	bool squashed; /* DAEMON=user: every export is all_squash to DAEMON_USER */
-	char *dir;   /* holds the empty directory "export", mode 0777, at first */
-	char *build; /* absolute */
-	pid_t pid;   /* 0 while it is down */
+	char *dir;     /* holds the empty directory "export", mode 0777, at first */
+	char *build;   /* absolute */
+	pid_t pid;     /* 0 while it is down */
 };
 
 struct server *server_new(void);

@@ -59,7 +59,7 @@ struct wire_test {
 	const char *settings;  /* rnfsd.conf */
 	unsigned int defer_ms; /* --force-defer, whatever FORCE_DEFER says */
 	enum needs needs;
-	bool fresh;	       /* needs a daemon that no other test has used or will use */
+	bool fresh; /* needs a daemon that no other test has used or will use */
 };
 
 #define WIRE_TEST(function, ...)                                \
