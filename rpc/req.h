@@ -44,7 +44,7 @@ struct rpc_cred {
 struct rpc_peer {
 	union net_addr addr;
 	union net_addr called; /* our end, whatever its port; AF_UNSPEC over RDMA */
-	bool reserved_port; /* satisfies the "secure" export option */
+	bool reserved_port;    /* satisfies the "secure" export option */
 };
 
 /*

@@ -47,8 +47,8 @@ static inline size_t table_count(const struct table *table)
 }
 
 /* Oldest first. The body may remove @node, and no other. */
-#define TABLE_FOREACH(node, table)                                 \
-	for (struct table_node *node = (table)->head, *following_; \
+#define TABLE_FOREACH(node, table)                                    \
+	for (struct table_node * following_, *(node) = (table)->head; \
 	     (node) && (following_ = (node)->hh.next, true); (node) = following_)
 
 /* The bytes of a fixed-size key. It may have no padding. */

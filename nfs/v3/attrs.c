@@ -98,7 +98,7 @@ static enum rpc_verdict describe_fs(struct rpc_req *req,
 	struct slice handle = nfs3_get_handle(&req->args);
 	struct nfs_object object;
 	struct fs_limits limits;
-	struct statvfs stats;
+	struct statvfs stats = { 0 };
 	int err;
 
 	if (req->args.bad)

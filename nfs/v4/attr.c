@@ -221,13 +221,10 @@ static nfs4_status_t put_values(struct compound *c, const struct nfs4_subject *s
 	const struct nfs_object *object = subject->object;
 	const struct statx *stx = &subject->attr.stx;
 	nfs4_status_t status = NFS_OK;
-	struct statvfs stats;
+	struct statvfs stats = { 0 };
 
-	if (bits & ATTRS_FROM_STATVFS) {
-		stats = (struct statvfs){ 0 };
-		if (object->node)
-			status = nfs4_status(fs_statvfs(&object->caller, object->node, &stats));
-	}
+	if (bits & ATTRS_FROM_STATVFS && object->node)
+		status = nfs4_status(fs_statvfs(&object->caller, object->node, &stats));
 	for (; bits && !status; bits &= bits - 1) {
 		enum nfs4_attribute attribute = lowest_bit(bits);
 
