@@ -194,6 +194,7 @@ static int serve(void)
 	    !listeners_open(&service_settings, directory) || !metrics_start(&service_settings))
 		return EXIT_FAILURE;
 	rpcbind_start();
+	nfs_announce();
 	control_start(service_settings.control_socket);
 	if (directory)
 		suggest_mounts();

@@ -22,7 +22,6 @@
 #include "rpc/log.h"
 
 enum {
-	NFS_ACL_PROGRAM = 100227,
 	CALL_TIMEOUT_S = 5,
 	RECONNECT_MS = 1000,
 	RECHECK_MS = 10000,
@@ -172,6 +171,18 @@ static bool is_live(const RPCB *rpcb)
 	return live;
 }
 
+static const char *remedy_for(rpcprog_t program)
+{
+	if (program == NLM_PROGRAM || program == NSM_PROGRAM)
+		return "NFSv3 locking will not work. If this machine is also an NFS client, that "
+		       "is its "
+		       "lockd or statd: mount with vers=4 or nolock here, and systemctl stop "
+		       "rpc-statd";
+	if (program == RQUOTA_PROGRAM)
+		return "stop it (systemctl stop quotarpc), unless it is meant to serve quotas";
+	return "stop it (for the kernel's: systemctl stop nfs-server), or give clients the port";
+}
+
 static void yield_program(const RPCB *theirs)
 {
 	bool warned = false;
@@ -184,9 +195,9 @@ static void yield_program(const RPCB *theirs)
 	}
 	if (!warned)
 		log_warn("rpcbind: another server holds program %u (%s %s), so clients that ask "
-			 "rpcbind will reach that one; stop it (for the kernel's: systemctl stop "
-			 "nfs-server), or give clients the port",
-			 (unsigned int)theirs->r_prog, theirs->r_netid, theirs->r_addr);
+			 "rpcbind will reach that one; %s",
+			 (unsigned int)theirs->r_prog, theirs->r_netid, theirs->r_addr,
+			 remedy_for(theirs->r_prog));
 }
 
 /* We hold the port of every mapping, so an entry with the same address is ours. */

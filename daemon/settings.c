@@ -32,6 +32,7 @@ static const struct setting table[] = {
 	{ "grace", NUMBER(nfs.grace_s, 0, 3600) },
 	{ "owner_names", BOOL(nfs.owner_names) },
 	{ "max_client_state", NUMBER(nfs.max_client_state, 16, 16777216) },
+	{ "nlm", BOOL(nfs.nlm) },
 	{ "manage_gids", BOOL(nfs.manage_gids) },
 	{ "exports", PATH(exports, 1, SETTING_MAX_TEXT - 1) },
 	{ "state_dir", PATH(state_dir, 1, SETTING_MAX_TEXT - 1) },
@@ -241,8 +242,11 @@ static void set_defaults(struct settings *settings, const struct command_line *l
 	else
 		snprintf(settings->state_dir, SETTING_MAX_TEXT, "%s", settings->nfs.state_dir);
 
-	if (line->directory)
+	if (line->directory) {
 		settings->nfs_conf[0] = '\0';
+		/* Its one client is this machine, whose own lock manager needs the registration. */
+		settings->nfs.nlm = false;
+	}
 }
 
 static bool apply_overrides(struct settings *settings, const struct command_line *line,

@@ -42,6 +42,8 @@ static const struct export_flavor *flavor_for(const struct rpc_req *req,
 		if (entry->flavors[i].flavor == req->cred.flavor)
 			return &entry->flavors[i];
 	}
+	if (req->program->number == NLM_PROGRAM && entry->insecure_locks)
+		return &entry->flavors[0];
 	return req->program->number == MOUNT_PROGRAM ? &entry->flavors[0] : NULL;
 }
 
@@ -85,7 +87,7 @@ int nfs_admit(struct rpc_req *req, const struct nfs_share *share, struct nfs_obj
 	flavor = flavor_for(req, object->entry);
 	if (!flavor)
 		return refuse(req, object, -EPROTOTYPE, "its security flavor is not in sec=");
-	if (flavor->secure && !req->peer->reserved_port)
+	if (flavor->secure && !req->peer->reserved_port && req->program->number != RQUOTA_PROGRAM)
 		return refuse(
 			req, object, -EPERM,
 			"illegal port; a client that cannot use one below 1024 needs \"insecure\"");

@@ -34,6 +34,9 @@ int nfs_admit(struct rpc_req *req, const struct nfs_share *share, struct nfs_obj
 int nfs_resolve(struct rpc_req *req, struct slice handle, struct nfs_object *object);
 int nfs_resolve_root(struct rpc_req *req, const struct nfs_share *share, struct nfs_object *object);
 
+/* As MNT does, in mount.c. */
+int mount_resolve(struct rpc_req *req, struct slice path, struct nfs_object *object);
+
 /* Which other exports a look-up may lead into. */
 enum nfs_crossing {
 	NFS_CROSS_UNHIDDEN, /* NFSv3: mount points, under nohide or crossmnt */

@@ -18,16 +18,20 @@ struct mount_path {
 	char text[2 * PATH_MAX];
 };
 
-static bool get_path(struct rpc_req *req, struct mount_path *path)
+static bool locate(struct rpc_req *req, struct slice bytes, struct mount_path *path)
 {
-	struct slice bytes = xdr_get_opaque(&req->args, MOUNT_PATH_MAX);
 	char asked[MOUNT_PATH_MAX + 1];
 
-	if (req->args.bad || memchr(bytes.data, 0, bytes.len))
+	if (bytes.len > MOUNT_PATH_MAX || memchr(bytes.data, 0, bytes.len))
 		return false;
 	*(char *)mempcpy(asked, bytes.data, bytes.len) = '\0';
 	exports_locate(nfs_shares_of(req)->table, asked, path->text);
 	return true;
+}
+
+static bool get_path(struct rpc_req *req, struct mount_path *path)
+{
+	return locate(req, xdr_get_opaque(&req->args, MOUNT_PATH_MAX), path) && !req->args.bad;
 }
 
 static const struct nfs_share *deepest_share(const struct nfs_shares *shares, const char *path)
@@ -85,6 +89,14 @@ static int open_path(struct rpc_req *req, const char *path, struct nfs_object *o
 					? "it leads out of the export's file system or directory"
 					: strerror(-err));
 	return err;
+}
+
+int mount_resolve(struct rpc_req *req, struct slice bytes, struct nfs_object *object)
+{
+	struct mount_path path;
+
+	object->node = NULL;
+	return locate(req, bytes, &path) ? open_path(req, path.text, object) : -EINVAL;
 }
 
 static uint32_t mount_status(int err)

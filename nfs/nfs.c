@@ -6,6 +6,8 @@
 #include "nfs/grace.h"
 #include "nfs/groups.h"
 #include "nfs/lock/lock.h"
+#include "nfs/nlm/nlm.h"
+#include "nfs/nsm/nsm.h"
 #include "nfs/programs.h"
 #include "nfs/state.h"
 #include "rpc/log.h"
@@ -35,8 +37,18 @@ int nfs_start(const struct nfs_settings *settings)
 	if (settings->v3) {
 		nfs3_start();
 		mount_start();
+		rquota_start();
 	}
-	return (settings->v4 ? nfs4_start() : 0) ?: grace_start();
+	if (settings->v3 && settings->nlm)
+		err = nlm_start() ?: nsm_start();
+	if (!err && settings->v4)
+		err = nfs4_start();
+	return err ?: grace_start();
+}
+
+void nfs_announce(void)
+{
+	nsm_send_notices();
 }
 
 void nfs_stats_read(struct nfs_stats *stats)

@@ -8,6 +8,10 @@ struct exports_table;
 enum {
 	NFS_PROGRAM = 100003,
 	MOUNT_PROGRAM = 100005,
+	RQUOTA_PROGRAM = 100011,
+	NLM_PROGRAM = 100021,
+	NSM_PROGRAM = 100024,
+	NFS_ACL_PROGRAM = 100227,
 };
 
 struct nfs_settings {
@@ -15,6 +19,7 @@ struct nfs_settings {
 	bool v3, v4;
 	bool v4_minor[3];
 	bool udp; /* offer NFSv3 over UDP; MOUNT always is */
+	bool nlm; /* with v3: serve locks, and the status monitor that they need */
 	bool manage_gids;
 	bool owner_names; /* NFSv4 owners are names for every client, not only those that send them
 			   */
@@ -22,11 +27,11 @@ struct nfs_settings {
 	unsigned int max_client_state; /* opens, locked files and their owners, per NFSv4 client */
 };
 
-#define NFS_DEFAULT_SETTINGS                                                    \
-	{                                                                       \
-		.state_dir = "/var/lib/rnfsd", .v3 = true, .v4 = true,          \
-		.v4_minor = { true, true, true }, .lease_s = 90, .grace_s = 90, \
-		.max_client_state = 262144,                                     \
+#define NFS_DEFAULT_SETTINGS                                                        \
+	{                                                                           \
+		.state_dir = "/var/lib/rnfsd", .v3 = true, .v4 = true, .nlm = true, \
+		.v4_minor = { true, true, true }, .lease_s = 90, .grace_s = 90,     \
+		.max_client_state = 262144,                                         \
 	}
 
 /* Written only by nfs_start(). */
@@ -37,6 +42,9 @@ extern struct nfs_settings nfs_settings;
  * and before any listener opens. Logs the reason for a failure.
  */
 int nfs_start(const struct nfs_settings *settings);
+
+/* Tells NFSv3 clients to reclaim their locks. Main thread, once rpcbind knows the listeners. */
+void nfs_announce(void);
 
 /*
  * Takes @table, even on failure, and serves it to every request that starts after this returns.

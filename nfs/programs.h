@@ -4,3 +4,4 @@
 void mount_start(void);
 void nfs3_start(void);
 int nfs4_start(void);
+void rquota_start(void);

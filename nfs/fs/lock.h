@@ -13,6 +13,11 @@ struct lock_range {
 	bool exclusive;
 };
 
+static inline bool lock_range_equal(const struct lock_range *a, const struct lock_range *b)
+{
+	return a->first == b->first && a->last == b->last && a->exclusive == b->exclusive;
+}
+
 /* One owner's description of one file. */
 struct fs_locker {
 	int fd; /* or -1 */

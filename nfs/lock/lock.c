@@ -153,6 +153,17 @@ bool lock_holder_has_locks(struct lock_holder *holder)
 	return any;
 }
 
+int lock_holder_copy(struct lock_holder *holder, const struct lock_range *within,
+		     struct lock_range **ranges, size_t *count)
+{
+	int err;
+
+	pthread_mutex_lock(&holder->file->mutex);
+	err = ranges_copy(&holder->ranges, within, ranges, count);
+	pthread_mutex_unlock(&holder->file->mutex);
+	return err;
+}
+
 /* Among the file's holders other than @self, which may be NULL. */
 static int client_conflict(struct lock_file *file, const struct lock_holder *self,
 			   const struct lock_range *range, struct lock_conflict *conflict)

@@ -54,6 +54,10 @@ void lock_holder_put(struct lock_holder *holder);
 
 bool lock_holder_has_locks(struct lock_holder *holder);
 
+/* What it holds of @within, in order, in an array for the caller to free. */
+int lock_holder_copy(struct lock_holder *holder, const struct lock_range *within,
+		     struct lock_range **ranges, size_t *count);
+
 /* -EBUSY with @conflict filled in, or -ENOLCK if the client has all the ranges that it may. */
 int lock_acquire(struct lock_holder *holder, const struct lock_range *range,
 		 struct lock_conflict *conflict);
@@ -65,8 +69,9 @@ int lock_test(struct fs_node *node, const struct lock_owner *owner, const struct
 
 /*
  * Asks for one call of @wake, when @range may have come free or else after @timeout_ms. It runs
- * on any thread, under no lock of this module's, with arguments that last only for the call, and
- * must not block. Asking again for the same owner, file and range only restarts the time.
+ * on a background thread, under no lock, with arguments that last only for the call; the file's
+ * other waiters are woken after it, oldest first. Asking again for the same owner, file and range
+ * only restarts the time.
  */
 typedef void lock_wake_fn(struct fs_node *node, const struct lock_owner *owner,
 			  const struct lock_range *range, bool timed_out);

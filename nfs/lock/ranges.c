@@ -29,6 +29,32 @@ const struct lock_range *ranges_conflict(const struct ranges *ranges,
 	return NULL;
 }
 
+/* The index after the last range, from @at on, that starts at or before @offset. */
+static size_t end_by(const struct ranges *ranges, size_t at, uint64_t offset)
+{
+	while (at < ranges->count && ranges->items[at].first <= offset)
+		at++;
+	return at;
+}
+
+int ranges_copy(const struct ranges *ranges, const struct lock_range *within,
+		struct lock_range **copy, size_t *count)
+{
+	size_t at = first_reaching(ranges, within->first);
+
+	*count = end_by(ranges, at, within->last) - at;
+	*copy = *count ? calloc(*count, sizeof(**copy)) : NULL;
+	if (*count && !*copy)
+		return -ENOMEM;
+	for (size_t i = 0; i < *count; i++) {
+		const struct lock_range *item = &ranges->items[at + i];
+
+		(*copy)[i] = (struct lock_range){ MAX(item->first, within->first),
+						  MIN(item->last, within->last), item->exclusive };
+	}
+	return 0;
+}
+
 static void append(struct ranges_edit *edit, uint64_t first, uint64_t last, bool exclusive)
 {
 	struct lock_range *previous = edit->added ? &edit->items[edit->added - 1] : NULL;
@@ -59,11 +85,9 @@ int ranges_plan(struct ranges *ranges, const struct lock_range *range, bool held
 	/* Neighbors that only touch @range are rewritten too, so that they can merge with it. */
 	uint64_t before = range->first - (range->first > 0);
 	uint64_t after = range->last + (range->last < UINT64_MAX);
-	size_t at = first_reaching(ranges, before), end = at;
+	size_t at = first_reaching(ranges, before), end = end_by(ranges, at, after);
 	const struct lock_range *items = ranges->items;
 
-	while (end < ranges->count && items[end].first <= after)
-		end++;
 	*edit = (struct ranges_edit){ .at = at, .removed = end - at };
 
 	if (end > at && items[at].first < range->first)

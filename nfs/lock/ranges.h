@@ -21,6 +21,9 @@ struct ranges_edit {
 const struct lock_range *ranges_conflict(const struct ranges *ranges,
 					 const struct lock_range *wanted);
 
+int ranges_copy(const struct ranges *ranges, const struct lock_range *within,
+		struct lock_range **copy, size_t *count);
+
 /* Plans for @range to be @held or free, and makes room. */
 int ranges_plan(struct ranges *ranges, const struct lock_range *range, bool held,
 		struct ranges_edit *edit);

@@ -74,8 +74,7 @@ static struct lock_waiter *find_waiter(struct lock_file *file, const struct lock
 	TAILQ_FOREACH(waiter, &file->waiters, link) {
 		if (waiter->owner.protocol == owner->protocol &&
 		    waiter->owner.client == owner->client && waiter->owner.pid == owner->pid &&
-		    waiter->range.first == range->first && waiter->range.last == range->last &&
-		    waiter->range.exclusive == range->exclusive &&
+		    lock_range_equal(&waiter->range, range) &&
 		    slice_equal(waiter->owner.name, owner->name))
 			break;
 	}

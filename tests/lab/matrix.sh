@@ -56,6 +56,11 @@ cells() {
 		cell check guest $asan
 		cell full guest $plain $defer
 		;;
+	side/test_nlm | side/test_nsm | side/test_acl)
+		cell check host $asan TRANSPORT=tcp $defer
+		cell check host $asan TRANSPORT=udp
+		cell full host $tsan TRANSPORT=tcp
+		;;
 	rdma/*)
 		cell check guest $plain
 		cell check guest $asan $defer

@@ -1,0 +1,35 @@
+/* The network lock manager, version 4: RFC 1813, appendix II, and X/Open XNFS, chapters 9 and 10.
+ */
+#pragma once
+
+#include "rpc/addr.h"
+
+struct rpc_peer;
+
+enum {
+	NLM_MAX_NAME = 1024,
+};
+
+/* Loads the hosts on record and adds the program. Main thread, before grace_start(). */
+int nlm_start(void);
+
+/* A client, as the lock manager knows it. */
+struct nlm_host_info {
+	uint64_t number;     /* a lock_owner's client */
+	union net_addr addr; /* its own */
+	union net_addr called;
+	struct slice name;
+	bool datagram;
+	bool awaited; /* on record from before the restart, and not back yet */
+	size_t files, blocked, shares;
+};
+
+/* @visit runs under the host's mutex. Blocks while any host's request does. */
+void nlm_each_host(void (*visit)(const struct nlm_host_info *host, void *arg), void *arg);
+
+/* Frees all that the host has. False if there is no such host. */
+bool nlm_evict(uint64_t number);
+
+/* The machine at @peer, which calls itself @name, says that it has restarted, into @state if not 0.
+ */
+void nlm_host_restarted(const struct rpc_peer *peer, struct slice name, uint32_t state);

@@ -1,0 +1,208 @@
+/* Recovery of NLM locks, when a client restarts and when the server does. */
+#include <glob.h>
+#include <unistd.h>
+
+#include "tests/side/nlm.h"
+
+static const struct fh *file;
+static struct lockd_lock a, b;
+
+static size_t hosts_on_record(void)
+{
+	glob_t found = { 0 };
+	size_t count;
+
+	glob(server_path(server, "state/nlm.*").s, 0, NULL, &found);
+	count = found.gl_pathc;
+	globfree(&found);
+	return count;
+}
+
+static void a_holds_a_lock(void)
+{
+	peers_reset();
+	file = make_file("file", bytes_of("data"), 0644);
+	a = lockd_process(ALPHA, file);
+	b = lockd_process(BETA, file);
+	assert_lockd(LOCK, a, GRANTED);
+}
+
+static void crash(void)
+{
+	server_kill(server);
+	start_again();
+	a.client = connect_from(ALPHA);
+	b.client = connect_from(BETA);
+}
+
+static uint32_t await_notice(void)
+{
+	struct called by_name = peers_await(PROGRAM_NSM, NSM_NOTIFY);
+	struct called by_address = peers_await(PROGRAM_NSM, NSM_NOTIFY);
+	char name[HOST_NAME_MAX + 1];
+
+	must(gethostname(name, sizeof(name)));
+	assert_string_equal(by_name.name.s, name);
+	assert_string_equal(by_address.name.s, "127.0.0.1");
+	assert_string_equal(by_name.from.s, "127.0.0.1");
+	assert_int_equal(by_name.status, by_address.status);
+	assert_int_equal(by_name.status % 2, 1);
+	return by_name.status;
+}
+
+static void await_end_of_grace(void)
+{
+	for (int64_t deadline = clock_ms() + PATIENCE_MS; lockd_run(LOCKD_TEST, b) == LCK_GRACE;
+	     sleep_ms(50))
+		expect(clock_ms() < deadline, "the grace period does not end");
+}
+
+static void notice_frees_only_its_senders_locks(void)
+{
+	struct client_options options = options_from(ALPHA);
+
+	a_holds_a_lock();
+	b.block = true;
+	assert_lockd(LOCK, b, BLOCKED);
+	statd_notify(connect_from(GAMMA), "client", 5);
+	statd_notify(client, host_address(ALPHA), 5);
+	options.unreserved = true;
+	statd_notify(connect_with(options), "client", 5);
+	statd_notify(a.client, "client", a.state);
+	assert_lockd(TEST, b, DENIED);
+
+	statd_notify(a.client, "client.lab.test", 5);
+	assert_int_equal(peers_await(PROGRAM_NLM, LOCKD_GRANTED).svid, b.svid);
+	statd_notify(b.client, "a name that no lock had", 5);
+	assert_lockd(TEST, a, GRANTED);
+}
+
+static void notice_spares_a_neighbor_at_the_same_address(void)
+{
+	struct lockd_lock neighbor;
+
+	a_holds_a_lock();
+	neighbor = lockd_process(ALPHA, make_file("other", bytes_of(""), 0644));
+	neighbor.host = "neighbor";
+	assert_lockd(LOCK, neighbor, GRANTED);
+	statd_notify(a.client, "Neighbor.lab.test", 7);
+	assert_lockd(TEST, b, DENIED);
+	b.fh = neighbor.fh;
+	assert_lockd(TEST, b, GRANTED);
+}
+
+static void later_state_in_a_lock_is_a_notice(void)
+{
+	struct lockd_lock reborn;
+
+	a_holds_a_lock();
+	reborn = lockd_process(ALPHA, file);
+	reborn.state = 1;
+	assert_lockd(LOCK, reborn, DENIED);
+	reborn.state = 101;
+	assert_lockd(LOCK, reborn, GRANTED);
+	statd_notify(a.client, "client", 101);
+	assert_lockd(TEST, b, DENIED);
+}
+
+static void other_programs_are_not_served(void)
+{
+	struct call *call = call_start(call_scratch(client), PROGRAM_NSM, 1, NSM_STAT);
+
+	put_string(call, "server");
+	assert_int_equal(get_u32(call_run(call)), 0);
+	assert_int_equal(get_u32(call) % 2, 1);
+	call = call_start(call, PROGRAM_NSM, 1, NSM_MON);
+	assert_int_equal(get_u32(call_run(call)), 1);
+	assert_true(server_logged(server, "nlm = false"));
+	assert_int_equal(call_try(call_start(call, PROGRAM_NSM, 1, NSM_SIMU_CRASH)),
+			 RPC_PROCUNAVAIL);
+}
+
+static void only_the_holder_reclaims(void)
+{
+	uint32_t first_state;
+
+	a_holds_a_lock();
+	assert_int_equal(hosts_on_record(), 1);
+	crash();
+	first_state = await_notice();
+	assert_lockd(LOCK, a, GRACE);
+	assert_lockd(LOCK, b, GRACE);
+	assert_lockd(TEST, b, GRACE);
+	assert_lockd(SHARE, b, GRACE);
+	a.reclaim = b.reclaim = true;
+	assert_lockd(LOCK, b, DENIED);
+
+	/* Again, within the grace period, and with the client's statd slow to start. */
+	peers_register(false);
+	crash();
+	peers_await_query();
+	peers_register(true);
+	assert_true(await_notice() > first_state);
+	assert_lockd(LOCK, a, GRANTED);
+}
+
+static void reclaimed_lock_outlasts_grace(void)
+{
+	struct lockd_lock absent;
+
+	a_holds_a_lock();
+	absent = lockd_process(GAMMA, make_file("other", bytes_of(""), 0644));
+	assert_lockd(LOCK, absent, GRANTED);
+	assert_int_equal(hosts_on_record(), 2);
+	crash();
+	a.reclaim = true;
+	assert_lockd(LOCK, a, GRANTED);
+	await_end_of_grace();
+	assert_int_equal(hosts_on_record(), 1);
+
+	absent.client = connect_from(GAMMA);
+	absent.reclaim = true;
+	assert_lockd(LOCK, absent, DENIED);
+	assert_lockd(LOCK, b, DENIED);
+	assert_lockd(UNLOCK, a, GRANTED);
+	assert_lockd(LOCK, b, GRANTED);
+}
+
+static void idle_host_costs_no_grace(void)
+{
+	a_holds_a_lock();
+	assert_lockd(UNLOCK, a, GRANTED);
+	for (int64_t deadline = clock_ms() + PATIENCE_MS; hosts_on_record(); sleep_ms(50))
+		expect(clock_ms() < deadline, "the host stays on record");
+	crash();
+	assert_lockd(LOCK, b, GRANTED);
+}
+
+static void damaged_record_does_not_stop_the_server(void)
+{
+	server_stop(server);
+	local_write(server_path(server, "state/nlm.0000000000000001").s, bytes_of("junk"), 0600);
+	start_again();
+	assert_true(server_logged(server, "unusable lock record"));
+	a_holds_a_lock();
+}
+
+static void it_can_be_turned_off(void)
+{
+	struct call *call = call_scratch(client);
+
+	assert_int_equal(call_try(call_start(call, PROGRAM_NLM, 4, 0)), RPC_PROGUNAVAIL);
+	assert_int_equal(call_try(call_start(call, PROGRAM_NSM, 1, 0)), RPC_PROGUNAVAIL);
+}
+
+/* Other settings bring a new daemon, with no one on record. */
+static const struct wire_test tests[] = {
+	WIRE_TEST(notice_frees_only_its_senders_locks),
+	WIRE_TEST(notice_spares_a_neighbor_at_the_same_address),
+	WIRE_TEST(later_state_in_a_lock_is_a_notice),
+	WIRE_TEST(other_programs_are_not_served),
+	WIRE_TEST(only_the_holder_reclaims, .settings = "grace = 600;"),
+	WIRE_TEST(reclaimed_lock_outlasts_grace, .settings = "grace = 3;"),
+	WIRE_TEST(idle_host_costs_no_grace, .settings = "lease = 1;"),
+	WIRE_TEST(damaged_record_does_not_stop_the_server),
+	WIRE_TEST(it_can_be_turned_off, .settings = "nlm = false;"),
+};
+
+WIRE_MAIN(tests)
