@@ -36,6 +36,7 @@ int nfs_start(const struct nfs_settings *settings)
 	}
 	if (settings->v3) {
 		nfs3_start();
+		nfs3_acl_start();
 		mount_start();
 		rquota_start();
 	}

@@ -3,5 +3,6 @@
 
 void mount_start(void);
 void nfs3_start(void);
+void nfs3_acl_start(void);
 int nfs4_start(void);
 void rquota_start(void);

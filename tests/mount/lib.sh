@@ -84,7 +84,7 @@ server_start() {
 	[[ $VERS != 4.0 || ! -d $work/state ]] || grace=15
 	rm -f "$work"/{expect-*,ended,log}
 	supervise "$BUILD/rnfsd" --config "$work/rnfsd.conf" --exports "$work/exports" \
-		--state-dir "$work/state" --rdma --lease 10 --grace $grace \
+		--state-dir "$work/state" --rdma --lease 10 --grace "${GRACE:-$grace}" \
 		${FORCE_DEFER:+--force-defer "$FORCE_DEFER"} >&3 2>/dev/null 4>&- &
 	await 60 logged '\<ready\>'
 }
