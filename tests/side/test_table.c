@@ -1,6 +1,7 @@
 /* The lock table, on real files and against a model that keeps one cell for each owner and byte. */
 #include <event2/event.h>
 #include <event2/thread.h>
+#include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/mount.h>
@@ -410,7 +411,8 @@ static int tear_down(void **state)
 
 #define TABLE_TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
-int main(void)
+/* The file layer is not for the main thread, which keeps its credentials. */
+static void *run_all(void *failed)
 {
 	static const struct CMUnitTest tests[] = {
 		TABLE_TEST(agrees_with_the_model),
@@ -420,10 +422,18 @@ int main(void)
 		TABLE_TEST(silent_clients_make_way),
 		TABLE_TEST(unwritable_files_take_shared_locks),
 	};
+
+	*(int *)failed = cmocka_run_group_tests(tests, NULL, NULL);
+	return NULL;
+}
+
+int main(void)
+{
 	static struct text state_dir;
 	struct rpc_settings rpc = RPC_DEFAULT_SETTINGS;
 	struct nfs_settings nfs = { .state_dir = state_dir.s };
-	int failed;
+	pthread_t thread;
+	int failed = 1;
 
 	scratch = local_scratch();
 	state_dir = text("%s/state", scratch);
@@ -431,7 +441,8 @@ int main(void)
 	must(evthread_use_pthreads());
 	expect(rpc_start(&rpc, event_base_new()) == 0 && nfs_start(&nfs) == 0, "cannot start");
 	volume = fs_volume_new(scratch, slice_from_string(""));
-	failed = cmocka_run_group_tests(tests, NULL, NULL);
+	if (pthread_create(&thread, NULL, run_all, &failed) == 0)
+		pthread_join(thread, NULL);
 	local_remove_tree(scratch);
 	return failed != 0;
 }
