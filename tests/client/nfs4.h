@@ -34,6 +34,7 @@ enum v4_op {
 	OP_PUTROOTFH = 24,
 	OP_READ = 25,
 	OP_READDIR = 26,
+	OP_READLINK = 27,
 	OP_REMOVE = 28,
 	OP_RENAME = 29,
 	OP_RENEW = 30,

@@ -51,6 +51,7 @@ cells() {
 		;;
 	daemon/full_systemd.sh) cell full guest $plain ;;
 	wire/*) wire_cells "$1" ;;
+	rdma/full_capture.sh) cell full host $plain ;; # it starts two guests of its own
 	rdma/full_*) cell full guest $plain ;; # they measure memory, which ASan would distort
 	rdma/*.sh)
 		cell check guest $asan
