@@ -280,10 +280,11 @@ nfs4_status_t nfs4_lockt(struct compound *c)
 	err = fs_authorise_io(&file->caller, file->node, R_OK, false, &attr);
 	if (err == -EACCES)
 		err = fs_authorise_io(&file->caller, file->node, W_OK, false, &attr) ? err : 0;
+	if (err)
+		return nfs4_status(err);
 	locking.owner.client = c->client->id;
-	return put_outcome(c,
-			   err ?: lock_test(file->node, &locking.owner, &locking.range, &conflict),
-			   &conflict);
+	err = lock_test(file->node, &locking.owner, &locking.range, &conflict);
+	return put_outcome(c, err, &conflict);
 }
 
 static bool holds_locks(const struct nfs4_owner *owner)
