@@ -2,7 +2,7 @@
  * The driver. Event callbacks only move bytes and queue requests; handlers run between turns of
  * libevent, so that the loop can change thread while one of them is blocked.
  *
- * Connections take turns, and each one's replies leave together at the end of its turn.
+ * Connections take turns. Replies leave together: when a turn is used up, or the batch ends.
  */
 #include "rpc/loop.h"
 
@@ -20,6 +20,8 @@ enum {
 	/* A reply counts as one more request for each of these, so that large ones leave at once.
 	 */
 	TURN_BYTES_PER_REQUEST = 8 * KiB,
+	SPIN_NS = 60000,
+	MAX_IDLES_BETWEEN_SPINS = 255,
 	STOP_WAIT_MS = 2000,
 };
 
@@ -135,7 +137,8 @@ static void next_turn(struct rpc_loop *loop)
 		xprt_list_remove(first, LOOP_RUNNABLE);
 		xprt_list_add(first, LOOP_RUNNABLE);
 	}
-	flush_replies(loop);
+	if (loop->turn_left == 0)
+		flush_replies(loop);
 	loop->turn = TAILQ_FIRST(&loop->lists[LOOP_RUNNABLE]);
 	loop->turn_left = TURN_REQUESTS;
 }
@@ -168,8 +171,34 @@ static bool has_work(const struct rpc_loop *loop)
 	       (!TAILQ_EMPTY(&loop->lists[LOOP_RUNNABLE]) && !stopping);
 }
 
+/*
+ * Falling asleep and being woken costs more than a cached request, so a loop that has just been
+ * busy keeps looking for a moment. Each time that finds nothing, it tries half as often.
+ */
+static bool found_by_spinning(struct rpc_loop *loop)
+{
+	int64_t until;
+
+	/* A thread that has lost its loop may need this processor. */
+	if (drivers > loop_count || loop->idles++ < loop->idles_between_spins)
+		return false;
+	loop->idles = 0;
+	for (until = clock_ns() + SPIN_NS; clock_ns() < until;) {
+		event_base_loop(loop->base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+		if (has_work(loop)) {
+			loop->idles_between_spins /= 2;
+			return true;
+		}
+	}
+	loop->idles_between_spins = MIN(2 * loop->idles_between_spins + 1, MAX_IDLES_BETWEEN_SPINS);
+	return false;
+}
+
 static void poll_network(struct rpc_loop *loop)
 {
+	if (!has_work(loop) && found_by_spinning(loop))
+		return;
+
 	/* Either we see a poster's task, or the poster sees the flag. */
 	loop->asleep = true;
 	event_base_loop(loop->base, has_work(loop) ? EVLOOP_ONCE | EVLOOP_NONBLOCK : EVLOOP_ONCE);

@@ -41,6 +41,7 @@ struct rpc_loop {
 	unsigned int batch_left; /* handlers to run before the next look at the network */
 	const struct xprt *turn; /* whose turn it is; only ever compared */
 	unsigned int turn_left;
+	unsigned int idles, idles_between_spins;
 	struct loop_stats stats;
 
 	/* lease.c's. */
