@@ -5,7 +5,6 @@
 
 plain=build asan=build/asan tsan=build/tsan
 defer=FORCE_DEFER=1
-versions=(3)
 
 wire_cells() {
 	cell check host $asan TRANSPORT=tcp
@@ -25,7 +24,6 @@ mount_cells() {
 	local version proto parked=$defer
 	[[ $1 != mount/test_@(tree|names).sh ]] || parked=FORCE_DEFER=0
 	for version in "${@:2}"; do
-		[[ " ${versions[*]} " == *" $version "* ]] || continue
 		for proto in rdma rdma6 tcp; do
 			[[ $proto != rdma6 || $version == 3 ]] || continue
 			cell "$(mount_tier "$version/$proto")" guest $plain VERS="$version" PROTO=$proto
