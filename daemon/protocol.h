@@ -22,6 +22,10 @@
 	ROW("status", command_status, 0, 0, "", "listeners, exports and the last reload") \
 	ROW("stats", command_stats, 0, 0, "", "counters since the start") \
 	ROW("rdma", command_rdma, 0, 0, "", "RDMA connections: device, fabric and terms") \
+	ROW("clients", command_clients, 0, 0, "", "NFSv4 clients, and NFSv3 clients that lock") \
+	ROW("locks", command_locks, 0, 1, "[PATH]", "who holds or waits for a lock") \
+	ROW("opens", command_opens, 0, 1, "[PATH]", "who has a file open") \
+	ROW("evict", command_evict, 1, 1, "ID|ADDRESS", "take a dead client's opens and locks") \
 	ROW("reload", command_reload, 0, 0, "", "read the files again; all or nothing") \
 	ROW("exportfs", command_exportfs, 2, CONTROL_MAX_WORDS, "[-afiorsuv] [HOST:/PATH]...", "list or change exports") \
 	ROW("explain", command_explain, 2, 2, "ADDRESS PATH", "why a client may or may not mount") \

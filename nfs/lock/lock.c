@@ -355,9 +355,10 @@ static void visit_file(struct lock_file *file, void *arg)
 		const struct lock_holder *holder = container_of(node, struct lock_holder, in_file);
 
 		for (size_t i = 0; i < holder->ranges.count; i++)
-			visitor->visit(holder->node, &holder->owner, &holder->ranges.items[i],
+			visitor->visit(holder->node, &holder->owner, &holder->ranges.items[i], true,
 				       visitor->arg);
 	}
+	lock_each_waiter(file, visitor->visit, visitor->arg);
 	pthread_mutex_unlock(&file->mutex);
 }
 

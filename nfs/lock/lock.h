@@ -92,7 +92,7 @@ void lock_set_evictor(bool (*evict)(uint64_t client));
 /* Offers the evictor each NFSv4 client whose lock a local process is blocked on. */
 void lock_evict_for_local_waiters(void);
 
-/* Calls @visit for every range that is held, under a lock of this module's. */
+/* Calls @visit for every range that is @held or waited for, under a lock of this module's. */
 typedef void lock_visit_fn(struct fs_node *node, const struct lock_owner *owner,
-			   const struct lock_range *range, void *arg);
+			   const struct lock_range *range, bool held, void *arg);
 void lock_each(lock_visit_fn *visit, void *arg);

@@ -86,3 +86,5 @@ bool lock_try_evict(const struct lock_owner *owner);
 int lock_watcher_start(void);
 /* Under the file's mutex, when some of it may have come free. */
 void lock_nudge_waiters(struct lock_file *file);
+/* Under the file's mutex. */
+void lock_each_waiter(struct lock_file *file, lock_visit_fn *visit, void *arg);

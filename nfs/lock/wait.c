@@ -163,6 +163,14 @@ void lock_cancel_wait(struct fs_node *node, const struct lock_owner *owner,
 		free_waiter(waiter);
 }
 
+void lock_each_waiter(struct lock_file *file, lock_visit_fn *visit, void *arg)
+{
+	struct lock_waiter *waiter;
+
+	TAILQ_FOREACH(waiter, &file->waiters, link)
+		visit(waiter->node, &waiter->owner, &waiter->range, false, arg);
+}
+
 struct review {
 	int64_t now, next_at;
 	struct waiter_list done;

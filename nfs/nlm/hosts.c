@@ -361,13 +361,9 @@ static void describe(struct nlm_host *host, void *arg)
 	struct nlm_host_info info = {
 		.number = host->number,
 		.addr = host->addr,
-		.called = host->called,
 		.name = host->name,
 		.datagram = host->datagram,
 		.awaited = host->awaited,
-		.files = table_count(&host->claims),
-		.blocked = host->blocks,
-		.shares = host->shares,
 	};
 
 	describer->visit(&info, describer->arg);

@@ -4,6 +4,7 @@
 
 #include "rpc/addr.h"
 
+struct fs_node;
 struct rpc_peer;
 
 enum {
@@ -15,17 +16,24 @@ int nlm_start(void);
 
 /* A client, as the lock manager knows it. */
 struct nlm_host_info {
-	uint64_t number;     /* a lock_owner's client */
-	union net_addr addr; /* its own */
-	union net_addr called;
+	uint64_t number; /* a lock_owner's client */
+	union net_addr addr;
 	struct slice name;
 	bool datagram;
 	bool awaited; /* on record from before the restart, and not back yet */
-	size_t files, blocked, shares;
 };
 
 /* @visit runs under the host's mutex. Blocks while any host's request does. */
 void nlm_each_host(void (*visit)(const struct nlm_host_info *host, void *arg), void *arg);
+
+struct nlm_share_info {
+	uint64_t host;
+	struct fs_node *node;
+	uint32_t access, deny; /* 1 for reading, 2 for writing */
+};
+
+/* @visit must not block. */
+void nlm_each_share(void (*visit)(const struct nlm_share_info *share, void *arg), void *arg);
 
 /* Frees all that the host has. False if there is no such host. */
 bool nlm_evict(uint64_t number);

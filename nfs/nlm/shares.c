@@ -160,3 +160,17 @@ void nlm_shares_drop(struct nlm_host *host, bool only_retired)
 	pthread_mutex_unlock(&mutex);
 	free_shares(&dropped);
 }
+
+void nlm_each_share(void (*visit)(const struct nlm_share_info *share, void *arg), void *arg)
+{
+	struct share *share;
+
+	pthread_mutex_lock(&mutex);
+	TABLE_FOREACH(node, &files) {
+		LIST_FOREACH(share, &container_of(node, struct shared_file, in_table)->shares, link)
+			visit(&(struct nlm_share_info){ share->host->number, share->node,
+							share->access, share->deny },
+			      arg);
+	}
+	pthread_mutex_unlock(&mutex);
+}

@@ -128,7 +128,7 @@ static void check_answer(int err, size_t who, size_t first, size_t last, enum ho
 }
 
 static void list_range(struct fs_node *of, const struct lock_owner *whose,
-		       const struct lock_range *range, void *unused)
+		       const struct lock_range *range, bool held, void *unused)
 {
 	enum hold *cells = listed[index_of(whose)], hold = range->exclusive ? EXCLUSIVE : SHARED;
 	size_t first = cell_at(range->first);

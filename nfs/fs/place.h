@@ -1,0 +1,13 @@
+/* Between nodes and local paths, for the administrator's eyes. Nothing is decided by these. */
+#pragma once
+
+#include "nfs/fs/fs.h"
+
+/*
+ * The path that @node was last known by. The kernel knows none for a file that has been reached
+ * only by its handle; then this gives its export's path, and returns false. Does not block.
+ */
+bool fs_node_path(const struct fs_node *node, char path[PATH_MAX]);
+
+/* What @path leads to for the calling thread, and that path without symbolic links. */
+int fs_identify(const char *path, struct statx *stx, char real_path[PATH_MAX]);
