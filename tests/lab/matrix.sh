@@ -55,7 +55,13 @@ cells() {
 		cell check guest $asan
 		cell full guest $plain $defer
 		;;
-	side/test_nlm | side/test_nsm | side/test_acl)
+	side/*.sh) cell check host $plain ;; # they boot two guests of their own
+	side/test_nsm)
+		cell check host $asan TRANSPORT=tcp $defer
+		cell full host $asan TRANSPORT=udp
+		cell full host $tsan TRANSPORT=tcp
+		;;
+	side/test_nlm | side/test_acl)
 		cell check host $asan TRANSPORT=tcp $defer
 		cell check host $asan TRANSPORT=udp
 		cell full host $tsan TRANSPORT=tcp
