@@ -173,11 +173,14 @@ static bool is_live(const RPCB *rpcb)
 
 static const char *remedy_for(rpcprog_t program)
 {
-	if (program == NLM_PROGRAM || program == NSM_PROGRAM)
-		return "NFSv3 locking will not work. If this machine is also an NFS client, that "
-		       "is its "
-		       "lockd or statd: mount with vers=4 or nolock here, and systemctl stop "
-		       "rpc-statd";
+	if (program == NLM_PROGRAM)
+		return "NFSv3 clients cannot lock until it has gone. It is the kernel's lockd if "
+		       "this "
+		       "machine has NFSv3 mounts: remount them with vers=4 or nolock";
+	if (program == NSM_PROGRAM)
+		return "the locks of an NFSv3 client that restarts will not be freed at once. It "
+		       "is "
+		       "rpc.statd: systemctl stop rpc-statd, and mount here with vers=4 or nolock";
 	if (program == RQUOTA_PROGRAM)
 		return "stop it (systemctl stop quotarpc), unless it is meant to serve quotas";
 	return "stop it (for the kernel's: systemctl stop nfs-server), or give clients the port";

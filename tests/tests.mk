@@ -41,6 +41,12 @@ test:
 	@$(MAKE) -s $(PARALLEL) test-builds
 	$(SUDO) tests/run -f $(T)
 
+# 1,000 rounds of contended, blocking locks on each of NFSv3 and NFSv4, between two guests.
+.PHONY: soak
+soak:
+	@$(MAKE) -s $(PARALLEL) test-build-plain
+	$(SUDO) tests/run -fv side/full_soak
+
 .PHONY: test-build-plain test-build-asan test-build-tsan
 test-builds: test-build-plain test-build-asan test-build-tsan
 test-build-plain test-build-asan test-build-tsan: test-build-%: build/config.mk

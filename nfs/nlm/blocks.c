@@ -304,9 +304,9 @@ void nlm_blocks_note_lock(struct nlm_claim *claim, const struct lock_range *rang
 {
 	struct nlm_block *block = find_block(claim, range);
 
+	rely_on_grants(claim, range);
 	if (block)
 		free_block(block);
-	rely_on_grants(claim, range);
 }
 
 /* A grant of what has been unlocked is no longer true, and must not be sent. */

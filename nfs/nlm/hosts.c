@@ -406,12 +406,9 @@ static bool get_address(struct xdr_in *in, union net_addr *addr)
 	return addr_parse(address.text, addr);
 }
 
-/* A record that cannot be used costs its host a reclaim, which is no reason not to start. */
-static int load_record(const char *file)
+static int load_host(const char *file, struct slice record)
 {
-	uint8_t body[STATE_MAX_BODY];
-	ssize_t len = state_read(file, body);
-	struct xdr_in in = xdr_in_make(slice_make(body, (size_t)MAX(len, 0)));
+	struct xdr_in in = xdr_in_make(record);
 	struct rpc_peer peer = { 0 };
 	bool valid = get_address(&in, &peer.addr);
 	struct nlm_host *host;
@@ -422,6 +419,7 @@ static int load_record(const char *file)
 	peer.reserved_port = xdr_get_bool(&in);
 	name = xdr_get_opaque(&in, NLM_MAX_NAME);
 	number = number_for(&peer, name);
+	/* Its interface is gone, or the server has a new identity and so its handles are stale. */
 	if (!valid || in.bad || strcmp(file, record_name(number).text) != 0) {
 		log_warn("dropping the unusable lock record %s; its client will lose its locks",
 			 file);
@@ -434,6 +432,14 @@ static int load_record(const char *file)
 	host->recorded = host->may_reclaim = host->awaited = true;
 	nlm_host_close(host);
 	return nsm_plan_notice(&peer.addr, &peer.called);
+}
+
+static int load_record(const char *file)
+{
+	uint8_t body[STATE_MAX_BODY];
+	ssize_t len = state_read(file, body);
+
+	return len < 0 ? (int)len : load_host(file, slice_make(body, (size_t)len));
 }
 
 int nlm_hosts_start(void)

@@ -175,13 +175,14 @@ static void idle_host_costs_no_grace(void)
 	assert_lockd(LOCK, b, GRANTED);
 }
 
-static void damaged_record_does_not_stop_the_server(void)
+static void new_identity_drops_the_records(void)
 {
+	a_holds_a_lock();
 	server_stop(server);
-	local_write(server_path(server, "state/nlm.0000000000000001").s, bytes_of("junk"), 0600);
+	must(unlink(server_path(server, "state/identity").s));
 	start_again();
 	assert_true(server_logged(server, "unusable lock record"));
-	a_holds_a_lock();
+	assert_int_equal(hosts_on_record(), 0);
 }
 
 static void it_can_be_turned_off(void)
@@ -201,7 +202,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(only_the_holder_reclaims, .settings = "grace = 600;"),
 	WIRE_TEST(reclaimed_lock_outlasts_grace, .settings = "grace = 3;"),
 	WIRE_TEST(idle_host_costs_no_grace, .settings = "lease = 1;"),
-	WIRE_TEST(damaged_record_does_not_stop_the_server),
+	WIRE_TEST(new_identity_drops_the_records),
 	WIRE_TEST(it_can_be_turned_off, .settings = "nlm = false;"),
 };
 
