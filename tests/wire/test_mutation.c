@@ -2,13 +2,14 @@
  * Valid calls, spoiled at random from a seed. The daemon must answer each one whose RPC header is
  * intact, stay up, hold on to nothing, and touch nothing outside the export.
  */
-#include <stdio.h>
+#include <sys/resource.h>
 
 #include "tests/wire/harness.h"
 
 enum {
 	MAX_SAMPLES = 64,
 	MAX_SAMPLE = 1024,
+	MAX_FILE = 4 << 20,
 	REPLY_ROOM = 8192,
 	XID_AND_DIRECTION = 8,
 };
@@ -147,6 +148,8 @@ static void try_many(struct client *caller, const struct corpus *corpus)
 /* As an ordinary user, whatever becomes of the credential. */
 static void prepare(void)
 {
+	/* A spoiled call may turn out to be an ALLOCATE of the whole disk. */
+	must(prlimit(server->pid, RLIMIT_FSIZE, &(struct rlimit){ MAX_FILE, MAX_FILE }, NULL));
 	export_to(text("*(rw,async,all_squash,anonuid=%d,anongid=%d)", ALICE, ALICE).s);
 	local_write("file", noise(3000), 0644);
 	must(chown("file", ALICE, ALICE));
@@ -220,6 +223,33 @@ static void put_setattr(struct call *call, const struct v4_file *file)
 	put_attrs_end(call, begun);
 }
 
+static void put_range_op(struct call *call, enum v4_op op, const struct v4_file *file)
+{
+	put_stateid(v4_op(call, op), &file->stateid);
+	put_u64(call, 5);
+	put_u64(call, 100);
+}
+
+static void put_copy(struct call *call, const struct v4_file *file)
+{
+	static const uint32_t range_and_wishes[] = { 0, 0, 0, 1000, 0, 100, true, false, 0 };
+
+	put_stateid(v4_op(v4_op(call, OP_SAVEFH), OP_COPY), &file->stateid);
+	put_stateid(call, &file->stateid);
+	for (size_t i = 0; i < ARRAY_SIZE(range_and_wishes); i++)
+		put_u32(call, range_and_wishes[i]);
+}
+
+static void put_xattr_ops(struct call *call)
+{
+	put_u32(v4_op(call, OP_SETXATTR), 0);
+	put_string(call, "name");
+	put_string(call, "value");
+	put_string(v4_op(call, OP_GETXATTR), "name");
+	put_u64(v4_op(call, OP_LISTXATTRS), 0);
+	put_u32(call, 1000);
+}
+
 #define NEXT(fh) keep_and_begin(corpus, session, fh)
 
 static void collect_compounds(struct corpus *corpus, struct v4_file *file)
@@ -248,6 +278,10 @@ static void collect_compounds(struct corpus *corpus, struct v4_file *file)
 	put_string(v4_op(v4_op(NEXT(dir), OP_SAVEFH), OP_RENAME), "hard");
 	put_string(call, "moved");
 	put_string(v4_op(NEXT(dir), OP_SECINFO), "new");
+	put_range_op(NEXT(&file->fh), OP_ALLOCATE, file);
+	put_range_op(call, OP_DEALLOCATE, file);
+	put_copy(NEXT(&file->fh), file);
+	put_xattr_ops(NEXT(&file->fh));
 	for (enum v4_op op = OP_READ_PLUS; op <= OP_SEEK; op++) {
 		put_stateid(v4_op(NEXT(&file->fh), op), &file->stateid);
 		put_u64(call, 5);

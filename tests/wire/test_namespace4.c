@@ -7,10 +7,16 @@
 enum {
 	ACE_ALLOW = 0,
 	ACE_DENY = 1,
+	ACE_AUDIT = 2,
+
 	ACE_READ = 0x1,
-	ACE_WRITE = 0x2 | 0x4,
+	ACE_APPEND = 0x4,
+	ACE_WRITE = 0x2 | ACE_APPEND,
+	ACE_DELETE = 0x10000,
 	ACE_BASICS = 0x80 | 0x20000 | 0x100000, /* read attributes and the ACL; synchronize */
 	ACE_OWNERS = 0x100 | 0x40000,		/* write them */
+
+	ACE_ON_SUCCESS = 0x10,
 	ACE_IS_GROUP = 0x40,
 };
 
@@ -263,23 +269,55 @@ static void a_storable_acl_is_stored(void)
 }
 
 /* POSIX grants what any one of a user's groups may do; this denies a member of both groups. */
-static void an_acl_that_would_grant_more_is_refused(void)
+static void an_acl_is_never_stored_as_a_wider_one(void)
 {
 	const struct ace aces[] = {
 		owner_ace,
 		{ ACE_DENY, ACE_IS_GROUP, ACE_READ, "2001" },
 		{ ACE_ALLOW, ACE_IS_GROUP, ACE_READ | ACE_BASICS, "2002" },
 	};
-	const struct ace audit[] = { owner_ace, { 2, 0x10, ACE_READ, "EVERYONE@" } };
-	struct session *session = log_in_from(NAMELESS, 1);
-	uint32_t status;
+	const struct fh *file = make_file("file", TEXT, 0600);
+	uint32_t status = set_acl(log_in_from(NAMELESS, 1), aces, ARRAY_SIZE(aces));
 
-	local_write("file", TEXT, 0600);
-	status = set_acl(session, aces, ARRAY_SIZE(aces));
-	assert_true(status == ST_ATTRNOTSUPP || status == ST_INVAL);
-	status = set_acl(session, audit, ARRAY_SIZE(audit));
-	assert_true(status == ST_ATTRNOTSUPP || status == ST_INVAL);
-	assert_local_acl("u::rw-,g::---,o::---");
+	assert_true(status == ST_OK || status == ST_ATTRNOTSUPP);
+	client->cred = (struct cred){ AUTH_SYS, BOB, 2001, .ngroups = 1, .groups = { 2002 } };
+	assert_int_equal(v3_read(client, file, 0, 100, NULL), ST_ACCES);
+}
+
+static void an_acl_that_cannot_be_stored_is_refused(void)
+{
+	const struct ace unstorable[] = {
+		{ ACE_ALLOW, 0, ACE_APPEND | ACE_BASICS, "1001" },
+		{ ACE_DENY, 0, ACE_DELETE, "1001" },
+		{ ACE_AUDIT, ACE_ON_SUCCESS, ACE_READ, "EVERYONE@" },
+	};
+	struct session *session = log_in_from(NAMELESS, 1);
+
+	local_write("file", TEXT, 0640);
+	for (size_t i = 0; i < ARRAY_SIZE(unstorable); i++) {
+		assert_int_equal(set_acl(session, (struct ace[]){ unstorable[i], owner_ace }, 2),
+				 ST_ATTRNOTSUPP);
+		assert_local_acl("u::rw-,g::r--,o::---");
+	}
+}
+
+static void names_for_all_fall_back_to_numbers_while_names_hang(void)
+{
+	struct session *session = log_in(1);
+
+	local_write("file", TEXT, 0644);
+	must(chown("file", ALICE, FIRST_GROUP));
+	gate_shut(GATE_NAMES);
+	assert_owners(session, "1000", "2001");
+	assert_int_equal(set_owners(session, "bob@lab.test", "0"), ST_DELAY);
+	assert_local_owners(ALICE, FIRST_GROUP);
+}
+
+static void names_can_be_given_to_all(void)
+{
+	local_write("file", TEXT, 0644);
+	must(chown("file", ALICE, FIRST_GROUP));
+	assert_owners(log_in(1), "alice@lab.test", "team0@lab.test");
 }
 
 static const struct wire_test tests[] = {
@@ -287,12 +325,16 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_client_that_sends_names_gets_names),
 	WIRE_TEST(an_unknown_owner_is_refused),
 	WIRE_TEST(a_storable_acl_is_stored),
-	WIRE_TEST(an_acl_that_would_grant_more_is_refused),
+	WIRE_TEST(an_acl_is_never_stored_as_a_wider_one),
+	WIRE_TEST(an_acl_that_cannot_be_stored_is_refused),
 	WIRE_TEST(leaving_an_export_upwards_leads_into_the_pseudo_tree),
 	WIRE_TEST(lookupp_stops_at_a_directory_moved_out),
 	WIRE_TEST(the_pseudo_tree_shows_only_what_may_be_mounted),
 	WIRE_TEST(a_nested_export_has_its_own_options),
 	WIRE_TEST(fsid_0_is_the_root),
+	WIRE_TEST(names_can_be_given_to_all, .settings = "owner_names = true;"),
+	WIRE_TEST(names_for_all_fall_back_to_numbers_while_names_hang,
+		  .settings = "owner_names = true; upcall_timeout_ms = 100;"),
 };
 
 WIRE_MAIN(tests)

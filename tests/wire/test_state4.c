@@ -1,4 +1,6 @@
 /* NFSv4 state: locks, leases, limits, and recovery from a restart. */
+#include <sys/wait.h>
+
 #include "tests/wire/harness.h"
 
 #define SHORT_LEASE .settings = "lease = 2; grace = 2;"
@@ -6,6 +8,7 @@
 
 enum {
 	LEASE_MS = 2000,
+	STATE_LIMIT = 64,
 	OPEN_RESULT_MAY_NOTIFY_LOCK = 0x20,
 };
 
@@ -131,6 +134,14 @@ static void a_stateid_serves_only_its_client_and_file(void)
 	assert_true(local_stat("file").st_size == 0 && local_stat("other").st_size == 0);
 }
 
+static struct v4_file *locked_file(uint32_t minor, const char *name)
+{
+	struct v4_file *file = open4(log_in(minor), name);
+
+	assert_ok(v4_lock(file, LOCK_EXCLUSIVE, WHOLE_FILE, NULL));
+	return file;
+}
+
 /* The server may take a moment to clear away the state that is in the way. */
 static uint32_t lock_patiently(struct v4_file *file)
 {
@@ -148,10 +159,8 @@ static void a_silent_client_keeps_its_state_until_it_is_needed(void)
 	struct v4_file *unwanted[2], *wanted[2];
 
 	for (uint32_t minor = 0; minor < 2; minor++) {
-		unwanted[minor] = open4(log_in(minor), text("unwanted%u", minor).s);
-		assert_ok(v4_lock(unwanted[minor], LOCK_EXCLUSIVE, WHOLE_FILE, NULL));
-		wanted[minor] = open4(log_in(minor), text("wanted%u", minor).s);
-		assert_ok(v4_lock(wanted[minor], LOCK_EXCLUSIVE, WHOLE_FILE, NULL));
+		unwanted[minor] = locked_file(minor, text("unwanted%u", minor).s);
+		wanted[minor] = locked_file(minor, text("wanted%u", minor).s);
 	}
 	sleep_ms(5 * LEASE_MS / 2);
 	for (uint32_t minor = 0; minor < 2; minor++) {
@@ -163,6 +172,52 @@ static void a_silent_client_keeps_its_state_until_it_is_needed(void)
 		rival = open4(rival->session, text("unwanted%u", minor).s);
 		assert_ok(v4_write(unwanted[minor], 0, TEXT));
 		assert_int_equal(v4_lock(rival, LOCK_EXCLUSIVE, WHOLE_FILE, NULL), ST_DENIED);
+	}
+}
+
+static void a_silent_client_yields_to_a_waiting_local_process(void)
+{
+	struct v4_file *silent = locked_file(1, "file");
+	pid_t waiter = must(fork());
+	int status;
+
+	if (waiter == 0) {
+		alarm(PATIENCE_MS / 1000);
+		_exit(fcntl(open("file", O_RDWR), F_SETLKW, &(struct flock){ .l_type = F_WRLCK }));
+	}
+	must(waitpid(waiter, &status, 0));
+	assert_int_equal(status, 0);
+	assert_int_not_equal(v4_write(silent, 0, TEXT), ST_OK);
+}
+
+static uint32_t try_open(struct session *session, const char *name)
+{
+	return v4_open(session, handle4(session, ""), name, &(struct v4_file){ .create = true });
+}
+
+static void one_clients_state_is_limited(void)
+{
+	for (uint32_t minor = 0; minor < 2; minor++) {
+		const uint32_t refusal = minor ? ST_NOSPC : ST_RESOURCE;
+		struct session *greedy = log_in(minor);
+		struct v4_file *first = open4(greedy, "first");
+		uint32_t status = ST_OK;
+		int opens;
+
+		for (opens = 1; opens <= STATE_LIMIT && status == ST_OK; opens++)
+			status = try_open(greedy, text("%u-%d", minor, opens).s);
+		assert_int_equal(status, refusal);
+		assert_true(opens > STATE_LIMIT / 4);
+		assert_false(local_exists(text("%u-%d", minor, opens - 1).s));
+		assert_int_equal(v4_lock(first, LOCK_SHARED, WHOLE_FILE, NULL), refusal);
+		assert_true(server_logged(server, "max_client_state"));
+
+		assert_ok(v4_write(first, 0, TEXT));
+		assert_ok(try_open(log_in(minor), "other"));
+		if (minor > 0) {
+			assert_ok(v4_close(first));
+			assert_ok(try_open(greedy, "instead"));
+		}
 	}
 }
 
@@ -187,19 +242,6 @@ static uint32_t reclaim(struct v4_file *file)
 		status = v4_lock(file, LOCK_EXCLUSIVE, WHOLE_FILE, NULL);
 	file->reclaim = false;
 	return status;
-}
-
-static struct v4_file *locked_file(uint32_t minor, const char *name)
-{
-	struct v4_file *file = open4(log_in(minor), name);
-
-	assert_ok(v4_lock(file, LOCK_EXCLUSIVE, WHOLE_FILE, NULL));
-	return file;
-}
-
-static uint32_t try_open(struct session *session, const char *name)
-{
-	return v4_open(session, handle4(session, ""), name, &(struct v4_file){ .create = true });
 }
 
 static void grace_ends_when_the_last_client_has_reclaimed(void)
@@ -279,7 +321,9 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_waiter_that_has_gone_delays_nobody),
 	WIRE_TEST(an_open_file_outlasts_its_name),
 	WIRE_TEST(a_stateid_serves_only_its_client_and_file),
+	WIRE_TEST(one_clients_state_is_limited, .settings = "max_client_state = 64;"),
 	WIRE_TEST(a_silent_client_keeps_its_state_until_it_is_needed, SHORT_LEASE),
+	WIRE_TEST(a_silent_client_yields_to_a_waiting_local_process, SHORT_LEASE),
 	WIRE_TEST(a_client_that_missed_a_grace_period_may_not_reclaim, SHORT_LEASE, .fresh = true),
 	WIRE_TEST(grace_ends_when_the_last_client_has_reclaimed, LONG_GRACE),
 	WIRE_TEST(there_is_no_grace_with_nobody_on_record, LONG_GRACE),

@@ -16,7 +16,7 @@ enum {
 	TEAM_SIZE = 3,
 	DRIFTERS = 4, /* threads that make one short-lived client after another */
 	FILES = 3,
-	PRIZES = 8, /* the files that drifters contend for */
+	PRIZES = 32, /* the files that drifters contend for */
 	OUTCOMES = 5,
 };
 
