@@ -6,10 +6,11 @@
 
 #define SHARD_BYTES (HINTS_MAX_BYTES / FS_SHARDS)
 
-/* How many times eviction passes over an entry that has been used. Files need their parents'. */
+/* How many times eviction passes over an entry since its last use. Files need their parents'. */
 enum {
-	FILE_LIVES = 1,
-	DIRECTORY_LIVES = 3,
+	NEW_LIVES = 1,
+	FILE_LIVES = 2,
+	DIRECTORY_LIVES = 4,
 };
 
 struct entry {
@@ -105,9 +106,10 @@ static void add(struct shard *shard, uint64_t key, const struct hint *hint, enum
 		.id = hint->id,
 		.parent = hint->parent,
 		.is_directory = hint->is_directory,
+		.lives = need == HINT_NEEDED ? NEW_LIVES : 0,
 	};
 	memcpy(entry->name, hint->name, size - sizeof(*entry));
-	if (need == HINT_NEEDED || hint->is_directory)
+	if (hint->is_directory)
 		use(entry);
 	make_room(shard, size);
 	append(shard, entry);
