@@ -23,7 +23,8 @@ int nfs_start(const struct nfs_settings *settings)
 		log_error("cannot start libsodium");
 		return -EIO;
 	}
-	err = cred_start() ?: state_open(settings->state_dir);
+	cred_start();
+	err = state_open(settings->state_dir);
 	if (err)
 		return err;
 

@@ -205,14 +205,10 @@ bool cred_can_switch(void)
 	return (permitted_caps() & CAPS_TO_SWITCH) == CAPS_TO_SWITCH && may_set_groups();
 }
 
-int cred_start(void)
+void cred_start(void)
 {
 	is_main_thread = true;
 	permitted = permitted_caps();
 	server = (struct fs_cred){ .uid = geteuid(), .gid = getegid() };
 	single = !cred_can_switch();
-	if (access("/proc/self/fd", X_OK) == 0)
-		return 0;
-	log_error("cannot use /proc/self/fd: %m; mount /proc");
-	return -ENOENT;
 }

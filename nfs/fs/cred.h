@@ -16,8 +16,8 @@ struct fs_cred {
 	gid_t root_group_as; /* what group 0 in the list stands for: 0, unless it is squashed */
 };
 
-/* Main thread, which never changes its own. Logs any failure. */
-int cred_start(void);
+/* Main thread, which never changes its own. */
+void cred_start(void);
 
 /* Whether this process can act as other users. Needs no cred_start(). */
 bool cred_can_switch(void);

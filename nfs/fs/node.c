@@ -51,7 +51,7 @@ static bool has_lost_its_name(const struct fs_node *node)
 	static const char mark[] = " (deleted)";
 	const ssize_t mark_len = sizeof(mark) - 1;
 	char path[PATH_MAX];
-	ssize_t len = readlink(fd_path(node->fd).text, path, sizeof(path) - 1);
+	ssize_t len = fd_read_link(node->fd, path, sizeof(path) - 1);
 	struct statx stx;
 
 	if (len < mark_len || memcmp(path + len - mark_len, mark, mark_len) != 0)

@@ -125,6 +125,10 @@ struct fd_path {
 
 struct fd_path fd_path(int fd);
 
+/* readlink() of that path, but faster. */
+ssize_t fd_read_link(int fd, char *text, size_t size);
+int fds_start(void);
+
 /* openat2() with O_CLOEXEC. Returns the descriptor, or a negative errno. */
 int open_resolving(int dir_fd, const char *path, int flags, uint64_t resolve);
 

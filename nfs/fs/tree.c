@@ -11,7 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/statfs.h>
-#include <sys/syscall.h>
 #include <xfs/xfs.h>
 
 #include "nfs/fs/private.h"
@@ -20,21 +19,6 @@
 enum {
 	MAX_DEPTH = 65536,
 };
-
-struct fd_path fd_path(int fd)
-{
-	struct fd_path path;
-
-	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
-	return path;
-}
-
-int open_resolving(int dir_fd, const char *path, int flags, uint64_t resolve)
-{
-	struct open_how how = { .flags = (uint64_t)flags | O_CLOEXEC, .resolve = resolve };
-
-	return errno_unless(syscall(SYS_openat2, dir_fd, path, &how, sizeof(how)));
-}
 
 /*
  * f_fsid comes from the UUID on ext4, Btrfs, ZFS and tmpfs, but from the device number on XFS.

@@ -20,7 +20,7 @@ int fs_start(const uint8_t handle_key[FS_HANDLE_KEY_SIZE])
 	fs_handle_set_key(handle_key);
 	cache_start();
 	sync_start();
-	return volumes_start();
+	return fds_start() ?: volumes_start();
 }
 
 uint64_t fs_volume_id_for(const char *path, struct slice fsid)

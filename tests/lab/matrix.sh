@@ -40,8 +40,27 @@ mount_tier() {
 	esac
 }
 
+# With no capabilities and one identity, or as root in a container; on ext4 and on an overlay.
+unprivileged_cells() {
+	local overlay=EXPORT_FS=overlay
+	case $1 in
+	wire/test_@(files|directories|handles|namespace4))
+		cell check host $asan DAEMON=user
+		cell check host $asan DAEMON=user $overlay
+		cell full host $plain DAEMON=container $overlay
+		;;
+	wire/test_@(exports|rpc|mutation|waiting)) cell full host $plain DAEMON=user ;;
+	wire/test_state4) cell full host $plain DAEMON=user $overlay ;;
+	wire/test_permissions) cell check host $asan DAEMON=container $overlay ;;
+	mount/test_io.sh) cell full guest $plain VERS=4.2 PROTO=rdma DAEMON_UID=0 $overlay ;;
+	mount/test_names.sh) cell full guest $plain VERS=3 PROTO=tcp DAEMON_UID=0 ;;
+	mount/test_tree.sh) cell full guest $plain VERS=3 PROTO=tcp DAEMON_UID=1000 $overlay ;;
+	esac
+}
+
 # cells PROGRAM SOURCE
 cells() {
+	unprivileged_cells "$1"
 	case $1 in
 	wire/test_stress4)
 		cell check host $tsan TRANSPORT=tcp
@@ -69,6 +88,15 @@ cells() {
 	rdma/*)
 		cell check guest $plain
 		cell check guest $asan $defer
+		;;
+	unpriv/test_finding)
+		cell check host $asan DAEMON=user
+		cell full host $tsan DAEMON=user EXPORT_FS=overlay
+		;;
+	unpriv/test_overlay) cell check host $asan DAEMON=user ;;
+	unpriv/test_restart.sh)
+		cell check guest $plain VERS=3 PROTO=rdma
+		cell check guest $plain VERS=4.2 PROTO=tcp EXPORT_FS=overlay
 		;;
 	mount/test_v42.sh) mount_cells "$1" 4.2 ;;
 	mount/test_locks.sh | mount/test_idmap.sh) mount_cells "$1" 4.0 4.1 4.2 ;;

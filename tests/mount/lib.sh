@@ -2,15 +2,18 @@
 # What the kernel-client tests share: one daemon, its exports, and mounts of them.
 #
 #   VERS=3|4.0|4.1|4.2   PROTO=rdma|rdma6|tcp   BUILD=DIR   FORCE_DEFER=MS
+#   DAEMON_UID=N         the daemon is that user, with no capabilities, and all are squashed to it
+#   EXPORT_FS=overlay    the exported directory is on one
 #
 # Checks run in subshells, so all that must outlast one is kept in files under $work.
 
-: "${BUILD:=build}" "${VERS:=3}" "${PROTO:=rdma}" "${FORCE_DEFER:=}"
+: "${BUILD:=build}" "${VERS:=3}" "${PROTO:=rdma}" "${FORCE_DEFER:=}" "${DAEMON_UID:=}" "${EXPORT_FS:=}"
 
 # These tests change /etc and kernel settings, so they run in the throw-away guest only.
 if [[ $(</proc/cmdline) != *job=*rnfsd-vm* ]]; then
 	exec tests/lab/vm -c 1 tests/lab/isolate -N \
-		env BUILD="$BUILD" VERS="$VERS" PROTO="$PROTO" FORCE_DEFER="$FORCE_DEFER" "$0"
+		env BUILD="$BUILD" VERS="$VERS" PROTO="$PROTO" FORCE_DEFER="$FORCE_DEFER" \
+		DAEMON_UID="$DAEMON_UID" EXPORT_FS="$EXPORT_FS" "$0"
 fi
 
 . tests/lab/tap.sh
@@ -23,6 +26,21 @@ share=$work/share # the exported directory
 mnt=$work/mnt     # where the client has it
 mkdir -p "$share" "$mnt"
 chmod 1777 "$share"
+if [[ $EXPORT_FS == overlay ]]; then
+	mkdir "$work"/{lower,upper,scratch,merged}
+	mv "$share" "$work/lower"
+	mount -t overlay -o "lowerdir=$work/lower,upperdir=$work/upper,workdir=$work/scratch" \
+		overlay "$work/merged"
+	share=$work/merged/share
+fi
+
+squash=no_root_squash confine=()
+if [[ $DAEMON_UID ]]; then
+	squash=all_squash,anonuid=$DAEMON_UID,anongid=$DAEMON_UID
+	confine=(prlimit --memlock=unlimited setpriv --reuid "$DAEMON_UID" --regid "$DAEMON_UID"
+		--clear-groups --bounding-set -all --inh-caps -all env -u XDG_RUNTIME_DIR)
+	install -d -o "$DAEMON_UID" "$work/state" /run/rnfsd
+fi
 
 # The client's side is not what is under test, and a sanitizer would make it slow to start.
 # shellcheck disable=SC2034
@@ -46,7 +64,7 @@ private_file() {
 
 # exports DIR...: exports each to everyone.
 exports() {
-	printf '%s *(rw,no_root_squash)\n' "$@" >"$work/exports"
+	printf "%s *(rw,$squash)\\n" "$@" >"$work/exports"
 }
 
 # configure LINE: sets rnfsd.conf. Two loops, even on one CPU, so that connections spread.
@@ -81,10 +99,11 @@ logged() {
 # NFSv4.0 clients cannot say that they have reclaimed all, and a restart must wait theirs out.
 server_start() {
 	local grace=600
-	[[ $VERS != 4.0 || ! -d $work/state ]] || grace=15
+	[[ $VERS != 4.0 || ! -e $work/state/identity ]] || grace=15
 	rm -f "$work"/{expect-*,ended,log}
-	supervise "$BUILD/rnfsd" --config "$work/rnfsd.conf" --exports "$work/exports" \
-		--state-dir "$work/state" --rdma --lease 10 --grace "${GRACE:-$grace}" \
+	supervise "${confine[@]}" "$BUILD/rnfsd" --config "$work/rnfsd.conf" \
+		--exports "$work/exports" --state-dir "$work/state" --rdma \
+		--lease 10 --grace "${GRACE:-$grace}" \
 		${FORCE_DEFER:+--force-defer "$FORCE_DEFER"} >&3 2>/dev/null 4>&- &
 	await 60 logged '\<ready\>'
 }

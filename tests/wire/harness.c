@@ -256,13 +256,6 @@ static void run(void **state)
 	test->run();
 }
 
-static bool server_meets(enum needs needs)
-{
-	if (needs == NEEDS_ROOT)
-		return server->power == POWER_ROOT && !server->layers;
-	return needs != NEEDS_USERS || !server->squashed;
-}
-
 int wire_main(const struct wire_test *tests, size_t count, const char *filter)
 {
 	struct CMUnitTest *chosen = must_allocate(count * sizeof(*chosen));
@@ -279,7 +272,7 @@ int wire_main(const struct wire_test *tests, size_t count, const char *filter)
 	}
 	for (const struct wire_test *test = tests; test < tests + count; test++)
 		if ((!test->only || (test->only & 1U << server->transport)) &&
-		    server_meets(test->needs) && strstr(test->name, filter ?: ""))
+		    !(test->many_users && server->squashed) && strstr(test->name, filter ?: ""))
 			chosen[nchosen++] = (struct CMUnitTest){ test->name, run, set_up, tear_down,
 								 (void *)test };
 	failed =

@@ -46,20 +46,14 @@ enum {
 	ON_CONNECTIONS = ON_TCP | ON_RDMA,
 };
 
-/* What a test asks of the daemon; under DAEMON or EXPORT_FS it runs only if that is there. */
-enum needs {
-	NEEDS_USERS = 1, /* more than one identity */
-	NEEDS_ROOT,	 /* every capability, and a file system with handles */
-};
-
 struct wire_test {
 	const char *name;
 	void (*run)(void);
 	unsigned int only;     /* the transports that it has a meaning on; default all */
 	const char *settings;  /* rnfsd.conf */
 	unsigned int defer_ms; /* --force-defer, whatever FORCE_DEFER says */
-	enum needs needs;
-	bool fresh; /* needs a daemon that no other test has used or will use */
+	bool many_users;       /* has no meaning under DAEMON=user */
+	bool fresh;	       /* needs a daemon that no other test has used or will use */
 };
 
 #define WIRE_TEST(function, ...)                                \

@@ -408,7 +408,7 @@ static void fsinfo_and_pathconf_describe_the_export(void)
 static const struct wire_test tests[] = {
 	WIRE_TEST(getattr_reports_every_type),
 	WIRE_TEST(local_changes_show_at_once),
-	WIRE_TEST(setattr_sets_everything_at_once, .needs = NEEDS_USERS),
+	WIRE_TEST(setattr_sets_everything_at_once, .many_users = true),
 	WIRE_TEST(setattr_takes_the_servers_time),
 	WIRE_TEST(setattr_obeys_its_guard),
 	WIRE_TEST(setattr_refuses_impossible_sizes),

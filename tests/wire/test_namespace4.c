@@ -321,8 +321,8 @@ static void names_can_be_given_to_all(void)
 }
 
 static const struct wire_test tests[] = {
-	WIRE_TEST(owners_are_numbers_and_need_no_name_service),
-	WIRE_TEST(a_client_that_sends_names_gets_names),
+	WIRE_TEST(owners_are_numbers_and_need_no_name_service, .many_users = true),
+	WIRE_TEST(a_client_that_sends_names_gets_names, .many_users = true),
 	WIRE_TEST(an_unknown_owner_is_refused),
 	WIRE_TEST(a_storable_acl_is_stored),
 	WIRE_TEST(an_acl_is_never_stored_as_a_wider_one),

@@ -1,0 +1,42 @@
+#!/bin/bash
+# The kernel client keeps its files while a daemon with no capabilities restarts and they move.
+: "${DAEMON_UID:=1000}"
+. tests/mount/lib.sh
+
+has_no_capabilities() {
+	grep -Eq '^CapPrm:\s+0+$' "/proc/$(<"$work/pid")/status"
+}
+
+# The files are open on descriptors that a daemon started from here would inherit.
+crash_and_move() {
+	server_kill
+	mv "$share/old/dir" "$share/new/dir"
+	mv "$share/old/file" "$share/new/renamed"
+	rm "$share/old/doomed"
+	cd "$checkout"
+	server_start 5>&- 6>&-
+}
+
+in_use_across_a_restart() {
+	mkdir -p "$mnt"/{old/dir,new}
+	echo doomed >"$mnt/old/doomed"
+	umask 222
+	exec 5>"$mnt/old/file" 6<"$mnt/old/doomed"
+	umask 022
+	echo before | dd conv=fsync status=none >&5
+	cd "$mnt/old/dir"
+	(crash_and_move)
+
+	echo after | dd conv=fsync status=none >&5
+	same "$(stat -c '%a %u' "$share/new/renamed") $(<"$share/new/renamed")" \
+		"444 $DAEMON_UID before"$'\n'after
+	mkdir inner
+	[[ -d $share/new/dir/inner ]]
+	fails_with 'Stale file handle|Input/output error' dd iflag=direct status=none <&6
+}
+
+checkout=$PWD
+begin
+check 'the daemon has no capabilities' has_no_capabilities
+check 'an open file and a working directory survive a crash and a move' in_use_across_a_restart
+finish
