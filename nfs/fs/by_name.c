@@ -6,6 +6,7 @@
  */
 #include "nfs/fs/hints.h"
 #include "nfs/fs/private.h"
+#include "rpc/xdr.h"
 
 enum {
 	/* Of PATH_MAX bytes each. This also ends a walk round a loop of outdated hints. */
@@ -58,6 +59,20 @@ static int open_hinted(struct fs_tree *tree, struct fs_inode_id id, unsigned int
 	return pieces < MAX_PATH_PIECES ? open_below(tree, id, start, pieces + 1) : -ENOENT;
 }
 
+/* Its signature. */
+static uint64_t tag_of(struct slice handle)
+{
+	return load_be64(handle.data + handle.len - sizeof(uint64_t));
+}
+
+static bool is_inode(int fd, struct fs_inode_id id)
+{
+	struct statx stx;
+
+	return stat_at(fd, "", &stx) == 0 && same_inode(fs_inode_id_of(&stx), id);
+}
+
+/* -EEXIST if the inode is there but has become another file, and -ENOENT if it is not there. */
 static int try_inode(struct fs_tree *tree, struct fs_inode_id id, struct slice handle,
 		     struct fs_node **node)
 {
@@ -67,23 +82,45 @@ static int try_inode(struct fs_tree *tree, struct fs_inode_id id, struct slice h
 
 	if (!err && identity_matches(tree, &identity, handle))
 		return node_from_handle(tree, fd, handle, node);
+	if (!err)
+		err = is_inode(fd, id) ? -EEXIST : -ENOENT;
 	if (fd >= 0)
 		close(fd);
-	return err == -EACCES || is_shortage(err) ? err : -ESTALE;
+	return err == -EEXIST || err == -EACCES || is_shortage(err) ? err : -ENOENT;
 }
 
-/* -EACCES if the file may be where it was, but the way there is now closed to the server. */
+/* A handle has only part of an inode number, so an inode's fate counts only if the tag agrees. */
+static int try_candidate(struct fs_tree *tree, const struct hint_candidate *candidate,
+			 struct slice handle, struct fs_node **node)
+{
+	bool is_ours = candidate->handle_tag == tag_of(handle);
+	int err = try_inode(tree, candidate->id, handle, node);
+
+	if (!err && !is_ours)
+		hint_set_tag(tree->fs_id, candidate->id, tag_of(handle));
+	if (err == -EEXIST)
+		return is_ours ? -ESTALE : -ENOENT;
+	return err == -ENOENT && is_ours && search_saw_nothing_of(tree, candidate->epoch) ? -ESTALE
+											  : err;
+}
+
+/*
+ * -ESTALE if the file is known to be gone, -ENOENT if it may have moved, and -EACCES if it may be
+ * where it was, but the way there is now closed to the server.
+ */
 static int follow_hints(struct fs_tree *tree, struct slice handle, struct fs_node **node)
 {
+	struct hint_candidate candidate = { .id = tree->top };
 	uint32_t ino = fs_handle_parse(handle).ino;
-	int err =
-		ino == (uint32_t)tree->top.ino ? try_inode(tree, tree->top, handle, node) : -ESTALE;
-	struct fs_inode_id id;
+	int err = -ENOENT;
 
-	for (unsigned int nth = 0; err && hint_candidate(tree->fs_id, ino, nth, &id); nth++) {
-		int result = try_inode(tree, id, handle, node);
+	if (ino == (uint32_t)tree->top.ino)
+		err = try_candidate(tree, &candidate, handle, node);
+	for (unsigned int nth = 0; err && hint_candidate(tree->fs_id, ino, nth, &candidate);
+	     nth++) {
+		int result = try_candidate(tree, &candidate, handle, node);
 
-		if (result != -ESTALE)
+		if (result != -ENOENT)
 			err = result;
 	}
 	return err;
@@ -92,22 +129,31 @@ static int follow_hints(struct fs_tree *tree, struct slice handle, struct fs_nod
 /* Hints come before the record of what is gone: a file can leave the tree and return. */
 static int find(struct fs_tree *tree, struct slice handle, struct fs_node **node)
 {
-	int err, searched;
+	int err;
 
 	cred_raise();
 	err = follow_hints(tree, handle, node);
-	if (!err || is_shortage(err) || gone_has(handle))
-		return err;
+	if ((err == -ENOENT || err == -EACCES) && !gone_has(handle)) {
+		int searched = search_for(tree, handle);
 
-	searched = search_for(tree, handle);
-	*node = cache_find(tree->volume, handle);
-	err = *node ? 0 : follow_hints(tree, handle, node);
-	return !err || searched == -ESTALE ? err : -EAGAIN;
+		*node = cache_find(tree->volume, handle);
+		err = *node ? 0 : follow_hints(tree, handle, node);
+		if (err && err != -ESTALE && searched != -ESTALE)
+			return -EAGAIN;
+	}
+	return err == -ENOENT ? -ESTALE : err;
 }
 
-static void named(const struct fs_node *dir, const char *name, const struct statx *stx)
+static void named(const struct fs_node *dir, const char *name, const struct statx *stx,
+		  const struct fs_handle *handle)
 {
-	struct hint hint = { fs_inode_id_of(stx), dir->info.id, S_ISDIR(stx->stx_mode), name };
+	struct hint hint = {
+		.id = fs_inode_id_of(stx),
+		.parent = dir->info.id,
+		.is_directory = S_ISDIR(stx->stx_mode),
+		.name = name,
+		.handle_tag = handle ? tag_of(fs_handle_bytes(handle)) : 0,
+	};
 
 	hint_note(dir->tree->fs_id, &hint, HINT_NEEDED);
 }

@@ -17,6 +17,7 @@ struct entry {
 	struct table_node node;
 	uint64_t key;
 	struct fs_inode_id id, parent;
+	uint64_t handle_tag, epoch;
 	bool is_directory;
 	uint8_t lives;
 	char name[];
@@ -27,6 +28,8 @@ static struct shard {
 	struct table entries;
 	size_t bytes;
 } shards[FS_SHARDS] = { [0 ... FS_SHARDS - 1] = { .lock = PTHREAD_MUTEX_INITIALIZER } };
+
+static _Atomic uint64_t epoch;
 
 struct gone {
 	struct table_node node;
@@ -105,6 +108,8 @@ static void add(struct shard *shard, uint64_t key, const struct hint *hint, enum
 		.key = key,
 		.id = hint->id,
 		.parent = hint->parent,
+		.handle_tag = hint->handle_tag,
+		.epoch = epoch,
 		.is_directory = hint->is_directory,
 		.lives = need == HINT_NEEDED ? NEW_LIVES : 0,
 	};
@@ -122,14 +127,30 @@ void hint_note(uint32_t fs_id, const struct hint *hint, enum hint_need need)
 	struct entry *old = find(shard, key, hint->id);
 
 	if (old && same_inode(old->parent, hint->parent) && strcmp(old->name, hint->name) == 0) {
+		old->handle_tag = hint->handle_tag ?: old->handle_tag;
+		old->epoch = epoch;
 		if (need == HINT_NEEDED)
 			use(old);
 	} else if (old) {
+		struct hint moved = *hint;
+
+		moved.handle_tag = hint->handle_tag ?: old->handle_tag;
 		free(take(shard, old));
-		add(shard, key, hint, HINT_NEEDED);
+		add(shard, key, &moved, HINT_NEEDED);
 	} else if (need == HINT_NEEDED || shard->bytes < SHARD_BYTES / 4 * 3) {
 		add(shard, key, hint, need);
 	}
+	pthread_mutex_unlock(&shard->lock);
+}
+
+void hint_set_tag(uint32_t fs_id, struct fs_inode_id id, uint64_t handle_tag)
+{
+	uint64_t key = inode_key(fs_id, id.ino);
+	struct shard *shard = lock_shard(key);
+	struct entry *entry = find(shard, key, id);
+
+	if (entry)
+		entry->handle_tag = handle_tag;
 	pthread_mutex_unlock(&shard->lock);
 }
 
@@ -153,27 +174,37 @@ bool hint_of_inode(uint32_t fs_id, struct fs_inode_id id, struct hint *hint, str
 	if (entry) {
 		use(entry);
 		memcpy(name->text, entry->name, strlen(entry->name) + 1);
-		*hint = (struct hint){ id, entry->parent, entry->is_directory, name->text };
+		*hint = (struct hint){ id, entry->parent, entry->is_directory, name->text,
+				       entry->handle_tag };
 	}
 	pthread_mutex_unlock(&shard->lock);
 	return entry != NULL;
 }
 
-bool hint_candidate(uint32_t fs_id, uint32_t ino, unsigned int nth, struct fs_inode_id *id)
+bool hint_candidate(uint32_t fs_id, uint32_t ino, unsigned int nth,
+		    struct hint_candidate *candidate)
 {
 	uint64_t key = inode_key(fs_id, ino);
 	struct shard *shard = lock_shard(key);
 	bool found = false;
 
 	INODE_KEY_FOREACH(node, &shard->entries, key) {
+		const struct entry *entry = container_of(node, struct entry, node);
+
 		if (nth-- == 0) {
-			*id = container_of(node, struct entry, node)->id;
+			*candidate = (struct hint_candidate){ entry->id, entry->handle_tag,
+							      entry->epoch };
 			found = true;
 			break;
 		}
 	}
 	pthread_mutex_unlock(&shard->lock);
 	return found;
+}
+
+uint64_t hints_new_epoch(void)
+{
+	return ++epoch;
 }
 
 void gone_note(const struct fs_handle *handle, int64_t until)

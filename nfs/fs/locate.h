@@ -11,8 +11,9 @@ struct fs_locator {
 	/* -ESTALE if the file is gone, -EAGAIN if that is not known yet. Raises the thread. */
 	int (*find)(struct fs_tree *tree, struct slice handle, struct fs_node **node);
 
-	/* Optional: what the file layer learns as it goes. */
-	void (*named)(const struct fs_node *dir, const char *name, const struct statx *stx);
+	/* Optional: what the file layer learns as it goes. @handle may be NULL. */
+	void (*named)(const struct fs_node *dir, const char *name, const struct statx *stx,
+		      const struct fs_handle *handle);
 	void (*removed)(const struct fs_node *node);
 };
 

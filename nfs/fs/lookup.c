@@ -76,7 +76,7 @@ int open_child(struct fs_node *dir, const char *name, struct fs_node **node, str
 	int err = fd < 0 ? fd : node_from_fd(dir->tree, fd, false, node, stx);
 
 	if (!err)
-		note_name(dir, name, stx);
+		note_name(dir, name, stx, &(*node)->info.handle);
 	return err;
 }
 
@@ -95,7 +95,7 @@ int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *n
 		return err;
 	*node = cache_find_inode(dir->tree, fs_inode_id_of(&attr->stx));
 	if (*node && (*node)->serial <= nodes_before) {
-		note_name(dir, name, &attr->stx);
+		note_name(dir, name, &attr->stx, &(*node)->info.handle);
 		return 0;
 	}
 
@@ -249,7 +249,7 @@ int fs_dir_describe(struct fs_dir *dir, const struct fs_dirent *entry, struct fs
 	if (unlikely(!same_inode(id, fs_inode_id_of(&attr->stx))))
 		return describe_opened(parent, entry->name, attr, handle);
 	if (handle)
-		note_name(parent, entry->name, &attr->stx);
+		note_name(parent, entry->name, &attr->stx, handle);
 	attr->change = change_value(&attr->stx, count);
 	return 0;
 }

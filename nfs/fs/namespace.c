@@ -64,7 +64,7 @@ static int make_object(struct fs_node *dir, const char *name, const struct fs_cr
 	if (how->type == S_IFREG) {
 		result = node_from_fd(dir->tree, result, true, node, &stx);
 		if (!result)
-			note_name(dir, name, &stx);
+			note_name(dir, name, &stx, &(*node)->info.handle);
 		return result;
 	}
 	result = open_child(dir, name, node, &stx);
@@ -249,7 +249,7 @@ int fs_rename(const struct fs_caller *caller, struct fs_node *from_dir, const ch
 	changed = !err && !(moved.exists && replaced.exists &&
 			    same_inode(fs_inode_id_of(&moved.stx), fs_inode_id_of(&replaced.stx)));
 	if (changed && moved.exists)
-		note_name(to_dir, to, &moved.stx);
+		note_name(to_dir, to, &moved.stx, NULL);
 	end_name_change(from_dir, &moved, changed);
 	end_name_change(to_dir, &replaced, changed);
 	if (!changed)
@@ -280,6 +280,6 @@ int fs_link(const struct fs_caller *caller, struct fs_node *node, struct fs_node
 	change_end(dir->info.id);
 	/* The usual next step is to remove the old name. */
 	if (dir->tree->locator->named && stat_at(node->fd, "", &stx) == 0)
-		note_name(dir, name, &stx);
+		note_name(dir, name, &stx, &node->info.handle);
 	return sync_creation(caller, dir, node, false);
 }

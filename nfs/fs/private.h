@@ -145,10 +145,11 @@ union kernel_handle {
 };
 
 /* Every name through which a client gets a handle, or that it gives to a file, is reported. */
-static inline void note_name(const struct fs_node *dir, const char *name, const struct statx *stx)
+static inline void note_name(const struct fs_node *dir, const char *name, const struct statx *stx,
+			     const struct fs_handle *handle)
 {
 	if (unlikely(dir->tree->locator->named))
-		dir->tree->locator->named(dir, name, stx);
+		dir->tree->locator->named(dir, name, stx, handle);
 }
 
 /* tree.c. Each gives a reference. */

@@ -1,9 +1,10 @@
 /*
  * One thread per tree scans for all the handles that are wanted, while there are any.
  *
- * A file is given up only by a scan that began after it was asked for. One is enough if no
+ * A wanted file is given up only by a scan that began after it was asked for. One is enough if no
  * directory changed meanwhile. On a tree that never rests, several must agree, so that a file
- * would have to be moved out of the way of each in turn.
+ * would have to be moved out of the way of each in turn. A scan notes every inode that it meets,
+ * so it also shows which of the remembered ones are gone, and those need no scan of their own.
  */
 #include <stdlib.h>
 
@@ -35,6 +36,10 @@ enum {
 	 */
 	VERDICT_AFTER_DELAY_MS = 60000,
 	VERDICT_MS = 1000,
+
+	/* A scan also speaks for the other files that it missed, for this many times its length. */
+	TRUST_PER_SCAN = 30,
+	LONGEST_TRUST_MS = 60000,
 };
 
 struct want {
@@ -43,8 +48,9 @@ struct want {
 	struct fs_handle handle;
 	int result;
 	unsigned int waiters;
-	bool delayed; /* someone has been told to come back */
-	uint64_t first_scan;
+	bool delayed;	      /* someone has been told to come back */
+	uint64_t epoch;	      /* only later scans count */
+	uint64_t first_epoch; /* of the scans that have not found it */
 	unsigned int scans;
 	int64_t scanned_ns;
 };
@@ -139,28 +145,56 @@ int search_offer(struct fs_tree *tree, int fd, uint64_t ino)
 	return err;
 }
 
-static bool is_hopeless(struct want *want, bool quiet, int64_t took_ns)
+bool search_saw_nothing_of(struct fs_tree *tree, uint64_t epoch)
 {
-	want->scans++;
+	struct search *search = &tree->search;
+	bool absent;
+
+	pthread_mutex_lock(&search->lock);
+	absent = epoch < search->absent_before && clock_ns() < search->absent_until;
+	pthread_mutex_unlock(&search->lock);
+	return absent;
+}
+
+static void trust_locked(struct search *search, uint64_t epoch, int64_t took_ns)
+{
+	search->absent_before = epoch;
+	search->absent_until = clock_ns() + MIN(TRUST_PER_SCAN * took_ns, LONGEST_TRUST_MS * MS);
+}
+
+static bool is_hopeless(const struct search *search, struct want *want, int64_t took_ns)
+{
+	if (want->scans++ == 0)
+		want->first_epoch = search->epoch;
 	want->scanned_ns += took_ns;
-	return quiet || want->scans >= MOST_SCANS ||
+	return want->scans >= MOST_SCANS ||
 	       (want->scans >= FEWEST_SCANS && want->scanned_ns >= SLOW_SCANS_MS * MS);
+}
+
+static void give_up_locked(struct search *search, struct want *want)
+{
+	gone_note(&want->handle,
+		  clock_ms() + (want->delayed ? VERDICT_AFTER_DELAY_MS : VERDICT_MS));
+	answer_locked(search, want, -ESTALE);
 }
 
 /* @outcome is scan_tree()'s. */
 static void judge_locked(struct search *search, int outcome, int64_t took_ns)
 {
+	if (outcome > 0)
+		trust_locked(search, search->epoch, took_ns);
 	TABLE_FOREACH(node, &search->wants) {
 		struct want *want = container_of(node, struct want, node);
 
 		if (outcome < 0) {
 			answer_locked(search, want, -EAGAIN);
-		} else if (want->first_scan <= search->scans_begun &&
-			   is_hopeless(want, outcome, took_ns)) {
-			gone_note(&want->handle,
-				  clock_ms() +
-					  (want->delayed ? VERDICT_AFTER_DELAY_MS : VERDICT_MS));
-			answer_locked(search, want, -ESTALE);
+		} else if (want->epoch == search->epoch) {
+			continue;
+		} else if (outcome > 0) {
+			give_up_locked(search, want);
+		} else if (is_hopeless(search, want, took_ns)) {
+			trust_locked(search, want->first_epoch, took_ns);
+			give_up_locked(search, want);
 		}
 	}
 }
@@ -186,7 +220,7 @@ static void run(void *arg)
 		int64_t began = clock_ns(), ended, next;
 		int outcome;
 
-		search->scans_begun++;
+		search->epoch = hints_new_epoch();
 		pthread_mutex_unlock(&search->lock);
 		scan_count++;
 		outcome = cred_assume_server() ?: scan_tree(tree);
@@ -235,7 +269,7 @@ static struct want *add_locked(struct fs_tree *tree, uint64_t key, struct slice 
 		.key = key,
 		.handle = fs_handle_from_bytes(handle),
 		.result = -EINPROGRESS,
-		.first_scan = search->scans_begun + 1,
+		.epoch = search->epoch,
 	};
 	if (!search->wants.head)
 		search->wanted_since = clock_ns();

@@ -12,9 +12,11 @@ struct search {
 	pthread_cond_t answered;
 	struct table wants;
 	bool running;
-	uint64_t scans_begun;
-	int64_t wanted_since; /* when there last began to be wants, on clock_ns() */
-	int64_t paid_at;      /* when the rests that scans have earned will be over */
+	uint64_t epoch;		/* of the latest scan */
+	uint64_t absent_before; /* what was last noted before this epoch is not in the tree */
+	int64_t absent_until;	/* and for how long that is trusted */
+	int64_t wanted_since;	/* when there last began to be wants, on clock_ns() */
+	int64_t paid_at;	/* when the rests that scans have earned will be over */
 };
 
 #define SEARCH_INITIALIZER                                                              \
@@ -27,6 +29,9 @@ struct search {
  * -ESTALE, that it is not in the tree; -EAGAIN, that the search goes on.
  */
 int search_for(struct fs_tree *tree, struct slice handle);
+
+/* Whether recent scans have shown that an inode last noted in @epoch has left the tree. */
+bool search_saw_nothing_of(struct fs_tree *tree, uint64_t epoch);
 
 uint64_t search_scan_count(void);
 

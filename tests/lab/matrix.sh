@@ -44,12 +44,14 @@ mount_tier() {
 unprivileged_cells() {
 	local overlay=EXPORT_FS=overlay
 	case $1 in
-	wire/test_@(files|directories|handles|namespace4))
+	wire/test_files | wire/test_directories | wire/test_handles | wire/test_namespace4)
 		cell check host $asan DAEMON=user
 		cell check host $asan DAEMON=user $overlay
 		cell full host $plain DAEMON=container $overlay
 		;;
-	wire/test_@(exports|rpc|mutation|waiting)) cell full host $plain DAEMON=user ;;
+	wire/test_exports | wire/test_rpc | wire/test_mutation | wire/test_waiting)
+		cell full host $plain DAEMON=user
+		;;
 	wire/test_state4) cell full host $plain DAEMON=user $overlay ;;
 	wire/test_permissions) cell check host $asan DAEMON=container $overlay ;;
 	mount/test_io.sh) cell full guest $plain VERS=4.2 PROTO=rdma DAEMON_UID=0 $overlay ;;

@@ -16,7 +16,8 @@ void restart_as(enum power power, bool without_handles)
 	struct text state = server_path(server, "state");
 
 	server_stop(server);
-	local_run((const char *[]){ "chown", "-R", text("%d", DAEMON_USER).s, state.s, "/run/rnfsd", NULL });
+	local_run((const char *[]){ "chown", "-R", text("%d", DAEMON_USER).s, state.s, "/run/rnfsd",
+				    NULL });
 	server->power = power;
 	server->without_handles = without_handles;
 	start_again();

@@ -193,6 +193,35 @@ static void a_slow_scan_is_shared_and_holds_up_nobody(void)
 	assert_stale(removed);
 }
 
+/* The scan is held up, since its word on the other files stands in proportion to its length. */
+static void one_scan_answers_for_many_local_removals(void)
+{
+	const struct fh *files[30], *moved = make_file("moved", TEXT, 0644);
+	uint64_t before;
+	int watcher;
+
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+		files[i] = make_file(text("%zu", i).s, TEXT, 0644);
+	local_mkdir("slow", 0755);
+	close_cached_files();
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+		must(unlink(text("%zu", i).s));
+	for (size_t i = 0; i < ARRAY_SIZE(files); i += 2)
+		local_write(text("%zu", i).s, TEXT, 0644);
+	watcher = watch((const char *[]){ "slow", NULL });
+	sleep_ms(SILENCE_MS);
+	assert_int_equal(v3_getattr(client, files[ARRAY_SIZE(files) - 1], NULL), ST_DELAY);
+	close(watcher);
+	assert_stale(files[ARRAY_SIZE(files) - 1]);
+
+	before = scans();
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+		assert_stale(files[i]);
+	assert_int_equal(scans(), before);
+	must(rename("moved", "slow/moved"));
+	assert_leads_to(moved, "slow/moved");
+}
+
 /* Each time a scan is about to list the file's directory, the file moves to the other one. */
 static void a_file_that_dodges_a_scan_is_not_stale(void)
 {
@@ -364,6 +393,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_closed_directory_does_not_make_a_file_stale),
 	WIRE_TEST(a_path_may_be_longer_than_path_max),
 	WIRE_TEST(a_slow_scan_is_shared_and_holds_up_nobody),
+	WIRE_TEST(one_scan_answers_for_many_local_removals),
 	WIRE_TEST(a_file_that_dodges_a_scan_is_not_stale),
 	WIRE_TEST(a_removed_file_is_stale_in_a_tree_that_never_rests),
 	WIRE_TEST(handles_agree_with_a_model),

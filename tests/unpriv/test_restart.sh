@@ -35,8 +35,17 @@ in_use_across_a_restart() {
 	fails_with 'Stale file handle|Input/output error' dd iflag=direct status=none <&6
 }
 
+lists_around_a_mount() {
+	mkdir -p "$share"/holder/{mounted,plain}
+	mount -t tmpfs tmpfs "$share/holder/mounted"
+	touch "$share/holder/mounted/secret"
+	same "$(cd "$mnt/holder" && echo *)" 'mounted plain'
+	fails_with 'Permission denied' ls "$mnt/holder/mounted"
+}
+
 checkout=$PWD
 begin
 check 'the daemon has no capabilities' has_no_capabilities
 check 'an open file and a working directory survive a crash and a move' in_use_across_a_restart
+check 'a mount inside the export is listed, but not entered' lists_around_a_mount
 finish
