@@ -7,14 +7,15 @@ has_no_capabilities() {
 	grep -Eq '^CapPrm:\s+0+$' "/proc/$(<"$work/pid")/status"
 }
 
-# The files are open on descriptors that a daemon started from here would inherit.
+# In a subshell, which lets go of the mount so that the new daemon inherits nothing of it.
 crash_and_move() {
 	server_kill
 	mv "$share/old/dir" "$share/new/dir"
 	mv "$share/old/file" "$share/new/renamed"
 	rm "$share/old/doomed"
 	cd "$checkout"
-	server_start 5>&- 6>&-
+	exec 5>&- 6>&-
+	server_start
 }
 
 in_use_across_a_restart() {

@@ -325,7 +325,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_client_that_sends_names_gets_names, .many_users = true),
 	WIRE_TEST(an_unknown_owner_is_refused),
 	WIRE_TEST(a_storable_acl_is_stored),
-	WIRE_TEST(an_acl_is_never_stored_as_a_wider_one),
+	WIRE_TEST(an_acl_is_never_stored_as_a_wider_one, .many_users = true),
 	WIRE_TEST(an_acl_that_cannot_be_stored_is_refused),
 	WIRE_TEST(leaving_an_export_upwards_leads_into_the_pseudo_tree),
 	WIRE_TEST(lookupp_stops_at_a_directory_moved_out),
