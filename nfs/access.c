@@ -78,6 +78,7 @@ int nfs_admit(struct rpc_req *req, const struct nfs_share *share, struct nfs_obj
 	const struct export_flavor *flavor;
 	int err;
 
+	req->subject = share->id;
 	object->share = share;
 	object->entry = NULL;
 	object->node = NULL;

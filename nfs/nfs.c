@@ -65,5 +65,6 @@ void nfs_stats_read(struct nfs_stats *stats)
 		.syncs = fs.syncs,
 		.sync_errors = fs.sync_errors,
 		.refusals = nfs_refusal_count(),
+		.grace_seconds = grace_seconds_left(),
 	};
 }

@@ -4,6 +4,7 @@
 #include "rpc/base.h"
 
 struct exports_table;
+struct nfs_export;
 
 enum {
 	NFS_PROGRAM = 100003,
@@ -52,14 +53,26 @@ void nfs_announce(void);
  */
 int nfs_set_exports(struct exports_table *table);
 
+/* What a request that reaches @exp has as its subject. */
+uint64_t nfs_export_id(const struct nfs_export *exp);
+
 struct nfs_stats {
 	uint64_t exports;
 	uint64_t cached_files; /* now */
 	uint64_t scans;	       /* of an export, for files that could not be found by name */
 	uint64_t syncs;
 	uint64_t sync_errors;
-	uint64_t refusals; /* by an export's client list, flavors or port rule */
+	uint64_t refusals;	/* by an export's client list, flavors or port rule */
+	uint64_t grace_seconds; /* now: the most that is left of the grace period */
 };
 
 /* Any thread. */
 void nfs_stats_read(struct nfs_stats *stats);
+
+struct nfs4_op_stats {
+	const char *name;
+	uint64_t runs;
+};
+
+/* Fills @stats for one NFSv4 operation; false past the last. Any thread. */
+bool nfs4_op_stats_read(unsigned int index, struct nfs4_op_stats *stats);

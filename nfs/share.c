@@ -178,6 +178,11 @@ static struct nfs_place *place_for(struct nfs_shares *shares, const char *path)
 	return place;
 }
 
+uint64_t nfs_export_id(const struct nfs_export *exp)
+{
+	return fs_volume_id_for(exp->path, slice_make(exp->fsid, exp->fsid_len));
+}
+
 static bool share_init(struct nfs_shares *shares, struct nfs_share *share,
 		       const struct nfs_export *exp)
 {
@@ -185,7 +190,7 @@ static bool share_init(struct nfs_shares *shares, struct nfs_share *share,
 	const struct nfs_share *old;
 
 	share->exp = exp;
-	share->id = fs_volume_id_for(exp->path, fsid);
+	share->id = nfs_export_id(exp);
 	old = current ? nfs_share_by_id(current, share->id) : NULL;
 	if (old && strcmp(old->exp->path, exp->path) == 0)
 		share->volume = fs_volume_get(old->volume);

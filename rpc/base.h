@@ -19,6 +19,9 @@ static_assert(sizeof(void *) == 8, "rnfsd is for 64-bit Linux");
 
 #define CACHE_LINE 64
 
+/* For Fibonacci hashing, where a collision costs little: multiply, and take the top bits. */
+#define HASH_GOLDEN UINT64_C(0x9e3779b97f4a7c15)
+
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
 #define container_of(ptr, type, member) ((type *)(void *)((char *)(ptr)-offsetof(type, member)))

@@ -93,6 +93,7 @@ static void flush_replies(struct rpc_loop *loop)
 {
 	struct xprt *xprt;
 
+	latency_flush(loop);
 	while ((xprt = xprt_list_pop(loop, LOOP_TO_FLUSH)))
 		xprt->ops->flush(xprt);
 }
@@ -196,6 +197,7 @@ static bool found_by_spinning(struct rpc_loop *loop)
 
 static void poll_network(struct rpc_loop *loop)
 {
+	loop->timing.polled_ns = 0;
 	if (!has_work(loop) && found_by_spinning(loop))
 		return;
 
@@ -218,6 +220,16 @@ void loop_drive(void *arg)
 		loop->batch_left = stopping ? 0 : BATCH_REQUESTS;
 	}
 	drivers--;
+}
+
+/* A driver beyond one for each loop has lost its loop, and is still in the handler. */
+unsigned int loops_busy_threads(void)
+{
+	unsigned int threads = drivers, busy = threads - MIN(threads, loop_count);
+
+	for (unsigned int i = 0; i < loop_count; i++)
+		busy += loops[i].lease & 1;
+	return busy;
 }
 
 static void on_wake(evutil_socket_t fd, short events, void *arg)

@@ -22,6 +22,20 @@ struct loop_stats {
 	counter_t bytes_in[XPRT_KINDS], bytes_out[XPRT_KINDS];
 	counter_t requests, bad_calls, hand_offs;
 	counter_t procs[RPC_MAX_PROGRAMS][RPC_MAX_PROCS];
+	counter_t latency[RPC_MAX_PROGRAMS][RPC_LATENCY_BUCKETS], latency_ns[RPC_MAX_PROGRAMS];
+};
+
+enum {
+	LOOP_MAX_UNFLUSHED = 64
+};
+
+struct loop_timing {
+	int64_t polled_ns; /* when the calls now being read arrived; 0 until the first of them */
+	unsigned int count;
+	struct {
+		int64_t arrived_ns;
+		unsigned int program;
+	} unflushed[LOOP_MAX_UNFLUSHED];
 };
 
 /* The lists that a connection can be on: indexes of xprt->links and loop->lists. */
@@ -43,6 +57,8 @@ struct rpc_loop {
 	unsigned int turn_left;
 	unsigned int idles, idles_between_spins;
 	struct loop_stats stats;
+	struct loop_timing timing;
+	LIST_HEAD(, traffic_table) traffic;
 
 	/* lease.c's. */
 	_Atomic uint64_t lease; /* odd while lent */
@@ -63,6 +79,15 @@ struct rpc_loop {
 int loops_start(unsigned int count);
 void loops_stop(void);
 void loop_drive(void *loop);
+unsigned int loops_busy_threads(void);
+
+/* latency.c */
+void latency_arrive(struct rpc_req *req);
+void latency_reply(const struct rpc_req *req);
+void latency_flush(struct rpc_loop *loop);
+
+/* traffic.c */
+void traffic_count(const struct rpc_req *req, size_t bytes_out);
 
 /* lease.c: a thread's loan of its loop while it runs a handler. */
 struct runner {

@@ -102,6 +102,7 @@ void req_settle(struct rpc_req *req)
 {
 	struct xprt *xprt = req->xprt;
 	struct loop_stats *stats = &xprt->loop->stats;
+	size_t bytes_out = req->answered ? req->reply.len + req->spliced.len : 0;
 
 	if (req->deferred) {
 		settle_deferred(req);
@@ -111,12 +112,16 @@ void req_settle(struct rpc_req *req)
 		counter_add(&stats->bad_calls, 1);
 	else if (req->program)
 		counter_add(&stats->procs[req->program_index][req->procedure], 1);
+	if (unlikely(!LIST_EMPTY(&xprt->loop->traffic)))
+		traffic_count(req, bytes_out);
 
 	if (!req->answered || xprt->closed) {
 		rpc_req_free(req);
 		return;
 	}
-	counter_add(&stats->bytes_out[xprt->ops->kind], (int64_t)req->reply.len + req->spliced.len);
+	counter_add(&stats->bytes_out[xprt->ops->kind], (int64_t)bytes_out);
+	if (req->program && !req->rejected)
+		latency_reply(req);
 	xprt_want_flush(xprt);
 	xprt->ops->send(xprt, req);
 }

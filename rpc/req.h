@@ -93,6 +93,9 @@ struct rpc_req {
 	/* Set by a handler whose reply says "try again": the reply cache must not keep it. */
 	bool changed_nothing;
 
+	/* Set by a handler: what the call concerned, for rpc/traffic.h. */
+	uint64_t subject;
+
 	/* The program's own: survives parking, and is cleaned up once the handler has finished. */
 	void (*cleanup)(struct rpc_req *req);
 
@@ -100,7 +103,7 @@ struct rpc_req {
 	struct rpc_task task;
 	atomic_uint holds;
 	unsigned int runs, forced_parks;
-	int64_t starved_since;
+	int64_t arrived_ns, starved_since;
 	bool deferred, starved, has_gate_pass, answered, rejected;
 	unsigned int program_index;
 	size_t args_offset, results_offset;

@@ -16,6 +16,9 @@ static void add_loop(struct rpc_stats *sum, const struct loop_stats *loop)
 	for (size_t program = 0; program < RPC_MAX_PROGRAMS; program++) {
 		for (size_t proc = 0; proc < RPC_MAX_PROCS; proc++)
 			sum->procs[program][proc] += loop->procs[program][proc];
+		for (size_t bucket = 0; bucket < RPC_LATENCY_BUCKETS; bucket++)
+			sum->latency[program][bucket] += loop->latency[program][bucket];
+		sum->latency_ns[program] += loop->latency_ns[program];
 	}
 }
 
@@ -26,5 +29,6 @@ void rpc_stats_read(struct rpc_stats *stats)
 		add_loop(stats, &rpc_loop_at(i)->stats);
 	for (enum xprt_kind kind = 0; kind < XPRT_KINDS; kind++)
 		stats->connections[kind] = xprt_connections(kind);
+	stats->busy_threads = loops_busy_threads();
 	drc_stats(stats);
 }

@@ -4,6 +4,12 @@
 #include "rpc/dispatch.h"
 #include "rpc/xprt.h"
 
+/* Bucket N counts the calls that took up to RPC_LATENCY_FIRST_NS << N; the last, all the rest. */
+enum {
+	RPC_LATENCY_FIRST_NS = 8000,
+	RPC_LATENCY_BUCKETS = 22,
+};
+
 struct rpc_stats {
 	uint64_t calls[XPRT_KINDS];
 	uint64_t deferred[XPRT_KINDS]; /* times that a request was parked */
@@ -16,6 +22,11 @@ struct rpc_stats {
 	uint64_t threads;				 /* now: drivers, blocked and spare */
 	uint64_t memory_used;				 /* now: bytes drawn from the budget */
 	uint64_t reply_cache_hits, reply_cache_entries;
+	uint64_t busy_threads; /* now: running a handler, or blocked in one */
+
+	/* From arrival to reply, by program. */
+	uint64_t latency[RPC_MAX_PROGRAMS][RPC_LATENCY_BUCKETS];
+	uint64_t latency_ns[RPC_MAX_PROGRAMS]; /* their sum */
 };
 
 /* Any thread. */

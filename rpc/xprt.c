@@ -199,6 +199,7 @@ void xprt_submit(struct rpc_req *req)
 
 	counter_add(&stats->calls[kind], 1);
 	counter_add(&stats->bytes_in[kind], (int64_t)req->call.len);
+	latency_arrive(req);
 	xprt_enqueue(req);
 }
 

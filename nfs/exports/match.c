@@ -213,11 +213,11 @@ static struct memo memo_key(const struct nfs_export *exp, const union net_addr *
 	return key;
 }
 
-/* Fibonacci hashing. A collision costs only a search. */
+/* A collision costs only a search. */
 static struct memo *memo_slot(const struct memo *key)
 {
-	const uint64_t golden = UINT64_C(0x9e3779b97f4a7c15);
-	uint64_t mixed = (key->serial * golden ^ key->address[0] ^ key->address[1]) * golden;
+	uint64_t mixed =
+		(key->serial * HASH_GOLDEN ^ key->address[0] ^ key->address[1]) * HASH_GOLDEN;
 
 	return &memos[mixed >> (64 - MEMO_BITS)];
 }

@@ -104,6 +104,16 @@ const struct nfs4_op *nfs4_op_for(uint32_t opcode, uint32_t minor)
 	return opcode >= OP_ACCESS && opcode <= last[minor] ? &ops[opcode] : NULL;
 }
 
+bool nfs4_op_stats_read(unsigned int index, struct nfs4_op_stats *stats)
+{
+	uint32_t opcode = OP_ACCESS + index;
+
+	if (opcode >= ARRAY_SIZE(ops))
+		return false;
+	*stats = (struct nfs4_op_stats){ ops[opcode].name, nfs4_op_count(opcode) };
+	return true;
+}
+
 int nfs4_start(void)
 {
 	static const struct rpc_proc procs[] = {
