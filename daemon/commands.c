@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "daemon/control.h"
+#include "daemon/counters.h"
 #include "daemon/listeners.h"
 #include "daemon/rpcbind.h"
 #include "daemon/service.h"
@@ -25,6 +26,25 @@ static json_t *describe_listeners(FILE *text)
 	return list;
 }
 
+static void describe_load(struct command *command)
+{
+	json_int_t grace, busy, threads;
+	struct counters now;
+
+	counters_read(&now);
+	grace = (json_int_t)now.nfs.grace_seconds;
+	busy = (json_int_t)now.rpc.busy_threads;
+	threads = (json_int_t)now.rpc.threads;
+	if (grace)
+		fprintf(command->text, "grace      at most %lld s left\n", grace);
+	else
+		fputs("grace      over\n", command->text);
+	fprintf(command->text, "threads    %lld busy of %lld\n", busy, threads);
+	json_object_update_new(command->result,
+			       json_pack("{sI sI sI}", "grace_seconds", grace, "busy_threads", busy,
+					 "threads", threads));
+}
+
 bool command_status(struct command *command)
 {
 	struct service_status status = service_status();
@@ -38,6 +58,7 @@ bool command_status(struct command *command)
 		"log level  %s\n"
 		"rpcbind    %s\n",
 		getpid(), uptime, status.summary, level, rpcbind);
+	describe_load(command);
 	json_object_update_new(command->result,
 			       json_pack("{ss si sI ss sI si sI sI sb ss ss so}", "version",
 					 RNFSD_VERSION, "pid", getpid(), "uptime", uptime, "status",

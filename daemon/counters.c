@@ -16,6 +16,8 @@ static const struct counter table[] = {
 	{ RPC(bad_calls), 0, "Messages that were not RPC, or drew an RPC error" },
 	{ RPC(hand_offs), 0, "Times that a loop changed thread" },
 	{ RPC(threads), COUNTER_GAUGE, "Threads that drive a loop, are blocked or are spare" },
+	{ RPC(busy_threads), COUNTER_GAUGE,
+	  "Threads that are running a request, or blocked in one" },
 	{ RPC(memory_used), COUNTER_GAUGE, "Bytes drawn from the memory budget" },
 	{ RPC(reply_cache_hits), 0, "Retransmissions answered from the reply cache" },
 	{ RPC(reply_cache_entries), COUNTER_GAUGE, "Replies in the reply cache" },
@@ -36,6 +38,7 @@ static const struct counter table[] = {
 	{ NFS(sync_errors), 0, "Syncs that failed" },
 	{ NFS(scans), 0, "Scans of an export for files that had moved" },
 	{ NFS(refusals), 0, "Requests refused by an export's clients, flavors or port rule" },
+	{ NFS(grace_seconds), COUNTER_GAUGE, "The most that is left of the grace period" },
 };
 
 void counters_read(struct counters *counters)
@@ -75,6 +78,14 @@ static void add_procs(json_t *procs, const struct rpc_stats *stats)
 	}
 }
 
+static void add_operations(json_t *operations)
+{
+	struct nfs4_op_stats stats;
+
+	for (unsigned int i = 0; nfs4_op_stats_read(i, &stats); i++)
+		set_count(operations, stats.name, stats.runs);
+}
+
 static void add_upcalls(json_t *upcalls)
 {
 	struct upcall_stats stats;
@@ -108,5 +119,6 @@ bool command_stats(struct command *command)
 	}
 	add_upcalls(add_object(command->result, "upcalls"));
 	add_procs(add_object(command->result, "procs"), &counters.rpc);
+	add_operations(add_object(command->result, "nfs4_operations"));
 	return true;
 }

@@ -17,6 +17,9 @@
 #include "rpc/log.h"
 #include "rpc/thread.h"
 
+#define LATENCY	 "rnfsd_call_duration_seconds"
+#define NS_PER_S 1e9
+
 enum {
 	MAX_HEADER_BYTES = 8192,
 	PEER_TIMEOUT_S = 10,
@@ -76,6 +79,48 @@ static void put_procs(struct evbuffer *out, const struct rpc_stats *stats)
 					stats->procs[i][proc]);
 }
 
+static void put_operations(struct evbuffer *out)
+{
+	struct family family =
+		begin_family(out, "nfs4_operations", false, "Runs of each NFSv4 operation");
+	struct nfs4_op_stats stats;
+
+	for (unsigned int i = 0; nfs4_op_stats_read(i, &stats); i++)
+		evbuffer_add_printf(out, "%s{operation=\"%s\"} %" PRIu64 "\n", family.name,
+				    stats.name, stats.runs);
+}
+
+static void put_histogram(struct evbuffer *out, const char *program, const uint64_t *buckets,
+			  uint64_t sum_ns)
+{
+	uint64_t count = 0;
+
+	for (unsigned int i = 0; i < RPC_LATENCY_BUCKETS; i++) {
+		char bound[32] = "+Inf";
+
+		if (i + 1 < RPC_LATENCY_BUCKETS)
+			snprintf(bound, sizeof(bound), "%.9g",
+				 (double)((uint64_t)RPC_LATENCY_FIRST_NS << i) / NS_PER_S);
+		count += buckets[i];
+		evbuffer_add_printf(out, LATENCY "_bucket{program=\"%s\",le=\"%s\"} %" PRIu64 "\n",
+				    program, bound, count);
+	}
+	evbuffer_add_printf(out, LATENCY "_sum{program=\"%s\"} %.9f\n", program,
+			    (double)sum_ns / NS_PER_S);
+	evbuffer_add_printf(out, LATENCY "_count{program=\"%s\"} %" PRIu64 "\n", program, count);
+}
+
+static void put_latency(struct evbuffer *out, const struct rpc_stats *stats)
+{
+	const struct rpc_program *program;
+
+	evbuffer_add_printf(out,
+			    "# HELP " LATENCY " Time from the arrival of a call to its reply.\n"
+			    "# TYPE " LATENCY " histogram\n");
+	for (unsigned int i = 0; (program = rpc_program_at(i)); i++)
+		put_histogram(out, program->name, stats->latency[i], stats->latency_ns[i]);
+}
+
 static void put_upcalls(struct evbuffer *out, const char *name, bool gauge, const char *help,
 			size_t offset)
 {
@@ -112,6 +157,8 @@ static void on_scrape(struct evhttp_request *request, void *unused)
 	for (unsigned int i = 0; (counter = counter_at(i)); i++)
 		put_counter(out, counter, counter_values(counter, &counters));
 	put_procs(out, &counters.rpc);
+	put_operations(out);
+	put_latency(out, &counters.rpc);
 	put_upcalls(out, "upcalls", false, "Questions put to a name service",
 		    offsetof(struct upcall_stats, upcalls));
 	put_upcalls(out, "upcall_timeouts", false, "Questions that were not answered in time",

@@ -17,5 +17,8 @@ json_t *client_call(const char *path, int argc, char **argv);
 /* Runs the command line of the stock exportfs. Returns the exit status. */
 int exportfs_main(const char *path, int argc, char **argv, bool json);
 
+/* Runs `rnfsctl top`. Returns the exit status. */
+int top_main(const char *path, int argc, char **argv, bool json);
+
 /* Prints and frees @reply, which may be NULL. Returns the exit status. */
 int client_finish(json_t *reply, bool json);

@@ -76,5 +76,7 @@ int main(int argc, char **argv)
 		print_usage(stderr);
 	if (count == 0 || !check_usage(count, words))
 		return EXIT_USAGE;
+	if (strcmp(words[0], "top") == 0)
+		return top_main(path, count, words, json);
 	return client_finish(client_call(path, count, words), json);
 }

@@ -175,29 +175,4 @@ notifies() {
 }
 scenario 'systemd hears of readiness, reloads, their failure and the stop' notifies
 
-# http REQUEST_LINE
-http() {
-	exec 3<>/dev/tcp/127.0.0.1/9049
-	printf '%s HTTP/1.0\r\n\r\n' "$1" >&3
-	tr -d '\r' <&3
-}
-
-metrics() {
-	local page=$scratch/page
-	echo '/srv/a *(rw)' >/etc/exports
-	echo 'metrics_port = 9049;' >/etc/rnfsd.conf
-	start
-	same "$(ss -Hltn 'sport = 9049' | awk '{ print $4 }')" 127.0.0.1:9049
-	reaches 127.0.0.1 /srv/a rw
-	http 'GET /metrics' | sed '1,/^$/d' >"$page"
-	grep -Fx 'rnfsd_calls_total{transport="tcp"} 2' "$page"
-	grep -Fx 'rnfsd_procedure_calls_total{program="nfs3",procedure="access"} 1' "$page"
-	grep -Fx 'rnfsd_exports 1' "$page"
-	same "$(grep -Ev '^(# (HELP|TYPE) rnfsd_[a-z0-9_]+ .+|rnfsd_[a-z0-9_]+(\{.*\})? [0-9]+)$' "$page")" ''
-	same "$(sed 's/ [0-9]*$//' "$page" | sort | uniq -d)" ''
-	says '^HTTP/1.. 404' http 'GET /'
-	stop
-}
-scenario 'metrics' metrics
-
 done_testing

@@ -261,8 +261,11 @@ static void grace_ends_when_the_last_client_has_reclaimed(void)
 	assert_ok(reclaim(first));
 	assert_ok(v4_reclaim_complete(first->session));
 	assert_int_equal(try_open(newcomer, "second"), ST_GRACE);
+	assert_true(server_stat(server, "grace_seconds") > 0);
 	assert_ok(reclaim(second));
 	assert_ok(v4_reclaim_complete(second->session));
+	assert_int_equal(server_stat(server, "nfs4_operations.reclaim_complete"), 3);
+	server_await_stat(server, "grace_seconds", 0, 0);
 
 	assert_ok(v4_write(first, 0, TEXT));
 	assert_int_equal(v4_lock(open4(newcomer, "first"), LOCK_SHARED, WHOLE_FILE, NULL),

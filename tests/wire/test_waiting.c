@@ -224,6 +224,7 @@ static void a_hung_file_system_stalls_no_other(void)
 		call_send(stuck[i] = v3_put_read(call_new(client), &hung, 0, 8192));
 	assert_true(client_flush(client, PATIENCE_MS));
 	gate_await_waiter(GATE_FUSE);
+	server_await_stat(server, "busy_threads", 1, ARRAY_SIZE(stuck));
 
 	for (int i = 0; i < 20; i++) {
 		assert_ok(v3_write(clients[i % 2], &good, 0, TEXT, WRITE_FILE_SYNC, NULL));

@@ -1,0 +1,46 @@
+/* `rnfsctl top [SECONDS [COUNT]]`: asks for one sample after another. */
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "daemon/rnfsctl/client.h"
+#include "rpc/log.h"
+
+#define CLEAR_SCREEN "\033[H\033[J"
+
+/* Keeps the heading and the busiest rows from scrolling away. */
+static void fit_to_screen(json_t *reply)
+{
+	const char *text = json_string_value(json_object_get(reply, "text")), *end = text;
+	struct winsize screen;
+
+	if (!text)
+		return;
+	fputs(CLEAR_SCREEN, stdout);
+	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen) || screen.ws_row < 2)
+		return;
+	for (unsigned int line = 1; line < screen.ws_row && strchr(end, '\n'); line++)
+		end = strchr(end, '\n') + 1;
+	json_object_set_new(reply, "text", json_stringn(text, end - text));
+}
+
+int top_main(const char *path, int argc, char **argv, bool json)
+{
+	bool live = argc < 3 && !json && isatty(STDOUT_FILENO);
+	int status = EXIT_SUCCESS;
+	char *end = "";
+	long samples = argc < 3 ? 1 : strtol(argv[2], &end, 10);
+
+	if (*end || samples < 1) {
+		log_error("bad count \"%s\"; give a number of samples, from 1", argv[2]);
+		return EXIT_USAGE;
+	}
+	while (status == EXIT_SUCCESS && (live || samples-- > 0)) {
+		json_t *reply = client_call(path, MIN(argc, 2), argv);
+
+		if (live)
+			fit_to_screen(reply);
+		status = client_finish(reply, json);
+	}
+	return status;
+}
