@@ -142,6 +142,10 @@ static nfs4_status_t execute(struct compound *c, const struct nfs4_op *op)
 	if (!status && !c->finished &&
 	    (!rpc_reply_fits(c->req) || rpc_reply_size(c->req) > c->max_reply))
 		status = too_big(c);
+
+	/* Only a result of unforeseen size, which has changed nothing, can have used this room. */
+	if (!status && !c->finished && !nfs4_is_last_op(c))
+		status = nfs4_status(rpc_reply_reserve(c->req, FAILURE_SIZE));
 	if (status && status != NFS4ERR_DENIED &&
 	    (status != NFS4ERR_CLID_INUSE || c->opcode != OP_SETCLIENTID))
 		rpc_reply_truncate(c->req, results_at);

@@ -177,6 +177,25 @@ static void an_uncached_retry_does_not_run_either(void)
 	assert_false(local_exists("dir"));
 }
 
+/* One of these lengths ends each result just where the reply's first buffer does. */
+static void a_result_of_any_length_leaves_room_for_the_next(void)
+{
+	struct session *session = log_in(1);
+	const struct fh *dir = handle4(session, "");
+	char target[800] = "";
+
+	for (size_t len = 600; len < sizeof(target); len += 4) {
+		struct call *call = v4_begin(session, dir);
+
+		must(symlink(memset(target, 'x', len), "link"));
+		put_string(v4_op(call, OP_LOOKUP), "link");
+		assert_ok(v4_run(v4_op(v4_op(call, OP_READLINK), OP_GETFH), OP_READLINK));
+		assert_bytes_equal(get_opaque(call), bytes_of(target));
+		assert_ok(v4_next(call, OP_GETFH));
+		must(unlink("link"));
+	}
+}
+
 static const struct wire_test tests[] = {
 	WIRE_TEST(a_repeated_compound_runs_once, PATIENT),
 	WIRE_TEST(a_slot_knows_a_retry_under_a_new_xid, PATIENT),
@@ -184,6 +203,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(an_idmap_upcall_resumes_at_its_operation, PATIENT),
 	WIRE_TEST(a_slot_that_is_parked_survives_a_reconnect, PATIENT),
 	WIRE_TEST(forced_parking_repeats_nothing, PARK_TWICE),
+	WIRE_TEST(a_result_of_any_length_leaves_room_for_the_next),
 };
 
 WIRE_MAIN(tests)
