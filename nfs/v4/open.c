@@ -58,7 +58,8 @@ struct opening {
 	struct nfs4_file found;
 	const struct nfs4_file *file; /* that, or the current file */
 	bool created;
-	uint32_t state_id, old_access, old_deny;
+	bool reserved; /* its share reservation is held, under this id, but not yet granted */
+	uint32_t state_id;
 };
 
 static void get_claim(struct compound *c, struct open_args *args)
@@ -217,9 +218,27 @@ static nfs4_status_t check_permissions(const struct opening *opening)
 	return nfs4_status(err ?: access & NFS4_SHARE_READ ? check_permission(opening, R_OK) : 0);
 }
 
+/* Under the client's lock: makes the reservation final and encodes its stateid. */
+static uint32_t grant(struct compound *c, struct opening *opening, struct nfs4_state *open)
+{
+	const struct open_args *args = opening->args;
+	uid_t uid = opening->file->object.caller.cred.uid;
+
+	open->accesses_seen |= 1U << args->access;
+	open->denies_seen |= 1U << args->deny;
+	if (args->access & NFS4_SHARE_READ)
+		open->reader = uid;
+	if (args->access & NFS4_SHARE_WRITE)
+		open->writer = uid;
+	open->owner->confirmed |= args->claim == CLAIM_PREVIOUS;
+	nfs4_put_new_stateid(c, open);
+	return RESULT_LOCKTYPE_POSIX | (open->owner->confirmed ? 0 : RESULT_CONFIRM) |
+	       (c->minor > 0 ? RESULT_MAY_NOTIFY_LOCK : 0);
+}
+
 /* Under the client's lock. */
-static nfs4_status_t extend_state(struct compound *c, struct opening *opening, uint64_t *blocker,
-				  struct nfs4_trash *trash)
+static nfs4_status_t extend_state(struct compound *c, struct opening *opening, uint32_t *flags,
+				  uint64_t *blocker, struct nfs4_trash *trash)
 {
 	const struct open_args *args = opening->args;
 	struct fs_node *node = opening->file->object.node;
@@ -239,16 +258,24 @@ static nfs4_status_t extend_state(struct compound *c, struct opening *opening, u
 		}
 		open->node = fs_node_pin(node);
 	}
-	opening->state_id = open->id;
-	opening->old_access = open->access;
-	opening->old_deny = open->deny;
-	status = nfs4_reservation_extend(open, args->access, args->deny, blocker);
-	if (!open->access)
+
+	/* It must not conflict with its own reservation. */
+	status = nfs4_reservation_extend(
+		open, args->access & ~(opening->reserved ? open->access : 0),
+		args->deny & ~(opening->reserved ? open->deny : 0), blocker);
+	if (!status) {
+		opening->reserved = true;
+		opening->state_id = open->id;
+	}
+	if (!status && flags)
+		*flags = grant(c, opening, open);
+	else if (!open->access)
 		nfs4_state_remove(open, trash);
 	return status;
 }
 
-static nfs4_status_t reserve(struct compound *c, struct opening *opening)
+/* With @flags, for those of the result, it also grants the open. */
+static nfs4_status_t reserve(struct compound *c, struct opening *opening, uint32_t *flags)
 {
 	struct nfs4_trash trash = LIST_HEAD_INITIALIZER(trash);
 	nfs4_status_t status;
@@ -257,7 +284,7 @@ static nfs4_status_t reserve(struct compound *c, struct opening *opening)
 	do {
 		blocker = 0;
 		pthread_mutex_lock(&c->client->lock);
-		status = extend_state(c, opening, &blocker, &trash);
+		status = extend_state(c, opening, flags, &blocker, &trash);
 		pthread_mutex_unlock(&c->client->lock);
 		nfs4_trash_empty(&trash);
 	} while (blocker && nfs4_client_make_way(blocker));
@@ -282,43 +309,46 @@ static nfs4_status_t truncate_file(const struct opening *opening)
 				      &(struct fs_sattr){ .valid = FS_SET_SIZE }, true));
 }
 
-/* Under the client's lock: makes the reservation final and encodes its stateid. */
-static uint32_t grant(struct compound *c, struct opening *opening, struct nfs4_state *open)
+/* The union of the values that have a bit in @seen. */
+static uint32_t granted_bits(uint32_t seen)
 {
-	const struct open_args *args = opening->args;
-	uid_t uid = opening->file->object.caller.cred.uid;
+	uint32_t bits = 0;
 
-	open->accesses_seen |= 1U << args->access;
-	open->denies_seen |= 1U << args->deny;
-	if (args->access & NFS4_SHARE_READ)
-		open->reader = uid;
-	if (args->access & NFS4_SHARE_WRITE)
-		open->writer = uid;
-	open->owner->confirmed |= args->claim == CLAIM_PREVIOUS;
-	nfs4_put_new_stateid(c, open);
-	return RESULT_LOCKTYPE_POSIX | (open->owner->confirmed ? 0 : RESULT_CONFIRM) |
-	       (c->minor > 0 ? RESULT_MAY_NOTIFY_LOCK : 0);
+	for (uint32_t value = NFS4_SHARE_READ; value <= NFS4_SHARE_BOTH; value++)
+		bits |= seen & 1U << value ? value : 0;
+	return bits;
 }
 
-/* The file is truncated only once the reservation is held, which is undone if that fails. */
-static nfs4_status_t conclude(struct compound *c, struct opening *opening, uint32_t *flags)
+/* Leaves what has been granted, which may by now include another OPEN of the same owner. */
+static void withdraw(struct compound *c, const struct opening *opening)
 {
 	struct nfs4_trash trash = LIST_HEAD_INITIALIZER(trash);
-	nfs4_status_t status = truncates(opening) ? truncate_file(opening) : NFS_OK;
 	struct nfs4_state *open;
 
 	pthread_mutex_lock(&c->client->lock);
 	open = nfs4_state_by_id(c->client, opening->state_id);
-	if (!open)
-		status = NFSERR_DELAY; /* a CLOSE or an eviction overtook it */
-	else if (!status)
-		*flags = grant(c, opening, open);
-	else if (opening->old_access)
-		nfs4_reservation_reduce(open, opening->old_access, opening->old_deny);
-	else
+	if (open && open->accesses_seen)
+		nfs4_reservation_reduce(open, granted_bits(open->accesses_seen),
+					granted_bits(open->denies_seen));
+	else if (open)
 		nfs4_state_remove(open, &trash);
 	pthread_mutex_unlock(&c->client->lock);
 	nfs4_trash_empty(&trash);
+}
+
+/*
+ * The file is truncated only once the reservation is held. In 4.1 the owner's CLOSE or
+ * OPEN_DOWNGRADE may come meanwhile, so what it has taken away is reserved again with the grant.
+ */
+static nfs4_status_t conclude(struct compound *c, struct opening *opening, uint32_t *flags)
+{
+	nfs4_status_t status = NFS_OK;
+
+	if (truncates(opening))
+		status = reserve(c, opening, NULL) ?: truncate_file(opening);
+	status = status ?: reserve(c, opening, flags);
+	if (status && opening->reserved)
+		withdraw(c, opening);
 	return status;
 }
 
@@ -347,7 +377,7 @@ static nfs4_status_t open_file(struct compound *c, struct opening *opening)
 	nfs4_status_t status = nfs4_sattr_init(c, &args->fattr, S_IFREG, &opening->sattr);
 
 	status = status ?: nfs4_status(nfs4_record_keep(c->client)) ?: find_file(c, opening);
-	status = status ?: check_permissions(opening) ?: reserve(c, opening) ?: conclude(c, opening, &flags);
+	status = status ?: check_permissions(opening) ?: conclude(c, opening, &flags);
 	if (status)
 		return status;
 

@@ -317,6 +317,58 @@ static void a_client_that_missed_a_grace_period_may_not_reclaim(void)
 	assert_true(status == ST_NO_GRACE || status == ST_RECLAIM_BAD);
 }
 
+static struct call *put_truncating_open(struct call *call, const struct v4_file *file,
+					const char *name)
+{
+	size_t begun;
+
+	put_u32(v4_op(call, OP_OPEN), 0);
+	put_u32(call, SHARE_WRITE);
+	put_u32(call, 0);
+	put_u64(call, file->session->clientid);
+	put_opaque(call, &file->owner, sizeof(file->owner));
+	put_u32(call, true);
+	put_u32(call, CREATE_UNCHECKED);
+	begun = put_attrs_begin(call, ATTR(SIZE));
+	put_u64(call, 0);
+	put_attrs_end(call, begun);
+	put_u32(call, 0); /* by name */
+	put_string(call, name);
+	return call;
+}
+
+/* The truncation's sync lets the second call overtake the first. */
+static void an_open_that_a_downgrade_overtakes_keeps_its_access(void)
+{
+	struct session *session = log_in(1);
+	const struct fh *dir = handle4(session, "");
+
+	for (int round = 0; round < 20; round++) {
+		struct v4_file file = { .access = SHARE_READ, .create = true };
+		struct call *open = call_new(session->client),
+			    *downgrade = call_new(session->client);
+		uint32_t status;
+
+		assert_ok(v4_open(session, dir, "file", &file));
+		put_truncating_open(v4_put_fh(v4_sequence(open, session, 1, false), dir), &file,
+				    "file");
+		v4_put_fh(v4_sequence(downgrade, session, 2, false), &file.fh);
+		put_stateid(v4_op(downgrade, OP_OPEN_DOWNGRADE), &file.stateid);
+		put_u32(downgrade, 0);
+		put_u32(downgrade, SHARE_READ);
+		put_u32(downgrade, 0);
+		call_send(open);
+		call_send(downgrade);
+
+		assert_ok(v4_first(open, OP_OPEN));
+		v4_get_open(open, &file);
+		status = v4_first(downgrade, OP_OPEN_DOWNGRADE);
+		assert_true(status == ST_OK || status == ST_OLD_STATEID);
+		assert_ok(v4_write(&file, 0, TEXT));
+		assert_ok(v4_close(&file));
+	}
+}
+
 static const struct wire_test tests[] = {
 	WIRE_TEST(local_processes_see_a_clients_locks),
 	WIRE_TEST(clients_see_local_locks),
@@ -331,6 +383,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(grace_ends_when_the_last_client_has_reclaimed, LONG_GRACE),
 	WIRE_TEST(there_is_no_grace_with_nobody_on_record, LONG_GRACE),
 	WIRE_TEST(grace_waits_for_a_minor_version_0_client, LONG_GRACE),
+	WIRE_TEST(an_open_that_a_downgrade_overtakes_keeps_its_access),
 };
 
 WIRE_MAIN(tests)
