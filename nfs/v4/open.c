@@ -157,8 +157,10 @@ static nfs4_status_t create_file(struct compound *c, struct opening *opening)
 	struct fs_create how = { .type = S_IFREG,
 				 .mode = modes[args->mode],
 				 .verifier = args->verifier };
-	int made = nfs4_create_object(&c->current.object, args->name.text, &how, &opening->sattr,
-				      &opening->found);
+	/* On record first, so that no file is created for an open that cannot be had. */
+	int made = nfs4_record_keep(c->client)
+			   ?: nfs4_create_object(&c->current.object, args->name.text, &how,
+						 &opening->sattr, &opening->found);
 
 	opening->created = made > 0;
 
@@ -376,8 +378,8 @@ static nfs4_status_t open_file(struct compound *c, struct opening *opening)
 	uint32_t flags = 0;
 	nfs4_status_t status = nfs4_sattr_init(c, &args->fattr, S_IFREG, &opening->sattr);
 
-	status = status ?: nfs4_status(nfs4_record_keep(c->client)) ?: find_file(c, opening);
-	status = status ?: check_permissions(opening) ?: conclude(c, opening, &flags);
+	status = status ?: find_file(c, opening) ?: check_permissions(opening);
+	status = status ?: nfs4_status(nfs4_record_keep(c->client)) ?: conclude(c, opening, &flags);
 	if (status)
 		return status;
 

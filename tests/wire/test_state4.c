@@ -369,6 +369,16 @@ static void an_open_that_a_downgrade_overtakes_keeps_its_access(void)
 	}
 }
 
+/* Any host may reach the pseudo root, and must not be able to hold up the next start from there. */
+static void a_refused_open_puts_nobody_on_record(void)
+{
+	assert_int_equal(v4_open(log_in(0), NULL, "absent", &(struct v4_file){ 0 }), ST_NOENT);
+	assert_int_equal(v4_open(log_in(1), NULL, "new", &(struct v4_file){ .create = true }),
+			 ST_ROFS);
+	crash();
+	assert_ok(try_open(log_in(1), "file"));
+}
+
 static const struct wire_test tests[] = {
 	WIRE_TEST(local_processes_see_a_clients_locks),
 	WIRE_TEST(clients_see_local_locks),
@@ -384,6 +394,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(there_is_no_grace_with_nobody_on_record, LONG_GRACE),
 	WIRE_TEST(grace_waits_for_a_minor_version_0_client, LONG_GRACE),
 	WIRE_TEST(an_open_that_a_downgrade_overtakes_keeps_its_access),
+	WIRE_TEST(a_refused_open_puts_nobody_on_record, LONG_GRACE),
 };
 
 WIRE_MAIN(tests)
