@@ -142,7 +142,7 @@ int nfs4_record_keep(struct nfs4_client *client);
 void nfs4_record_forget(struct nfs4_client *client);
 
 /* The client will reclaim nothing more. With @if_rebooted, only if its verifier has changed. */
-void nfs4_record_reclaimed(const struct nfs4_client *client, bool if_rebooted);
+void nfs4_record_reclaimed(struct nfs4_client *client, bool if_rebooted);
 
 /* Whether the compound's client may now take new state, or with @reclaim, reclaim old. */
 nfs4_status_t nfs4_check_grace(const struct compound *c, bool reclaim);

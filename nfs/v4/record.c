@@ -31,6 +31,9 @@ struct record {
 	uint64_t verifier;
 	uint64_t holder; /* the client that has state under it now, or 0 */
 	bool awaited;	 /* from before the restart, and its client has not finished reclaiming */
+	bool says_when_done; /* the holder has RECLAIM_COMPLETE */
+	bool withdrawn;	     /* its file is gone, because the holder was still reclaiming when grace
+				ended */
 };
 
 static void forget_absent(void);
@@ -106,12 +109,14 @@ int nfs4_record_keep(struct nfs4_client *client)
 	pthread_mutex_unlock(&client->lock);
 	if (dead || (is_new && !(record = record_new(nfs4_client_key(client)))))
 		err = -EAGAIN;
-	else if (is_new || record->verifier != client->verifier)
+	else if (is_new || record->withdrawn || record->verifier != client->verifier)
 		err = write_record(record, client);
 
 	if (!err) {
 		record->verifier = client->verifier;
 		record->holder = client->id;
+		record->says_when_done = client->minor > 0;
+		record->withdrawn = false;
 		client->recorded = true;
 	} else if (is_new && record) {
 		record_free(record);
@@ -146,31 +151,40 @@ void nfs4_record_forget(struct nfs4_client *client)
 	stop_awaiting(was_awaited);
 }
 
-void nfs4_record_reclaimed(const struct nfs4_client *client, bool if_rebooted)
+void nfs4_record_reclaimed(struct nfs4_client *client, bool if_rebooted)
 {
 	struct record *record;
-	bool done;
+	bool done, late;
 
-	if (!grace_allows_reclaim())
+	if (!grace_allows_reclaim() && !client->recorded)
 		return;
 	record = lock_and_find(client);
 	done = record && record->awaited && !(if_rebooted && record->verifier == client->verifier);
 	if (done)
 		record->awaited = false;
+	late = record && record->withdrawn && record->holder == client->id;
+	if (late)
+		client->recorded = false;
 	stop_awaiting(done);
+
+	/* It now knows what it has lost. If this fails, its next OPEN tries again. */
+	if (late)
+		nfs4_record_keep(client);
 }
 
+/* What a client has not reclaimed by now may go to another, so it must not get a second chance. */
 static void forget_absent(void)
 {
 	pthread_mutex_lock(&lock);
 	TABLE_FOREACH(node, &records) {
 		struct record *record = container_of(node, struct record, node);
 
+		record->withdrawn = !record->holder || (record->awaited && record->says_when_done);
 		record->awaited = false;
-		if (!record->holder) {
+		if (record->withdrawn)
 			state_remove(record->name.text);
+		if (!record->holder)
 			record_free(record);
-		}
 	}
 	pthread_mutex_unlock(&lock);
 }

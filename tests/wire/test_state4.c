@@ -379,6 +379,27 @@ static void a_refused_open_puts_nobody_on_record(void)
 	assert_ok(try_open(log_in(1), "file"));
 }
 
+/* The same section: so may a lock that it had not yet come to. */
+static void a_client_cut_off_while_reclaiming_may_not_reclaim_again(void)
+{
+	struct v4_file *cut_off = locked_file(1, "first"), *slow = locked_file(1, "second");
+	int64_t deadline = clock_ms() + PATIENCE_MS;
+	struct session *other;
+	uint32_t status;
+
+	crash();
+	assert_ok(reclaim(cut_off));
+	assert_ok(reclaim(slow));
+	other = log_in(1);
+	while ((status = try_open(other, "file")) == ST_GRACE && clock_ms() < deadline)
+		sleep_ms(100);
+	assert_ok(status);
+	assert_ok(v4_reclaim_complete(slow->session));
+	crash();
+	assert_ok(reclaim(slow));
+	assert_int_equal(reclaim(cut_off), ST_RECLAIM_BAD);
+}
+
 static const struct wire_test tests[] = {
 	WIRE_TEST(local_processes_see_a_clients_locks),
 	WIRE_TEST(clients_see_local_locks),
@@ -395,6 +416,8 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(grace_waits_for_a_minor_version_0_client, LONG_GRACE),
 	WIRE_TEST(an_open_that_a_downgrade_overtakes_keeps_its_access),
 	WIRE_TEST(a_refused_open_puts_nobody_on_record, LONG_GRACE),
+	WIRE_TEST(a_client_cut_off_while_reclaiming_may_not_reclaim_again,
+		  .settings = "lease = 4; grace = 4;", .fresh = true),
 };
 
 WIRE_MAIN(tests)
