@@ -140,6 +140,13 @@ static nfs4_status_t begin(struct compound *c, struct locking *locking, uint32_t
 	return status;
 }
 
+/* Under the client's lock. */
+static void take_new_owner_seqid(struct nfs4_owner *owner, const struct locking *locking)
+{
+	owner->last.seqid = locking->new_owner_seqid;
+	owner->last.opcode = OP_ILLEGAL; /* this reply is kept by the open's owner */
+}
+
 /* Under the client's lock. A new state takes *@holder. */
 static nfs4_status_t state_under(struct compound *c, const struct locking *locking,
 				 struct nfs4_state *open, struct lock_holder **holder,
@@ -152,8 +159,7 @@ static nfs4_status_t state_under(struct compound *c, const struct locking *locki
 
 	if (status)
 		return status;
-	owner->last.seqid = locking->new_owner_seqid;
-	owner->last.opcode = OP_ILLEGAL; /* this reply is kept by the open's owner */
+	take_new_owner_seqid(owner, locking);
 	*result = nfs4_state_by_owner(c->client, owner, of);
 	if (*result)
 		return NFS_OK;
@@ -224,9 +230,22 @@ static nfs4_status_t change_locks(struct compound *c, const struct locking *lock
 	return status;
 }
 
+/* 4.0: an owner that is new only to this file has used up a seqid, even if it got no lock. */
+static void count_refusal(struct compound *c, const struct locking *locking)
+{
+	struct nfs4_owner *owner;
+
+	pthread_mutex_lock(&c->client->lock);
+	owner = nfs4_owner_find(c->client, NFS4_LOCK_STATE, locking->owner.name);
+	if (owner && locking->new_owner_seqid == owner->last.seqid + 1)
+		take_new_owner_seqid(owner, locking);
+	pthread_mutex_unlock(&c->client->lock);
+}
+
 nfs4_status_t nfs4_lock(struct compound *c)
 {
 	struct locking locking;
+	nfs4_status_t status;
 
 	get_type(c->in, &locking);
 	locking.reclaim = xdr_get_bool(c->in);
@@ -241,8 +260,11 @@ nfs4_status_t nfs4_lock(struct compound *c)
 		locking.stateid = nfs4_get_stateid(c->in);
 		locking.seqid = xdr_get_u32(c->in);
 	}
-	return begin(c, &locking, locking.range.exclusive ? NFS4_SHARE_WRITE : NFS4_SHARE_READ)
+	status = begin(c, &locking, locking.range.exclusive ? NFS4_SHARE_WRITE : NFS4_SHARE_READ)
 		       ?: nfs4_check_grace(c, locking.reclaim) ?: change_locks(c, &locking, acquire);
+	if (status && locking.new_owner && c->sequenced && nfs4_takes_seqid(status))
+		count_refusal(c, &locking);
+	return status;
 }
 
 nfs4_status_t nfs4_locku(struct compound *c)

@@ -38,7 +38,7 @@ nfs4_status_t nfs4_seqid_begin(struct compound *c, struct nfs4_owner *owner, uin
 	return NFS4_REPLAYED;
 }
 
-static bool takes_seqid(nfs4_status_t status)
+bool nfs4_takes_seqid(nfs4_status_t status)
 {
 	switch (status) {
 	case NFS4ERR_STALE_CLIENTID:
@@ -77,7 +77,7 @@ void nfs4_seqid_end(struct compound *c, nfs4_status_t status, struct slice resul
 	struct rpc_req *waiter;
 
 	pthread_mutex_lock(&c->client->lock);
-	if (takes_seqid(status)) {
+	if (nfs4_takes_seqid(status)) {
 		keep_reply(c, &owner->last, status, results);
 		if (c->opcode != OP_CLOSE)
 			nfs4_owner_forget_closed(c->client, owner);

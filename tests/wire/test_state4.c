@@ -400,6 +400,18 @@ static void a_client_cut_off_while_reclaiming_may_not_reclaim_again(void)
 	assert_int_equal(reclaim(cut_off), ST_RECLAIM_BAD);
 }
 
+/* One lock owner for all the files of a process, in minor version 0. */
+static void a_denied_lock_on_a_second_file_uses_up_its_seqid(void)
+{
+	struct v4_file *first = locked_file(0, "first"), second = *first;
+
+	locked_file(1, "second");
+	assert_ok(v4_open(first->session, handle4(first->session, ""), "second", &second));
+	assert_int_equal(v4_lock(&second, LOCK_EXCLUSIVE, WHOLE_FILE, NULL), ST_DENIED);
+	first->lock_seqid = second.lock_seqid;
+	assert_ok(v4_unlock(first, WHOLE_FILE));
+}
+
 static const struct wire_test tests[] = {
 	WIRE_TEST(local_processes_see_a_clients_locks),
 	WIRE_TEST(clients_see_local_locks),
@@ -418,6 +430,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_refused_open_puts_nobody_on_record, LONG_GRACE),
 	WIRE_TEST(a_client_cut_off_while_reclaiming_may_not_reclaim_again,
 		  .settings = "lease = 4; grace = 4;", .fresh = true),
+	WIRE_TEST(a_denied_lock_on_a_second_file_uses_up_its_seqid),
 };
 
 WIRE_MAIN(tests)
