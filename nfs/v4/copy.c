@@ -191,7 +191,7 @@ static bool start_in_background(struct compound *c, struct nfs4_copy *copy)
 	copy->client = client;
 	copy->id = nfs4_new_state_id(client);
 	started = started && !client->dead && nfs4_backchannel_is_up(c->session) &&
-		  count_copies(client) < MAX_PER_CLIENT &&
+		  c->session->back.auth.usable && count_copies(client) < MAX_PER_CLIENT &&
 		  rpc_run_in_background(run_in_background, copy) == 0;
 	if (started) {
 		struct nfs4_stateid stateid = stateid_of(copy);
@@ -224,6 +224,14 @@ static struct nfs4_copy *copy_new(const struct nfs_object *target, const struct 
 	return copy;
 }
 
+/* 15.2.3. The kernel would see an overlap only within one step. */
+static bool is_same_file(const struct fs_copy *range)
+{
+	struct fs_inode_id from = fs_info(range->from)->id, to = fs_info(range->to)->id;
+
+	return from.dev == to.dev && from.ino == to.ino;
+}
+
 nfs4_status_t nfs4_copy(struct compound *c)
 {
 	struct nfs4_stateid stateids[2];
@@ -241,6 +249,8 @@ nfs4_status_t nfs4_copy(struct compound *c)
 	status = authorise(c, stateids, &range, &size);
 	if (status)
 		return status;
+	if (is_same_file(&range))
+		return NFSERR_INVAL;
 	range.len = range.len ?: size - range.from_offset;
 	copy = copy_new(&c->current.object, &range);
 	if (!copy)

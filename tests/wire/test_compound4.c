@@ -196,6 +196,25 @@ static void a_result_of_any_length_leaves_room_for_the_next(void)
 	}
 }
 
+static void a_file_is_not_copied_onto_itself(void)
+{
+	struct v4_file *file = open4(log_in(2), "file");
+	struct call *call;
+
+	assert_ok(v4_write(file, 0, TEXT));
+	call = v4_op(v4_op(v4_begin(file->session, &file->fh), OP_SAVEFH), OP_COPY);
+	put_stateid(call, &file->stateid);
+	put_stateid(call, &file->stateid);
+	put_u64(call, 0);
+	put_u64(call, TEXT.len);
+	put_u64(call, TEXT.len);
+	put_u32(call, true); /* consecutive, synchronous, and from no other server */
+	put_u32(call, true);
+	put_u32(call, 0);
+	assert_int_equal(v4_run(call, OP_COPY), ST_INVAL);
+	assert_int_equal(local_stat("file").st_size, TEXT.len);
+}
+
 static const struct wire_test tests[] = {
 	WIRE_TEST(a_repeated_compound_runs_once, PATIENT),
 	WIRE_TEST(a_slot_knows_a_retry_under_a_new_xid, PATIENT),
@@ -204,6 +223,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_slot_that_is_parked_survives_a_reconnect, PATIENT),
 	WIRE_TEST(forced_parking_repeats_nothing, PARK_TWICE),
 	WIRE_TEST(a_result_of_any_length_leaves_room_for_the_next),
+	WIRE_TEST(a_file_is_not_copied_onto_itself),
 };
 
 WIRE_MAIN(tests)
