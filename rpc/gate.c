@@ -60,7 +60,7 @@ static void wake_waiters(struct rpc_gate *gate, unsigned int count, bool with_pa
 		TAILQ_REMOVE(&gate->waiters, req, link);
 		if (--gate->waiting == 0)
 			LIST_REMOVE(gate, link);
-		req->has_gate_pass = with_pass;
+		req->gate_pass = with_pass ? gate : NULL;
 		rpc_req_wake(req);
 	}
 }
@@ -121,12 +121,13 @@ void gate_count_blocked(struct rpc_gate *gate, bool unforeseen)
 int rpc_gate_enter(struct rpc_gate *gate, struct rpc_req *req)
 {
 	struct runner *runner = lease_runner();
-	bool has_pass = req->has_gate_pass, slow;
+	bool has_pass = req->gate_pass == gate, slow;
 
 	if (runner->gate == gate)
 		return 0;
 	rpc_gate_leave();
-	req->has_gate_pass = false;
+	if (has_pass)
+		req->gate_pass = NULL;
 	if (unlikely(gate->waiting || gate->blocked >= rpc_settings.max_blocked) && !has_pass)
 		return join_queue(gate, req);
 

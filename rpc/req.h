@@ -104,9 +104,10 @@ struct rpc_req {
 	atomic_uint holds;
 	unsigned int runs, forced_parks;
 	int64_t arrived_ns, starved_since;
-	bool deferred, starved, has_gate_pass, answered, rejected;
+	bool deferred, starved, answered, rejected;
 	unsigned int program_index;
 	size_t args_offset, results_offset;
+	const struct rpc_gate *gate_pass; /* the gate whose queue it may skip, once */
 	struct drc_entry *drc;
 	struct upcall_pin *pins, *awaited_pins;
 
