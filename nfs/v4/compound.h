@@ -57,6 +57,10 @@ struct compound {
 	uint32_t seqid;
 	nfs4_status_t replay_status;
 	struct fs_handle replay_handle;
+
+	/* How often this READDIR has waited, and the offset in the reply that it last reached. */
+	unsigned int listing_waits;
+	size_t listed_to;
 };
 
 enum nfs4_op_flags {

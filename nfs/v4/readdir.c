@@ -9,13 +9,16 @@ enum {
 	VERIFIER_SIZE = 8,
 	LIST_END_SIZE = 2 * XDR_UNIT,
 	MAX_ENTRY_HEAD = 512,
+	MAX_WAITS =
+		16, /* each starts the listing again, so after these it ends where it had got to */
 	FULL = NFS4_REPLAYED + 1, /* a status: this entry does not fit */
 };
 
 struct listing {
 	struct compound *c;
 	nfs4_attrs_t wanted;
-	size_t limit; /* the offset in the reply that it may not pass */
+	size_t limit;  /* the offset in the reply that it may not pass */
+	size_t enough; /* and one from which it begins no entry */
 };
 
 /* Encodes an entry, or its error @err, or nothing if it has vanished. */
@@ -31,6 +34,9 @@ static nfs4_status_t put_entry(const struct listing *listing, const struct fs_di
 	if (err == -EINPROGRESS || err == -EAGAIN ||
 	    (err && !(listing->wanted & ATTR(RDATTR_ERROR))))
 		return nfs4_status(err);
+	if (start >= listing->enough)
+		return FULL;
+
 	xdr_put_bool(out, true);
 	xdr_put_u64(out, entry->cookie);
 	xdr_put_string(out, entry->name);
@@ -151,7 +157,11 @@ nfs4_status_t nfs4_readdir(struct compound *c)
 	listing.limit = c->out->len + size;
 	xdr_put_u64(c->out, 0);
 	first = c->out->len;
+	listing.enough =
+		c->listing_waits >= MAX_WAITS && c->listed_to > first ? c->listed_to : SIZE_MAX;
 	status = c->current.pseudo ? list_pseudo(&listing, cookie) : list_real(&listing, cookie);
+	c->listing_waits = status == NFS4_DEFER ? c->listing_waits + 1 : 0;
+	c->listed_to = c->out->len;
 	if (status == FULL && c->out->len == first)
 		return NFSERR_TOOSMALL;
 	if (status && status != FULL)

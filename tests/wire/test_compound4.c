@@ -215,6 +215,38 @@ static void a_file_is_not_copied_onto_itself(void)
 	assert_int_equal(local_stat("file").st_size, TEXT.len);
 }
 
+static void a_listing_of_many_owners_waits_only_so_often(void)
+{
+	enum {
+		OWNERS = 100,
+		MOST_WAITS = 40
+	};
+	struct session *session = log_in(1);
+	const struct fh *dir = handle4(session, "");
+	unsigned int listed = 0;
+	uint64_t cookie = 0;
+
+	for (unsigned int i = 0; i < OWNERS; i++) {
+		local_write(text("%u", i).s, TEXT, 0644);
+		must(chown(text("%u", i).s, STRANGER + i, 0));
+	}
+	for (bool eof = false; !eof;) {
+		uint64_t deferred = server_stat(server, "deferred");
+		struct call *call = v4_begin(session, dir);
+
+		v4_put_readdir(call, cookie, 32 * KiB, ATTR(OWNER));
+		assert_ok(v4_run(call, OP_READDIR));
+		for (get_u64(call); get_bool(call); listed++) {
+			cookie = get_u64(call);
+			get_opaque(call);
+			get_fixed(call, get_attrs_begin(call, ATTR(OWNER)));
+		}
+		eof = get_bool(call);
+		assert_in_range(server_stat(server, "deferred") - deferred, 0, MOST_WAITS);
+	}
+	assert_int_equal(listed, OWNERS);
+}
+
 static const struct wire_test tests[] = {
 	WIRE_TEST(a_repeated_compound_runs_once, PATIENT),
 	WIRE_TEST(a_slot_knows_a_retry_under_a_new_xid, PATIENT),
@@ -224,6 +256,8 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(forced_parking_repeats_nothing, PARK_TWICE),
 	WIRE_TEST(a_result_of_any_length_leaves_room_for_the_next),
 	WIRE_TEST(a_file_is_not_copied_onto_itself),
+	WIRE_TEST(a_listing_of_many_owners_waits_only_so_often, .settings = "owner_names = true;",
+		  .needs = NEEDS_USERS),
 };
 
 WIRE_MAIN(tests)
