@@ -8,7 +8,8 @@
 #include "rpc/log.h"
 
 enum {
-	KEY_HEAD_SIZE = offsetof(struct lock_owner_key, name)
+	KEY_HEAD_SIZE = offsetof(struct lock_owner_key, name),
+	FEW_RANGES = 64,
 };
 
 static bool (*_Atomic evictor)(uint64_t client);
@@ -19,11 +20,15 @@ int lock_start(void)
 	return lock_watcher_start();
 }
 
-int lock_check_request(const struct fs_node *node, const struct lock_owner *owner)
+int lock_file_for(const struct fs_node *node, const struct lock_owner *owner,
+		  struct lock_file **file)
 {
 	if (fs_info(node)->type == S_IFDIR)
 		return -EISDIR;
-	return fs_info(node)->type == S_IFREG && owner->name.len <= LOCK_MAX_NAME ? 0 : -EINVAL;
+	if (fs_info(node)->type != S_IFREG || owner->name.len > LOCK_MAX_NAME)
+		return -EINVAL;
+	*file = lock_file_get(fs_info(node)->id);
+	return *file ? 0 : -ENOMEM;
 }
 
 static struct slice make_key(struct lock_owner_key *key, const struct lock_owner *owner)
@@ -83,16 +88,13 @@ int lock_holder_get(struct fs_node *node, const struct lock_owner *owner,
 {
 	struct lock_account *account;
 	struct lock_file *file;
-	int err = lock_check_request(node, owner);
+	int err = lock_file_for(node, owner, &file);
 
 	if (err)
 		return err;
 	account = lock_account_get(owner);
-	if (!account)
-		return -ENOMEM;
-	file = lock_file_get(fs_info(node)->id);
-	if (!file) {
-		lock_account_put(account);
+	if (!account) {
+		lock_file_put(file);
 		return -ENOMEM;
 	}
 
@@ -229,6 +231,9 @@ static int mirror(struct lock_holder *holder, const struct lock_range *range, bo
 {
 	if (!held)
 		return fs_unlock(&holder->locker, range);
+	/* A move takes the kernel quadratic time, so it is made early, if the file allows it. */
+	if (holder->ranges.count == FEW_RANGES)
+		prepare_locker(holder, true);
 	return prepare_locker(holder, range->exclusive) ?: fs_lock(&holder->locker, range);
 }
 
@@ -304,13 +309,10 @@ int lock_test(struct fs_node *node, const struct lock_owner *owner, const struct
 	      struct lock_conflict *conflict)
 {
 	struct lock_file *file;
-	int err = lock_check_request(node, owner);
+	int err = lock_file_for(node, owner, &file);
 
 	if (err)
 		return err;
-	file = lock_file_get(fs_info(node)->id);
-	if (!file)
-		return -ENOMEM;
 	do {
 		pthread_mutex_lock(&file->mutex);
 		err = lock_find_conflict(file, node, owner, range, conflict);

@@ -75,7 +75,9 @@ void lock_each_file(void (*visit)(struct lock_file *file, void *arg), void *arg)
 bool lock_charge(atomic_long *count, long amount, long limit);
 
 /* lock.c */
-int lock_check_request(const struct fs_node *node, const struct lock_owner *owner);
+/* Checks that @owner could lock @node, and gives a reference to its file. */
+int lock_file_for(const struct fs_node *node, const struct lock_owner *owner,
+		  struct lock_file **file);
 /* As lock_test(), under the file's mutex, and evicting no one. */
 int lock_find_conflict(struct lock_file *file, struct fs_node *node, const struct lock_owner *owner,
 		       const struct lock_range *range, struct lock_conflict *conflict);

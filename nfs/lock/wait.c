@@ -119,13 +119,10 @@ int lock_wait(struct fs_node *node, const struct lock_owner *owner, const struct
 {
 	struct lock_waiter *waiter;
 	struct lock_file *file;
-	int err = lock_check_request(node, owner);
+	int err = lock_file_for(node, owner, &file);
 
 	if (err)
 		return err;
-	file = lock_file_get(fs_info(node)->id);
-	if (!file)
-		return -ENOMEM;
 
 	pthread_mutex_lock(&file->mutex);
 	waiter = find_waiter(file, owner, range);
