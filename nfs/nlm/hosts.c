@@ -41,8 +41,12 @@ struct record_name {
 static pthread_mutex_t hosts_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct table hosts;
 static bool sweep_planned;
+static atomic_uint reclaimers; /* hosts on record at the start, and not evicted since */
 
 static void plan_sweep(void);
+static void forget_absent(void);
+
+static struct grace_party party = { .forget_absent = forget_absent };
 
 static struct identity identify(const struct rpc_peer *peer, struct slice name)
 {
@@ -340,13 +344,17 @@ void nlm_host_restarted(const struct rpc_peer *peer, struct slice name, uint32_t
 bool nlm_evict(uint64_t number)
 {
 	struct nlm_host *host = nlm_host_open_number(number);
+	bool last_reclaimer;
 
 	if (!host)
 		return false;
 	free_everything(host, "it was evicted");
+	last_reclaimer = host->may_reclaim && --reclaimers == 0;
 	host->may_reclaim = host->awaited = false;
 	forget(host);
 	nlm_host_close(host);
+	if (last_reclaimer)
+		grace_leave(&party);
 	return true;
 }
 
@@ -430,6 +438,7 @@ static int load_host(const char *file, struct slice record)
 	if (!host)
 		return -ENOMEM;
 	host->recorded = host->may_reclaim = host->awaited = true;
+	reclaimers++;
 	nlm_host_close(host);
 	return nsm_plan_notice(&peer.addr, &peer.called);
 }
@@ -445,11 +454,10 @@ static int load_record(const char *file)
 int nlm_hosts_start(void)
 {
 	static struct nfs_share_watcher watcher = { .let_go = let_go };
-	static struct grace_party party = { .forget_absent = forget_absent };
 	int err = state_each(RECORD_PREFIX, load_record);
 
 	nfs_shares_watch(&watcher);
-	if (table_count(&hosts))
+	if (reclaimers)
 		grace_join(&party);
 	return err;
 }

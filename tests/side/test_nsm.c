@@ -165,6 +165,16 @@ static void reclaimed_lock_outlasts_grace(void)
 	assert_lockd(LOCK, b, GRANTED);
 }
 
+static void evicting_the_last_awaited_host_ends_grace(void)
+{
+	a_holds_a_lock();
+	crash();
+	assert_lockd(LOCK, b, GRACE);
+	local_run((const char *[]){ text("%s/rnfsctl", server->build).s, "evict",
+				    host_address(ALPHA), NULL });
+	assert_lockd(LOCK, b, GRANTED);
+}
+
 static void idle_host_costs_no_grace(void)
 {
 	a_holds_a_lock();
@@ -201,6 +211,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(other_programs_are_not_served),
 	WIRE_TEST(only_the_holder_reclaims, .settings = "grace = 600;"),
 	WIRE_TEST(reclaimed_lock_outlasts_grace, .settings = "grace = 3;"),
+	WIRE_TEST(evicting_the_last_awaited_host_ends_grace, .settings = "grace = 600;"),
 	WIRE_TEST(idle_host_costs_no_grace, .settings = "lease = 1;"),
 	WIRE_TEST(new_identity_drops_the_records),
 	WIRE_TEST(it_can_be_turned_off, .settings = "nlm = false;"),
