@@ -125,7 +125,10 @@ static nfs4_status_t check_op(struct compound *c, const struct nfs4_op *op)
 	if (!status && op->flags & NFS4_NEEDS_FILE && c->current.object.node)
 		status = nfs4_status(
 			rpc_gate_enter(fs_volume_gate(c->current.object.share->volume), c->req));
-	return status;
+
+	/* The client counts a DELAY as having used up its seqid: RFC 7530, 9.1.7. */
+	c->turned_away = status == NFSERR_DELAY && c->minor == 0 && op->flags & NFS4_HAS_SEQID;
+	return c->turned_away ? NFS_OK : status;
 }
 
 static nfs4_status_t execute(struct compound *c, const struct nfs4_op *op)

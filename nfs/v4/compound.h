@@ -55,6 +55,7 @@ struct compound {
 
 	struct nfs4_owner *sequenced; /* 4.0: the owner whose seqid this operation has taken */
 	uint32_t seqid;
+	bool turned_away; /* the operation must take its seqid, and then say DELAY */
 	nfs4_status_t replay_status;
 	struct fs_handle replay_handle;
 
@@ -69,6 +70,7 @@ enum nfs4_op_flags {
 	NFS4_CHANGES = 1 << 2,	   /* not idempotent */
 	NFS4_ONLY_IN_4_0 = 1 << 3,
 	NFS4_SESSIONLESS = 1 << 4, /* may stand alone, without SEQUENCE */
+	NFS4_HAS_SEQID = 1 << 5,   /* in 4.0 */
 };
 
 struct nfs4_op {

@@ -109,9 +109,9 @@ static nfs4_status_t take_seqid(struct compound *c, const struct open_args *args
 	status = owner ? NFS_OK : nfs4_owner_add(c, NFS4_OPEN_STATE, args->owner, &owner);
 	if (status)
 		return status;
-	nfs4_seqid_begin_anew(c, owner, args->seqid);
+	status = nfs4_seqid_begin_anew(c, owner, args->seqid);
 	nfs4_owner_clear(owner, trash);
-	return NFS_OK;
+	return status;
 }
 
 static nfs4_status_t begin(struct compound *c, const struct open_args *args)

@@ -12,12 +12,13 @@
 #define CHANGES NFS4_CHANGES
 #define V4_0	NFS4_ONLY_IN_4_0
 #define ALONE	NFS4_SESSIONLESS
+#define SEQID	NFS4_HAS_SEQID
 
 #define DENIED_SIZE (32 + NFS4_OPAQUE_MAX)
 
 static const struct nfs4_op ops[] = {
 	[OP_ACCESS] = { "access", nfs4_access, FILE_, 8 },
-	[OP_CLOSE] = { "close", nfs4_close, FILE_ | CHANGES, 16 },
+	[OP_CLOSE] = { "close", nfs4_close, FILE_ | CHANGES | SEQID, 16 },
 	[OP_COMMIT] = { "commit", nfs4_commit, FILE_, 8 },
 	[OP_CREATE] = { "create", nfs4_create, FILE_ | CHANGES, 36 },
 	[OP_DELEGPURGE] = { "delegpurge", NULL, 0, 0 },
@@ -25,16 +26,18 @@ static const struct nfs4_op ops[] = {
 	[OP_GETATTR] = { "getattr", nfs4_getattr, FILE_, 0 },
 	[OP_GETFH] = { "getfh", nfs4_getfh, FILE_, 4 + FS_HANDLE_MAX },
 	[OP_LINK] = { "link", nfs4_link, BOTH | CHANGES, 20 },
-	[OP_LOCK] = { "lock", nfs4_lock, FILE_ | CHANGES, DENIED_SIZE },
+	[OP_LOCK] = { "lock", nfs4_lock, FILE_ | CHANGES | SEQID, DENIED_SIZE },
 	[OP_LOCKT] = { "lockt", nfs4_lockt, FILE_, DENIED_SIZE },
-	[OP_LOCKU] = { "locku", nfs4_locku, FILE_ | CHANGES, 16 },
+	[OP_LOCKU] = { "locku", nfs4_locku, FILE_ | CHANGES | SEQID, 16 },
 	[OP_LOOKUP] = { "lookup", nfs4_lookup, FILE_, 0 },
 	[OP_LOOKUPP] = { "lookupp", nfs4_lookupp, FILE_, 0 },
 	[OP_NVERIFY] = { "nverify", nfs4_nverify, FILE_, 0 },
-	[OP_OPEN] = { "open", nfs4_open, FILE_ | CHANGES, 68 },
+	[OP_OPEN] = { "open", nfs4_open, FILE_ | CHANGES | SEQID, 68 },
 	[OP_OPENATTR] = { "openattr", NULL, 0, 0 },
-	[OP_OPEN_CONFIRM] = { "open_confirm", nfs4_open_confirm, FILE_ | CHANGES | V4_0, 16 },
-	[OP_OPEN_DOWNGRADE] = { "open_downgrade", nfs4_open_downgrade, FILE_ | CHANGES, 16 },
+	[OP_OPEN_CONFIRM] = { "open_confirm", nfs4_open_confirm, FILE_ | CHANGES | SEQID | V4_0,
+			      16 },
+	[OP_OPEN_DOWNGRADE] = { "open_downgrade", nfs4_open_downgrade, FILE_ | CHANGES | SEQID,
+				16 },
 	[OP_PUTFH] = { "putfh", nfs4_putfh, 0, 0 },
 	[OP_PUTPUBFH] = { "putpubfh", nfs4_putrootfh, 0, 0 },
 	[OP_PUTROOTFH] = { "putrootfh", nfs4_putrootfh, 0, 0 },

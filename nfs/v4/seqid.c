@@ -3,12 +3,13 @@
 
 #include "nfs/v4/state.h"
 
-void nfs4_seqid_begin_anew(struct compound *c, struct nfs4_owner *owner, uint32_t seqid)
+nfs4_status_t nfs4_seqid_begin_anew(struct compound *c, struct nfs4_owner *owner, uint32_t seqid)
 {
 	owner->busy = true;
 	nfs4_owner_settle(c->client, owner);
 	c->sequenced = owner;
 	c->seqid = seqid;
+	return c->turned_away ? NFSERR_DELAY : NFS_OK;
 }
 
 nfs4_status_t nfs4_seqid_wait(struct compound *c, struct nfs4_owner *owner)
@@ -26,10 +27,8 @@ nfs4_status_t nfs4_seqid_begin(struct compound *c, struct nfs4_owner *owner, uin
 		return NFS_OK;
 	if (owner->busy)
 		return nfs4_seqid_wait(c, owner);
-	if (seqid == last->seqid + 1) {
-		nfs4_seqid_begin_anew(c, owner, seqid);
-		return NFS_OK;
-	}
+	if (seqid == last->seqid + 1)
+		return nfs4_seqid_begin_anew(c, owner, seqid);
 	if (seqid != last->seqid || c->opcode != last->opcode)
 		return NFS4ERR_BAD_SEQID;
 	xdr_put_fixed(c->out, last->results, last->len);

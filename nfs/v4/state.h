@@ -159,7 +159,7 @@ nfs4_status_t nfs4_seqid_begin(struct compound *c, struct nfs4_owner *owner, uin
 nfs4_status_t nfs4_seqid_wait(struct compound *c, struct nfs4_owner *owner);
 
 /* As nfs4_seqid_begin(), for an owner whose first request this is. */
-void nfs4_seqid_begin_anew(struct compound *c, struct nfs4_owner *owner, uint32_t seqid);
+nfs4_status_t nfs4_seqid_begin_anew(struct compound *c, struct nfs4_owner *owner, uint32_t seqid);
 /* Whether a request that ends with @status has used up its seqid. */
 bool nfs4_takes_seqid(nfs4_status_t status);
 void nfs4_seqid_end(struct compound *c, nfs4_status_t status, struct slice results);

@@ -299,6 +299,54 @@ static void a_failed_sync_changes_the_write_verifier(void)
 	assert_int_equal(server_stat(server, "sync_errors"), errors + 2);
 }
 
+/* An OPEN that has to wait for the name of its new file's owner. */
+static void put_open_for_alice(struct call *call, struct v4_file *file)
+{
+	size_t begun;
+
+	put_u32(v4_op(call, OP_OPEN), file->open_seqid++);
+	put_u32(call, SHARE_READ);
+	put_u32(call, 0);
+	put_u64(call, file->session->clientid);
+	put_opaque(call, &file->owner, sizeof(file->owner));
+	put_u32(call, true);
+	put_u32(call, CREATE_UNCHECKED);
+	begun = put_attrs_begin(call, ATTR(OWNER));
+	put_string(call, "alice@lab.test");
+	put_attrs_end(call, begun);
+	put_u32(call, 0); /* by name */
+	put_string(call, "new");
+}
+
+static void an_open_that_is_turned_away_uses_up_its_seqid(void)
+{
+	struct session *session = log_in(0);
+	struct call *open = call_new(session->client), *stuck = NULL;
+	struct v4_file file = { .access = SHARE_READ };
+	struct fh good, hung, dir;
+	struct v3_data data;
+
+	export_a_fuse_mount(&good, &hung);
+	dir = server_mount(server, "export/hung");
+	assert_ok(v4_open(session, &dir, "file", &file));
+	put_open_for_alice(v4_put_fh(v4_start(open, 0), &dir), &file);
+	gate_shut(GATE_NAMES);
+	call_send(open);
+	assert_true(client_flush(session->client, PATIENCE_MS));
+	gate_await_waiter(GATE_NAMES);
+
+	gate_shut(GATE_FUSE);
+	for (int i = 0; i < 8; i++)
+		call_send(stuck = v3_put_read(call_new(client), &hung, 0, 8192));
+	assert_int_equal(v3_get_read(stuck, &data), ST_DELAY);
+	gate_open(GATE_NAMES);
+	assert_int_equal(v4_first(open, OP_OPEN), ST_DELAY);
+
+	gate_open(GATE_FUSE);
+	server_await_stat(server, "requests", 0, 0);
+	assert_ok(v4_close(&file));
+}
+
 static const struct wire_test tests[] = {
 	WIRE_TEST(large_io_is_parked_twice, PARK_TWICE),
 	WIRE_TEST(a_parked_change_happens_once, PARK_TWICE),
@@ -313,6 +361,9 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_client_may_leave_while_blocked, HASTY),
 	WIRE_TEST(no_reply_comes_before_its_sync, HASTY),
 	WIRE_TEST(a_failed_sync_changes_the_write_verifier, HASTY),
+	WIRE_TEST(an_open_that_is_turned_away_uses_up_its_seqid, .only = ON_CONNECTIONS,
+		  .many_users = true,
+		  .settings = "upcall_timeout_ms = 600000; loops = 1; max_blocked = 4;"),
 };
 
 WIRE_MAIN(tests)
