@@ -257,7 +257,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_result_of_any_length_leaves_room_for_the_next),
 	WIRE_TEST(a_file_is_not_copied_onto_itself),
 	WIRE_TEST(a_listing_of_many_owners_waits_only_so_often, .settings = "owner_names = true;",
-		  .needs = NEEDS_USERS),
+		  .many_users = true),
 };
 
 WIRE_MAIN(tests)
