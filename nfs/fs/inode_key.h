@@ -48,6 +48,6 @@ static inline struct table_node *inode_key_next(const struct table_node *entry, 
 	return container_or_null(next, struct table_node, hh);
 }
 
-#define INODE_KEY_FOREACH(entry, table, key)                                  \
-	for (struct table_node *entry = inode_key_first(table, key); (entry); \
+#define INODE_KEY_FOREACH(entry, table, key)                                     \
+	for (struct table_node * (entry) = inode_key_first(table, key); (entry); \
 	     (entry) = inode_key_next(entry, key))

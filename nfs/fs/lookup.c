@@ -117,7 +117,7 @@ int fs_lookup_mounted(struct fs_node *dir, const char *name, struct fs_node **no
 /* A copy of the directory's mount has no mounts on it, so the name leads under the mount point. */
 int fs_lookup_covered(struct fs_node *dir, const char *name, struct fs_node **node)
 {
-	struct fs_handle handle;
+	struct fs_handle handle = { 0 };
 	struct statx stx;
 	int copy, err;
 

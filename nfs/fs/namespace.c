@@ -160,7 +160,7 @@ static int create_once(const struct fs_caller *caller, struct fs_node *dir, cons
 int fs_create(const struct fs_caller *caller, struct fs_node *dir, const char *name,
 	      const struct fs_create *how, struct fs_node **result)
 {
-	struct fs_node *node;
+	struct fs_node *node = NULL;
 	int made = create_once(caller, dir, name, how, &node);
 
 	/* The name was there, and then was not. */
