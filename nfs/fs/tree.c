@@ -74,14 +74,18 @@ struct fs_tree *tree_get(struct fs_tree *tree)
 	return tree;
 }
 
-void tree_put(struct fs_tree *tree)
+static void tree_free(struct fs_tree *tree)
 {
-	if (--tree->refs > 0)
-		return;
 	if (tree->fd >= 0)
 		close(tree->fd);
 	fs_volume_put(tree->volume);
 	free(tree);
+}
+
+void tree_put(struct fs_tree *tree)
+{
+	if (--tree->refs == 0)
+		tree_free(tree);
 }
 
 /* The known tree whose top is @top, or if that is NULL, whose id is @fs_id. */
@@ -128,7 +132,7 @@ static int attach(struct fs_volume *volume, int fd, bool is_submount, struct fs_
 	};
 	err = tree->fd < 0 ? tree->fd : identify(tree);
 	if (err) {
-		tree_put(tree);
+		tree_free(tree);
 		return err;
 	}
 	pthread_mutex_lock(&volume->trees_lock);
