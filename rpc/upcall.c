@@ -17,6 +17,7 @@
 enum {
 	MAX_CACHES = 16,
 	MAX_ENTRIES = 131072,
+	MAX_UNCACHED_ENTRIES = 4096,
 	NEGATIVE_TTL_MS = 15000,
 	RETRY_AFTER_MS = 1000, /* between upcalls for a key whose service is failing */
 	STALE_WAIT_MS = 1000,  /* for the refresh of an expired answer, before using that */
@@ -60,6 +61,7 @@ struct entry {
 
 struct upcall_cache {
 	const struct upcall_ops *ops;
+	bool uncached; /* an entry lasts only while it is pending */
 	pthread_mutex_t lock;
 	pthread_cond_t queued;
 	struct table entries;
@@ -181,6 +183,13 @@ static void complete(struct entry *entry, struct answer *answer)
 	release_waiters(entry);
 }
 
+static void entry_free(struct upcall_cache *cache, struct entry *entry)
+{
+	table_remove(&cache->entries, &entry->node);
+	answer_put(entry->answer);
+	free(entry);
+}
+
 static void *worker_main(void *arg)
 {
 	struct upcall_cache *cache = arg;
@@ -202,6 +211,8 @@ static void *worker_main(void *arg)
 		answer = resolve(cache, entry);
 		pthread_mutex_lock(&cache->lock);
 		complete(entry, answer);
+		if (cache->uncached)
+			entry_free(cache, entry);
 	}
 	return NULL;
 }
@@ -228,17 +239,24 @@ struct upcall_cache *upcall_cache_new(const struct upcall_ops *ops)
 	return cache;
 }
 
+struct upcall_cache *upcall_uncached_new(const struct upcall_ops *ops)
+{
+	struct upcall_cache *cache = upcall_cache_new(ops);
+
+	if (cache)
+		cache->uncached = true;
+	return cache;
+}
+
 static bool make_room(struct upcall_cache *cache)
 {
 	struct entry *oldest = container_or_null(cache->entries.head, struct entry, node);
 
-	if (table_count(&cache->entries) < MAX_ENTRIES)
+	if (table_count(&cache->entries) < (cache->uncached ? MAX_UNCACHED_ENTRIES : MAX_ENTRIES))
 		return true;
 	if (oldest->pending)
 		return false;
-	table_remove(&cache->entries, &oldest->node);
-	answer_put(oldest->answer);
-	free(oldest);
+	entry_free(cache, oldest);
 	return true;
 }
 
@@ -323,7 +341,7 @@ int upcall_get(struct upcall_cache *cache, struct rpc_req *req, struct slice key
 	struct entry *entry;
 	int err;
 
-	if (key.len > UPCALL_MAX_KEY)
+	if (key.len > (cache->uncached ? UPCALL_MAX_UNCACHED_KEY : UPCALL_MAX_KEY))
 		return -ENOENT;
 	for (const struct upcall_pin *pin = req->awaited_pins; pin; pin = pin->next) {
 		if (pin->cache == cache && slice_equal(key, slice_make(pin->key, pin->key_len)))

@@ -11,6 +11,7 @@
 
 enum {
 	UPCALL_MAX_KEY = 1100,
+	UPCALL_MAX_UNCACHED_KEY = 64 * KiB,
 };
 
 struct upcall_cache;
@@ -27,8 +28,14 @@ struct upcall_ops {
 	ssize_t (*resolve)(struct slice key, void **value);
 };
 
-/* Main thread, after rpc_start(). Caches live as long as the process. NULL if memory is out. */
+/*
+ * After rpc_start(), one thread at a time, with the daemon's own credentials. Caches live as long
+ * as the process. NULL if memory is out.
+ */
 struct upcall_cache *upcall_cache_new(const struct upcall_ops *ops);
+
+/* The same, for answers that go only to the requests that were waiting for them. */
+struct upcall_cache *upcall_uncached_new(const struct upcall_ops *ops);
 
 /*
  * Looks up @key for a handler.
