@@ -21,6 +21,7 @@ static const struct counter table[] = {
 	{ RPC(memory_used), COUNTER_GAUGE, "Bytes drawn from the memory budget" },
 	{ RPC(reply_cache_hits), 0, "Retransmissions answered from the reply cache" },
 	{ RPC(reply_cache_entries), COUNTER_GAUGE, "Replies in the reply cache" },
+	{ RPC(gss_contexts), COUNTER_GAUGE, "Kerberos security contexts" },
 	{ RDMA(devices), COUNTER_GAUGE, "RDMA devices that have connections" },
 	{ RDMA(legacy_connections), COUNTER_GAUGE, "RDMA connections that get rounded lengths" },
 	{ RDMA(registrations), COUNTER_GAUGE, "Registered memory regions" },

@@ -1,6 +1,6 @@
 /*
- * `rnfsctl explain ADDRESS PATH`: follows the steps that MOUNT takes for that client, and says what
- * decided. The name service is asked afresh. It fails unless the client is admitted.
+ * `rnfsctl explain ADDRESS PATH [FLAVOR]`: follows the steps that MOUNT takes for that client, and
+ * says what decided. The name service is asked afresh. It fails unless the client is admitted.
  */
 #include <stdarg.h>
 #include <sys/stat.h>
@@ -8,8 +8,10 @@
 #include "daemon/control.h"
 #include "daemon/service.h"
 #include "nfs/fs/fs.h"
+#include "rpc/gss/gss.h"
 
 struct verdict {
+	const char *flavor; /* the one asked about; NULL for the first that works */
 	const struct nfs_export *exp;
 	const struct export_entry *entry; /* the one that decided, if any did */
 	bool admitted;
@@ -45,25 +47,44 @@ static int choose_export(const struct exports_table *table, const char *path,
 	}
 }
 
-static const struct export_flavor *usable_flavor(const struct export_entry *entry)
+/* NULL, with the reason in @verdict, if there is none. */
+static const struct export_flavor *usable_flavor(struct verdict *verdict)
 {
-	for (unsigned int i = 0; i < entry->nflavors; i++)
-		if (entry->flavors[i].flavor == RPC_AUTH_SYS ||
-		    entry->flavors[i].flavor == RPC_AUTH_NONE)
-			return &entry->flavors[i];
+	const struct export_entry *entry = verdict->entry;
+	struct rpcsec_complaint why_not;
+
+	because(verdict, "the entry's sec= does not list %s", verdict->flavor ?: "any flavor");
+	for (unsigned int i = 0; i < entry->nflavors; i++) {
+		const struct export_flavor *flavor = &entry->flavors[i];
+		const char *name = options_flavor_name(flavor->flavor);
+
+		if (verdict->flavor && strcmp(verdict->flavor, name) != 0)
+			continue;
+		if (!rpc_is_kerberos(flavor->flavor) ||
+		    rpcsec_check_keytab(nfs_settings.keytab, &why_not))
+			return flavor;
+		because(verdict, "sec=%s admits nobody: %s", name, why_not.text);
+	}
 	return NULL;
+}
+
+static const char *describe_proof(const struct export_flavor *flavor)
+{
+	if (rpc_is_kerberos(flavor->flavor))
+		return "with a Kerberos ticket";
+	return flavor->secure ? "from a port below 1024 or over RDMA" : "from any port";
 }
 
 static void judge_entry(const char *path, struct verdict *verdict)
 {
 	const struct export_entry *entry = verdict->entry;
-	const struct export_flavor *flavor = usable_flavor(entry);
+	const struct export_flavor *flavor = usable_flavor(verdict);
 	const char *mountpoint = entry->mountpoint_path ?: verdict->exp->path;
 	struct stat st;
 
-	if (!flavor) {
-		because(verdict, "the entry allows only Kerberos, which is not supported");
-	} else if (entry->mountpoint && !fs_is_mount_point(mountpoint)) {
+	if (!flavor)
+		return;
+	if (entry->mountpoint && !fs_is_mount_point(mountpoint)) {
 		because(verdict, "nothing is mounted on %s, as \"mountpoint\" demands", mountpoint);
 	} else if (stat(path, &st)) {
 		because(verdict, "%s: %m", path);
@@ -71,12 +92,13 @@ static void judge_entry(const char *path, struct verdict *verdict)
 		because(verdict, "%s is not a directory", path);
 	} else {
 		verdict->admitted = true;
-		because(verdict, "%s, %s, %s", flavor->read_only ? "read-only" : "read-write",
+		because(verdict, "%s, %s, %s, under sec=%s",
+			flavor->read_only ? "read-only" : "read-write",
 			flavor->all_squash || flavor->flavor == RPC_AUTH_NONE
 				? "every user squashed"
 			: flavor->root_squash ? "root squashed"
 					      : "root trusted",
-			flavor->secure ? "from a port below 1024 or over RDMA" : "from any port");
+			describe_proof(flavor), options_flavor_name(flavor->flavor));
 	}
 }
 
@@ -129,7 +151,7 @@ static void show(struct command *command, const struct verdict *verdict)
 
 bool command_explain(struct command *command)
 {
-	struct verdict verdict = { 0 };
+	struct verdict verdict = { .flavor = command->argc > 3 ? command->argv[3] : NULL };
 	struct exports_table *table;
 	char path[2 * PATH_MAX];
 	union net_addr addr;

@@ -29,7 +29,7 @@
 	ROW("evict", command_evict, 1, 1, "ID|ADDRESS", "take a dead client's opens and locks") \
 	ROW("reload", command_reload, 0, 0, "", "read the files again; all or nothing") \
 	ROW("exportfs", command_exportfs, 2, CONTROL_MAX_WORDS, "[-afiorsuv] [HOST:/PATH]...", "list or change exports") \
-	ROW("explain", command_explain, 2, 2, "ADDRESS PATH", "why a client may or may not mount") \
+	ROW("explain", command_explain, 2, 3, "ADDRESS PATH [FLAVOR]", "why a client may or may not mount") \
 	ROW("log-level", command_log_level, 0, 1, "[LEVEL]", "show it, or set error, warning, info or debug")
 /* clang-format on */
 

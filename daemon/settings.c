@@ -34,6 +34,8 @@ static const struct setting table[] = {
 	{ "max_client_state", NUMBER(nfs.max_client_state, 16, 16777216) },
 	{ "nlm", BOOL(nfs.nlm) },
 	{ "manage_gids", BOOL(nfs.manage_gids) },
+	{ "keytab", PATH(nfs.keytab, 1, sizeof(nfs_settings.keytab) - 1) },
+	{ "max_gss_contexts", NUMBER(nfs.max_gss_contexts, 1, 16777216) },
 	{ "exports", PATH(exports, 1, SETTING_MAX_TEXT - 1) },
 	{ "state_dir", PATH(state_dir, 1, SETTING_MAX_TEXT - 1) },
 	{ "nfs_conf", PATH(nfs_conf, 0, SETTING_MAX_TEXT - 1) },

@@ -1,9 +1,15 @@
 #include "nfs/access.h"
 
 #include "nfs/groups.h"
+#include "nfs/kerberos.h"
 #include "nfs/nfs.h"
 #include "rpc/dispatch.h"
 #include "rpc/log.h"
+
+enum {
+	NFS3_GETATTR = 1,
+	NFS3_FSINFO = 19,
+};
 
 static _Atomic uint64_t refusals;
 
@@ -34,17 +40,34 @@ static int refuse(const struct rpc_req *req, const struct nfs_object *object, in
 	return err;
 }
 
-/* MOUNT is how a client learns the flavors, so any will do there. */
-static const struct export_flavor *flavor_for(const struct rpc_req *req,
-					      const struct export_entry *entry)
+static int refuse_flavor(const struct rpc_req *req, const struct nfs_object *object)
 {
+	return refuse(req, object, -EPROTOTYPE, "its security flavor is not in sec=");
+}
+
+/* RFC 2623, 2.3.2: a client without a ticket may ask these of an export's root, to mount it. */
+static bool is_mount_probe(const struct rpc_req *req)
+{
+	return req->program->number == NFS_PROGRAM && req->version == 3 &&
+	       (req->procedure == NFS3_GETATTR || req->procedure == NFS3_FSINFO);
+}
+
+/* MOUNT is how a client learns the flavors, so any will do there. */
+static const struct export_flavor *flavor_for(const struct rpc_req *req, struct nfs_object *object)
+{
+	static const struct export_flavor probe = { .read_only = true, .all_squash = true };
+	const struct export_entry *entry = object->entry;
+
 	for (unsigned int i = 0; i < entry->nflavors; i++) {
 		if (entry->flavors[i].flavor == req->cred.flavor)
 			return &entry->flavors[i];
 	}
 	if (req->program->number == NLM_PROGRAM && entry->insecure_locks)
 		return &entry->flavors[0];
-	return req->program->number == MOUNT_PROGRAM ? &entry->flavors[0] : NULL;
+	if (req->program->number == MOUNT_PROGRAM)
+		return &entry->flavors[0];
+	object->root_only = is_mount_probe(req) && nfs_entry_has_kerberos(entry);
+	return object->root_only ? &probe : NULL;
 }
 
 static int map_identity(struct rpc_req *req, const struct export_entry *entry,
@@ -64,7 +87,9 @@ static int map_identity(struct rpc_req *req, const struct export_entry *entry,
 		.ngroups = claimed->ngroups,
 		.root_group_as = flavor->root_squash ? entry->anongid : 0,
 	};
-	if (nfs_settings.manage_gids && req->program->number != MOUNT_PROGRAM)
+	if (claimed->principal)
+		err = nfs_kerberos_identify(req, cred);
+	else if (nfs_settings.manage_gids && req->program->number != MOUNT_PROGRAM)
 		err = nfs_groups_replace(req, cred);
 	if (cred->uid == (uid_t)-1 || (cred->uid == 0 && flavor->root_squash))
 		cred->uid = entry->anonuid;
@@ -81,14 +106,17 @@ int nfs_admit(struct rpc_req *req, const struct nfs_share *share, struct nfs_obj
 	req->subject = share->id;
 	object->share = share;
 	object->entry = NULL;
+	object->root_only = false;
 	object->node = NULL;
 	err = exports_match(share->exp, req, &object->entry);
 	if (err)
 		return err == -EACCES ? refuse(req, object, err, "unmatched host") : err;
-	flavor = flavor_for(req, object->entry);
+	flavor = flavor_for(req, object);
 	if (!flavor)
-		return refuse(req, object, -EPROTOTYPE, "its security flavor is not in sec=");
-	if (flavor->secure && !req->peer->reserved_port && req->program->number != RQUOTA_PROGRAM)
+		return refuse_flavor(req, object);
+	/* A port vouches for a claimed identity; a ticket needs no such help. */
+	if (flavor->secure && !req->peer->reserved_port && !req->cred.principal &&
+	    req->program->number != RQUOTA_PROGRAM)
 		return refuse(
 			req, object, -EPERM,
 			"illegal port; a client that cannot use one below 1024 needs \"insecure\"");
@@ -117,7 +145,12 @@ int nfs_resolve(struct rpc_req *req, struct slice handle, struct nfs_object *obj
 	if (!share || fields.kind != FS_HANDLE_FILE)
 		return -ESTALE;
 	err = enter(req, share, object);
-	return err ?: fs_resolve(share->volume, handle, object->entry->crossmnt, &object->node);
+	err = err ?: fs_resolve(share->volume, handle, object->entry->crossmnt, &object->node);
+	if (!err && object->root_only && !fs_info(object->node)->is_root) {
+		nfs_object_put(object);
+		return refuse_flavor(req, object);
+	}
+	return err;
 }
 
 int nfs_resolve_root(struct rpc_req *req, const struct nfs_share *share, struct nfs_object *object)

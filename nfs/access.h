@@ -20,6 +20,7 @@ struct nfs_object {
 	const struct export_entry *entry;
 	struct fs_caller caller;
 	struct fs_node *node; /* a reference, or NULL */
+	bool root_only;	      /* the caller's flavor lets it see the export's root, and no more */
 };
 
 /* Logs and counts. @entry is the one that was considered, or NULL. */

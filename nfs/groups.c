@@ -2,37 +2,38 @@
 
 #include <grp.h>
 #include <limits.h>
-#include <pwd.h>
 #include <stdlib.h>
 
 #include "rpc/table.h"
 #include "rpc/upcall.h"
 
-enum {
-	PASSWD_ENTRY_MAX = 16 * KiB
-};
-
 static struct upcall_cache *cache;
+
+ssize_t nfs_groups_list(const struct passwd *user, void **value)
+{
+	gid_t *groups = calloc(NGROUPS_MAX, sizeof(*groups));
+	int count = NGROUPS_MAX;
+
+	if (!groups)
+		return -ENOMEM;
+	if (getgrouplist(user->pw_name, user->pw_gid, groups, &count) < 0)
+		count = NGROUPS_MAX;
+	*value = reallocarray(groups, (size_t)count, sizeof(*groups)) ?: groups;
+	return count * (ssize_t)sizeof(gid_t);
+}
 
 static ssize_t resolve_groups(struct slice key, void **value)
 {
 	char strings[PASSWD_ENTRY_MAX];
 	struct passwd entry, *found;
-	int count = NGROUPS_MAX, err;
-	gid_t *groups;
 	uid_t uid;
+	int err;
 
 	memcpy(&uid, key.data, sizeof(uid));
 	err = getpwuid_r(uid, &entry, strings, sizeof(strings), &found);
 	if (!found)
 		return err ? -err : -ENOENT;
-	groups = calloc(NGROUPS_MAX, sizeof(*groups));
-	if (!groups)
-		return -ENOMEM;
-	if (getgrouplist(entry.pw_name, entry.pw_gid, groups, &count) < 0)
-		count = NGROUPS_MAX;
-	*value = reallocarray(groups, (size_t)count, sizeof(*groups)) ?: groups;
-	return count * (ssize_t)sizeof(gid_t);
+	return nfs_groups_list(&entry, value);
 }
 
 int nfs_groups_start(void)

@@ -24,6 +24,8 @@ struct nfs_settings {
 	bool manage_gids;
 	bool owner_names; /* NFSv4 owners are names for every client, not only those that send them
 			   */
+	char keytab[256];
+	unsigned int max_gss_contexts;
 	unsigned int lease_s, grace_s;
 	unsigned int max_client_state; /* opens, locked files and their owners, per NFSv4 client */
 };
@@ -32,6 +34,7 @@ struct nfs_settings {
 	{                                                                           \
 		.state_dir = "/var/lib/rnfsd", .v3 = true, .v4 = true, .nlm = true, \
 		.v4_minor = { true, true, true }, .lease_s = 90, .grace_s = 90,     \
+		.keytab = "/etc/krb5.keytab", .max_gss_contexts = 65536,            \
 		.max_client_state = 262144,                                         \
 	}
 

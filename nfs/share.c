@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "nfs/kerberos.h"
 #include "nfs/nfs.h"
 #include "rpc/xprt.h"
 
@@ -289,7 +290,7 @@ static void retire_dropped(const struct nfs_shares *old, const struct nfs_shares
 int nfs_set_exports(struct exports_table *table)
 {
 	struct nfs_shares *shares = shares_new(table);
-	int err = shares ? publish(shares) : -ENOMEM;
+	int err = shares ? nfs_kerberos_prepare(table) ?: publish(shares) : -ENOMEM;
 
 	if (err) {
 		if (shares)

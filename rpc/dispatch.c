@@ -3,6 +3,7 @@
 
 #include "rpc/drc.h"
 #include "rpc/gate.h"
+#include "rpc/gss/gss.h"
 #include "rpc/private.h"
 #include "rpc/reply.h"
 #include "rpc/wire.h"
@@ -38,8 +39,12 @@ static void start_reply(struct rpc_req *req, enum rpc_reply_stat stat)
 static void accept_call(struct rpc_req *req, enum rpc_accept_stat stat)
 {
 	start_reply(req, RPC_MSG_ACCEPTED);
-	xdr_put_u32(&req->reply, RPC_AUTH_NONE);
-	xdr_put_u32(&req->reply, 0);
+	if (req->gss.context) {
+		rpcsec_put_verifier(req);
+	} else {
+		xdr_put_u32(&req->reply, RPC_AUTH_NONE);
+		xdr_put_u32(&req->reply, 0);
+	}
 	xdr_put_u32(&req->reply, stat);
 	req->rejected = stat != RPC_ACCEPT_SUCCESS;
 }
@@ -73,6 +78,7 @@ static bool find_program(struct rpc_req *req, uint32_t number)
 		} else {
 			req->program = program;
 			req->program_index = i;
+			req->proc = &program->procs[req->procedure];
 			return true;
 		}
 	}
@@ -112,29 +118,33 @@ static bool decode_call(struct rpc_req *req)
 		accept_call(req, RPC_ACCEPT_GARBAGE_ARGS);
 		return false;
 	}
-	auth_stat = auth_decode(in, &req->cred);
+	auth_stat = auth_decode(req);
 	if (auth_stat != RPC_AUTH_OK) {
 		deny_call(req, RPC_REJECT_AUTH_ERROR, auth_stat);
+		req->answered = auth_stat != RPC_AUTH_DISCARD;
 		return false;
 	}
 	if (!find_program(req, number))
 		return false;
 
 	accept_call(req, RPC_ACCEPT_SUCCESS);
-	req->args_offset = req->call.len - xdr_left(in);
+	if (req->cred.flavor >= RPC_AUTH_GSS && !rpcsec_open(req)) {
+		accept_call(req, RPC_ACCEPT_GARBAGE_ARGS);
+		return false;
+	}
+	req->all_args = xdr_rest(in);
 	req->results_offset = req->reply.len;
 	return true;
 }
 
 static enum rpc_verdict run_handler(struct rpc_req *req)
 {
-	const struct rpc_proc *proc = &req->program->procs[req->procedure];
+	const struct rpc_proc *proc = req->proc;
 	enum rpc_verdict verdict;
 
 	if (!(proc->flags & RPC_PROC_RESUMES)) {
 		if (unlikely(req->runs > 1)) {
-			req->args = xdr_in_make(req->call);
-			req->args.pos += req->args_offset;
+			req->args = xdr_in_make(req->all_args);
 			rpc_reply_truncate(req, req->results_offset);
 		}
 		if (proc->flags & RPC_PROC_CACHED &&
@@ -174,10 +184,15 @@ enum rpc_verdict dispatch(struct rpc_req *req)
 	enum rpc_verdict verdict;
 
 	atomic_store_explicit(&req->holds, 1, memory_order_relaxed);
-	if (req->runs++ == 0 && !decode_call(req))
-		return req->answered ? RPC_REPLY : RPC_DROP;
-	verdict = run_handler(req);
-	if (verdict != RPC_DEFER)
+	if (req->runs++ == 0 && !decode_call(req)) {
+		verdict = req->answered ? RPC_REPLY : RPC_DROP;
+	} else {
+		verdict = run_handler(req);
+		if (verdict == RPC_DEFER)
+			return verdict;
 		conclude(req, verdict);
+	}
+	if (req->gss.context)
+		rpcsec_seal(req);
 	return verdict;
 }

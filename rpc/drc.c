@@ -25,8 +25,9 @@ enum {
 
 struct drc_key {
 	uint64_t checksum;
+	uint64_t caller; /* a uid, or a keyed hash of the principal */
 	uint8_t host[16];
-	uint32_t xid, uid, args_len;
+	uint32_t xid, flavor, args_len;
 	uint8_t program, procedure, family, reserved_port;
 };
 
@@ -73,13 +74,14 @@ static void evict(struct shard *shard, int64_t now)
 static struct drc_key key_for(const struct rpc_req *req)
 {
 	struct slice host = addr_bytes(&req->peer->addr);
-	size_t args_len = req->call.len - req->args_offset;
+	const struct rpc_principal *principal = req->cred.principal;
+	struct slice args = req->all_args;
 	struct drc_key key = {
-		.checksum = table_hash(slice_make(req->call.data + req->args_offset,
-						  MIN(args_len, CHECKSUM_BYTES))),
+		.checksum = table_hash(slice_make(args.data, MIN(args.len, CHECKSUM_BYTES))),
+		.caller = principal ? table_hash(TABLE_KEY(principal->id)) : req->cred.uid,
 		.xid = req->xid,
-		.uid = req->cred.uid,
-		.args_len = (uint32_t)args_len,
+		.flavor = req->cred.flavor,
+		.args_len = (uint32_t)args.len,
 		.program = (uint8_t)req->program_index,
 		.procedure = (uint8_t)req->procedure,
 		.family = (uint8_t)req->peer->addr.sa.sa_family,

@@ -133,7 +133,7 @@ void req_settle(struct rpc_req *req);
 enum rpc_verdict dispatch(struct rpc_req *req);
 
 /* auth.c. Decodes credential and verifier; returns AUTH_OK or another auth_stat. */
-uint32_t auth_decode(struct xdr_in *in, struct rpc_cred *cred);
+uint32_t auth_decode(struct rpc_req *req);
 
 /* callback.c. Returns whether @req, whose arguments follow the message type, was awaited. */
 bool callback_take_reply(struct rpc_req *req);

@@ -56,11 +56,11 @@ static int starve(struct rpc_req *req)
 
 int rpc_reply_grow(struct rpc_req *req, size_t more)
 {
-	size_t size = MIN(req->reply.len + more, RPC_MAX_MESSAGE);
+	size_t size = MIN(req->reply.len + more + req->reply_tail, RPC_MAX_MESSAGE);
 	struct rpc_buf *buf;
 	int err;
 
-	if (size <= req->reply.capacity)
+	if (size <= req->reply.capacity + req->reply_tail)
 		return 0;
 	err = rpc_buf_get(req->xprt->pool, &req->xprt->account, size, &buf);
 	if (err)
@@ -69,7 +69,7 @@ int rpc_reply_grow(struct rpc_req *req, size_t more)
 	rpc_buf_put(req->reply_buf);
 	req->reply_buf = buf;
 	req->reply.base = buf->data;
-	req->reply.capacity = buf->size;
+	req->reply.capacity = buf->size - req->reply_tail;
 	return 0;
 }
 
@@ -90,8 +90,9 @@ uint8_t *rpc_payload_claim(struct rpc_req *req, size_t len)
 
 struct rpc_pipe *rpc_payload_pipe(struct rpc_req *req)
 {
-	/* The reply cache keeps bytes, so it cannot keep a reply that has a pipe in it. */
-	if (!(req->xprt->ops->flags & XPRT_CAN_SPLICE) || req->spliced.pipe || req->drc)
+	/* The reply cache and wrapping need the bytes, so neither can have a pipe in a reply. */
+	if (!(req->xprt->ops->flags & XPRT_CAN_SPLICE) || req->spliced.pipe || req->drc ||
+	    req->reply_tail)
 		return NULL;
 	return rpc_pipe_get();
 }

@@ -38,10 +38,10 @@ void rpc_payload_splice(struct rpc_req *req, struct rpc_pipe *pipe);
 /* Takes back the reply from offset @len on, with its payloads. */
 void rpc_reply_truncate(struct rpc_req *req, size_t len);
 
-/* The size of the reply as XDR, however it travels. */
+/* The size of the reply as XDR, with any wrapping, however it travels. */
 static inline size_t rpc_reply_size(const struct rpc_req *req)
 {
-	return req->reply.len + xdr_padded(req->spliced.len);
+	return req->reply.len + xdr_padded(req->spliced.len) + req->reply_tail;
 }
 
 /* Whether everything encoded so far was stored, and can be sent. */

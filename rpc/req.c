@@ -116,6 +116,8 @@ void req_settle(struct rpc_req *req)
 		traffic_count(req, bytes_out);
 
 	if (!req->answered || xprt->closed) {
+		if (req->hang_up && xprt->ops->hang_up && !xprt->closed)
+			xprt->ops->hang_up(xprt, "a call on it had to be dropped");
 		rpc_req_free(req);
 		return;
 	}

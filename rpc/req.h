@@ -30,6 +30,26 @@ enum rpc_flavor {
 	RPC_AUTH_NONE = 0,
 	RPC_AUTH_SYS = 1,
 	RPC_AUTH_GSS = 6,
+
+	/* RPCSEC_GSS with Kerberos and each of its services: RFC 2623, section 2.2. */
+	RPC_AUTH_KRB5 = 390003,
+	RPC_AUTH_KRB5I = 390004,
+	RPC_AUTH_KRB5P = 390005,
+};
+
+static inline bool rpc_is_kerberos(uint32_t flavor)
+{
+	return flavor >= RPC_AUTH_KRB5;
+}
+
+/* A digest of a principal's name, the same at every start. All zero stands for none. */
+struct rpc_principal_id {
+	uint8_t bytes[16];
+};
+
+struct rpc_principal {
+	struct slice name; /* "alice@EXAMPLE.ORG", with a NUL after it */
+	struct rpc_principal_id id;
 };
 
 /* Who the caller claims to be, before any squashing. */
@@ -39,6 +59,13 @@ struct rpc_cred {
 	gid_t gid;
 	uint32_t ngroups;
 	gid_t groups[RPC_SYS_GROUPS];
+	const struct rpc_principal *principal; /* under Kerberos, where the ids are -1; else NULL */
+};
+
+/* rpc/gss/'s part of a request. */
+struct rpc_gss_call {
+	struct rpcsec_context *context; /* a reference, until the reply is sealed */
+	uint32_t proc, sequence, service;
 };
 
 struct rpc_peer {
@@ -104,9 +131,13 @@ struct rpc_req {
 	atomic_uint holds;
 	unsigned int runs, forced_parks;
 	int64_t arrived_ns, starved_since;
-	bool deferred, starved, answered, rejected;
+	bool deferred, starved, answered, rejected, hang_up;
+	const struct rpc_proc *proc;
 	unsigned int program_index;
-	size_t args_offset, results_offset;
+	struct slice all_args; /* within the call, and unwrapped */
+	size_t results_offset;
+	size_t reply_tail; /* kept free after the results, if they are to be wrapped */
+	struct rpc_gss_call gss;
 	const struct rpc_gate *gate_pass; /* the gate whose queue it may skip, once */
 	struct drc_entry *drc;
 	struct upcall_pin *pins, *awaited_pins;

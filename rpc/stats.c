@@ -1,5 +1,6 @@
 #include "rpc/stats.h"
 
+#include "rpc/gss/gss.h"
 #include "rpc/private.h"
 
 static void add_loop(struct rpc_stats *sum, const struct loop_stats *loop)
@@ -31,4 +32,5 @@ void rpc_stats_read(struct rpc_stats *stats)
 		stats->connections[kind] = xprt_connections(kind);
 	stats->busy_threads = loops_busy_threads();
 	drc_stats(stats);
+	stats->gss_contexts = rpcsec_context_count();
 }

@@ -23,6 +23,7 @@ struct rpc_stats {
 	uint64_t memory_used;				 /* now: bytes drawn from the budget */
 	uint64_t reply_cache_hits, reply_cache_entries;
 	uint64_t busy_threads; /* now: running a handler, or blocked in one */
+	uint64_t gss_contexts; /* now */
 
 	/* From arrival to reply, by program. */
 	uint64_t latency[RPC_MAX_PROGRAMS][RPC_LATENCY_BUCKETS];

@@ -6,6 +6,7 @@
 enum {
 	RPC_PROTOCOL_VERSION = 2,
 	RPC_MAX_AUTH_BODY = 400,
+	RPC_REPLY_HEAD = 3 * XDR_UNIT, /* the xid, the message type and the reply_stat */
 };
 
 enum rpc_msg_type {
@@ -35,8 +36,12 @@ enum rpc_reject_stat {
 enum rpc_auth_stat {
 	RPC_AUTH_OK = 0,
 	RPC_AUTH_BADCRED = 1,
+	RPC_AUTH_REJECTEDCRED = 2,
 	RPC_AUTH_BADVERF = 3,
 	RPC_AUTH_TOOWEAK = 5,
+	RPC_AUTH_GSS_CREDPROBLEM = 13,
+	RPC_AUTH_GSS_CTXPROBLEM = 14,
+	RPC_AUTH_DISCARD = 1 << 20, /* never on the wire: the call gets no reply */
 };
 
 /* Decodes authsys_parms. */

@@ -38,6 +38,8 @@ struct xprt_ops {
 	void (*flush)(struct xprt *xprt);
 	/* Answers xprt_wait_for_room(): try again to admit calls. Not called once closed. */
 	void (*resume)(struct xprt *xprt);
+	/* Optional. Ends the connection, so that the peer sends its calls again on another. */
+	void (*hang_up)(struct xprt *xprt, const char *reason);
 	/* Optional. Lets go of the transport context of a request, answered or not. */
 	void (*release)(struct xprt *xprt, struct rpc_req *req);
 	/* Runs once, after xprt_close(), when the last reference has gone. Frees @xprt. */

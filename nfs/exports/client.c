@@ -199,7 +199,7 @@ enum draft_state client_parse(struct draft *draft, const char *text, struct expo
 		if (good)
 			draft_warn(
 				draft, entry_origin(entry),
-				"%s admits nobody, as Kerberos is not supported; name the clients",
+				"%s admits nobody; name the clients, and give the flavor with sec=",
 				text);
 		break;
 	case EXPORT_ANYONE:

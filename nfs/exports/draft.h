@@ -15,11 +15,6 @@ enum {
 	EXPORT_MAX_PATH = 1024, /* MNTPATHLEN, RFC 1813 section 5.1.3 */
 	EXPORT_MAX_CLIENT = 255,
 	EXPORT_ANON_ID = 65534,
-
-	/* RFC 2623, section 2.2 */
-	FLAVOR_KRB5 = 390003,
-	FLAVOR_KRB5I = 390004,
-	FLAVOR_KRB5P = 390005,
 };
 
 /* Where a message points. */
@@ -148,8 +143,6 @@ struct export_entry options_default(void);
 
 /* Applies the comma-separated @text, which it overwrites, to @entry. Reports a fault. */
 bool options_parse(struct draft *draft, char *text, struct export_entry *entry);
-
-const char *options_flavor_name(uint32_t flavor);
 
 /* The length of the identifier that fsid= gives @entry: 0, 4 or 16. */
 unsigned int options_fsid(const struct export_entry *entry, uint8_t fsid[EXPORT_MAX_FSID]);

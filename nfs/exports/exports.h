@@ -151,6 +151,9 @@ void exports_print_word(const char *word, FILE *out);
 /* What stands between the parentheses. The default "secure" is left out unless @complete. */
 void exports_print_options(const struct export_entry *entry, bool complete, FILE *out);
 
+/* As sec= spells it. */
+const char *options_flavor_name(uint32_t flavor);
+
 /* Creates the upcall caches. Main thread, after rpc_start(). */
 int exports_match_init(void);
 

@@ -54,8 +54,8 @@ static const struct {
 	const char *name;
 	uint32_t flavor;
 } flavor_names[] = {
-	{ "sys", RPC_AUTH_SYS },   { "none", RPC_AUTH_NONE }, { "krb5", FLAVOR_KRB5 },
-	{ "krb5i", FLAVOR_KRB5I }, { "krb5p", FLAVOR_KRB5P }, { "unix", RPC_AUTH_SYS },
+	{ "sys", RPC_AUTH_SYS },     { "none", RPC_AUTH_NONE },	  { "krb5", RPC_AUTH_KRB5 },
+	{ "krb5i", RPC_AUTH_KRB5I }, { "krb5p", RPC_AUTH_KRB5P }, { "unix", RPC_AUTH_SYS },
 	{ "null", RPC_AUTH_NONE },
 };
 
@@ -126,8 +126,6 @@ static void activate_flavor(struct option_list *list, uint32_t flavor)
 
 static bool take_sec(struct option_list *list, char *value)
 {
-	bool kerberos = false;
-
 	if (list->entry->implied_sys)
 		list->entry->nflavors = 0;
 	list->entry->implied_sys = false;
@@ -144,12 +142,7 @@ static bool take_sec(struct option_list *list, char *value)
 					   "krb5i or krb5p, with colons between them",
 					   name);
 		activate_flavor(list, flavor_names[i].flavor);
-		kerberos |= flavor_names[i].flavor >= FLAVOR_KRB5;
 	}
-	if (kerberos)
-		draft_warn(list->draft, list->at,
-			   "Kerberos is not supported, so its flavors admit nobody; only sec=sys "
-			   "and sec=none do");
 	return true;
 }
 

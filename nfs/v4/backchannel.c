@@ -208,6 +208,8 @@ nfs4_status_t nfs4_backchannel_ctl(struct compound *c)
 	nfs4_get_callback_auth(c->in, &auth);
 	if (c->in->bad)
 		return NFS4ERR_BADXDR;
+	if (nfs4_check_guard(c, c->client))
+		return NFS4ERR_WRONG_CRED;
 	if (!auth.usable)
 		return NFSERR_NOENT;
 	pthread_mutex_lock(&c->client->lock);

@@ -279,7 +279,7 @@ static struct nfs4_client *client_new(const struct compound *c, struct slice nam
 		client->id = (uint64_t)boot << 32 | ++last_id;
 	while (find_locked(client->id));
 	client->verifier = verifier;
-	client->principal = (struct nfs4_principal){ c->req->cred.flavor, c->req->cred.uid };
+	client->principal = nfs4_caller(c);
 	client->minor = c->minor;
 	client->addr = c->req->peer->addr;
 	client->transport = c->req->xprt->ops->kind;

@@ -21,16 +21,23 @@ enum {
 	NFS4_CREATE_SESSION_SIZE = 96,
 };
 
+/* A Kerberos principal is the same one under any of its three flavors. */
 struct nfs4_principal {
 	uint32_t flavor;
 	uid_t uid;
+	struct rpc_principal_id kerberos;
 };
+
+/* A set of opcodes below 64. */
+#define NFS4_OP_BIT(opcode) (UINT64_C(1) << (opcode))
 
 struct nfs4_client {
 	/* Fixed. */
 	uint64_t id;
 	uint64_t verifier;
 	struct nfs4_principal principal;
+	bool machine_cred;    /* SP4_MACH_CRED: RFC 8881, 2.10.8.3 */
+	uint64_t guarded_ops; /* which that keeps for the principal */
 	uint32_t minor;
 	union net_addr addr;
 	struct slice
@@ -71,10 +78,40 @@ static inline struct slice nfs4_client_key(const struct nfs4_client *client)
 	return slice_make(client->key, client->name.len + 1);
 }
 
+static inline struct nfs4_principal nfs4_caller(const struct compound *c)
+{
+	const struct rpc_cred *cred = &c->req->cred;
+
+	if (cred->principal)
+		return (struct nfs4_principal){ RPC_AUTH_GSS, cred->uid, cred->principal->id };
+	return (struct nfs4_principal){ .flavor = cred->flavor, .uid = cred->uid };
+}
+
+static inline bool nfs4_caller_is(const struct compound *c, const struct nfs4_principal *principal)
+{
+	struct nfs4_principal caller = nfs4_caller(c);
+
+	return memcmp(&caller, principal, sizeof(caller)) == 0;
+}
+
 static inline bool nfs4_same_principal(const struct compound *c, const struct nfs4_client *client)
 {
-	return client->principal.flavor == c->req->cred.flavor &&
-	       client->principal.uid == c->req->cred.uid;
+	return nfs4_caller_is(c, &client->principal);
+}
+
+static inline bool nfs4_has_integrity(const struct compound *c)
+{
+	return c->req->cred.flavor >= RPC_AUTH_KRB5I;
+}
+
+/* Whether the caller may apply the present operation to @client. */
+static inline nfs4_status_t nfs4_check_guard(const struct compound *c,
+					     const struct nfs4_client *client)
+{
+	if (!(client->guarded_ops & NFS4_OP_BIT(c->opcode)))
+		return NFS_OK;
+	return nfs4_has_integrity(c) && nfs4_same_principal(c, client) ? NFS_OK
+								       : NFS4ERR_WRONG_CRED;
 }
 
 /* client.c */

@@ -21,6 +21,20 @@ enum state_protection {
 	SP4_SSV = 2,
 };
 
+/* RFC 8881, 18.35.3: a server must guard these if it is asked to. */
+#define GUARDABLE_OPS                                                             \
+	(NFS4_OP_BIT(OP_BACKCHANNEL_CTL) | NFS4_OP_BIT(OP_BIND_CONN_TO_SESSION) | \
+	 NFS4_OP_BIT(OP_EXCHANGE_ID) | NFS4_OP_BIT(OP_CREATE_SESSION) |           \
+	 NFS4_OP_BIT(OP_DESTROY_SESSION) | NFS4_OP_BIT(OP_DESTROY_CLIENTID))
+
+struct exchange_args {
+	uint64_t verifier;
+	struct slice name;
+	uint32_t flags;
+	bool machine_cred;
+	uint64_t guarded_ops;
+};
+
 static uint64_t random_verifier(void)
 {
 	uint64_t verifier;
@@ -149,17 +163,18 @@ static void skip_array(struct xdr_in *in)
 		xdr_get_opaque(in, NFS4_OPAQUE_MAX);
 }
 
-/* Protection of state needs RPCSEC_GSS. */
-static nfs4_status_t get_state_protection(struct xdr_in *in)
+static nfs4_status_t get_state_protection(struct compound *c, struct exchange_args *args)
 {
+	struct xdr_in *in = c->in;
 	enum state_protection how = xdr_get_bounded(in, SP4_SSV);
 
 	if (how == SP4_NONE)
 		return NFS_OK;
-	nfs4_get_bitmap(in);
-	nfs4_get_bitmap(in);
-	if (how == SP4_MACH_CRED)
-		return NFSERR_INVAL;
+	args->guarded_ops = (uint64_t)nfs4_get_bitmap(in) & GUARDABLE_OPS;
+	nfs4_get_bitmap(in); /* what the machine would like to do in its users' place */
+	args->machine_cred = how == SP4_MACH_CRED;
+	if (args->machine_cred)
+		return nfs4_has_integrity(c) ? NFS_OK : NFSERR_INVAL;
 	skip_array(in);
 	skip_array(in);
 	xdr_get_u64(in);
@@ -176,26 +191,33 @@ static void skip_implementation_id(struct xdr_in *in)
 }
 
 /* The numbered cases of 18.35.4. */
-static nfs4_status_t exchange(struct compound *c, struct slice name, uint64_t verifier, bool update,
+static nfs4_status_t exchange(struct compound *c, const struct exchange_args *args,
 			      struct nfs4_client **result)
 {
-	struct nfs4_client *client = nfs4_registry_find(c->minor, name, true);
+	struct nfs4_client *client = nfs4_registry_find(c->minor, args->name, true);
+	bool update = args->flags & EXCHGID_UPDATE;
 
 	*result = client;
 	if (update && !client)
 		return NFSERR_NOENT; /* 7 */
 	if (update && !nfs4_same_principal(c, client))
 		return NFSERR_PERM; /* 9 */
+	if (client && nfs4_same_principal(c, client) && nfs4_check_guard(c, client))
+		return NFS4ERR_WRONG_CRED;
 	if (update)
-		return client->verifier == verifier ? NFS_OK : NFS4ERR_NOT_SAME; /* 6, 8 */
+		return client->verifier == args->verifier ? NFS_OK : NFS4ERR_NOT_SAME; /* 6, 8 */
 	if (is_taken(c, client))
 		return NFS4ERR_CLID_INUSE; /* 3 */
 	if (client && !nfs4_same_principal(c, client))
 		nfs4_registry_drop(client);
-	else if (client && client->verifier == verifier)
-		return NFS_OK;				/* 2 */
-	*result = nfs4_registry_add(c, name, verifier); /* 1, 4, 5 */
-	return *result ? NFS_OK : NFSERR_DELAY;
+	else if (client && client->verifier == args->verifier)
+		return NFS_OK;					    /* 2 */
+	*result = nfs4_registry_add(c, args->name, args->verifier); /* 1, 4, 5 */
+	if (!*result)
+		return NFSERR_DELAY;
+	(*result)->machine_cred = args->machine_cred;
+	(*result)->guarded_ops = args->guarded_ops;
+	return NFS_OK;
 }
 
 static void put_exchange_results(struct xdr_out *out, const struct nfs4_client *client)
@@ -206,7 +228,11 @@ static void put_exchange_results(struct xdr_out *out, const struct nfs4_client *
 	xdr_put_u64(out, client->id);
 	xdr_put_u32(out, client->create_sequence + 1);
 	xdr_put_u32(out, EXCHGID_USE_NON_PNFS | (client->confirmed ? EXCHGID_CONFIRMED : 0));
-	xdr_put_u32(out, SP4_NONE);
+	xdr_put_u32(out, client->machine_cred ? SP4_MACH_CRED : SP4_NONE);
+	if (client->machine_cred) {
+		nfs4_put_bitmap(out, client->guarded_ops);
+		nfs4_put_bitmap(out, 0);
+	}
 	xdr_put_u64(out, 0); /* the owner's minor and major ids, and the scope */
 	xdr_put_opaque(out, server);
 	xdr_put_opaque(out, server);
@@ -215,19 +241,21 @@ static void put_exchange_results(struct xdr_out *out, const struct nfs4_client *
 
 nfs4_status_t nfs4_exchange_id(struct compound *c)
 {
-	uint64_t verifier = xdr_get_u64(c->in);
-	struct slice name = xdr_get_opaque(c->in, NFS4_OPAQUE_MAX);
-	uint32_t flags = xdr_get_u32(c->in);
-	nfs4_status_t status = get_state_protection(c->in);
+	struct exchange_args args = { 0 };
 	struct nfs4_client *client;
+	nfs4_status_t status;
 
+	args.verifier = xdr_get_u64(c->in);
+	args.name = xdr_get_opaque(c->in, NFS4_OPAQUE_MAX);
+	args.flags = xdr_get_u32(c->in);
+	status = get_state_protection(c, &args);
 	skip_implementation_id(c->in);
 	if (c->in->bad)
 		return NFS4ERR_BADXDR;
-	if (status || flags & ~EXCHGID_CLIENT_FLAGS)
+	if (status || args.flags & ~EXCHGID_CLIENT_FLAGS)
 		return status ?: NFSERR_INVAL;
 	nfs4_registry_lock();
-	status = exchange(c, name, verifier, flags & EXCHGID_UPDATE, &client);
+	status = exchange(c, &args, &client);
 	if (!status)
 		put_exchange_results(c->out, client);
 	nfs4_registry_unlock();
@@ -246,6 +274,8 @@ nfs4_status_t nfs4_destroy_clientid(struct compound *c)
 	client = nfs4_registry_find_id(c->minor, id);
 	if (!client)
 		status = NFS4ERR_STALE_CLIENTID;
+	else if (nfs4_check_guard(c, client))
+		status = NFS4ERR_WRONG_CRED;
 	else if (client == c->client || is_busy(client))
 		status = NFS4ERR_CLIENTID_BUSY;
 	else

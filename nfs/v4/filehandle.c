@@ -1,6 +1,7 @@
 /* The operations that set, save and report the current file handle. */
 #include "nfs/v4/ops.h"
 #include "nfs/v4/pseudo.h"
+#include "rpc/gss/gss.h"
 
 enum secinfo_style {
 	SECINFO_STYLE_CURRENT = 0,
@@ -167,12 +168,28 @@ nfs4_status_t nfs4_lookupp(struct compound *c)
 	return nfs4_need_directory(&c->current) ?: move_to(c, &parent, find_parent(c, &parent));
 }
 
+static void put_flavor(struct xdr_out *out, uint32_t flavor)
+{
+	static const char kerberos_oid[] = "\x2a\x86\x48\x86\xf7\x12\x01\x02\x02";
+
+	xdr_put_u32(out, rpc_is_kerberos(flavor) ? RPC_AUTH_GSS : flavor);
+	if (!rpc_is_kerberos(flavor))
+		return;
+	xdr_put_string(out, kerberos_oid);
+	xdr_put_u32(out, 0);			      /* the default quality of protection */
+	xdr_put_u32(out, flavor - RPC_AUTH_KRB5 + 1); /* the service */
+}
+
 /* @err is from finding @file, which this lets go of. A wrong flavor is the reason for asking. */
 static nfs4_status_t put_flavors(struct compound *c, struct nfs4_file *file, int err)
 {
 	static const struct export_entry pseudo = {
-		.flavors = { { .flavor = RPC_AUTH_SYS }, { .flavor = RPC_AUTH_NONE } },
-		.nflavors = 2,
+		.flavors = { { .flavor = RPC_AUTH_SYS },
+			     { .flavor = RPC_AUTH_KRB5P },
+			     { .flavor = RPC_AUTH_KRB5I },
+			     { .flavor = RPC_AUTH_KRB5 },
+			     { .flavor = RPC_AUTH_NONE } },
+		.nflavors = 5,
 	};
 	const struct export_entry *entry = file->pseudo ? &pseudo : file->object.entry;
 	size_t count_at = xdr_put_placeholder(c->out);
@@ -181,8 +198,8 @@ static nfs4_status_t put_flavors(struct compound *c, struct nfs4_file *file, int
 	if (err && err != -EPROTOTYPE)
 		return nfs4_status(err);
 	for (unsigned int i = 0; i < entry->nflavors; i++) {
-		if (entry->flavors[i].flavor <= RPC_AUTH_SYS) {
-			xdr_put_u32(c->out, entry->flavors[i].flavor);
+		if (!rpc_is_kerberos(entry->flavors[i].flavor) || rpcsec_is_started()) {
+			put_flavor(c->out, entry->flavors[i].flavor);
 			count++;
 		}
 	}

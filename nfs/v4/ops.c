@@ -14,7 +14,8 @@
 #define ALONE	NFS4_SESSIONLESS
 #define SEQID	NFS4_HAS_SEQID
 
-#define DENIED_SIZE (32 + NFS4_OPAQUE_MAX)
+#define SECINFO_SIZE (4 + 2 * 4 + 3 * 28) /* sys, none, and three of Kerberos */
+#define DENIED_SIZE  (32 + NFS4_OPAQUE_MAX)
 
 static const struct nfs4_op ops[] = {
 	[OP_ACCESS] = { "access", nfs4_access, FILE_, 8 },
@@ -49,7 +50,7 @@ static const struct nfs4_op ops[] = {
 	[OP_RENEW] = { "renew", nfs4_renew, V4_0, 0 },
 	[OP_RESTOREFH] = { "restorefh", nfs4_restorefh, 0, 0 },
 	[OP_SAVEFH] = { "savefh", nfs4_savefh, FILE_, 0 },
-	[OP_SECINFO] = { "secinfo", nfs4_secinfo, FILE_, 4 + 4 * EXPORT_MAX_FLAVORS },
+	[OP_SECINFO] = { "secinfo", nfs4_secinfo, FILE_, SECINFO_SIZE },
 	[OP_SETATTR] = { "setattr", nfs4_setattr, FILE_ | CHANGES, 16 },
 	[OP_SETCLIENTID] = { "setclientid", nfs4_setclientid, CHANGES | V4_0, 80 },
 	[OP_SETCLIENTID_CONFIRM] = { "setclientid_confirm", nfs4_setclientid_confirm,
@@ -71,8 +72,7 @@ static const struct nfs4_op ops[] = {
 	[OP_LAYOUTCOMMIT] = { "layoutcommit", NULL, 0, 0 },
 	[OP_LAYOUTGET] = { "layoutget", NULL, 0, 0 },
 	[OP_LAYOUTRETURN] = { "layoutreturn", NULL, 0, 0 },
-	[OP_SECINFO_NO_NAME] = { "secinfo_no_name", nfs4_secinfo_no_name, 0,
-				 4 + 4 * EXPORT_MAX_FLAVORS },
+	[OP_SECINFO_NO_NAME] = { "secinfo_no_name", nfs4_secinfo_no_name, 0, SECINFO_SIZE },
 	[OP_SEQUENCE] = { "sequence", nfs4_sequence, 0, 36 },
 	[OP_SET_SSV] = { "set_ssv", NULL, 0, 0 },
 	[OP_TEST_STATEID] = { "test_stateid", nfs4_test_stateid, 0, 4 },

@@ -47,6 +47,8 @@ static bool wants_names(const struct compound *c)
 {
 	bool found;
 
+	if (c->req->cred.principal) /* RFC 7530, 5.9: numbers are only for AUTH_SYS */
+		return true;
 	if (nfs_settings.owner_names || c->session)
 		return nfs_settings.owner_names || c->client->sends_names;
 	if (!any_habit)
@@ -61,6 +63,8 @@ static void note_names_habit(struct compound *c)
 {
 	struct habit *habit;
 
+	if (c->req->cred.principal) /* that says nothing about the client's other mounts */
+		return;
 	if (c->session)
 		c->client->sends_names = true;
 	if (wants_names(c) || !(habit = malloc(sizeof(*habit))))

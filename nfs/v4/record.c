@@ -3,7 +3,8 @@
  *
  * A client is on record from before its first open until its state is gone, so a record that
  * survives a restart means that nothing has been granted in conflict with it. The file
- * "client4.HASH" holds the client's verifier and its name, whose first byte is 0 for NFSv4.0.
+ * "client4.HASH" holds the client's verifier and its name, whose first byte is 0 for NFSv4.0,
+ * and then the id of its Kerberos principal if it has one. Only that principal may reclaim.
  *
  * One lock covers the table and the files. Unlike any other it is held across I/O, so its users
  * give their loop away first.
@@ -29,6 +30,7 @@ struct record {
 	struct table_node node;
 	struct record_name name;
 	uint64_t verifier;
+	struct rpc_principal_id principal;
 	uint64_t holder; /* the client that has state under it now, or 0 */
 	bool awaited;	 /* from before the restart, and its client has not finished reclaiming */
 	bool says_when_done; /* the holder has RECLAIM_COMPLETE */
@@ -82,6 +84,16 @@ static void record_free(struct record *record)
 	free(record);
 }
 
+static bool is_of_principal(const struct record *record, const struct nfs4_client *client)
+{
+	return slice_equal(TABLE_KEY(record->principal), TABLE_KEY(client->principal.kerberos));
+}
+
+static bool awaits(const struct record *record, const struct nfs4_client *client)
+{
+	return record && record->awaited && is_of_principal(record, client);
+}
+
 static int write_record(const struct record *record, const struct nfs4_client *client)
 {
 	uint8_t body[STATE_MAX_BODY];
@@ -89,6 +101,8 @@ static int write_record(const struct record *record, const struct nfs4_client *c
 
 	xdr_put_u64(&out, client->verifier);
 	xdr_put_opaque(&out, nfs4_client_key(client));
+	if (client->principal.flavor == RPC_AUTH_GSS)
+		xdr_put_fixed(&out, &client->principal.kerberos, sizeof(record->principal));
 	return state_write(record->name.text, xdr_written(&out));
 }
 
@@ -109,11 +123,13 @@ int nfs4_record_keep(struct nfs4_client *client)
 	pthread_mutex_unlock(&client->lock);
 	if (dead || (is_new && !(record = record_new(nfs4_client_key(client)))))
 		err = -EAGAIN;
-	else if (is_new || record->withdrawn || record->verifier != client->verifier)
+	else if (is_new || record->withdrawn || record->verifier != client->verifier ||
+		 !is_of_principal(record, client))
 		err = write_record(record, client);
 
 	if (!err) {
 		record->verifier = client->verifier;
+		record->principal = client->principal.kerberos;
 		record->holder = client->id;
 		record->says_when_done = client->minor > 0;
 		record->withdrawn = false;
@@ -159,7 +175,7 @@ void nfs4_record_reclaimed(struct nfs4_client *client, bool if_rebooted)
 	if (!grace_allows_reclaim() && !client->recorded)
 		return;
 	record = lock_and_find(client);
-	done = record && record->awaited && !(if_rebooted && record->verifier == client->verifier);
+	done = awaits(record, client) && !(if_rebooted && record->verifier == client->verifier);
 	if (done)
 		record->awaited = false;
 	late = record && record->withdrawn && record->holder == client->id;
@@ -203,7 +219,7 @@ nfs4_status_t nfs4_check_grace(const struct compound *c, bool reclaim)
 	if (client->recorded)
 		return NFS_OK;
 	record = lock_and_find(client);
-	known = record && record->awaited;
+	known = awaits(record, client);
 	pthread_mutex_unlock(&lock);
 	return known ? NFS_OK : NFS4ERR_RECLAIM_BAD;
 }
@@ -229,6 +245,7 @@ static int load_record(const char *name)
 		return 0;
 	}
 	record->verifier = verifier;
+	xdr_get_copy(&in, &record->principal, sizeof(record->principal)); /* or zeros */
 	record->awaited = true;
 	awaited++;
 	return 0;

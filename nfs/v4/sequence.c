@@ -65,8 +65,8 @@ static nfs4_status_t replay(struct compound *c, const struct nfs4_session *sessi
 	const struct nfs4_slot *slot = &session->slots[args->slot];
 	int err;
 
-	if (slot->op_count != c->count || slot->caller.uid != c->req->cred.uid ||
-	    slot->caller.flavor != c->req->cred.flavor)
+	if (slot->op_count != c->count || !nfs4_caller_is(c, &slot->caller) ||
+	    slot->flavor != c->req->cred.flavor)
 		return NFS4ERR_SEQ_FALSE_RETRY;
 	if (!slot->reply_len)
 		return replay_uncached(c, session, args);
@@ -82,7 +82,7 @@ static nfs4_status_t replay(struct compound *c, const struct nfs4_session *sessi
 static nfs4_status_t check_limits(const struct compound *c, const struct nfs4_channel *fore,
 				  const struct sequence_args *args)
 {
-	size_t least = c->out->len + RESULTS_SIZE;
+	size_t least = rpc_reply_size(c->req) + RESULTS_SIZE;
 
 	if (c->count > fore->max_ops)
 		return NFS4ERR_TOO_MANY_OPS;
@@ -104,6 +104,9 @@ static nfs4_status_t take_slot(struct compound *c, const struct sequence_args *a
 
 	if (status)
 		return status;
+	if (c->client->guarded_ops & NFS4_OP_BIT(OP_BIND_CONN_TO_SESSION) &&
+	    !nfs4_session_is_bound(session, c->req->xprt))
+		return NFS4ERR_CONN_NOT_BOUND_TO_SESSION;
 	slot = &session->slots[args->slot];
 	nfs4_session_bind(session, c->req->xprt);
 	if (args->sequence == slot->sequence && slot->used)
@@ -113,7 +116,8 @@ static nfs4_status_t take_slot(struct compound *c, const struct sequence_args *a
 
 	slot->sequence = args->sequence;
 	slot->used = slot->busy = true;
-	slot->caller = (struct nfs4_principal){ c->req->cred.flavor, c->req->cred.uid };
+	slot->caller = nfs4_caller(c);
+	slot->flavor = c->req->cred.flavor;
 	slot->op_count = c->count;
 	session->refs++;
 	c->session = session;

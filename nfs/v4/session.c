@@ -64,7 +64,7 @@ struct nfs4_session *nfs4_session_find(struct nfs4_client *client, uint64_t numb
 	return session;
 }
 
-static bool is_bound(const struct nfs4_session *session, const struct xprt *xprt)
+bool nfs4_session_is_bound(const struct nfs4_session *session, const struct xprt *xprt)
 {
 	for (size_t i = 0; i < NFS4_REMEMBERED_CONNECTIONS; i++) {
 		if (session->connections[i] == xprt->serial)
@@ -75,7 +75,7 @@ static bool is_bound(const struct nfs4_session *session, const struct xprt *xprt
 
 void nfs4_session_bind(struct nfs4_session *session, const struct xprt *xprt)
 {
-	if (!is_bound(session, xprt))
+	if (!nfs4_session_is_bound(session, xprt))
 		session->connections[session->connections_bound++ % NFS4_REMEMBERED_CONNECTIONS] =
 			xprt->serial;
 }
@@ -202,6 +202,9 @@ static nfs4_status_t create(struct compound *c, struct create_args *args)
 
 	if (!client)
 		return NFS4ERR_STALE_CLIENTID;
+	status = nfs4_check_guard(c, client);
+	if (status)
+		return status;
 	if (!client->confirmed && !nfs4_same_principal(c, client))
 		return NFS4ERR_CLID_INUSE;
 	if (args->sequence == client->create_sequence && client->create_reply_len) {
@@ -262,7 +265,7 @@ static nfs4_status_t with_session(struct compound *c, struct nfs4_session_id id,
 		return NFS4ERR_BADSESSION;
 	pthread_mutex_lock(&client->lock);
 	session = nfs4_session_find(client, id.number);
-	status = session ? action(c, session) : NFS4ERR_BADSESSION;
+	status = session ? nfs4_check_guard(c, client) ?: action(c, session) : NFS4ERR_BADSESSION;
 	pthread_mutex_unlock(&client->lock);
 	nfs4_client_put(client);
 	return status;
@@ -272,7 +275,7 @@ static nfs4_status_t destroy(struct compound *c, struct nfs4_session *session)
 {
 	if (session == c->session && !nfs4_is_last_op(c))
 		return NFS4ERR_NOT_ONLY_OP;
-	if (!is_bound(session, c->req->xprt))
+	if (!nfs4_session_is_bound(session, c->req->xprt))
 		return NFS4ERR_CONN_NOT_BOUND_TO_SESSION;
 	unlink_session(session);
 	nfs4_session_put(session);

@@ -17,6 +17,7 @@ struct nfs4_slot {
 	uint32_t sequence;
 	bool used, busy;
 	struct nfs4_principal caller;
+	enum rpc_flavor flavor; /* a reply that was encrypted is never replayed in the clear */
 	uint32_t op_count;
 	uint32_t reply_len, reply_capacity; /* no length: the reply was not kept */
 	uint8_t *reply;
@@ -68,6 +69,7 @@ void nfs4_put_session_id(struct xdr_out *out, const struct nfs4_session *session
 
 /* Under the client's lock. */
 struct nfs4_session *nfs4_session_find(struct nfs4_client *client, uint64_t number);
+bool nfs4_session_is_bound(const struct nfs4_session *session, const struct xprt *xprt);
 void nfs4_session_bind(struct nfs4_session *session, const struct xprt *xprt);
 
 void nfs4_session_put(struct nfs4_session *session);

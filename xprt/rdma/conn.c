@@ -203,6 +203,11 @@ static void send_reply(struct xprt *xprt, struct rpc_req *req)
 	rdma_sendq_add(rdma_conn_of(xprt), rdma_req_of(req), RDMA_REPLYING);
 }
 
+static void hang_up(struct xprt *xprt, const char *reason)
+{
+	rdma_conn_fail(container_of(xprt, struct rdma_conn, xprt), reason);
+}
+
 static const struct xprt_ops ops = {
 	.kind = XPRT_RDMA,
 	.req_size = sizeof(struct rdma_req),
@@ -210,6 +215,7 @@ static const struct xprt_ops ops = {
 	.send = send_reply,
 	.flush = rdma_sendq_flush,
 	.resume = rdma_call_resume,
+	.hang_up = hang_up,
 	.release = rdma_call_release,
 	.destroy = destroy,
 };

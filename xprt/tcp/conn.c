@@ -44,6 +44,11 @@ static void tcp_destroy(struct xprt *xprt)
 	free(container_of(xprt, struct tcp_conn, xprt));
 }
 
+static void tcp_hang_up(struct xprt *xprt, const char *reason)
+{
+	tcp_close(container_of(xprt, struct tcp_conn, xprt), reason);
+}
+
 static const struct xprt_ops tcp_ops = {
 	.kind = XPRT_TCP,
 	.flags = XPRT_CAN_SPLICE,
@@ -52,6 +57,7 @@ static const struct xprt_ops tcp_ops = {
 	.send = tcp_send,
 	.flush = tcp_flush,
 	.resume = tcp_resume,
+	.hang_up = tcp_hang_up,
 	.destroy = tcp_destroy,
 };
 

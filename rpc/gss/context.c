@@ -1,0 +1,137 @@
+/*
+ * The established contexts, by their random handles. A context goes when its client destroys it,
+ * when its ticket expires, or when the table is full and it is the one least recently used; a
+ * client that loses one just makes another.
+ *
+ * One lock covers the table and the order of use. A context's own lock is never taken under it.
+ */
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "rpc/gss/private.h"
+#include "rpc/log.h"
+#include "rpc/timer.h"
+
+enum {
+	EXPIRE_EVERY_MS = 60 * 1000
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct table contexts;
+static TAILQ_HEAD(, rpcsec_context) by_use = TAILQ_HEAD_INITIALIZER(by_use);
+static unsigned int limit;
+
+void rpcsec_context_put(struct rpcsec_context *context)
+{
+	OM_uint32 minor;
+
+	if (--context->refs > 0)
+		return;
+	gss_delete_sec_context(&minor, &context->gss, GSS_C_NO_BUFFER);
+	pthread_mutex_destroy(&context->lock);
+	free(context);
+}
+
+static void unlist(struct rpcsec_context *context)
+{
+	table_remove(&contexts, &context->node);
+	TAILQ_REMOVE(&by_use, context, link);
+	context->listed = false;
+	rpcsec_context_put(context);
+}
+
+static bool list(struct rpcsec_context *context)
+{
+	bool listed;
+
+	pthread_mutex_lock(&lock);
+	if (table_count(&contexts) >= limit) {
+		log_limited(LOG_NOTICE,
+			    "there are %u Kerberos contexts, so the idlest makes way; "
+			    "raise max_gss_contexts",
+			    limit);
+		unlist(TAILQ_FIRST(&by_use));
+	}
+	listed = context->listed = table_add(&contexts, &context->node, TABLE_KEY(context->handle));
+	if (listed)
+		TAILQ_INSERT_TAIL(&by_use, context, link);
+	pthread_mutex_unlock(&lock);
+	return listed;
+}
+
+struct rpcsec_context *rpcsec_context_add(gss_ctx_id_t gss, struct slice name,
+					  const struct rpcsec_sizes *sizes, uint32_t lifetime_s)
+{
+	struct rpcsec_context *context = calloc(1, sizeof(*context) + name.len + 1);
+
+	if (!context)
+		return NULL;
+	arc4random_buf(context->handle, sizeof(context->handle));
+	memcpy(context->name, name.data, name.len);
+	context->principal.name = slice_make(context->name, name.len);
+	crypto_generichash_blake2b(context->principal.id.bytes, sizeof(context->principal.id),
+				   name.data, name.len, NULL, 0);
+	context->sizes = *sizes;
+	context->expires_at = clock_ms() + lifetime_s * INT64_C(1000);
+	context->refs = 2;
+	context->gss = gss;
+	pthread_mutex_init(&context->lock, NULL);
+	if (list(context))
+		return context;
+	free(context);
+	return NULL;
+}
+
+struct rpcsec_context *rpcsec_context_find(struct slice handle)
+{
+	uint32_t hash = (uint32_t)table_hash(handle);
+	struct rpcsec_context *context;
+
+	pthread_mutex_lock(&lock);
+	context = container_or_null(table_find_hashed(&contexts, handle, hash),
+				    struct rpcsec_context, node);
+	if (context) {
+		context->refs++;
+		TAILQ_REMOVE(&by_use, context, link);
+		TAILQ_INSERT_TAIL(&by_use, context, link);
+	}
+	pthread_mutex_unlock(&lock);
+	return context;
+}
+
+void rpcsec_context_remove(struct rpcsec_context *context)
+{
+	pthread_mutex_lock(&lock);
+	if (context->listed)
+		unlist(context);
+	pthread_mutex_unlock(&lock);
+}
+
+size_t rpcsec_context_count(void)
+{
+	size_t count;
+
+	pthread_mutex_lock(&lock);
+	count = table_count(&contexts);
+	pthread_mutex_unlock(&lock);
+	return count;
+}
+
+static void expire(evutil_socket_t fd, short events, void *arg)
+{
+	struct rpcsec_context *context;
+	int64_t now = clock_ms();
+
+	pthread_mutex_lock(&lock);
+	TAILQ_FOREACH_SAFE(context, &by_use, link) {
+		if (now >= context->expires_at)
+			unlist(context);
+	}
+	pthread_mutex_unlock(&lock);
+}
+
+int rpcsec_contexts_start(unsigned int max_contexts)
+{
+	limit = max_contexts;
+	return rpc_timer_every(EXPIRE_EVERY_MS, expire, NULL);
+}
