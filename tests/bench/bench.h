@@ -1,6 +1,7 @@
 /* The benchmark's parts: its data, the load that it offers, and the peer that it compares with. */
 #pragma once
 
+#include "tests/client/kerberos.h"
 #include "tests/client/nfs4.h"
 #include "tests/client/server.h"
 
@@ -11,6 +12,10 @@ enum {
 	BENCH_BLOCK = 4096,    /* each of which starts with its own offset */
 	BENCH_MAX_CONNECTIONS = 4,
 };
+
+/* The principal of the Kerberos rows, who is a user everywhere, and the service that it calls. */
+#define BENCH_PRINCIPAL "nobody"
+#define BENCH_SERVICE	"nfs/localhost"
 
 enum work {
 	WORK_GETATTR,
@@ -26,6 +31,7 @@ struct load {
 	enum work work;
 	uint32_t size; /* of a READ or WRITE */
 	unsigned int connections, depth;
+	uint32_t flavor; /* a Kerberos one, or 0 for AUTH_SYS */
 };
 
 /* A running server. */
@@ -78,6 +84,8 @@ void work_encode(struct call *call);
 unsigned int work_check(struct call *call);
 
 /* Starts NFS-Ganesha with its files in @scratch. With @coherent it caches no attributes or names.
+ * @keytab is NULL, or turns Kerberos on.
  */
-struct target ganesha_start(const char *scratch, const char *path, bool coherent);
+struct target ganesha_start(const char *scratch, const char *path, bool coherent,
+			    const char *keytab);
 void ganesha_stop(const struct target *ganesha);

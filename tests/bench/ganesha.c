@@ -26,21 +26,25 @@ static void start_rpcbind(void)
 	local_run((const char *[]){ "rpcbind", NULL });
 }
 
-static struct text configuration(const char *scratch, const char *path, bool coherent)
+static struct text configuration(const char *scratch, const char *path, bool coherent,
+				 const char *keytab)
 {
 	return text(
 		"NFS_CORE_PARAM { Bind_addr = 127.0.0.1; NFS_Port = %d; MNT_Port = %d;\n"
 		"  Protocols = 3, 4; Enable_NLM = false; Enable_RQUOTA = false; }\n"
 		"NFSV4 { Graceless = true; RecoveryRoot = \"%s\"; Only_Numeric_Owners = true; }\n"
-		"NFS_KRB5 { Active_krb5 = false; }\n"
+		"NFS_KRB5 { Active_krb5 = %s; KeytabPath = \"%s\";\n"
+		"  PrincipalName = \"nfs@localhost\"; CCacheDir = \"%s\"; }\n"
 		"EXPORT { Export_Id = 1; Path = \"%s\"; Pseudo = \"%s\"; Access_Type = RW;\n"
-		"  Squash = None; SecType = sys; %s FSAL { Name = VFS; } }\n"
+		"  Squash = None; SecType = %s; %s FSAL { Name = VFS; } }\n"
 		"MDCACHE { %s }\n",
-		GANESHA_NFS_PORT, GANESHA_MOUNT_PORT, scratch, path, path,
+		GANESHA_NFS_PORT, GANESHA_MOUNT_PORT, scratch, keytab ? "true" : "false",
+		keytab ?: "/dev/null", scratch, path, path, keytab ? "krb5, krb5i, krb5p" : "sys",
 		coherent ? "Attr_Expiration_Time = 0;" : "", coherent ? "Dir_Chunk = 0;" : "");
 }
 
-struct target ganesha_start(const char *scratch, const char *path, bool coherent)
+struct target ganesha_start(const char *scratch, const char *path, bool coherent,
+			    const char *keytab)
 {
 	struct text config = text("%s/ganesha.conf", scratch),
 		    log = text("%s/ganesha.log", scratch);
@@ -52,7 +56,8 @@ struct target ganesha_start(const char *scratch, const char *path, bool coherent
 	};
 
 	start_rpcbind();
-	local_write(config.s, slice_from_string(configuration(scratch, path, coherent).s), 0644);
+	local_write(config.s, slice_from_string(configuration(scratch, path, coherent, keytab).s),
+		    0644);
 	local_write(log.s, slice_from_string(""), 0644);
 	ganesha.pid = local_start((const char *[]){ "ganesha.nfsd", "-F", "-f", config.s, "-L",
 						    log.s, "-p", pid_file.s, NULL });

@@ -30,6 +30,7 @@ void bench_make_data(const char *path)
 		expect(write(fd, block, sizeof(block)) == sizeof(block), "cannot write the data");
 	}
 	give_to_user(path, "big");
+	must(fchmod(fd, 0666)); /* for BENCH_PRINCIPAL */
 	local_mkdir(text("%s/d", path).s, 0755);
 	give_to_user(path, "d");
 	for (int i = 0; i < BENCH_FILES; i++) {
@@ -81,13 +82,19 @@ static void find_files(struct run *run, struct connection *conn, const struct ta
 	}
 }
 
-static void connect_to(struct connection *conn, const struct target *target, bool v4)
+static void connect_to(struct connection *conn, const struct target *target, const struct run *run)
 {
 	static unsigned int logins;
 
 	conn->client = client_open(&target->nfs);
 	conn->client->cred = cred_sys(BENCH_USER, BENCH_USER);
-	if (v4)
+	if (run->load.flavor) {
+		struct kerberos *context = kerberos_new(BENCH_PRINCIPAL, BENCH_SERVICE);
+
+		expect(kerberos_establish(context, conn->client) == 0, "the ticket was refused");
+		conn->client->cred = cred_kerberos(context, run->load.flavor);
+	}
+	if (run->v4)
 		v4_login(&conn->session, conn->client, 1, text("bench-%u", logins++).s);
 }
 
@@ -97,6 +104,8 @@ static void disconnect(struct connection *conn, const struct run *run)
 		expect(!run->load.size || v4_close(&conn->big) == ST_OK, "cannot close");
 		v4_logout(&conn->session);
 	}
+	if (run->load.flavor)
+		kerberos_free(conn->client->cred.kerberos);
 	client_close(conn->client);
 }
 
@@ -183,7 +192,7 @@ struct figures bench_measure(const struct target *target, struct load load, bool
 	run->load = load;
 	run->v4 = v4;
 	for (unsigned int i = 0; i < load.connections; i++)
-		connect_to(&conns[i], target, v4);
+		connect_to(&conns[i], target, run);
 	find_files(run, conns, target);
 	for (unsigned int i = 0; i < load.connections && v4 && load.size; i++)
 		expect(v4_open(&conns[i].session, &run->big, NULL, &conns[i].big) == ST_OK,

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "tests/bench/bench.h"
+#include "tests/client/local.h"
 
 enum {
 	MAX_ROUNDS = 15,
@@ -22,16 +23,28 @@ static const struct row {
 	struct load load;
 	double goals[2]; /* multiples of Ganesha 4.3, for NFSv3 and 4.1 */
 } rows[] = {
-	{ "latency", { WORK_GETATTR, 0, 1, 1 }, { 1.6, 1.6 } },
-	{ "getattr", { WORK_GETATTR, 0, 4, 16 }, { 18, 19 } },
-	{ "lookup", { WORK_LOOKUP, 0, 4, 16 }, { 11, 15 } },
-	{ "read4k", { WORK_READ, 4 * KiB, 4, 16 }, { 7, 7 } },
-	{ "write4k", { WORK_WRITE, 4 * KiB, 4, 16 }, { 9, 9 } },
-	{ "read1m", { WORK_READ, 1 * MiB, 2, 4 }, { 2.2, 2.6 } },
-	{ "write1m", { WORK_WRITE, 1 * MiB, 2, 4 }, { 1.5, 1.5 } },
-	{ "create", { WORK_CREATE, 0, 4, 4 }, { 4, 4 } },
-	{ "sync4k", { WORK_SYNC, 4 * KiB, 4, 16 }, { 2.2, 2.2 } },
-	{ "readdir", { WORK_READDIR, 0, 4, 4 }, { 2, 7 } },
+	{ "latency", { WORK_GETATTR, 0, 1, 1, 0 }, { 1.6, 1.6 } },
+	{ "getattr", { WORK_GETATTR, 0, 4, 16, 0 }, { 18, 19 } },
+	{ "lookup", { WORK_LOOKUP, 0, 4, 16, 0 }, { 11, 15 } },
+	{ "read4k", { WORK_READ, 4 * KiB, 4, 16, 0 }, { 7, 7 } },
+	{ "write4k", { WORK_WRITE, 4 * KiB, 4, 16, 0 }, { 9, 9 } },
+	{ "read1m", { WORK_READ, 1 * MiB, 2, 4, 0 }, { 2.2, 2.6 } },
+	{ "write1m", { WORK_WRITE, 1 * MiB, 2, 4, 0 }, { 1.5, 1.5 } },
+	{ "create", { WORK_CREATE, 0, 4, 4, 0 }, { 4, 4 } },
+	{ "sync4k", { WORK_SYNC, 4 * KiB, 4, 16, 0 }, { 2.2, 2.2 } },
+	{ "readdir", { WORK_READDIR, 0, 4, 4, 0 }, { 2, 7 } },
+	{ "krb5-read4k", { WORK_READ, 4 * KiB, 4, 16, KRB5 }, { 1, 1 } },
+	{ "krb5-write4k", { WORK_WRITE, 4 * KiB, 4, 16, KRB5 }, { 1, 1 } },
+	{ "krb5-read1m", { WORK_READ, 1 * MiB, 2, 4, KRB5 }, { 1, 1 } },
+	{ "krb5-write1m", { WORK_WRITE, 1 * MiB, 2, 4, KRB5 }, { 1, 1 } },
+	{ "krb5i-read4k", { WORK_READ, 4 * KiB, 4, 16, KRB5I }, { 1, 1 } },
+	{ "krb5i-write4k", { WORK_WRITE, 4 * KiB, 4, 16, KRB5I }, { 1, 1 } },
+	{ "krb5i-read1m", { WORK_READ, 1 * MiB, 2, 4, KRB5I }, { 1, 1 } },
+	{ "krb5i-write1m", { WORK_WRITE, 1 * MiB, 2, 4, KRB5I }, { 1, 1 } },
+	{ "krb5p-read4k", { WORK_READ, 4 * KiB, 4, 16, KRB5P }, { 1, 1 } },
+	{ "krb5p-write4k", { WORK_WRITE, 4 * KiB, 4, 16, KRB5P }, { 1, 1 } },
+	{ "krb5p-read1m", { WORK_READ, 1 * MiB, 2, 4, KRB5P }, { 1, 1 } },
+	{ "krb5p-write1m", { WORK_WRITE, 1 * MiB, 2, 4, KRB5P }, { 1, 1 } },
 };
 
 struct bench {
@@ -112,22 +125,36 @@ static void pin_to(int cpu)
 	must(sched_setaffinity(0, sizeof(only), &only));
 }
 
+static struct text keytab_of_realm(const struct server *server)
+{
+	struct text realm = server_path(server, "realm");
+
+	if (!local_exists(realm.s))
+		kerberos_start_kdc(".", realm.s, BENCH_PRINCIPAL " " BENCH_SERVICE);
+	return text("%s/server.keytab", realm.s);
+}
+
 /* Like with like: Ganesha never syncs a create, and rnfsd never answers a listing from a cache. */
-static void start_servers(struct bench *bench, enum work work)
+static void start_servers(struct bench *bench, struct load load)
 {
 	struct server *server = bench->server;
+	struct text keytab = load.flavor ? keytab_of_realm(server) : text("/dev/null");
+	const char *options = load.flavor		 ? "sync,sec=krb5:krb5i:krb5p"
+			      : load.work == WORK_CREATE ? "async"
+							 : "sync";
 
 	pin_to(bench->server_cpu);
 	if (bench->contenders[RNFSD]) {
-		server_set_exports(server, work == WORK_CREATE ? "$D/export 127.0.0.1(rw,async)\n"
-							       : "$D/export 127.0.0.1(rw,sync)\n");
+		server_set_exports(server, text("$D/export 127.0.0.1(rw,%s)\n", options).s);
+		server_set_settings(server, text("keytab = \"%s\";", keytab.s).s);
 		server_start(server);
 		bench->targets[RNFSD] = (struct target){ server_nfs_options(server), PORT_MOUNT,
 							 bench->path.s, server->pid };
 	}
 	if (bench->contenders[GANESHA])
 		bench->targets[GANESHA] =
-			ganesha_start(server->dir, bench->path.s, work == WORK_READDIR);
+			ganesha_start(server->dir, bench->path.s, load.work == WORK_READDIR,
+				      load.flavor ? keytab.s : NULL);
 	pin_to(bench->client_cpu);
 }
 
@@ -173,7 +200,7 @@ static void run_row(const struct bench *bench, const struct row *row, bool v4)
 	ours = &figures[RNFSD][bench->rounds / 2];
 	theirs = &figures[GANESHA][bench->rounds / 2];
 
-	printf("%-8s %-4s %ux%-3u %10.0f %10.0f %10.2f %10.2f", row->name, v4 ? "4.1" : "3",
+	printf("%-13s %-4s %ux%-3u %10.0f %10.0f %10.2f %10.2f", row->name, v4 ? "4.1" : "3",
 	       row->load.connections, row->load.depth, ours->rate, theirs->rate, ours->server_us,
 	       (ours->rate ? ours : theirs)->client_us);
 	if (ours->rate && theirs->rate)
@@ -199,12 +226,12 @@ int main(int argc, char **argv)
 	bench.path = server_path(bench.server, "export");
 	bench_make_data(bench.path.s);
 
-	printf("%-8s %-4s %-5s %10s %10s %10s %10s %6s %5s %7s\n", "row", "NFS", "load", "rnfsd/s",
+	printf("%-13s %-4s %-5s %10s %10s %10s %10s %6s %5s %7s\n", "row", "NFS", "load", "rnfsd/s",
 	       "Ganesha/s", "rnfsd us", "client us", "ratio", "goal", "of goal");
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
 		if (!bench.wanted[i])
 			continue;
-		start_servers(&bench, rows[i].load.work);
+		start_servers(&bench, rows[i].load);
 		for (int v4 = 0; v4 < 2; v4++)
 			if (bench.versions[v4])
 				run_row(&bench, &rows[i], v4);

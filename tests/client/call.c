@@ -1,6 +1,7 @@
 /* Encoding and decoding messages, with libtirpc. call->out.len is the encoder's true position. */
 #include <stdlib.h>
 
+#include "tests/client/kerberos.h"
 #include "tests/client/transport.h"
 
 enum {
@@ -29,6 +30,7 @@ void call_free(struct call *call)
 	call_move(call, NULL);
 	free(call->out.data);
 	free(call->in.data);
+	free(call->gss.sealed.data);
 	free(call);
 }
 
@@ -61,6 +63,7 @@ static void reset(struct call *call)
 	call_move(call, &call->client->idle);
 	call->out.len = call->payload_at = call->payload_len = call->result_max = 0;
 	call->reply_max = SMALL_REPLY;
+	call->gss.context = NULL;
 }
 
 static struct opaque_auth encode_cred(struct cred *cred, char body[MAX_AUTH_BYTES])
@@ -98,6 +101,10 @@ struct call *call_start(struct call *call, uint32_t program, uint32_t version, u
 	call->version = version;
 	call->procedure = procedure;
 	encoded(call, xdr_callmsg(encoder(call, HEADER_MAX), &header));
+	call->gss = (struct kerberos_call){ .context = call->client->cred.kerberos,
+					    .flavor = call->client->cred.flavor,
+					    .args_at = call->out.len,
+					    .sealed = call->gss.sealed };
 	return call;
 }
 
@@ -147,6 +154,8 @@ void call_decode_header(struct call *call)
 	header.acpted_rply.ar_results.proc = no_results;
 	expect(xdr_replymsg(&call->decoder, &header), "ill-formed reply header");
 	_seterr_reply(&header, &call->error);
+	if (call->gss.context && header.rm_reply.rp_stat == MSG_ACCEPTED)
+		kerberos_open_reply(call, &header.acpted_rply.ar_verf);
 	if (call->error.re_status != RPC_SUCCESS)
 		get_end(call);
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
+#include "tests/client/kerberos.h"
 #include "tests/client/transport.h"
 
 enum {
@@ -185,7 +186,11 @@ void call_send(struct call *call)
 
 	if (!call->is_callback)
 		call_expect(call);
-	if (!client->closed)
+	if (client->closed)
+		return;
+	if (call->gss.context)
+		kerberos_send(call);
+	else
 		client->ops->send(call);
 }
 

@@ -38,6 +38,7 @@ struct cred {
 	uint32_t flavor;
 	uint32_t uid, gid, ngroups, groups[CRED_MAX_GROUPS]; /* for AUTH_SYS */
 	struct slice body;				     /* if set, sent in their place */
+	struct kerberos *kerberos;			     /* for the flavors of kerberos.h */
 };
 
 static inline struct cred cred_sys(uint32_t uid, uint32_t gid)
@@ -103,6 +104,12 @@ struct call {
 	} compound;
 
 	/* Private. */
+	struct kerberos_call {
+		struct kerberos *context; /* NULL under other flavors */
+		uint32_t flavor, proc, sequence;
+		size_t args_at;
+		struct buffer sealed;
+	} gss;
 	XDR encoder, decoder;
 	struct call_queue *queue;
 	TAILQ_ENTRY(call) link;

@@ -51,6 +51,7 @@ enum v4_op {
 	OP_CREATE_SESSION = 43,
 	OP_DESTROY_SESSION = 44,
 	OP_FREE_STATEID = 45,
+	OP_SECINFO_NO_NAME = 52,
 	OP_SEQUENCE = 53,
 	OP_DESTROY_CLIENTID = 57,
 	OP_RECLAIM_COMPLETE = 58,
@@ -80,6 +81,7 @@ enum v4_status {
 	ST_GRACE = 10013,
 	ST_SHARE_DENIED = 10015,
 	ST_WRONGSEC = 10016,
+	ST_CLID_INUSE = 10017,
 	ST_RESOURCE = 10018,
 	ST_STALE_CLIENTID = 10022,
 	ST_STALE_STATEID = 10023,
@@ -90,9 +92,11 @@ enum v4_status {
 	ST_RECLAIM_BAD = 10034,
 	ST_BADOWNER = 10039,
 	ST_BADSESSION = 10052,
+	ST_CONN_NOT_BOUND = 10055,
 	ST_SEQ_MISORDERED = 10063,
 	ST_RETRY_UNCACHED_REP = 10068,
 	ST_SEQ_FALSE_RETRY = 10076,
+	ST_WRONG_CRED = 10082,
 };
 
 enum v4_attr {
@@ -217,6 +221,9 @@ size_t get_attrs_begin(struct call *call, uint64_t attrs);
 /* Client ids and sessions. v4_try_login() makes both, with a backchannel on the connection. */
 uint32_t v4_try_login(struct session *session, struct client *client, uint32_t minor,
 		      const char *owner);
+
+/* A session for session->clientid, whose callbacks are to have @callback_flavor. */
+uint32_t v4_create_session(struct session *session, uint32_t sequence, uint32_t callback_flavor);
 
 /* Also says that there is nothing to reclaim. Fails the test if refused. */
 void v4_login(struct session *session, struct client *client, uint32_t minor, const char *owner);

@@ -51,7 +51,7 @@ static void put_channel(struct call *call, uint32_t size, uint32_t cached, uint3
 		put_u32(call, words[i]);
 }
 
-static uint32_t create_session(struct session *session, uint32_t sequence)
+uint32_t v4_create_session(struct session *session, uint32_t sequence, uint32_t callback_flavor)
 {
 	struct call *call = start_alone(session, OP_CREATE_SESSION);
 	uint32_t status;
@@ -63,7 +63,12 @@ static uint32_t create_session(struct session *session, uint32_t sequence)
 	put_channel(call, CALLBACK_SIZE, 0, 2, 1);
 	put_u32(call, V4_CALLBACK_PROGRAM);
 	put_u32(call, 1);
-	put_u32(call, AUTH_NONE);
+	put_u32(call, callback_flavor);
+	if (callback_flavor == RPCSEC_GSS) {
+		put_u32(call, 1); /* the service, and the handles of both sides */
+		put_string(call, "fore");
+		put_string(call, "back");
+	}
 	status = v4_run(call, OP_CREATE_SESSION);
 	if (status != ST_OK)
 		return status;
@@ -94,7 +99,7 @@ uint32_t v4_try_login(struct session *session, struct client *client, uint32_t m
 	if (status != ST_OK)
 		return status;
 	session->clientid = get_u64(call);
-	return create_session(session, get_u32(call));
+	return v4_create_session(session, get_u32(call), AUTH_NONE);
 }
 
 uint32_t v4_reclaim_complete(struct session *session)

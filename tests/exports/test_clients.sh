@@ -138,4 +138,20 @@ paths() {
 }
 scenario 'links, subdirectories and nested exports' paths
 
+flavors() {
+	tests/lab/kdc /run/realm nfs/lab1 host/lab1
+	echo 'keytab = "/run/keytab";' >>/etc/rnfsd.conf
+	serve <<<'/srv/a *(sec=krb5p,rw,sec=sys,ro)'
+	says '^admitted: read-only.*under sec=sys' rnfsctl explain 127.0.0.2 /srv/a
+	fails_with 'cannot read the keytab /run/keytab' rnfsctl explain 127.0.0.2 /srv/a krb5p
+	cp /run/realm/clients.keytab /run/keytab
+	fails_with 'no key for an nfs/NAME principal' rnfsctl explain 127.0.0.2 /srv/a krb5p
+	cp /run/realm/server.keytab /run/keytab
+	says '^admitted: read-write.*ticket, under sec=krb5p' rnfsctl explain 127.0.0.2 /srv/a
+	says '^admitted: read-only' rnfsctl explain 127.0.0.2 /srv/a sys
+	fails_with 'does not list krb5i' rnfsctl explain 127.0.0.2 /srv/a krb5i
+	stop
+}
+scenario 'security flavors, and a keytab that will not do' flavors
+
 done_testing

@@ -69,6 +69,12 @@ cells() {
 		cell check host $asan TRANSPORT=tcp $defer
 		;;
 	daemon/full_systemd.sh) cell full guest $plain ;;
+	gss/test_clock) cell check host $asan ;;
+	gss/test_calls | gss/test_state4)
+		cell check host $asan TRANSPORT=tcp $defer
+		cell full host $asan TRANSPORT=tcp
+		[[ $1 == *4 ]] || cell check host $asan TRANSPORT=udp
+		;;
 	wire/*) wire_cells "$1" ;;
 	rdma/full_capture.sh) cell full host $plain ;; # it starts two guests of its own
 	rdma/full_*) cell full guest $plain ;; # they measure memory, which ASan would distort
@@ -99,6 +105,11 @@ cells() {
 	unpriv/test_restart.sh)
 		cell check guest $plain VERS=3 PROTO=rdma
 		cell check guest $plain VERS=4.2 PROTO=tcp EXPORT_FS=overlay
+		;;
+	mount/test_kerberos.sh)
+		cell check guest $asan MOUNTS=3/rdma,4.2/tcp $defer
+		cell full guest $asan MOUNTS=3/tcp,4.0/rdma,4.0/tcp,4.2/rdma $defer
+		cell full guest $plain
 		;;
 	mount/test_v42.sh) mount_cells "$1" 4.2 ;;
 	mount/test_locks.sh | mount/test_idmap.sh) mount_cells "$1" 4.0 4.1 4.2 ;;
