@@ -152,7 +152,9 @@ int fs_resolve(struct fs_volume *volume, struct slice handle, bool submounts,
 {
 	struct fs_node *node = cache_find(volume, handle);
 
-	if (node && unlikely(node->hides_removal) && !node->pins && has_lost_its_name(node)) {
+	/* A file that has been opened for writing is in the upper layer. */
+	if (node && unlikely(node->hides_removal) && node->write_fd < 0 && !node->pins &&
+	    has_lost_its_name(node)) {
 		cache_forget(node);
 		fs_node_put(node);
 		node = NULL;

@@ -49,7 +49,7 @@ unprivileged_cells() {
 		cell check host $asan DAEMON=user $overlay
 		cell full host $plain DAEMON=container $overlay
 		;;
-	wire/test_exports | wire/test_rpc | wire/test_mutation | wire/test_waiting)
+	wire/test_exports | wire/test_rpc | wire/test_waiting)
 		cell full host $plain DAEMON=user
 		;;
 	wire/test_state4) cell full host $plain DAEMON=user $overlay ;;
