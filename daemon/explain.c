@@ -84,7 +84,9 @@ static void judge_entry(const char *path, struct verdict *verdict)
 
 	if (!flavor)
 		return;
-	if (entry->mountpoint && !fs_is_mount_point(mountpoint)) {
+	if (entry->refer) {
+		because(verdict, "NFSv4 is referred to %s, and NFSv3 is refused", entry->locations);
+	} else if (entry->mountpoint && !fs_is_mount_point(mountpoint)) {
 		because(verdict, "nothing is mounted on %s, as \"mountpoint\" demands", mountpoint);
 	} else if (stat(path, &st)) {
 		because(verdict, "%s: %m", path);

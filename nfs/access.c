@@ -98,6 +98,13 @@ static int map_identity(struct rpc_req *req, const struct export_entry *entry,
 	return err;
 }
 
+static int refer(const struct rpc_req *req, const struct nfs_object *object)
+{
+	if (req->program->number == NFS_PROGRAM && req->version == 4)
+		return -EREMOTE;
+	return refuse(req, object, -EACCES, "it is a referral, which only NFSv4 can follow");
+}
+
 int nfs_admit(struct rpc_req *req, const struct nfs_share *share, struct nfs_object *object)
 {
 	const struct export_flavor *flavor;
@@ -120,6 +127,8 @@ int nfs_admit(struct rpc_req *req, const struct nfs_share *share, struct nfs_obj
 		return refuse(
 			req, object, -EPERM,
 			"illegal port; a client that cannot use one below 1024 needs \"insecure\"");
+	if (unlikely(object->entry->refer))
+		return refer(req, object);
 
 	object->caller.read_only = flavor->read_only;
 	object->caller.sync = !object->entry->async;

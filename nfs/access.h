@@ -9,6 +9,7 @@
  *   -EACCES       no entry of the export admits this client
  *   -EPERM        the entry demands a reserved port
  *   -EPROTOTYPE   the entry does not allow this security flavor
+ *   -EREMOTE      the entry refers this NFSv4 client to another server
  */
 #pragma once
 

@@ -202,6 +202,8 @@ static bool share_init(struct nfs_shares *shares, struct nfs_share *share,
 		return false;
 
 	share->place->share = share;
+	for (unsigned int i = 0; i < exp->nentries; i++)
+		shares->has_referrals |= exp->entries[i].refer;
 	if (fsid.len == XDR_UNIT && load_be32(fsid.data) == 0)
 		shares->v4_root = share;
 	return table_add_hashed(&shares->shares_by_id, &share->by_id, TABLE_KEY(share->id),

@@ -36,6 +36,7 @@ struct nfs_shares {
 	struct nfs_share *shares;
 	struct nfs_place *top;
 	struct nfs_share *v4_root; /* the one with fsid=0, if any */
+	bool has_referrals;
 	struct timespec loaded_at;
 
 	/* Private. */

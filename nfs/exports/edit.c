@@ -14,6 +14,8 @@ static void keep_strings(struct draft *draft, struct export_entry *entry)
 	entry->file = draft_keep(draft, entry->file);
 	if (entry->mountpoint_path)
 		entry->mountpoint_path = draft_keep(draft, entry->mountpoint_path);
+	if (entry->locations)
+		entry->locations = draft_keep(draft, entry->locations);
 	if (entry->fsid_uuid)
 		entry->fsid_uuid = draft_keep(draft, entry->fsid_uuid);
 }

@@ -56,6 +56,8 @@ struct export_entry {
 	bool insecure_locks;	     /* NLM requests need no permission on the file */
 	bool mountpoint;	     /* serve only while a file system is mounted on: */
 	const char *mountpoint_path; /* or, if NULL, on the export's own path */
+	bool refer;		     /* the file system is not here, but only at: */
+	const char *locations;	     /* or NULL; see locations.h */
 
 	/* Private to nfs/exports/. */
 	enum export_client_kind kind;

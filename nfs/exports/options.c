@@ -10,6 +10,7 @@
 #include <stdlib.h>
 
 #include "nfs/exports/draft.h"
+#include "nfs/exports/locations.h"
 
 #define ALL_FLAVORS (~0U)
 
@@ -259,11 +260,26 @@ static bool take_xprtsec(struct option_list *list, char *value)
 				    "if this data may cross the network in the clear");
 }
 
-static bool take_locations(struct option_list *list, char *value)
+static bool take_locations(struct option_list *list, const char *value, bool refer)
 {
-	return draft_error(list->draft, list->at,
-			   "refer= and replicas= are not supported; remove the option, and have "
-			   "clients mount the other server themselves");
+	if (!locations_valid(value))
+		return draft_error(list->draft, list->at,
+				   "bad location \"%s\"; write /PATH@HOST, with + between hosts, : "
+				   "between locations, and an IPv6 address in brackets",
+				   value);
+	list->entry->refer = refer;
+	list->entry->locations = draft_keep(list->draft, value);
+	return true;
+}
+
+static bool take_refer(struct option_list *list, char *value)
+{
+	return take_locations(list, value, true);
+}
+
+static bool take_replicas(struct option_list *list, char *value)
+{
+	return take_locations(list, value, false);
 }
 
 static const struct {
@@ -272,7 +288,7 @@ static const struct {
 } valued[] = {
 	{ "sec", take_sec },	     { "anonuid", take_anonuid }, { "anongid", take_anongid },
 	{ "fsid", take_fsid },	     { "mp", take_mountpoint },	  { "mountpoint", take_mountpoint },
-	{ "xprtsec", take_xprtsec }, { "refer", take_locations }, { "replicas", take_locations },
+	{ "xprtsec", take_xprtsec }, { "refer", take_refer },	  { "replicas", take_replicas },
 };
 
 static bool take_option(struct option_list *list, char *option)

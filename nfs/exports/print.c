@@ -60,6 +60,10 @@ void exports_print_options(const struct export_entry *entry, bool complete, FILE
 		fputc('=', out);
 		exports_print_word(entry->mountpoint_path, out);
 	}
+	if (entry->locations) {
+		fputs(entry->refer ? ",refer=" : ",replicas=", out);
+		exports_print_word(entry->locations, out);
+	}
 	if (entry->anonuid != EXPORT_ANON_ID)
 		fprintf(out, ",anonuid=%" PRId32, (int32_t)entry->anonuid);
 	if (entry->anongid != EXPORT_ANON_ID)

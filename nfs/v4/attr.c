@@ -4,6 +4,7 @@
 #include "nfs/fs/xattr.h"
 #include "nfs/nfs.h"
 #include "nfs/v4/pseudo.h"
+#include "nfs/v4/referral.h"
 #include "rpc/xprt.h"
 
 enum {
@@ -30,7 +31,7 @@ enum {
 	 ATTR(SPACE_AVAIL) | ATTR(SPACE_FREE) | ATTR(SPACE_TOTAL) | ATTR(SPACE_USED) |           \
 	 ATTR(TIME_ACCESS) | ATTR(TIME_ACCESS_SET) | ATTR(TIME_CREATE) | ATTR(TIME_DELTA) |      \
 	 ATTR(TIME_METADATA) | ATTR(TIME_MODIFY) | ATTR(TIME_MODIFY_SET) |                       \
-	 ATTR(MOUNTED_ON_FILEID))
+	 ATTR(MOUNTED_ON_FILEID) | ATTR(FS_LOCATIONS))
 #define ATTRS_4_1 (ATTRS_4_0 | ATTR(SUPPATTR_EXCLCREAT))
 #define ATTRS_4_2                                                                      \
 	(ATTRS_4_1 | ATTR(CLONE_BLKSIZE) | ATTR(CHANGE_ATTR_TYPE) | ATTR(MODE_UMASK) | \
@@ -234,6 +235,8 @@ static nfs4_status_t put_values(struct compound *c, const struct nfs4_subject *s
 			status = nfs4_put_owner(c, IDMAP_GROUP, stx->stx_gid);
 		else if (attribute == FATTR4_ACL)
 			status = nfs4_put_acl(c, object);
+		else if (attribute == FATTR4_FS_LOCATIONS)
+			status = nfs4_put_locations(c, object);
 		else
 			put_attr(c, subject, &stats, attribute);
 	}
@@ -245,8 +248,11 @@ nfs4_status_t nfs4_put_attrs(struct compound *c, const struct nfs4_subject *subj
 {
 	nfs4_attrs_t bits = wanted & (wanted & ATTR(ACL) ? supported_on(c, subject)
 							 : nfs4_attrs_supported(c->minor));
+	bool absent = subject->object->entry && subject->object->entry->refer;
 	size_t start = c->out->len;
 
+	if (absent)
+		bits &= NFS4_ATTRS_OF_ABSENT;
 	if (!(subject->attr.stx.stx_mask & STATX_BTIME))
 		bits &= ~ATTR(TIME_CREATE);
 
@@ -258,7 +264,8 @@ nfs4_status_t nfs4_put_attrs(struct compound *c, const struct nfs4_subject *subj
 
 		nfs4_put_bitmap(c->out, bits);
 		len_at = xdr_put_placeholder(c->out);
-		status = put_values(c, subject, bits);
+		status = absent ? nfs4_put_absent_values(c, subject, bits)
+				: put_values(c, subject, bits);
 		xdr_patch_u32(c->out, len_at, (uint32_t)(c->out->len - len_at - XDR_UNIT));
 		if (status || !c->out->overflow || capacity == RPC_MAX_MESSAGE)
 			return status;

@@ -4,6 +4,7 @@
 
 #include "nfs/nfs.h"
 #include "nfs/v4/ops.h"
+#include "nfs/v4/referral.h"
 #include "nfs/v4/session.h"
 #include "nfs/v4/state.h"
 #include "rpc/drc.h"
@@ -114,6 +115,9 @@ static nfs4_status_t check_op(struct compound *c, const struct nfs4_op *op)
 	if ((op->flags & NFS4_NEEDS_FILE && !nfs4_is_set(&c->current)) ||
 	    (op->flags & NFS4_NEEDS_SAVED && !nfs4_is_set(&c->saved)))
 		return NFS4ERR_NOFILEHANDLE;
+	if (unlikely(nfs4_is_absent(&c->current)) && op->flags & NFS4_NEEDS_FILE &&
+	    !(op->flags & NFS4_ALSO_ABSENT))
+		return NFS4ERR_MOVED;
 
 	/* A change must be sure of its reply first. Anything else is judged by what it encodes. */
 	if (op->flags & NFS4_CHANGES && c->opcode != OP_LOCK &&

@@ -71,6 +71,7 @@ enum nfs4_op_flags {
 	NFS4_ONLY_IN_4_0 = 1 << 3,
 	NFS4_SESSIONLESS = 1 << 4, /* may stand alone, without SEQUENCE */
 	NFS4_HAS_SEQID = 1 << 5,   /* in 4.0 */
+	NFS4_ALSO_ABSENT = 1 << 6, /* its file may be in an absent file system */
 };
 
 struct nfs4_op {

@@ -1,6 +1,7 @@
 /* The operations that set, save and report the current file handle. */
 #include "nfs/v4/ops.h"
 #include "nfs/v4/pseudo.h"
+#include "nfs/v4/referral.h"
 #include "rpc/gss/gss.h"
 
 enum secinfo_style {
@@ -74,7 +75,8 @@ nfs4_status_t nfs4_put_handle(struct compound *c, struct slice handle)
 
 	if (handle.len > 1 && handle.data[1] == FS_HANDLE_PSEUDO)
 		return move_to(c, &file, nfs4_pseudo_resolve(c, handle, &file));
-	return move_to(c, &file, nfs_resolve(c->req, handle, &file.object));
+	return move_to(c, &file,
+		       nfs4_accept_absent(&file, nfs_resolve(c->req, handle, &file.object)));
 }
 
 nfs4_status_t nfs4_putfh(struct compound *c)
@@ -130,7 +132,8 @@ int nfs4_find_child(struct compound *c, const struct nfs4_file *dir, const char 
 	*child = (struct nfs4_file){ 0 };
 	if (dir->pseudo)
 		return nfs4_pseudo_lookup(c, dir->pseudo, name, child);
-	return nfs_lookup(c->req, &dir->object, name, NFS_CROSS_ALL, &child->object, &attr);
+	return nfs4_accept_absent(child, nfs_lookup(c->req, &dir->object, name, NFS_CROSS_ALL,
+						    &child->object, &attr));
 }
 
 static int find_parent(struct compound *c, struct nfs4_file *parent)
@@ -191,7 +194,7 @@ static nfs4_status_t put_flavors(struct compound *c, struct nfs4_file *file, int
 			     { .flavor = RPC_AUTH_NONE } },
 		.nflavors = 5,
 	};
-	const struct export_entry *entry = file->pseudo ? &pseudo : file->object.entry;
+	const struct export_entry *entry = file->object.entry ?: &pseudo;
 	size_t count_at = xdr_put_placeholder(c->out);
 	uint32_t count = 0;
 
@@ -233,6 +236,8 @@ nfs4_status_t nfs4_secinfo_no_name(struct compound *c)
 		return NFS4ERR_BADXDR;
 	if (!nfs4_is_set(&c->current) && !wrong_flavor)
 		return NFS4ERR_NOFILEHANDLE;
+	if (nfs4_is_absent(&c->current))
+		return NFS4ERR_MOVED;
 	if (style == SECINFO_STYLE_CURRENT || wrong_flavor)
 		return put_flavors(c, &c->current, 0);
 	return nfs4_need_directory(&c->current) ?: put_flavors(c, &parent, find_parent(c, &parent));

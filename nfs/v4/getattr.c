@@ -1,6 +1,7 @@
 /* The operations that ask about a file. */
 #include "nfs/v4/attr.h"
 #include "nfs/v4/ops.h"
+#include "nfs/v4/referral.h"
 
 enum {
 	ACCESS_BITS_4_0 = 0x3f,
@@ -37,6 +38,8 @@ static nfs4_status_t put_current_attrs(struct compound *c, nfs4_attrs_t wanted)
 
 	if (wanted & NFS4_ATTRS_WRITE_ONLY & nfs4_attrs_supported(c->minor))
 		return NFSERR_INVAL;
+	if (nfs4_is_absent(&c->current) && !(wanted & ATTR(FS_LOCATIONS)))
+		return NFS4ERR_MOVED;
 	return nfs4_status(nfs4_describe(c, &c->current, &subject))
 		       ?: nfs4_put_attrs(c, &subject, wanted);
 }
@@ -63,6 +66,8 @@ static nfs4_status_t compare(struct compound *c, nfs4_status_t if_same, nfs4_sta
 		return NFS4ERR_ATTRNOTSUPP;
 	if (given.bits & ATTR(RDATTR_ERROR))
 		return NFSERR_INVAL;
+	if (nfs4_is_absent(&c->current) && given.bits & ~NFS4_ATTRS_OF_ABSENT)
+		return NFS4ERR_MOVED;
 	status = put_current_attrs(c, given.bits);
 	if (status)
 		return status;

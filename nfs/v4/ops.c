@@ -11,6 +11,7 @@
 #define BOTH	(NFS4_NEEDS_FILE | NFS4_NEEDS_SAVED)
 #define CHANGES NFS4_CHANGES
 #define V4_0	NFS4_ONLY_IN_4_0
+#define ABSENT	NFS4_ALSO_ABSENT
 #define ALONE	NFS4_SESSIONLESS
 #define SEQID	NFS4_HAS_SEQID
 
@@ -24,7 +25,7 @@ static const struct nfs4_op ops[] = {
 	[OP_CREATE] = { "create", nfs4_create, FILE_ | CHANGES, 36 },
 	[OP_DELEGPURGE] = { "delegpurge", NULL, 0, 0 },
 	[OP_DELEGRETURN] = { "delegreturn", nfs4_delegreturn, FILE_, 0 },
-	[OP_GETATTR] = { "getattr", nfs4_getattr, FILE_, 0 },
+	[OP_GETATTR] = { "getattr", nfs4_getattr, FILE_ | ABSENT, 0 },
 	[OP_GETFH] = { "getfh", nfs4_getfh, FILE_, 4 + FS_HANDLE_MAX },
 	[OP_LINK] = { "link", nfs4_link, BOTH | CHANGES, 20 },
 	[OP_LOCK] = { "lock", nfs4_lock, FILE_ | CHANGES | SEQID, DENIED_SIZE },
@@ -32,7 +33,7 @@ static const struct nfs4_op ops[] = {
 	[OP_LOCKU] = { "locku", nfs4_locku, FILE_ | CHANGES | SEQID, 16 },
 	[OP_LOOKUP] = { "lookup", nfs4_lookup, FILE_, 0 },
 	[OP_LOOKUPP] = { "lookupp", nfs4_lookupp, FILE_, 0 },
-	[OP_NVERIFY] = { "nverify", nfs4_nverify, FILE_, 0 },
+	[OP_NVERIFY] = { "nverify", nfs4_nverify, FILE_ | ABSENT, 0 },
 	[OP_OPEN] = { "open", nfs4_open, FILE_ | CHANGES | SEQID, 68 },
 	[OP_OPENATTR] = { "openattr", NULL, 0, 0 },
 	[OP_OPEN_CONFIRM] = { "open_confirm", nfs4_open_confirm, FILE_ | CHANGES | SEQID | V4_0,
@@ -55,7 +56,7 @@ static const struct nfs4_op ops[] = {
 	[OP_SETCLIENTID] = { "setclientid", nfs4_setclientid, CHANGES | V4_0, 80 },
 	[OP_SETCLIENTID_CONFIRM] = { "setclientid_confirm", nfs4_setclientid_confirm,
 				     CHANGES | V4_0, 0 },
-	[OP_VERIFY] = { "verify", nfs4_verify, FILE_, 0 },
+	[OP_VERIFY] = { "verify", nfs4_verify, FILE_ | ABSENT, 0 },
 	[OP_WRITE] = { "write", nfs4_write, FILE_ | CHANGES, 16 },
 	[OP_RELEASE_LOCKOWNER] = { "release_lockowner", nfs4_release_lockowner, V4_0, 0 },
 

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "nfs/v4/referral.h"
+
 /* 1 if the client may use the export at @place, 0 if not or if there is none, or an error. */
 static int admits(struct compound *c, const struct nfs_place *place)
 {
@@ -33,7 +35,8 @@ int nfs4_pseudo_enter(struct compound *c, const struct nfs_place *place, struct 
 
 	*file = (struct nfs4_file){ 0 };
 	if (found > 0)
-		return nfs_resolve_root(c->req, place->share, &file->object);
+		return nfs4_accept_absent(file,
+					  nfs_resolve_root(c->req, place->share, &file->object));
 	if (found == 0)
 		found = place->parent ? admits_below(c, place) : 1;
 	if (found <= 0)
@@ -100,7 +103,7 @@ static int descend(struct compound *c, const struct nfs_share *above, const stru
 	struct fs_node *root;
 	int err = nfs4_pseudo_enter(c, above->place, file);
 
-	if (err || place == above->place)
+	if (err || place == above->place || nfs4_is_absent(file))
 		return err;
 	snprintf(path, sizeof(path), "%.*s", (int)(place->path.len - skip),
 		 (const char *)place->path.data + skip);
@@ -126,6 +129,19 @@ int nfs4_pseudo_parent(struct compound *c, const struct nfs_place *place, struct
 			return found < 0 ? found : descend(c, above, place->parent, file);
 	}
 	return nfs4_pseudo_enter(c, place->parent, file);
+}
+
+int nfs4_pseudo_path(struct compound *c, const struct nfs_place *place, struct slice *path)
+{
+	const struct nfs_place *root, *above = place;
+	int err = root_place(c, &root);
+	size_t skip;
+
+	while (above && above != root)
+		above = above->parent;
+	skip = above ? root->path.len : 0;
+	*path = slice_make(place->path.data + skip, place->path.len - skip);
+	return err;
 }
 
 void nfs4_pseudo_handle(const struct nfs_place *place, struct fs_handle *handle)

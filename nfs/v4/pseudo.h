@@ -20,6 +20,9 @@ int nfs4_pseudo_lookup(struct compound *c, const struct nfs_place *dir, const ch
 /* The directory above @place, which may be inside another export. */
 int nfs4_pseudo_parent(struct compound *c, const struct nfs_place *place, struct nfs4_file *file);
 
+/* The path by which this client reaches @place. */
+int nfs4_pseudo_path(struct compound *c, const struct nfs_place *place, struct slice *path);
+
 void nfs4_pseudo_handle(const struct nfs_place *place, struct fs_handle *handle);
 void nfs4_pseudo_getattr(struct compound *c, const struct nfs_place *place, struct fs_attr *attr);
 

@@ -69,6 +69,14 @@ static nfs4_status_t put_found(const struct listing *listing, const struct fs_di
 	return status;
 }
 
+/* That must be reported even to a client that asks for nothing but names. */
+static bool may_be_absent(struct compound *c, const struct fs_dirent *entry)
+{
+	const struct nfs_shares *shares = nfs_shares_of(c->req);
+
+	return shares->has_referrals && nfs_places_named(shares, slice_from_string(entry->name));
+}
+
 static nfs4_status_t put_real_entry(const struct listing *listing, struct fs_dir *dir,
 				    const struct fs_dirent *entry)
 {
@@ -81,7 +89,8 @@ static nfs4_status_t put_real_entry(const struct listing *listing, struct fs_dir
 	subject.mounted_on = entry->ino;
 	subject.attr.stx.stx_mask = 0;
 	subject.attr.stx.stx_mode = 0;
-	if (listing->wanted & ~(ATTR(RDATTR_ERROR) | ATTR(MOUNTED_ON_FILEID)))
+	if (listing->wanted & ~(ATTR(RDATTR_ERROR) | ATTR(MOUNTED_ON_FILEID)) ||
+	    may_be_absent(c, entry))
 		err = fs_dir_describe(dir, entry, &subject.attr,
 				      listing->wanted & ATTR(FILEHANDLE) ? &subject.handle : NULL);
 

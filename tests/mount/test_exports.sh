@@ -3,7 +3,8 @@
 . tests/mount/lib.sh
 
 disk=$work/disk
-mkdir "$disk" "$work"/{unlisted,twin1,twin2,read-only}
+mkdir "$disk" "$work"/{unlisted,twin1,twin2,read-only,outer,outer/away}
+echo here >"$work/outer/away/which"
 echo 1 >"$work/twin1/which"
 echo 2 >"$work/twin2/which"
 
@@ -15,6 +16,8 @@ write_exports() {
 		$work/unlisted 198.51.100.7(rw)
 		$work/twin1 *(rw,fsid=7)
 		$work/twin2 *(rw,fsid=7)
+		$work/outer *(ro)
+		$work/outer/away *(refer=$work/twin1@192.0.2.1)
 	EXPORTS
 }
 
@@ -48,6 +51,16 @@ read_only_export() {
 	nfs_mount "$work/read-only" "$work/ro" nosharecache
 	fails_with 'Read-only file system' mkdir "$work/ro/new"
 	same "$(ls -A "$work/read-only")" ''
+}
+
+referral() {
+	if [[ $VERS == 3 ]]; then
+		fails_with 'access denied' nfs_mount "$work/outer/away" "$work/m"
+	else
+		nfs_mount "$work/outer" "$work/referring"
+		same "$(ls "$work/referring") $(<"$work/referring/away/which")" 'away 1'
+		umount "$work/referring/away" "$work/referring"
+	fi
 }
 
 owners_are_numbers() {
@@ -88,6 +101,7 @@ check 'a first start serves at once, and a prefix of length zero admits everyone
 check 'an unlisted client is refused, and the log says why' unlisted_client
 check 'a clash of fsids is reported, and no mount gets the other directory' one_fsid_twice
 check 'a read-only export is not written' read_only_export
+check 'NFSv4 follows a referral, and NFSv3 is refused' referral
 check 'the second disk is mounted' nfs_mount "$disk" "$work/held"
 check 'owners are true numbers with no id mapping set up' owners_are_numbers
 check 'an open file outlives a restart with a new device number and export order' restart_elsewhere
