@@ -14,7 +14,7 @@ struct verdict {
 	const char *flavor; /* the one asked about; NULL for the first that works */
 	const struct nfs_export *exp;
 	const struct export_entry *entry; /* the one that decided, if any did */
-	bool admitted;
+	bool admitted, closed;
 	char reason[3 * PATH_MAX];
 };
 
@@ -41,7 +41,8 @@ static int choose_export(const struct exports_table *table, const char *path,
 
 		if (err != -EACCES || !verdict->exp)
 			verdict->exp = exp;
-		if (err != -EACCES || !prefix[1])
+		verdict->closed = exports_closed(table, prefix);
+		if (err != -EACCES || verdict->closed || !prefix[1])
 			return err;
 		slash[slash == prefix] = '\0';
 	}
@@ -109,7 +110,7 @@ static void judge(const struct exports_table *table, const char *path, const uni
 {
 	int err = choose_export(table, path, addr, verdict);
 
-	if (!verdict->exp)
+	if (!verdict->exp || verdict->closed)
 		because(verdict, "%s is not exported%s", path,
 			table->refused ? "; `rnfsd --check` lists the lines that were refused"
 				       : "");

@@ -98,6 +98,12 @@ static int map_identity(struct rpc_req *req, const struct export_entry *entry,
 	return err;
 }
 
+static const char *why_unmatched(const struct nfs_share *share)
+{
+	return nfs_share_is_closed(share) ? "not exported while a line for it is refused"
+					  : "unmatched host";
+}
+
 static int refer(const struct rpc_req *req, const struct nfs_object *object)
 {
 	if (req->program->number == NFS_PROGRAM && req->version == 4)
@@ -117,7 +123,7 @@ int nfs_admit(struct rpc_req *req, const struct nfs_share *share, struct nfs_obj
 	object->node = NULL;
 	err = exports_match(share->exp, req, &object->entry);
 	if (err)
-		return err == -EACCES ? refuse(req, object, err, "unmatched host") : err;
+		return err == -EACCES ? refuse(req, object, err, why_unmatched(share)) : err;
 	flavor = flavor_for(req, object);
 	if (!flavor)
 		return refuse_flavor(req, object);
@@ -204,6 +210,8 @@ static int cross(struct rpc_req *req, const struct nfs_object *dir, const struct
 	const struct export_entry *entry;
 	int err = exports_match(nested->exp, req, &entry);
 
+	if (nfs_share_is_closed(nested) && (crossing == NFS_CROSS_ALL || dir->entry->crossmnt))
+		return nfs_admit(req, nested, child);
 	if (err)
 		return err == -EACCES ? 0 : err;
 	if (crossing != NFS_CROSS_ALL && !entry->nohide && !dir->entry->crossmnt)

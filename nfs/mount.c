@@ -57,6 +57,8 @@ static int choose_share(struct rpc_req *req, const char *path, const struct nfs_
 		const struct export_entry *entry;
 		int err = exports_match(share->exp, req, &entry);
 
+		if (nfs_share_is_closed(share))
+			err = 0; /* to be refused there */
 		if (err != -EACCES) {
 			*result = share;
 			return err;

@@ -65,6 +65,11 @@ size_t nfs_share_count(void)
 	return current_count;
 }
 
+static size_t shares_in(const struct exports_table *table)
+{
+	return table->count + table->closed;
+}
+
 static void shares_put(struct nfs_shares *shares)
 {
 	if (--shares->refs > 0)
@@ -76,7 +81,7 @@ static void shares_put(struct nfs_shares *shares)
 		table_remove(&shares->places_by_path, node);
 		free(container_of(node, struct nfs_place, by_path));
 	}
-	for (size_t i = 0; shares->shares && i < shares->table->count; i++) {
+	for (size_t i = 0; shares->shares && i < shares_in(shares->table); i++) {
 		if (shares->shares[i].volume)
 			fs_volume_put(shares->shares[i].volume);
 	}
@@ -222,10 +227,10 @@ static struct nfs_shares *shares_new(struct exports_table *table)
 	shares->table = table;
 	shares->refs = 1;
 	clock_gettime(CLOCK_REALTIME, &shares->loaded_at);
-	shares->shares = calloc(table->count + 1, sizeof(*shares->shares));
+	shares->shares = calloc(shares_in(table) + 1, sizeof(*shares->shares));
 	shares->top = place_new(shares, NULL, slice_from_string(""));
 	built = shares->shares && shares->top;
-	for (size_t i = 0; built && i < table->count; i++)
+	for (size_t i = 0; built && i < shares_in(table); i++)
 		built = share_init(shares, &shares->shares[i], &table->exports[i]);
 	if (built)
 		return shares;
@@ -267,7 +272,7 @@ void nfs_shares_watch(struct nfs_share_watcher *watcher)
 
 static void retire_dropped(const struct nfs_shares *old, const struct nfs_shares *new)
 {
-	const struct nfs_share *end = old->shares + old->table->count;
+	const struct nfs_share *end = old->shares + shares_in(old->table);
 	int64_t deadline = clock_ms() + RETIRE_WAIT_MS;
 	bool dropped = false;
 

@@ -18,6 +18,12 @@ struct nfs_share {
 	struct table_node by_id;
 };
 
+/* Its line was refused: it admits nobody, and no enclosing export leads into it. */
+static inline bool nfs_share_is_closed(const struct nfs_share *share)
+{
+	return share->exp->nentries == 0;
+}
+
 /*
  * A directory that is exported or lies above an export. Together they make a tree from "/",
  * which MOUNT searches, and which is NFSv4's pseudo file system.

@@ -33,6 +33,7 @@ enum draft_state {
 	DRAFT_REFUSED,	  /* takes its path out of service */
 	DRAFT_BAD_SUBNET, /* the same, if a client that it meant could match another entry */
 	DRAFT_DROPPED,
+	DRAFT_CLOSED, /* keeps a path closed in a copy of the table, until it is given an entry */
 };
 
 struct draft_entry {

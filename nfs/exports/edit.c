@@ -22,10 +22,12 @@ static void keep_strings(struct draft *draft, struct export_entry *entry)
 
 static void copy_table(struct draft *draft, const struct exports_table *table)
 {
-	for (size_t i = 0; table && i < table->count; i++) {
+	for (size_t i = 0; table && i < table->count + table->closed; i++) {
 		const struct nfs_export *exp = &table->exports[i];
 		struct draft_path path = { .real = draft_keep(draft, exp->path) };
 
+		if (exp->nentries == 0)
+			draft_add(draft, path, &(struct export_entry){ 0 }, DRAFT_CLOSED);
 		for (unsigned int j = 0; j < exp->nentries; j++) {
 			struct export_entry entry = exp->entries[j];
 

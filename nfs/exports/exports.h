@@ -92,7 +92,14 @@ struct nfs_export {
 struct exports_table {
 	struct nfs_export *exports; /* sorted by path, with strcmp() */
 	size_t count;
-	unsigned int refused;  /* lines; their paths are not in the table */
+
+	/*
+	 * The paths of refused lines follow those, sorted too, as exports without entries. They are
+	 * closed even to the clients of an export that encloses them.
+	 */
+	size_t closed;
+
+	unsigned int refused;  /* lines */
 	unsigned int warnings; /* that make `exportfs -r` exit 1: duplicates, missing directories */
 
 	/* Private to nfs/exports/. */
@@ -131,6 +138,9 @@ struct exports_table *exports_for_directory(const char *path, const char *addres
 
 /* The export of exactly @path, or NULL. */
 const struct nfs_export *exports_find(const struct exports_table *table, const char *path);
+
+/* Whether a line for exactly @path was refused. */
+bool exports_closed(const struct exports_table *table, const char *path);
 
 /*
  * The path that a client means by @asked, which is shorter than PATH_MAX: tidy, absolute, and with

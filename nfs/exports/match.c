@@ -245,6 +245,8 @@ static int match_remembering(const struct nfs_export *exp, struct rpc_req *req,
 int exports_match(const struct nfs_export *exp, struct rpc_req *req,
 		  const struct export_entry **entry)
 {
+	if (exp->nentries == 0)
+		return -EACCES;
 	if (exp->entries[0].kind != EXPORT_ANYONE)
 		return match_remembering(exp, req, entry);
 	*entry = &exp->entries[0];

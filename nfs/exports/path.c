@@ -54,7 +54,7 @@ void exports_locate(const struct exports_table *table, const char *asked, char p
 	size_t best_len = 0;
 
 	append_tidily(tidy, asked);
-	for (size_t i = 0; i < table->count; i++) {
+	for (size_t i = 0; i < table->count + table->closed; i++) {
 		for (unsigned int j = 0; j < table->exports[i].naliases; j++) {
 			const char *alias = table->exports[i].aliases[j];
 			size_t len = strlen(alias);

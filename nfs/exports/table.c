@@ -13,7 +13,7 @@ struct group {
 	const struct draft_entry *fsid_from; /* NULL if it has no fsid */
 	uint8_t fsid[EXPORT_MAX_FSID];
 	unsigned int fsid_len;
-	bool refused;
+	bool refused, was_closed, published;
 };
 
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
@@ -66,6 +66,7 @@ static void judge_faults(struct draft *draft, struct group *group)
 
 	for (const struct draft_entry *each = group->begin; each < group->end; each++) {
 		group->refused |= each->state == DRAFT_REFUSED;
+		group->was_closed |= each->state == DRAFT_CLOSED;
 		bad_subnet |= each->state == DRAFT_BAD_SUBNET;
 		wide |= each->state == DRAFT_GOOD && client_rank(&each->entry) != EXPORT_ADDRESS;
 	}
@@ -259,7 +260,7 @@ static void build_index(struct draft *draft, struct nfs_export *exp)
 			exp->index[count++] = &exp->entries[i];
 }
 
-static void publish(struct draft *draft, const struct group *group)
+static void publish(struct draft *draft, struct group *group)
 {
 	static _Atomic uint64_t last_serial;
 	struct nfs_export exp = {
@@ -281,8 +282,20 @@ static void publish(struct draft *draft, const struct group *group)
 		if (each->state == DRAFT_GOOD)
 			exp.entries[exp.nentries++] = each->entry;
 	build_index(draft, &exp);
-	if (exp.nentries)
+	group->published = exp.nentries > 0;
+	if (group->published)
 		draft->table->exports[draft->table->count++] = exp;
+}
+
+static void close_path(struct draft *draft, const struct group *group)
+{
+	struct nfs_export exp = { .path = group->begin->path.real };
+	struct exports_table *table = draft->table;
+
+	if (strlen(exp.path) > EXPORT_MAX_PATH)
+		return;
+	collect_aliases(draft, group, &exp);
+	table->exports[table->count + table->closed++] = exp;
 }
 
 static size_t make_groups(struct draft *draft, struct group *groups)
@@ -314,6 +327,9 @@ static void build(struct draft *draft, struct group *groups)
 	draft->table->exports = draft_alloc(draft, count * sizeof(*draft->table->exports));
 	for (size_t i = 0; draft->table->exports && i < count; i++)
 		publish(draft, &groups[i]);
+	for (size_t i = 0; draft->table->exports && i < count; i++)
+		if (groups[i].refused || (groups[i].was_closed && !groups[i].published))
+			close_path(draft, &groups[i]);
 }
 
 static int path_to_export(const void *path, const void *exp)
@@ -326,6 +342,12 @@ const struct nfs_export *exports_find(const struct exports_table *table, const c
 	if (table->count == 0)
 		return NULL;
 	return bsearch(path, table->exports, table->count, sizeof(*table->exports), path_to_export);
+}
+
+bool exports_closed(const struct exports_table *table, const char *path)
+{
+	return table->closed && bsearch(path, table->exports + table->count, table->closed,
+					sizeof(*table->exports), path_to_export);
 }
 
 struct exports_table *draft_finish(struct draft *draft)

@@ -115,4 +115,22 @@ frees_the_disk() {
 }
 scenario 'after an unexport the disk can be unmounted' frees_the_disk
 
+closed_path() {
+	mkdir -p /srv/a/narrow/below
+	ln -s narrow /srv/a/link
+	printf '%s\n' '/srv/a *(rw)' '/srv/a/link *(r0)' >/etc/exports
+	start
+	rnfsctl exportfs -i -o rw '*:/srv/b'
+	reaches 127.0.0.1 /srv/a rw
+	for path in narrow narrow/below link; do
+		reaches 127.0.0.1 /srv/a/$path refused
+		fails_with 'not exported' rnfsctl explain 127.0.0.1 /srv/a/$path
+	done
+	logged 'not exported while a line for it is refused'
+	rnfsctl exportfs -i -o ro '*:/srv/a/narrow'
+	reaches 127.0.0.1 /srv/a/narrow ro
+	stop
+}
+scenario 'a refused path stays closed, inside an export too, until it is exported' closed_path
+
 done_testing

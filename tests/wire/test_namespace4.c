@@ -320,7 +320,24 @@ static void names_can_be_given_to_all(void)
 	assert_owners(log_in(1), "alice@lab.test", "team0@lab.test");
 }
 
+static void a_refused_line_closes_its_path_in_an_enclosing_export(void)
+{
+	struct session *session;
+	struct fh fh;
+
+	make_dirs((const char *[]){ "narrow", "narrow/below", "other", NULL });
+	server_stop(server);
+	server_set_exports(server, "$D/export *(rw)\n$D/export/narrow *(r0)\n");
+	start_again();
+	session = log_in(1);
+	assert_ok(v4_walk(session, handle4(session, ""), "other", &fh));
+	assert_int_equal(v4_walk(session, handle4(session, ""), "narrow", &fh), ST_ACCES);
+	export_to("*(rw)");
+	assert_ok(v4_walk(session, handle4(session, ""), "narrow/below", &fh));
+}
+
 static const struct wire_test tests[] = {
+	WIRE_TEST(a_refused_line_closes_its_path_in_an_enclosing_export),
 	WIRE_TEST(owners_are_numbers_and_need_no_name_service, .many_users = true),
 	WIRE_TEST(a_client_that_sends_names_gets_names, .many_users = true),
 	WIRE_TEST(an_unknown_owner_is_refused),
