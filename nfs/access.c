@@ -165,6 +165,11 @@ int nfs_resolve(struct rpc_req *req, struct slice handle, struct nfs_object *obj
 		nfs_object_put(object);
 		return refuse_flavor(req, object);
 	}
+	if (!err && unlikely(object->entry->subtree_check)) {
+		err = fs_check_subtree(&object->caller, object->node);
+		if (err)
+			nfs_object_put(object);
+	}
 	return err;
 }
 

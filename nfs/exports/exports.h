@@ -51,6 +51,7 @@ struct export_entry {
 	bool async;
 	bool nohide;
 	bool crossmnt;
+	bool subtree_check;
 	bool nordirplus;
 	bool no_acl;
 	bool insecure_locks;	     /* NLM requests need no permission on the file */
@@ -65,7 +66,6 @@ struct export_entry {
 	struct export_flavor next_flavor;     /* what a further sec= flavor starts with */
 	bool implied_sys;		      /* no sec= was given */
 	bool no_wdelay, pnfs, security_label; /* kept only to be printed */
-	bool subtree_check;		      /* only while options are read: it is refused */
 	bool has_fsid_number;
 	uint32_t fsid_number;
 	const char *fsid_uuid; /* as written */

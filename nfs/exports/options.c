@@ -339,11 +339,6 @@ bool options_parse(struct draft *draft, char *text, struct export_entry *entry)
 	for (char *option; (option = strsep(&text, ","));)
 		if (*option && !take_option(&list, option))
 			return false;
-	if (entry->subtree_check)
-		return draft_error(
-			draft, list.at,
-			"subtree_check is not supported; write no_subtree_check: file handles are "
-			"signed, so clients cannot guess their way out of an export");
 	warn_of_inheritance(&list);
 	return true;
 }

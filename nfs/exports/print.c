@@ -45,7 +45,7 @@ void exports_print_options(const struct export_entry *entry, bool complete, FILE
 	fputs(entry->no_wdelay ? ",no_wdelay" : ",wdelay", out);
 	fputs(entry->nohide ? ",nohide" : ",hide", out);
 	fputs(entry->crossmnt ? ",crossmnt" : "", out);
-	fputs(",no_subtree_check", out);
+	fputs(entry->subtree_check ? "" : ",no_subtree_check", out);
 	fputs(entry->insecure_locks ? ",insecure_locks" : "", out);
 	fputs(entry->nordirplus ? ",nordirplus" : "", out);
 	fputs(entry->security_label ? ",security_label" : "", out);

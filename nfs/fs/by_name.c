@@ -59,6 +59,11 @@ static int open_hinted(struct fs_tree *tree, struct fs_inode_id id, unsigned int
 	return pieces < MAX_PATH_PIECES ? open_below(tree, id, start, pieces + 1) : -ENOENT;
 }
 
+int open_by_hints(struct fs_tree *tree, struct fs_inode_id id)
+{
+	return open_hinted(tree, id, 1);
+}
+
 /* Its signature. */
 static uint64_t tag_of(struct slice handle)
 {
@@ -76,7 +81,7 @@ static bool is_inode(int fd, struct fs_inode_id id)
 static int try_inode(struct fs_tree *tree, struct fs_inode_id id, struct slice handle,
 		     struct fs_node **node)
 {
-	int fd = open_hinted(tree, id, 1);
+	int fd = open_by_hints(tree, id);
 	struct identity identity;
 	int err = fd < 0 ? fd : identity_of(tree, fd, "", &identity);
 

@@ -109,6 +109,9 @@ bool fs_is_mount_point(const char *path);
 int fs_resolve(struct fs_volume *volume, struct slice handle, bool submounts,
 	       struct fs_node **node);
 
+/* -ESTALE if @node has left its volume, and -EACCES if the caller may not search the way to it. */
+int fs_check_subtree(const struct fs_caller *caller, const struct fs_node *node);
+
 struct fs_node *fs_node_get(struct fs_node *node);
 void fs_node_put(struct fs_node *node); /* accepts NULL */
 

@@ -164,6 +164,9 @@ void trees_drop_unused(struct fs_volume *volume);
 int tree_make_handle(const struct fs_tree *tree, int fd, const char *name, uint64_t ino,
 		     struct fs_handle *handle);
 
+/* by_name.c. With O_PATH, whatever is now where @id was last seen. */
+int open_by_hints(struct fs_tree *tree, struct fs_inode_id id);
+
 /* by_handle.c */
 int tree_open_handle(const struct fs_tree *tree, struct slice handle, int flags);
 

@@ -11,7 +11,7 @@ echo 2 >"$work/twin2/which"
 write_exports() {
 	cat >"$work/exports" <<-EXPORTS
 		$share 0.0.0.0/0(rw,no_root_squash) ::/0(rw,no_root_squash)
-		$disk *(rw,no_root_squash)
+		$disk *(rw,no_root_squash,subtree_check)
 		$work/read-only *(ro,no_root_squash)
 		$work/unlisted 198.51.100.7(rw)
 		$work/twin1 *(rw,fsid=7)

@@ -1,0 +1,86 @@
+/*
+ * subtree_check: whether a file is still inside its export, and the caller could walk to it.
+ *
+ * A handle names no parent, so the proof is a path: one from the top of the tree that, followed now
+ * with the caller's rights, ends at the same inode. The kernel usually knows one. It does not for a
+ * file opened by handle after a reboot, or may know only a hard link outside; then the hints and
+ * the search of a server without privilege find one.
+ */
+#include "nfs/fs/hints.h"
+#include "nfs/fs/private.h"
+
+/* Reads the path of @fd, and returns where the part below @tree's top starts, or -ENOENT. */
+static int path_from_top(const struct fs_tree *tree, int fd, char path[PATH_MAX])
+{
+	char top[PATH_MAX];
+	int top_len = errno_unless(fd_read_link(tree->fd, top, sizeof(top)));
+	int len = errno_unless(fd_read_link(fd, path, PATH_MAX - 1));
+
+	if (top_len < 0 || len < 0)
+		return MIN(top_len, len);
+	if (top_len == 1)
+		top_len = 0;
+	if (len <= top_len + 1 || memcmp(path, top, top_len) != 0 || path[top_len] != '/')
+		return -ENOENT;
+	path[len] = '\0';
+	return top_len + 1;
+}
+
+/* -ENOENT if the path of @fd does not lead to @node. */
+static int walk_to(const struct fs_caller *caller, const struct fs_node *node, int fd)
+{
+	char path[PATH_MAX];
+	int start = path_from_top(node->tree, fd, path);
+	int err = start < 0 ? start : cred_assume(&caller->cred);
+	struct statx stx;
+	int found;
+
+	if (err)
+		return err;
+	found = open_beneath(node->tree->fd, path + start);
+	if (found == -EXDEV)
+		return 0; /* it is inside, under something that has been mounted there */
+	if (found == -EACCES || is_shortage(found))
+		return found;
+	if (found >= 0) {
+		err = stat_at(found, "", &stx);
+		close(found);
+		if (!err && same_inode(fs_inode_id_of(&stx), node->info.id))
+			return 0;
+	}
+	/* Its last name was inside. Whether someone holds it open is for others to judge. */
+	return stat_at(fd, "", &stx) == 0 && stx.stx_nlink == 0 ? 0 : -ENOENT;
+}
+
+static int prove(const struct fs_caller *caller, const struct fs_node *node)
+{
+	struct statx stx;
+	int fd, err;
+
+	cred_raise();
+	err = walk_to(caller, node, node->fd);
+	if (err != -ENOENT)
+		return err;
+	cred_raise();
+	fd = open_by_hints(node->tree, node->info.id);
+	if (fd < 0)
+		return is_shortage(fd) ? fd : -ENOENT;
+	if (stat_at(fd, "", &stx) == 0 && same_inode(fs_inode_id_of(&stx), node->info.id))
+		err = walk_to(caller, node, fd);
+	close(fd);
+	return err;
+}
+
+int fs_check_subtree(const struct fs_caller *caller, const struct fs_node *node)
+{
+	struct slice handle = fs_handle_bytes(&node->info.handle);
+	int err = same_inode(node->info.id, node->tree->top) ? 0 : prove(caller, node);
+
+	if (err == -ENOENT && !gone_has(handle))
+		err = search_for(node->tree, handle) ?: prove(caller, node);
+	else if (err == -ENOENT)
+		return -ESTALE;
+
+	/* Found and lost again: it is being moved about. */
+	return err == -ENOENT ? -EAGAIN : err;
+}
