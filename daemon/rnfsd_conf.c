@@ -5,9 +5,12 @@
 #include "daemon/settings.h"
 #include "nfs/exports/text.h"
 
+#define BLANKS " \t\n"
+
 struct reader {
 	struct settings *settings;
 	const char *path;
+	char *text; /* of that file */
 	const struct exports_reporter *reporter;
 };
 
@@ -26,9 +29,43 @@ static bool join_strings(const config_setting_t *list, char *text, size_t size)
 	return true;
 }
 
+static const char *line_at(const char *text, unsigned int line)
+{
+	for (; line > 1 && strchr(text, '\n'); line--)
+		text = strchr(text, '\n') + 1;
+	return text;
+}
+
+/* libconfig keeps only the low 32 bits of a number that has no L, so it is read again. */
+static long long number_as_written(const struct reader *reader, const config_setting_t *node)
+{
+	const char *name = config_setting_name(node), *included = config_setting_source_file(node);
+	long long number = config_setting_get_int64(node);
+	char *text = NULL;
+
+	if (included && text_read(included, &text))
+		return number;
+	for (const char *at = line_at(text ?: reader->text, config_setting_source_line(node));
+	     (at = strstr(at, name)); at++) {
+		const char *sign = at + strlen(name) + strspn(at + strlen(name), BLANKS), *digits;
+		long long written;
+
+		if (*sign != '=' && *sign != ':')
+			continue;
+		digits = sign + 1 + strspn(sign + 1, BLANKS);
+		written = strtoll(digits, NULL, strncasecmp(digits, "0x", 2) == 0 ? 16 : 10);
+		if ((uint32_t)written == (uint32_t)number || written == LLONG_MAX) {
+			number = written;
+			break;
+		}
+	}
+	free(text);
+	return number;
+}
+
 /* Spells @node as a command line would. False if its type does not suit @setting. */
-static bool spell(const config_setting_t *node, const struct setting *setting, char *text,
-		  size_t size)
+static bool spell(const struct reader *reader, const config_setting_t *node,
+		  const struct setting *setting, char *text, size_t size)
 {
 	switch (config_setting_type(node)) {
 	case CONFIG_TYPE_BOOL:
@@ -36,7 +73,7 @@ static bool spell(const config_setting_t *node, const struct setting *setting, c
 		return setting->type == SETTING_BOOL;
 	case CONFIG_TYPE_INT:
 	case CONFIG_TYPE_INT64:
-		snprintf(text, size, "%lld", config_setting_get_int64(node));
+		snprintf(text, size, "%lld", number_as_written(reader, node));
 		return setting->type == SETTING_NUMBER;
 	case CONFIG_TYPE_STRING:
 		snprintf(text, size, "%s", config_setting_get_string(node));
@@ -65,7 +102,7 @@ static bool take_value(const struct reader *reader, const config_setting_t *node
 	if (strcmp(setting->name, name) != 0)
 		return report(reader->reporter, LOG_ERR, "%s is an unknown setting; write %s",
 			      where, setting->name);
-	if (spell(node, setting, text, sizeof(text)))
+	if (spell(reader, node, setting, text, sizeof(text)))
 		return setting_assign(setting, reader->settings, text, where, reader->reporter);
 
 	setting_describe(setting, text, sizeof(text));
@@ -94,12 +131,11 @@ static bool take_group(const struct reader *reader, const config_setting_t *grou
 	return good;
 }
 
-static void report_syntax(const struct reader *reader, const config_t *config, const char *text)
+static void report_syntax(const struct reader *reader, const config_t *config)
 {
 	const char *included = config_error_file(config);
+	const char *text = line_at(reader->text, config_error_line(config));
 
-	for (int line = 1; line < config_error_line(config) && strchr(text, '\n'); line++)
-		text = strchr(text, '\n') + 1;
 	report(reader->reporter, LOG_ERR, "%s:%d: %s; %s", included ?: reader->path,
 	       config_error_line(config), config_error_text(config),
 	       included || text_is_ascii(text)
@@ -107,26 +143,24 @@ static void report_syntax(const struct reader *reader, const config_t *config, c
 		       : "the line has " TEXT_NOT_ASCII);
 }
 
-static bool parse(const struct reader *reader, config_t *config)
+static bool parse(struct reader *reader, config_t *config)
 {
-	char *text;
-	int err = text_read(reader->path, &text);
+	int err = text_read(reader->path, &reader->text);
 	bool good;
 
 	if (err)
 		return report(reader->reporter, LOG_ERR, "%s: cannot read it: %s", reader->path,
 			      text_strerror(err));
-	good = config_read_string(config, text);
+	good = config_read_string(config, reader->text);
 	if (!good)
-		report_syntax(reader, config, text);
-	free(text);
+		report_syntax(reader, config);
 	return good;
 }
 
 bool rnfsd_conf_read(struct settings *settings, const char *path,
 		     const struct exports_reporter *reporter)
 {
-	struct reader reader = { settings, path, reporter };
+	struct reader reader = { .settings = settings, .path = path, .reporter = reporter };
 	const char *nfs_conf;
 	config_t config;
 	bool good;
@@ -140,5 +174,6 @@ bool rnfsd_conf_read(struct settings *settings, const char *path,
 		good &= take_group(&reader, config_root_setting(&config));
 	}
 	config_destroy(&config);
+	free(reader.text);
 	return good;
 }

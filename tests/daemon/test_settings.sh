@@ -25,6 +25,9 @@ bad_settings() {
 	refuses $file 'rdma = "yes";' "$file:1: rdma has the wrong type; write true or false"
 	refuses $file 'port = "2049";' 'wrong type; write a whole number.*without quotes'
 	refuses $file 'port = 70000;' "$file:1: port cannot be \"70000\"; .* from 1 to 65535"
+	refuses $file 'rdma_port = 1; port =\n4294969345;' 'port cannot be "4294969345"'
+	refuses $file 'lease = 0x10000005A;' 'lease cannot be "4294967386"'
+	refuses $file 'grace = 99999999999999999999;' 'grace cannot be'
 	refuses $file 'lease = -1;' 'lease cannot be "-1"'
 	refuses $file 'listen = ["::1", "here"];' 'write numeric addresses'
 	refuses $file 'log_level = "loud";' 'write "error", "warning"'
