@@ -73,10 +73,13 @@ device_comes_and_goes() {
 
 unused_device_can_be_deleted() {
 	nfs_umount_all
-	timeout 60 rdma link delete rxe0
-	"$ctl" ping 192.0.2.1 --proto tcp
-	rdma link add rxe0 type rxe netdev "$link"
-	await 20 "$ctl" ping 192.0.2.1
+	# The plain rnfsctl is quick enough for a device to be used and gone within a second.
+	for _ in 1 2 3; do
+		timeout 60 rdma link delete rxe0
+		build/rnfsctl ping 192.0.2.1 --proto tcp
+		rdma link add rxe0 type rxe netdev "$link"
+		await 20 build/rnfsctl ping 192.0.2.1
+	done
 }
 
 daemon_waits_for_a_device() {

@@ -35,6 +35,9 @@ void rdma_device_put(struct rdma_device *device);
 /* Manager, now and then. Lets go of adapters that are being removed. */
 void rdma_device_rescan(void);
 
+/* Manager. Tells the next rescan of the device, if any, that librdmacm has given an id. */
+void rdma_device_opened(const struct ibv_context *verbs);
+
 /* Manager. Hangs up on every device that is not in @present, and returns whether any is left. */
 bool rdma_device_abandon_missing(struct ibv_device *const *present);
 bool rdma_device_listed(struct ibv_device *const *list, const struct ibv_device *wanted);

@@ -95,6 +95,7 @@ static void handle_request(struct rdma_cm_event *event)
 	const char *refusal;
 
 	rdma_ack_cm_event(event);
+	rdma_device_opened(id->verbs);
 	refusal = admit(listener, id, &offer);
 	if (!refusal)
 		return;
@@ -179,6 +180,7 @@ static int open_listener(struct listener *listener)
 		rdma_destroy_id(id);
 		return err;
 	}
+	rdma_device_opened(id->verbs);
 	listener->id = id;
 	return 0;
 }
@@ -204,7 +206,6 @@ static int add_listener(const union net_addr *addr)
 		rescan_timer = event_new(rdma_manager_base(), -1, EV_PERSIST, on_rescan, NULL);
 	if (!rescan_timer || event_add(rescan_timer, &interval))
 		return -ENOMEM;
-	rdma_device_rescan();
 	listener = malloc(sizeof(*listener));
 	if (!listener)
 		return -ENOMEM;

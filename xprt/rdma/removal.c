@@ -13,6 +13,9 @@
 
 #include "xprt/rdma/device.h"
 
+static struct ibv_device **before; /* those present at the last look */
+static bool departures;		   /* librdmacm may have a departed one open */
+
 static bool is_verbs_descriptor(DIR *dir, const char *name)
 {
 	static const char *const prefixes[] = { "/dev/infiniband/uverbs",
@@ -59,10 +62,15 @@ static bool close_departed(struct ibv_device *const *present)
 	return true;
 }
 
+void rdma_device_opened(const struct ibv_context *verbs)
+{
+	/* It could come and go between two looks. */
+	if (verbs && !(before && rdma_device_listed(before, verbs->device)))
+		departures = true;
+}
+
 void rdma_device_rescan(void)
 {
-	static struct ibv_device **before;
-	static bool departures;
 	struct ibv_device **present = ibv_get_device_list(NULL);
 
 	if (!present)
