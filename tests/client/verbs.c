@@ -279,11 +279,11 @@ static bool verbs_flush(struct client *client)
 	struct connection *conn = client->connection;
 	struct verbs_link *link = &conn->link;
 	/* Solaris knows no limit until the first reply. */
-	uint32_t credits = MIN(link->credits ?: (conn->solaris ? conn->sends : 1), conn->sends);
+	uint32_t credits = link->credits ?: (conn->solaris ? UINT32_MAX : 1);
 	struct verbs_call *shape;
 
 	while ((shape = TAILQ_FIRST(&link->waiting)) && link->in_flight < credits &&
-	       !send_queue_full(conn)) {
+	       link->in_flight < conn->sends && !send_queue_full(conn)) {
 		TAILQ_REMOVE(&link->waiting, shape, waiting_link);
 		shape->state = VERBS_POSTED;
 		link->in_flight++;

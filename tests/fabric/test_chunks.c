@@ -96,7 +96,7 @@ static size_t reduce(const struct model *model, bool keep_pads, uint8_t *to, uin
 static void encode_call(struct model *model, bool solaris)
 {
 	enum rpcrdma_type type = below(3) ? RPCRDMA_MSG : RPCRDMA_NOMSG;
-	uint32_t positions[MAX_CUTS];
+	uint32_t positions[MAX_CUTS] = { 0 };
 	uint8_t base[SPACE];
 	size_t len;
 

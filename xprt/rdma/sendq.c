@@ -105,6 +105,7 @@ static int append_request(struct chain *chain, struct rdma_req *req)
 		append_send(chain, req);
 		sendq->replies_waiting--;
 	} else {
+		assert(chain->len > 0);
 		signal_last(chain); /* so that the call can start while later ones are fetched */
 	}
 	TAILQ_REMOVE(&sendq->waiting, &req->base, link);

@@ -282,16 +282,19 @@ static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv
 
 static int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wcs)
 {
+	struct works *done = &completions_of(cq)->done;
 	struct work *work;
 	int count = 0;
 	LOCKED;
 
 	if (fake_fault("ibv_poll_cq"))
 		return -1;
-	while (count < most && (work = works_take(&completions_of(cq)->done))) {
+	TAILQ_FOREACH_SAFE(work, &done->list, link) {
+		if (count == most)
+			break;
 		wcs[count++] = work->wc;
 		work->pair->reclaimed = MAX(work->pair->reclaimed, work->position);
-		free(work);
+		free(works_remove(done, work));
 	}
 	return count;
 }
