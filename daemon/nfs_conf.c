@@ -105,6 +105,18 @@ static bool take_threads(struct reader *reader, const char *setting, const char 
 	return true;
 }
 
+/* A firewall that was opened for this port would now block the protocol. */
+static bool take_helper_port(struct reader *reader, const char *setting, const char *value)
+{
+	if (strcmp(value, "0") != 0)
+		report(reader->reporter, LOG_WARNING,
+		       "%s has no effect on rnfsd, which serves locks and quotas on its "
+		       "mount_port; "
+		       "open that in the firewall",
+		       reader->where);
+	return true;
+}
+
 static const struct {
 	const char *section, *name, *setting;
 	bool (*take)(struct reader *reader, const char *setting, const char *value);
@@ -128,6 +140,10 @@ static const struct {
 	{ "mountd", "port", "mount_port", take_port },
 	{ "mountd", "manage-gids", "manage_gids", assign },
 	{ "exportd", "manage-gids", "manage_gids", assign },
+	{ "lockd", "port", NULL, take_helper_port },
+	{ "lockd", "udp-port", NULL, take_helper_port },
+	{ "statd", "port", NULL, take_helper_port },
+	{ "rquotad", "port", NULL, take_helper_port },
 	{ "exports", "rootdir", NULL, take_rootdir },
 };
 

@@ -52,6 +52,9 @@ bad_nfs_conf() {
 	refuses $file "[nfsd]\nhost = \$HOST" 'variables are not expanded'
 	refuses $file '[general]\ninclude = nfs.conf' 'nests more than 8 deep'
 
+	printf '[statd]\n\nport=662\n' >$file
+	says "^rnfsd: warning: $file:3: port has no effect.*firewall\$" rnfsd --check
+
 	printf '[gssd]\nverbosity=1\n[mountd]\nha-callout=/bin/true\n' >$file
 	same "$(rnfsd --check 2>&1)" \
 		"rnfsd: warning: $file:4: ha-callout is not supported by rnfsd, and is ignored"
