@@ -1,15 +1,20 @@
 #!/bin/bash
 # The unit under a real systemd, which runs in the guest as process 1 of a namespace, with every
-# other unit emptied. The kernel's client mounts over RDMA.
+# other unit emptied. The kernel's client mounts over RDMA. PACKAGE=FILE.deb installs that instead of
+# the build.
 # shellcheck disable=SC2317 # the functions are called through `check`
 . tests/lab/tap.sh
 
 [[ $(hostname) == lab1 ]] || bail 'this starts systemd; run it in the guest'
 
 units=/run/units
-mkdir -p $units/rnfsd.service.d /srv/nfs/{share,share/covered} /mnt/share
-MAKEFLAGS='' make -s -o all -o build/config.mk O="${BUILD:-build}" install prefix=/run/usr \
-	unitdir=$units || bail 'cannot install'
+mkdir -p $units/rnfsd.service.d /srv/nfs/{share,share/covered} /mnt/{share,v4}
+if [[ ${PACKAGE-} ]]; then
+	dpkg --force-confnew -i "$PACKAGE" >&2 && cp /lib/systemd/system/rnfsd.service $units
+else
+	MAKEFLAGS='' make -s -o all -o build/config.mk O="${BUILD:-build}" install prefix=/run/usr \
+		unitdir=$units
+fi || bail 'cannot install'
 for target in idle sysinit basic shutdown network-online; do
 	printf '[Unit]\nDefaultDependencies=no\n' >$units/$target.target
 done
@@ -54,6 +59,16 @@ serves() {
 	same "$(ls /mnt/share/covered)" beneath
 }
 check 'clients can make set-id files and devices, and look under a mount point' serves
+
+serves_v4() {
+	mount -t nfs -o vers=4.2,proto=rdma,port=20049 192.0.2.1:/srv/nfs/share /mnt/v4
+	flock /mnt/v4/file cp /bin/true /mnt/v4/copy
+	cmp /bin/true /srv/nfs/share/copy
+	setfacl -m u:1000:r /mnt/share/copy
+	getfacl -n /srv/nfs/share/copy | grep -x user:1000:r--
+	umount /mnt/v4
+}
+check 'NFSv4 with a lock, and an ACL by NFSv3' serves_v4
 
 reloads() {
 	echo '/srv/nfs/share * (ro)' >/etc/exports
