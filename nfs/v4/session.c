@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "nfs/v4/ops.h"
+#include "rpc/log.h"
 #include "rpc/xprt.h"
 
 enum {
@@ -13,6 +14,8 @@ enum {
 	/* Once this many slots are granted in all, a new session gets only a few. */
 	SLOT_BUDGET = 65536,
 	FEW_SLOTS = 8,
+	/* And past this, none: any host may make sessions, and each slot may keep a reply. */
+	MAX_SLOTS_IN_ALL = 4 * SLOT_BUDGET,
 
 	/* A lone SEQUENCE, with its RPC header. */
 	MIN_CALL = 88,
@@ -174,6 +177,11 @@ static nfs4_status_t add_session(struct compound *c, struct nfs4_client *client,
 
 	if (count_sessions(client) >= MAX_SESSIONS)
 		return NFSERR_NOSPC;
+	if (slots_granted + args->fore.slots > MAX_SLOTS_IN_ALL) {
+		log_limited(LOG_WARNING, "refused an NFSv4 session: %d slots are granted",
+			    MAX_SLOTS_IN_ALL);
+		return NFSERR_DELAY;
+	}
 	session = calloc(1, sizeof(*session) + args->fore.slots * sizeof(session->slots[0]));
 	if (!session)
 		return NFSERR_DELAY;
