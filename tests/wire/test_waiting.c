@@ -321,7 +321,7 @@ static void put_open_for_alice(struct call *call, struct v4_file *file)
 static void an_open_that_is_turned_away_uses_up_its_seqid(void)
 {
 	struct session *session = log_in(0);
-	struct call *open = call_new(session->client), *stuck = NULL;
+	struct call *open = call_new(session->client);
 	struct v4_file file = { .access = SHARE_READ };
 	struct fh good, hung, dir;
 	struct v3_data data;
@@ -336,9 +336,11 @@ static void an_open_that_is_turned_away_uses_up_its_seqid(void)
 	gate_await_waiter(GATE_NAMES);
 
 	gate_shut(GATE_FUSE);
-	for (int i = 0; i < 8; i++)
-		call_send(stuck = v3_put_read(call_new(client), &hung, 0, 8192));
-	assert_int_equal(v3_get_read(stuck, &data), ST_DELAY);
+	for (int i = 0; i < 4; i++) {
+		call_send(v3_put_read(call_new(client), &hung, 0, 8192));
+		assert_ok(v3_getattr(client, &good, NULL));
+	}
+	assert_int_equal(v3_read(client, &hung, 0, 8192, &data), ST_DELAY);
 	gate_open(GATE_NAMES);
 	assert_int_equal(v4_first(open, OP_OPEN), ST_DELAY);
 
