@@ -100,7 +100,7 @@ examples() {
 	mount -t tmpfs media /media
 	mkdir /srv/{data,home,pub} '/media/big disk'
 	sed -E 's/^#([/"]| {4})/\1/' etc/exports >/etc/exports
-	same "$(rnfsd --check | wc -l)" 8
+	same "$(rnfsd --check | wc -l)" 10
 	umount /media
 }
 scenario 'the examples in etc/ are valid' examples
