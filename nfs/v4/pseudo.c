@@ -103,7 +103,7 @@ static int descend(struct compound *c, const struct nfs_share *above, const stru
 	struct fs_node *root;
 	int err = nfs4_pseudo_enter(c, above->place, file);
 
-	if (err || place == above->place || nfs4_is_absent(file))
+	if (err || place == above->place || file->pseudo)
 		return err;
 	snprintf(path, sizeof(path), "%.*s", (int)(place->path.len - skip),
 		 (const char *)place->path.data + skip);
