@@ -33,7 +33,8 @@ in_use_across_a_restart() {
 		"444 $DAEMON_UID before"$'\n'after
 	mkdir inner
 	[[ -d $share/new/dir/inner ]]
-	fails_with 'Stale file handle|Input/output error' dd iflag=direct status=none <&6
+	# The second is how an NFSv4 client reports an open that it could not reclaim.
+	fails_with 'Stale file handle|Bad file descriptor' dd iflag=direct status=none <&6
 }
 
 lists_around_a_mount() {
