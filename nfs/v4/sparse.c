@@ -40,20 +40,13 @@ nfs4_status_t nfs4_deallocate(struct compound *c)
 	return change_space(c, true);
 }
 
-/* Looking at a file's layout is allowed to any open of it. */
-static nfs4_status_t begin_looking(struct compound *c, const struct nfs4_stateid *stateid,
-				   struct fs_attr *attr)
-{
-	return nfs4_begin_io(c, &c->current, stateid, NFS4_SHARE_READ, attr);
-}
-
 nfs4_status_t nfs4_seek(struct compound *c)
 {
 	struct nfs4_stateid stateid = nfs4_get_stateid(c->in);
 	uint64_t offset = xdr_get_u64(c->in);
 	uint32_t what = xdr_get_u32(c->in);
 	struct fs_attr attr;
-	nfs4_status_t status = begin_looking(c, &stateid, &attr);
+	nfs4_status_t status = nfs4_begin_io(c, &c->current, &stateid, NFS4_SHARE_READ, &attr);
 	int64_t found;
 
 	if (status)
@@ -76,7 +69,7 @@ nfs4_status_t nfs4_io_advise(struct compound *c)
 	uint64_t len = xdr_get_u64(c->in);
 	nfs4_attrs_t hint = nfs4_get_bitmap(c->in) & (ADVISE_WILLNEED | ADVISE_DONTNEED);
 	struct fs_attr attr;
-	nfs4_status_t status = begin_looking(c, &stateid, &attr);
+	nfs4_status_t status = nfs4_begin_io(c, &c->current, &stateid, NFS4_SHARE_READ, &attr);
 
 	if (status)
 		return status;
@@ -134,7 +127,7 @@ nfs4_status_t nfs4_read_plus(struct compound *c)
 	uint64_t offset = xdr_get_u64(c->in), end;
 	uint32_t count = xdr_get_u32(c->in), segments = 0;
 	struct fs_attr attr;
-	nfs4_status_t status = begin_looking(c, &stateid, &attr);
+	nfs4_status_t status = nfs4_begin_io(c, &c->current, &stateid, NFS4_SHARE_READ, &attr);
 	size_t eof_at, segments_at;
 	bool last = false;
 
