@@ -248,7 +248,7 @@ nfs4_status_t nfs4_put_attrs(struct compound *c, const struct nfs4_subject *subj
 {
 	nfs4_attrs_t bits = wanted & (wanted & ATTR(ACL) ? supported_on(c, subject)
 							 : nfs4_attrs_supported(c->minor));
-	bool absent = subject->object->entry && subject->object->entry->refer;
+	bool absent = !subject->object->node && subject->object->entry;
 	size_t start = c->out->len;
 
 	if (absent)

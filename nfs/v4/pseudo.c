@@ -139,7 +139,7 @@ int nfs4_pseudo_path(struct compound *c, const struct nfs_place *place, struct s
 
 	while (above && above != root)
 		above = above->parent;
-	skip = above ? root->path.len : 0;
+	skip = above ? above->path.len : 0;
 	*path = slice_make(place->path.data + skip, place->path.len - skip);
 	return err;
 }
