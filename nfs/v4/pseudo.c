@@ -135,12 +135,10 @@ int nfs4_pseudo_path(struct compound *c, const struct nfs_place *place, struct s
 {
 	const struct nfs_place *root, *above = place;
 	int err = root_place(c, &root);
-	size_t skip;
 
-	while (above && above != root)
+	while (above != root && above->parent)
 		above = above->parent;
-	skip = above ? above->path.len : 0;
-	*path = slice_make(place->path.data + skip, place->path.len - skip);
+	*path = slice_make(place->path.data + above->path.len, place->path.len - above->path.len);
 	return err;
 }
 
