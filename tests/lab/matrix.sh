@@ -56,7 +56,9 @@ unprivileged_cells() {
 	wire/test_permissions) cell check host $asan DAEMON=container $overlay ;;
 	mount/test_io.sh) cell full guest $plain VERS=4.2 PROTO=rdma DAEMON_UID=0 $overlay ;;
 	mount/test_names.sh) cell full guest $plain VERS=3 PROTO=tcp DAEMON_UID=0 ;;
-	mount/test_tree.sh) cell full guest $plain VERS=3 PROTO=tcp DAEMON_UID=1000 $overlay ;;
+	mount/test_tree.sh)
+		cell full guest $plain VERS=3 PROTO=tcp DAEMON_UID=1000 $overlay TREE_FILES=60
+		;;
 	esac
 }
 
