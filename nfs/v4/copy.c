@@ -37,7 +37,8 @@ struct nfs4_copy {
 
 	/* Under the client's lock. Until it has ended, only its thread may free it. */
 	LIST_ENTRY(nfs4_copy) link;
-	bool disowned; /* the client wants to hear no more of it */
+	bool disowned;		      /* the client wants to hear no more of it */
+	struct rpc_req_queue cancels; /* parked until it has ended */
 	int64_t ended_at;
 	nfs4_status_t status;
 
@@ -152,6 +153,7 @@ static void run_in_background(void *arg)
 	nfs4_status_t status = nfs4_status(cred_assume(&copy->caller.cred) ?: run(copy));
 	uint8_t notice[NOTICE_SIZE];
 	struct xdr_out out = xdr_out_make(notice, sizeof(notice));
+	struct rpc_req *cancel;
 	bool cancelled;
 
 	put_notice(&out, copy, status);
@@ -159,7 +161,9 @@ static void run_in_background(void *arg)
 	copy->ended_at = clock_ms();
 	copy->status = status;
 	cancelled = copy->disowned;
-	if (cancelled || client->dead)
+	TAILQ_FOREACH_SAFE(cancel, &copy->cancels, link)
+		rpc_req_wake(cancel);
+	if (client->dead)
 		forget(copy);
 	pthread_mutex_unlock(&client->lock);
 
@@ -220,6 +224,7 @@ static struct nfs4_copy *copy_new(const struct nfs_object *target, const struct 
 		copy->groups[i] = cred->groups[i];
 	copy->caller.cred.groups = copy->groups;
 	copy->range = *range;
+	TAILQ_INIT(&copy->cancels);
 	copy->target = fs_info(target->node)->handle;
 	return copy;
 }
@@ -270,7 +275,7 @@ nfs4_status_t nfs4_copy(struct compound *c)
 
 /* Runs @action on the copy that the arguments name, under the client's lock. */
 static nfs4_status_t with_copy(struct compound *c,
-			       void (*action)(struct compound *c, struct nfs4_copy *copy))
+			       nfs4_status_t (*action)(struct compound *c, struct nfs4_copy *copy))
 {
 	struct nfs4_stateid stateid = nfs4_get_stateid(c->in);
 	nfs4_status_t status = nfs4_lock_for_stateid(c, &c->current, &stateid);
@@ -279,22 +284,21 @@ static nfs4_status_t with_copy(struct compound *c,
 	if (status)
 		return status;
 	LIST_FOREACH(copy, &c->client->copies, link) {
-		if (copy->id == stateid.id && !copy->disowned)
+		if (copy->id == stateid.id)
 			break;
 	}
-	status = copy ? NFS_OK : NFS4ERR_BAD_STATEID;
-	if (copy)
-		action(c, copy);
+	status = copy ? action(c, copy) : NFS4ERR_BAD_STATEID;
 	pthread_mutex_unlock(&c->client->lock);
 	return status;
 }
 
-static void put_status(struct compound *c, struct nfs4_copy *copy)
+static nfs4_status_t put_status(struct compound *c, struct nfs4_copy *copy)
 {
 	xdr_put_u64(c->out, copy->copied);
 	xdr_put_u32(c->out, copy->ended_at != 0);
 	if (copy->ended_at)
 		xdr_put_u32(c->out, copy->status);
+	return NFS_OK;
 }
 
 nfs4_status_t nfs4_offload_status(struct compound *c)
@@ -302,16 +306,30 @@ nfs4_status_t nfs4_offload_status(struct compound *c)
 	return with_copy(c, put_status);
 }
 
-static void disown(struct compound *c, struct nfs4_copy *copy)
+/* Returns whether it had ended, and so is gone. */
+static bool disown(struct nfs4_copy *copy)
 {
 	copy->cancelled = copy->disowned = true;
-	if (copy->ended_at)
-		forget(copy);
+	if (!copy->ended_at)
+		return false;
+	forget(copy);
+	return true;
+}
+
+/* The reply waits for the step under way, which could otherwise overwrite the client's next WRITE.
+ */
+static nfs4_status_t cancel_and_wait(struct compound *c, struct nfs4_copy *copy)
+{
+	if (disown(copy))
+		return NFS_OK;
+	rpc_req_park(c->req);
+	TAILQ_INSERT_TAIL(&copy->cancels, c->req, link);
+	return NFS4_DEFER;
 }
 
 nfs4_status_t nfs4_offload_cancel(struct compound *c)
 {
-	return with_copy(c, disown);
+	return with_copy(c, cancel_and_wait);
 }
 
 void nfs4_copies_cancel(struct nfs4_client *client, bool (*doomed)(const struct fs_node *node))
@@ -321,7 +339,7 @@ void nfs4_copies_cancel(struct nfs4_client *client, bool (*doomed)(const struct 
 	pthread_mutex_lock(&client->lock);
 	LIST_FOREACH_SAFE(copy, &client->copies, link) {
 		if (!doomed)
-			disown(NULL, copy);
+			disown(copy);
 		else if (!copy->ended_at && (doomed(copy->range.from) || doomed(copy->range.to)))
 			copy->cancelled = true;
 	}

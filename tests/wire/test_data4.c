@@ -206,12 +206,12 @@ static struct v4_file *start_endless_copy(struct copied *started)
 	return to;
 }
 
-static void assert_copy_has_stopped(void)
+static void assert_copy_has_stopped(off_t slack)
 {
 	off_t size = local_stat("to").st_size;
 
 	sleep_ms(2 * SILENCE_MS);
-	assert_in_range(local_stat("to").st_size, size, size + COPY_STEP);
+	assert_in_range(local_stat("to").st_size, size, size + slack);
 }
 
 static void a_copy_can_be_cancelled_by_its_client_alone(void)
@@ -228,7 +228,7 @@ static void a_copy_can_be_cancelled_by_its_client_alone(void)
 	assert_false(ended);
 
 	assert_ok(v4_run(begin_offload(to, OP_OFFLOAD_CANCEL, &started), OP_OFFLOAD_CANCEL));
-	assert_copy_has_stopped();
+	assert_copy_has_stopped(0);
 	assert_null(v4_await_callback(to->session, CB_OFFLOAD, 0));
 }
 
@@ -238,7 +238,7 @@ static void a_copy_ends_with_its_export(void)
 
 	start_endless_copy(&started);
 	use_exports("");
-	assert_copy_has_stopped();
+	assert_copy_has_stopped(COPY_STEP);
 }
 
 static void the_daemon_stops_during_a_copy(void)
