@@ -89,7 +89,7 @@ static void connect_to(struct connection *conn, const struct target *target, con
 	conn->client = client_open(&target->nfs);
 	conn->client->cred = cred_sys(BENCH_USER, BENCH_USER);
 	if (run->load.flavor) {
-		struct kerberos *context = kerberos_new(BENCH_PRINCIPAL, BENCH_SERVICE);
+		struct kerberos *context = kerberos_new(BENCH_PRINCIPAL, BENCH_SERVICE, 0);
 
 		expect(kerberos_establish(context, conn->client) == 0, "the ticket was refused");
 		conn->client->cred = cred_kerberos(context, run->load.flavor);

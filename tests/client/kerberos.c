@@ -65,7 +65,7 @@ static void initiate(struct kerberos *context, struct slice from_server)
 	gss_release_buffer(&minor, &output);
 }
 
-struct kerberos *kerberos_new(const char *principal, const char *service)
+struct kerberos *kerberos_new(const char *principal, const char *service, int32_t enctype)
 {
 	static unsigned int caches;
 	struct text cache = text("MEMORY:%u", caches++);
@@ -80,6 +80,9 @@ struct kerberos *kerberos_new(const char *principal, const char *service)
 				    &context->cred, NULL, NULL),
 	      &minor, "get a ticket");
 	gss_release_name(&minor, &name);
+	if (enctype)
+		check(gss_krb5_set_allowable_enctypes(&minor, context->cred, 1, &enctype), &minor,
+		      "choose an encryption type");
 	context->service = name_of(service);
 	initiate(context, slice_make(NULL, 0));
 	return context;

@@ -33,8 +33,11 @@ struct kerberos {
 /* Runs tests/lab/kdc, of the checkout at @top, and points this process at its realm. */
 void kerberos_start_kdc(const char *top, const char *dir, const char *principals);
 
-/* Gets a ticket for @service and makes the token to present. Sends nothing to the server. */
-struct kerberos *kerberos_new(const char *principal, const char *service);
+/*
+ * Gets a ticket for @service and makes the token to present. Sends nothing to the server.
+ * @enctype is that of the session key, or 0 for any.
+ */
+struct kerberos *kerberos_new(const char *principal, const char *service, int32_t enctype);
 void kerberos_free(struct kerberos *context);
 
 /* Starts a message that creates a context, with the token as its argument. */

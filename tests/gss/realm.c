@@ -16,16 +16,20 @@ static void install(const char *from, const char *to, const char *more)
 	free(content.data);
 }
 
+static void administer(const char *command)
+{
+	local_run((const char *[]){ "sh", "-c", "KRB5_KDC_PROFILE=$KRB5_CONFIG kadmin.local $0",
+				    command, NULL });
+}
+
 static void start_realm(void)
 {
 	struct text dir = server_path(server, "realm");
 	const char *top = getenv("PWD"); /* where the test was started */
 
 	kerberos_start_kdc(top, dir.s, "alice bob carol root brief stranger host/alpha " SERVICE);
-	local_run((const char *[]){
-		"sh", "-c",
-		"KRB5_KDC_PROFILE=$KRB5_CONFIG kadmin.local addprinc -randkey nfs/elsewhere",
-		NULL });
+	administer("addprinc -randkey nfs/elsewhere");
+	administer("setstr " SERVICE " session_enctypes aes,camellia,rc4");
 	must(unsetenv("KRB5_CONFIG"));
 }
 
@@ -44,7 +48,7 @@ struct kerberos *ticket_for(const char *principal, const char *service)
 	static size_t count;
 
 	expect(count < MAX_CONTEXTS, "too many contexts");
-	return contexts[count++] = kerberos_new(principal, service);
+	return contexts[count++] = kerberos_new(principal, service, 0);
 }
 
 struct kerberos *context_of(const char *principal)

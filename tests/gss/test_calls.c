@@ -1,4 +1,6 @@
 /* RPCSEC_GSS itself, and what NFSv3 and MOUNT make of a principal. */
+#include <krb5.h>
+
 #include "tests/gss/realm.h"
 
 #define SECRET "the text that nobody on the wire may read"
@@ -88,6 +90,66 @@ static void results_that_fill_a_buffer_leave_room_for_the_wrapping(void)
 	}
 }
 
+static void modern_encryption_types_work_and_rc4_is_refused(void)
+{
+	static const int32_t modern[] = { ENCTYPE_AES128_CTS_HMAC_SHA1_96,
+					  ENCTYPE_AES128_CTS_HMAC_SHA256_128,
+					  ENCTYPE_AES256_CTS_HMAC_SHA384_192,
+					  ENCTYPE_CAMELLIA256_CTS_CMAC };
+	struct slice bytes = noise(5001);
+	const struct fh *file = make_file("f", bytes, 0644);
+	struct kerberos *context;
+	struct v3_data data;
+
+	realm_export_to(ALL_FLAVORS, "");
+	for (size_t i = 0; i < ARRAY_SIZE(modern); i++) {
+		context = kerberos_new("alice", SERVICE, modern[i]);
+		assert_int_equal(kerberos_establish(context, client), 0);
+		FOR_EACH_FLAVOR(flavor)
+		{
+			client->cred = cred_kerberos(context, flavor);
+			assert_ok(v3_read(client, file, 0, bytes.len, &data));
+			assert_bytes_equal(data.bytes, bytes);
+		}
+		kerberos_free(context);
+	}
+	context = kerberos_new("alice", SERVICE, ENCTYPE_ARCFOUR_HMAC);
+	assert_int_not_equal(kerberos_establish(context, client), 0);
+	assert_true(server_logged(server, "its encryption type is obsolete"));
+	kerberos_free(context);
+}
+
+static void one_context_serves_many_connections_at_once(void)
+{
+	enum {
+		CONNECTIONS = 4,
+		CALLS = 64
+	};
+	struct slice bytes = noise(64 * KiB);
+	const struct fh *file = make_file("f", bytes, 0644);
+	struct client *clients[CONNECTIONS];
+	struct call *calls[CALLS];
+	struct kerberos *alice;
+	struct v3_data data;
+
+	realm_export_to(ALL_FLAVORS, "");
+	alice = context_of("alice");
+	for (size_t i = 0; i < CONNECTIONS; i++)
+		clients[i] = connect_another();
+	for (size_t i = 0; i < CALLS; i++) {
+		struct client *sender = clients[i % CONNECTIONS];
+
+		sender->cred = cred_kerberos(alice, KRB5 + i % 3);
+		call_send(calls[i] = v3_put_read(call_new(sender), file, i, bytes.len));
+	}
+	for (size_t i = 0; i < CONNECTIONS; i++)
+		client_flush(clients[i], 0);
+	for (size_t i = 0; i < CALLS; i++) {
+		assert_ok(v3_get_read(calls[i], &data));
+		assert_bytes_equal(data.bytes, slice_make(bytes.data + i, bytes.len - i));
+	}
+}
+
 static uid_t owner_of_a_file_by(const char *principal)
 {
 	become_principal(principal, KRB5);
@@ -124,6 +186,16 @@ static void root_machines_and_strangers_are_squashed(void)
 	assert_int_equal(owner_of_a_file_by("host/alpha"), 77);
 	export_to("*(rw,sec=krb5,anonuid=77,all_squash)");
 	assert_int_equal(owner_of_a_file_by("alice"), 77);
+}
+
+static void krb5_conf_can_make_a_machine_root(void)
+{
+	realm_export_to("*(rw,sec=krb5,no_root_squash)",
+			"[realms]\nLAB.TEST = {\n"
+			"auth_to_local = RULE:[2:$1/$2@$0](host/alpha@LAB\\.TEST)s/.*/root/\n"
+			"auth_to_local = DEFAULT\n}\n");
+	assert_int_equal(owner_of_a_file_by("host/alpha"), 0);
+	assert_int_equal(owner_of_a_file_by("alice"), ALICE);
 }
 
 static void each_flavor_has_its_own_options(void)
@@ -442,6 +514,8 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_hung_name_service_delays_only_new_principals),
 	WIRE_TEST(data_of_every_size_makes_the_round_trip),
 	WIRE_TEST(results_that_fill_a_buffer_leave_room_for_the_wrapping),
+	WIRE_TEST(modern_encryption_types_work_and_rc4_is_refused),
+	WIRE_TEST(one_context_serves_many_connections_at_once, .only = ON_CONNECTIONS),
 	WIRE_TEST(a_ticket_gives_its_users_rights_and_no_more),
 	WIRE_TEST(root_machines_and_strangers_are_squashed),
 	WIRE_TEST(each_flavor_has_its_own_options),
@@ -458,6 +532,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(the_reply_cache_serves_the_principal_alone),
 	WIRE_TEST(refusals_by_the_dispatcher_are_signed),
 	WIRE_TEST(bad_tokens_make_no_context),
+	WIRE_TEST(krb5_conf_can_make_a_machine_root, .fresh = true),
 	WIRE_TEST(contexts_are_bounded_and_can_be_destroyed, .settings = "max_gss_contexts = 2;"),
 };
 
