@@ -149,6 +149,24 @@ static int find(struct fs_tree *tree, struct slice handle, struct fs_node **node
 	return err == -ENOENT ? -ESTALE : err;
 }
 
+bool locate_by_name_confirms(const struct fs_node *node)
+{
+	const struct fs_tree *tree = node->tree;
+	struct fs_node *dir = NULL;
+	struct fs_name name;
+	struct hint hint;
+	struct statx stx;
+	bool there;
+
+	if (!hint_of_inode(tree->fs_id, node->info.id, &hint, &name) ||
+	    !(same_inode(hint.parent, tree->top) || (dir = cache_find_inode(tree, hint.parent))))
+		return false;
+	there = stat_at(dir ? dir->fd : tree->fd, hint.name, &stx) == 0 &&
+		same_inode(fs_inode_id_of(&stx), node->info.id);
+	fs_node_put(dir);
+	return there;
+}
+
 static void named(const struct fs_node *dir, const char *name, const struct statx *stx,
 		  const struct fs_handle *handle)
 {

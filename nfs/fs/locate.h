@@ -23,3 +23,6 @@ bool locate_by_handle_works(const struct fs_tree *tree);
 
 /* We remember where the file was, and search if it has moved. */
 extern const struct fs_locator locate_by_name;
+
+/* True if one system call shows that @node still has the name that it was last seen under. */
+bool locate_by_name_confirms(const struct fs_node *node);

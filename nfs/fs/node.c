@@ -154,7 +154,7 @@ int fs_resolve(struct fs_volume *volume, struct slice handle, bool submounts,
 
 	/* A file that has been opened for writing is in the upper layer. */
 	if (node && unlikely(node->hides_removal) && node->write_fd < 0 && !node->pins &&
-	    has_lost_its_name(node)) {
+	    !locate_by_name_confirms(node) && has_lost_its_name(node)) {
 		cache_forget(node);
 		fs_node_put(node);
 		node = NULL;
