@@ -99,7 +99,7 @@ static void a_user_namespace_has_one_identity(void)
 
 	restart_as(POWER_NAMESPACE, false);
 	assert_true(server_logged(server, "all_squash,anonuid=0,anongid=0"));
-	assert_stale(file);
+	assert_int_equal(v3_getattr(client, file, NULL), ST_ACCES);
 	use_exports("$D/export *(rw,all_squash,anonuid=0,anongid=0)\n");
 	assert_ok(patient_getattr(file, NULL));
 	assert_int_equal(v3_read(client, file, 0, 100, NULL), ST_ACCES);
