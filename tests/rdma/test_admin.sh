@@ -46,28 +46,39 @@ odd_reads_are_invalidated_remotely() {
 	same "$(xprt_field $local_invalidations)" "${before#*/}"
 }
 
-has_grown() {
-	[[ -e $share/copy ]] && (($(stat -c %s "$share/copy") > $1))
+copied() {
+	stat -c %s "$share/copy"
 }
 
-# The writer gets its data in parts, so it is still at work at each removal.
+has_reached() {
+	(($(copied) >= $1))
+}
+
+await_progress() {
+	await 60 has_reached $(($(copied) + (1 << 20)))
+}
+
+# The writer goes on until it is told to stop, so it is at work at each removal.
 device_comes_and_goes() {
-	local part writer
-	head -c 12M /dev/urandom >"$work/original"
-	mkfifo "$work/feed"
-	dd if="$work/feed" of="$mnt/copy" bs=256K iflag=fullblock oflag=direct status=none &
+	local writer rounds
+	head -c 1M /dev/urandom >"$work/original"
+	: >"$share/copy"
+	until [[ -e $work/enough ]]; do
+		cat "$work/original"
+		echo >>"$work/rounds"
+	done | dd of="$mnt/copy" bs=256K iflag=fullblock oflag=direct status=none &
 	writer=$!
-	exec 4>"$work/feed"
-	for part in 0 1; do
-		dd if="$work/original" bs=6M skip=$part count=1 status=none >&4 &
-		await 60 has_grown $((part * 6 << 20))
+	for _ in 1 2; do
+		await_progress
 		timeout 60 rdma link delete rxe0
 		rdma link add rxe0 type rxe netdev "$link"
-		wait $!
 	done
-	exec 4>&-
+	await_progress
+	: >"$work/enough"
 	wait $writer
-	cmp "$work/original" "$share/copy"
+	for ((rounds = $(wc -l <"$work/rounds"); rounds > 0; rounds--)); do
+		cat "$work/original"
+	done | cmp - "$share/copy"
 	(($(xprt_field 3) >= 3))
 }
 
