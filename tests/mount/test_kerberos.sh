@@ -80,6 +80,19 @@ capture_holds_no_file_data() {
 	same "$(grep -c "krb5p: $secret" "$work/capture" || :)" 0
 }
 
+# A restart ends every context. And under SP4_MACH_CRED, the client must bind each new connection.
+open_file_outlives_restart() {
+	nfs_umount_all
+	nfs_mount "$share/krb5p" "$mnt" sec=krb5p,nconnect=2
+	exec 4>"$mnt/held"
+	echo before >&4
+	server_kill
+	server_start
+	echo after >&4
+	exec 4>&-
+	same "$(<"$share/krb5p/held")" $'before\nafter'
+}
+
 head -c 1100001 /dev/urandom >"$work/data"
 check 'the KDC, rpc.gssd and the daemon start' start_all
 ((tap_failed == 0)) || bail 'there is no realm'
@@ -90,7 +103,10 @@ for pair in ${MOUNTS//,/ }; do
 	done
 	check "$pair: another user, root and a user with no ticket are kept out" others_are_kept_out
 	check "$pair: the flavor is negotiated, and a wrong one refused" flavor_is_negotiated
-	[[ $pair != 4.2/tcp ]] || check 'a capture of krb5p holds no file data' capture_holds_no_file_data
+	if [[ $pair == 4.2/tcp ]]; then
+		check 'a capture of krb5p holds no file data' capture_holds_no_file_data
+		check 'an open file outlives a restart of the daemon' open_file_outlives_restart
+	fi
 	nfs_umount_all
 done
 finish
