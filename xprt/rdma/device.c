@@ -185,7 +185,6 @@ void rdma_device_put(struct rdma_device *device)
 	if (--device->refs > 0)
 		return;
 	LIST_REMOVE(device, link);
-	rdma_count(&rdma_counters.devices, -1);
 	for (unsigned int i = 0; i < rpc_loop_count(); i++) {
 		if (device->pools[i])
 			rpc_pool_free(device->pools[i]);
@@ -195,6 +194,7 @@ void rdma_device_put(struct rdma_device *device)
 	if (device->pd)
 		ibv_dealloc_pd(device->pd);
 	free(device);
+	rdma_count(&rdma_counters.devices, -1);
 }
 
 bool rdma_device_listed(struct ibv_device *const *list, const struct ibv_device *wanted)
