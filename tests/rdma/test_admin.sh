@@ -106,6 +106,10 @@ daemon_waits_for_a_device() {
 other_fabrics_are_refused() {
 	fails_with 'connect +FAILED.*refused' "$ctl" ping 192.0.2.1
 	logged 'roce-v2 is not among rdma_fabrics'
+	server_stop
+	configure 'rdma_fabrics = "roce-v2";'
+	server_start
+	"$ctl" ping 192.0.2.1
 }
 
 begin
@@ -117,5 +121,5 @@ check "replies invalidate the client's handles, but never its pad" odd_reads_are
 check 'a writer loses nothing when the device is deleted and added' device_comes_and_goes
 check 'a device with no connection can be deleted too' unused_device_can_be_deleted
 check 'started with no device, the daemon listens when one comes' daemon_waits_for_a_device
-check 'rdma_fabrics refuses the others' other_fabrics_are_refused
+check 'rdma_fabrics admits those that it names, and no other' other_fabrics_are_refused
 finish
