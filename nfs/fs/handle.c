@@ -45,7 +45,7 @@ void fs_handle_make(struct fs_handle *handle, const struct fs_handle_fields *fie
 	xdr_put_u32(&out, fields->ino);
 	xdr_put_fixed(&out, fields->kernel.data, fields->kernel.len);
 	assert(!out.overflow);
-	crypto_shorthash_siphash24(handle->bytes + out.len, handle->bytes, out.len, handle_key);
+	crypto_shorthash_siphash24(out.base + out.len, out.base, out.len, handle_key);
 	handle->len = (uint8_t)(out.len + MAC_SIZE);
 }
 
