@@ -70,7 +70,7 @@ static void a_refused_line_takes_out_its_path_and_no_other(void **state)
 		{ "/x/a h(ro=192.0.2.1)", "unknown option" },
 		{ "/x/a h(mp=disk)", "not absolute" },
 		{ "/x/a h(xprtsec=mtls)", "demands TLS" },
-		{ "/x/./b/../a/ h(subtree_check)", "write no_subtree_check" },
+		{ "/x/./b/../a/ h(r0)", "unknown option" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
