@@ -26,7 +26,7 @@ struct size_class {
 struct rpc_pool {
 	pthread_mutex_t lock;
 	struct size_class classes[CLASSES];
-	size_t spare_bytes;
+	atomic_size_t spare_bytes;
 
 	const struct rpc_pool_hooks *hooks;
 	void *context;
@@ -38,6 +38,15 @@ static LIST_HEAD(, rpc_pool) pools;
 
 /* What accounts hold above their floors. Small calls therefore never touch this shared line. */
 static _Alignas(CACHE_LINE) atomic_size_t budget_used;
+
+/* Every buffer that exists, in use or spare. It changes only when one is made or freed. */
+static _Alignas(CACHE_LINE) atomic_size_t buffer_bytes;
+
+/* The last eighth of the budget is for the requests themselves. Only floors may go beyond. */
+static bool buffers_fit(void)
+{
+	return buffer_bytes <= rpc_settings.memory_budget / 8 * 7;
+}
 
 static size_t above_floor(size_t held)
 {
@@ -100,6 +109,7 @@ static void buf_free(struct rpc_buf *buf)
 {
 	if (buf->pool->hooks)
 		buf->pool->hooks->detach(buf->pool->context, buf);
+	buffer_bytes -= buf->size;
 	free(buf->data);
 	free(buf);
 }
@@ -146,21 +156,52 @@ static struct rpc_buf *take_spare(struct rpc_pool *pool, unsigned int index, boo
 	return buf;
 }
 
+/* Frees spare buffers, of any pool, until the rest fit. Returns whether they do. */
+static bool make_room(void)
+{
+	struct rpc_pool *pool;
+	struct rpc_buf *buf;
+
+	if (buffers_fit())
+		return true;
+	pthread_mutex_lock(&pools_lock);
+	LIST_FOREACH(pool, &pools, link) {
+		for (unsigned int index = CLASSES; index-- > 0 && pool->spare_bytes > 0;) {
+			while (!buffers_fit() && (buf = take_spare(pool, index, false)))
+				buf_free(buf);
+		}
+	}
+	pthread_mutex_unlock(&pools_lock);
+	return buffers_fit();
+}
+
+/* The buffer is counted before it is made, which is slow, so that threads cannot all slip in. */
+static int grow(struct rpc_pool *pool, const struct rpc_account *account, size_t size,
+		struct rpc_buf **buf)
+{
+	int err = -EAGAIN;
+
+	buffer_bytes += size;
+	if (make_room() || account->held + size <= RPC_ACCOUNT_FLOOR)
+		err = buf_new(pool, size, buf);
+	if (err)
+		buffer_bytes -= size;
+	return err;
+}
+
 int rpc_buf_get(struct rpc_pool *pool, struct rpc_account *account, size_t size,
 		struct rpc_buf **result)
 {
 	unsigned int index = class_for(size);
 	struct rpc_buf *buf;
+	int err;
 
 	if (!rpc_account_allows(account, class_size(index)))
 		return -EAGAIN;
 	buf = take_spare(pool, index, false);
-	if (!buf) {
-		int err = buf_new(pool, class_size(index), &buf);
-
-		if (err)
-			return err;
-	}
+	err = buf ? 0 : grow(pool, account, class_size(index), &buf);
+	if (err)
+		return err;
 	buf->account = account;
 	rpc_account_charge(account, buf->size);
 	*result = buf;

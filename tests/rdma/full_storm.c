@@ -64,8 +64,7 @@ static void thousand_read_one_file(void **state)
 	peak = status_kib("VmHWM") - before - idle;
 	printf("# reading %d MiB at once took %.1f MiB more, of a budget of %d; least grant %u\n",
 	       (int)(CROWD * READ_SIZE / MiB), (double)peak / KiB, BUDGET_MIB, least_grant);
-	/* Outside the budget are the requests themselves, and one loop's spare buffers. */
-	assert_true(peak < (long)KiB * BUDGET_MIB * 3 / 2);
+	assert_true(peak < (long)KiB * BUDGET_MIB);
 
 	for (int i = 0; i < CROWD; i++)
 		client_close(clients[i]);
