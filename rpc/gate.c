@@ -1,6 +1,9 @@
 /*
  * While a gate has a queue, newcomers join it, and each handler that leaves hands a pass to the
  * first in line. So the order is kept and the number inside stays at the limit.
+ *
+ * A pass can go unused for long, on a connection that is not reading its replies. So a gate that
+ * is half empty holds no one back, and a pass is no right to go over the limit.
  */
 #include "rpc/gate.h"
 
@@ -44,6 +47,17 @@ static bool stalled(const struct rpc_gate *gate)
 	       clock_ms() - gate->progress_at > STALLED_AFTER_MS;
 }
 
+static bool half_empty(const struct rpc_gate *gate)
+{
+	return 2 * gate->blocked < rpc_settings.max_blocked;
+}
+
+static bool admits(const struct rpc_gate *gate, bool has_pass)
+{
+	return gate->waiting && !has_pass ? half_empty(gate)
+					  : gate->blocked < rpc_settings.max_blocked;
+}
+
 static void arm_check(void)
 {
 	struct timeval delay = timeval_from_ms(CHECK_EVERY_MS);
@@ -74,7 +88,7 @@ static void check_queues(evutil_socket_t fd, short events, void *arg)
 	LIST_FOREACH_SAFE(gate, &queued_gates, link) {
 		unsigned int blocked = gate->blocked;
 
-		if (stalled(gate))
+		if (stalled(gate) || half_empty(gate))
 			wake_waiters(gate, gate->waiting, false);
 		else if (blocked < rpc_settings.max_blocked)
 			wake_waiters(gate, rpc_settings.max_blocked - blocked, true);
@@ -90,7 +104,7 @@ int gates_start(void)
 	return check_timer ? 0 : -ENOMEM;
 }
 
-static int join_queue(struct rpc_gate *gate, struct rpc_req *req)
+static int join_queue(struct rpc_gate *gate, struct rpc_req *req, bool at_head)
 {
 	if (stalled(gate))
 		return -EAGAIN;
@@ -101,7 +115,10 @@ static int join_queue(struct rpc_gate *gate, struct rpc_req *req)
 		arm_check();
 	if (gate->waiting++ == 0)
 		LIST_INSERT_HEAD(&queued_gates, gate, link);
-	TAILQ_INSERT_TAIL(&gate->waiters, req, link);
+	if (at_head)
+		TAILQ_INSERT_HEAD(&gate->waiters, req, link);
+	else
+		TAILQ_INSERT_TAIL(&gate->waiters, req, link);
 
 	/* The last thread may have left since we looked, and found no one to pass to. */
 	if (gate->blocked == 0)
@@ -128,8 +145,8 @@ int rpc_gate_enter(struct rpc_gate *gate, struct rpc_req *req)
 	rpc_gate_leave();
 	if (has_pass)
 		req->gate_pass = NULL;
-	if (unlikely(gate->waiting || gate->blocked >= rpc_settings.max_blocked) && !has_pass)
-		return join_queue(gate, req);
+	if (unlikely(!admits(gate, has_pass)))
+		return join_queue(gate, req, has_pass);
 
 	pthread_mutex_lock(&runner->loop->lease_lock);
 	runner->gate = gate;

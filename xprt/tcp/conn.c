@@ -83,11 +83,17 @@ static void on_stall_timer(evutil_socket_t fd, short events, void *arg)
 
 	conn->stalled_s = unread || (owes_bytes && !conn->received) ? conn->stalled_s + 1 : 0;
 	conn->received = conn->sent = false;
-	if (conn->stalled_s >= patience_s(conn))
+	if (conn->stalled_s >= patience_s(conn)) {
+		/* A reset, so that the kernel does not keep megabytes for a peer that takes none.
+		 */
+		struct linger reset = { .l_onoff = unread };
+
+		setsockopt(conn->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
 		tcp_close(conn, unread ? "it has stopped reading replies"
 				       : "it stopped in the middle of a call");
-	else if (conn->blocked || owes_bytes)
+	} else if (conn->blocked || owes_bytes) {
 		tcp_watch_for_stall(conn);
+	}
 }
 
 static void join_loop(struct rpc_task *task)
