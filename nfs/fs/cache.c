@@ -7,6 +7,9 @@
  *
  * Keys are not unique: a handle has only part of the number, and Btrfs and overlayfs repeat whole
  * numbers within one mount.
+ *
+ * A node with unstable writes stays until they are synced. Only its descriptor is sure to hear
+ * that they were lost, so a COMMIT must find that node and no newer one.
  */
 #include <sys/resource.h>
 
@@ -107,15 +110,32 @@ struct fs_node *cache_find_inode(const struct fs_tree *tree, struct fs_inode_id 
 	return found;
 }
 
+/* Gives a reference, for dismiss(). */
+static struct fs_node *give_notice_locked(struct fs_shard *shard, struct fs_node *node)
+{
+	return node->dirty ? fs_node_get(node) : unlink_locked(shard, node);
+}
+
+/* Takes the reference. A node that has found a user meanwhile stays. */
+static void dismiss(struct fs_shard *shard, struct fs_node *node)
+{
+	sync_unstable(node);
+	pthread_mutex_lock(&shard->lock);
+	if (node->cached && node->refs == 2 && !node->dirty)
+		unlink_locked(shard, node)->refs--;
+	pthread_mutex_unlock(&shard->lock);
+	fs_node_put(node);
+}
+
 /* The oldest node that no one holds. Held ones go to the back, so that they are not met again. */
 static struct fs_node *evict_locked(struct fs_shard *shard)
 {
 	for (int tries = 0; tries < EVICTION_TRIES && shard->nodes.head; tries++) {
 		struct fs_node *node = container_of(shard->nodes.head, struct fs_node, in_cache);
-		bool unused = node->refs == 1 && (!node->dirty || tries == EVICTION_TRIES - 1);
 
-		unlink_locked(shard, node);
-		if (unused || !link_locked(shard, node))
+		if (node->refs == 1 && (!node->dirty || tries == EVICTION_TRIES - 1))
+			return give_notice_locked(shard, node);
+		if (!link_locked(shard, unlink_locked(shard, node)))
 			return node;
 	}
 	return NULL;
@@ -143,7 +163,8 @@ struct fs_node *cache_add(struct fs_node *node)
 			fs_node_get(node);
 	}
 	pthread_mutex_unlock(&shard->lock);
-	fs_node_put(surplus);
+	if (surplus)
+		dismiss(shard, surplus);
 	return node;
 }
 
@@ -166,14 +187,15 @@ static void sweep_shard(struct fs_shard *shard, bool everything)
 	TABLE_FOREACH(entry, &shard->nodes) {
 		node = container_of(entry, struct fs_node, in_cache);
 		if (everything || (node->refs == 1 && ++node->idle_sweeps > IDLE_SWEEPS)) {
-			unlink_locked(shard, node)->next_idle = idle;
-			idle = node;
+			node->next_idle = idle;
+			idle = everything ? unlink_locked(shard, node)
+					  : give_notice_locked(shard, node);
 		}
 	}
 	pthread_mutex_unlock(&shard->lock);
 	while ((node = idle)) {
 		idle = node->next_idle;
-		fs_node_put(node);
+		dismiss(shard, node);
 	}
 }
 

@@ -11,12 +11,7 @@ struct fs_node *fs_node_get(struct fs_node *node)
 
 static void node_free(struct fs_node *node)
 {
-	struct statx stx;
-
-	/* A writeback error is reported to open descriptors; after that it can be lost. */
-	if (node->dirty && stat_at(node->fd, "", &stx) == 0 && stx.stx_nlink > 0)
-		sync_node(node);
-
+	sync_unstable(node);
 	if (node->write_fd >= 0 && node->write_fd != node->fd)
 		close(node->write_fd);
 	if (node->read_fd >= 0 && node->read_fd != node->fd)

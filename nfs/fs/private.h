@@ -204,6 +204,7 @@ void sync_start(void);
 uint64_t sync_verifier(void);
 void sync_note_failure(const struct fs_node *node, int err);
 int sync_node(struct fs_node *node);
+void sync_unstable(struct fs_node *node);
 int sync_if_asked(const struct fs_caller *caller, struct fs_node *node);
 
 /* change.c: a change to an inode lies between change_begin() and change_end(). */

@@ -89,6 +89,19 @@ int sync_node(struct fs_node *node)
 	return err;
 }
 
+/* Before it is closed: a writeback error is reported to open descriptors, and then can be lost. */
+void sync_unstable(struct fs_node *node)
+{
+	struct statx stx;
+
+	if (!node->dirty)
+		return;
+	if (stat_at(node->fd, "", &stx) == 0 && stx.stx_nlink == 0)
+		node->dirty = false;
+	else
+		sync_node(node);
+}
+
 int sync_if_asked(const struct fs_caller *caller, struct fs_node *node)
 {
 	return caller->sync ? sync_node(node) : 0;
