@@ -41,6 +41,21 @@ static int make_symlink(const struct fs_node *dir, const char *name, struct slic
 	return errno_unless(symlinkat(target, dir->fd, name));
 }
 
+/* "Try again" promises that nothing has changed, or the next try would find the name taken. */
+static int unmake(const struct fs_node *dir, const char *name, mode_t type, int err)
+{
+	struct statx stx;
+
+	if (!is_shortage(err))
+		return err;
+	if (stat_at(dir->fd, name, &stx) || (stx.stx_mode & S_IFMT) != type ||
+	    (type == S_IFREG && stx.stx_size > 0) ||
+	    unlinkat(dir->fd, name, type == S_IFDIR ? AT_REMOVEDIR : 0))
+		return -EIO;
+	change_end(dir->info.id);
+	return err;
+}
+
 static int make_object(struct fs_node *dir, const char *name, const struct fs_create *how,
 		       struct fs_node **node)
 {
@@ -65,7 +80,7 @@ static int make_object(struct fs_node *dir, const char *name, const struct fs_cr
 		result = node_from_fd(dir->tree, result, true, node, &stx);
 		if (!result)
 			note_name(dir, name, &stx, &(*node)->info.handle);
-		return result;
+		return unmake(dir, name, S_IFREG, result);
 	}
 	result = open_child(dir, name, node, &stx);
 	if (!result && (*node)->info.type != how->type) {
@@ -73,7 +88,7 @@ static int make_object(struct fs_node *dir, const char *name, const struct fs_cr
 		fs_node_put(*node);
 		return -EEXIST;
 	}
-	return result;
+	return unmake(dir, name, how->type, result);
 }
 
 /* What creation itself did not set. As in the kernel's server, only root's choice of owner counts.
@@ -128,13 +143,15 @@ static int use_existing(const struct fs_caller *caller, struct fs_node *dir, con
 
 	if (err)
 		return err == -EXDEV ? -EEXIST : err;
-	if (how->mode == FS_CREATE_UNCHECKED)
-		return 0;
-	/* The first attempt may have ended before its sync. */
-	err = made_by(caller, how, &attr.stx) ? sync_creation(caller, dir, *node, true) : -EEXIST;
+	/* It may be the work of an earlier attempt, which ended before its sync. */
+	if (how->mode == FS_CREATE_EXCLUSIVE && !made_by(caller, how, &attr.stx))
+		err = -EEXIST;
+	else if (how->mode == FS_CREATE_EXCLUSIVE ||
+		 (S_ISREG(attr.stx.stx_mode) && attr.stx.stx_size == 0))
+		err = sync_creation(caller, dir, *node, true);
 	if (err)
 		fs_node_put(*node);
-	return err ?: 1;
+	return err ?: how->mode == FS_CREATE_EXCLUSIVE;
 }
 
 static int create_once(const struct fs_caller *caller, struct fs_node *dir, const char *name,
@@ -149,7 +166,8 @@ static int create_once(const struct fs_caller *caller, struct fs_node *dir, cons
 	}
 	if (err)
 		return err;
-	err = sattr.valid ? apply_sattr(caller, *node, &sattr, true) : 0;
+	if (sattr.valid)
+		err = unmake(dir, name, how->type, apply_sattr(caller, *node, &sattr, true));
 	if (!err)
 		err = sync_creation(caller, dir, *node, sattr.valid);
 	if (err)
