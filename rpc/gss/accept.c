@@ -84,22 +84,27 @@ static bool acquire_keys(gss_cred_id_t *keys, struct rpcsec_complaint *why_not)
 	return !major;
 }
 
-/* Returns what stands in the way, or NULL once the context has taken @gss. */
-static const char *establish(struct attempt *attempt, gss_ctx_id_t gss, gss_name_t client,
+/* Returns what stands in the way, or NULL once there is a context. */
+static const char *establish(struct attempt *attempt, gss_ctx_id_t *gss, gss_name_t client,
 			     uint32_t lifetime_s)
 {
 	gss_buffer_desc name = GSS_C_EMPTY_BUFFER;
-	struct rpcsec_sizes sizes;
+	struct token_keys keys;
 	OM_uint32 minor;
+	int err;
 
 	if (attempt->major != GSS_S_COMPLETE)
 		return "the client wants a second round trip, which plain Kerberos does not have";
-	if (!rpcsec_measure(gss, &sizes))
-		return "its encryption type is obsolete; give the nfs principal AES keys";
-	if (gss_display_name(&minor, client, &name, NULL) == GSS_S_COMPLETE)
-		attempt->context = rpcsec_context_add(gss, slice_make(name.value, name.length),
-						      &sizes, lifetime_s);
+	err = token_keys_init(&keys, gss);
+	if (!err && gss_display_name(&minor, client, &name, NULL) == GSS_S_COMPLETE)
+		attempt->context =
+			rpcsec_context_add(&keys, slice_make(name.value, name.length), lifetime_s);
 	gss_release_buffer(&minor, &name);
+	token_keys_fini(&keys);
+	if (err == -ENOTSUP)
+		return "its encryption type is obsolete; give the nfs principal AES keys";
+	if (err)
+		return "OpenSSL cannot derive keys of its encryption type";
 	return attempt->context ? NULL : "out of memory";
 }
 
@@ -116,12 +121,11 @@ static void accept_token(struct attempt *attempt, gss_cred_id_t keys, struct sli
 						&attempt->token, NULL, &lifetime_s, NULL);
 	if (GSS_ERROR(attempt->major)) {
 		complain(&attempt->complaint, attempt->major, attempt->minor);
-	} else if ((obstacle = establish(attempt, gss, client, lifetime_s))) {
+	} else if ((obstacle = establish(attempt, &gss, client, lifetime_s))) {
 		attempt->major = GSS_S_FAILURE;
 		snprintf(attempt->complaint.text, sizeof(attempt->complaint.text), "%s", obstacle);
 	}
-	if (!attempt->context)
-		gss_delete_sec_context(&minor, &gss, GSS_C_NO_BUFFER);
+	gss_delete_sec_context(&minor, &gss, GSS_C_NO_BUFFER);
 	gss_release_name(&minor, &client);
 }
 
@@ -130,12 +134,13 @@ static bool put_outcome(struct xdr_out *out, const struct attempt *attempt)
 {
 	struct rpcsec_context *context = attempt->context;
 	struct slice nothing = slice_from_string("");
-	uint8_t checksum[RPCSEC_MAX_OVERHEAD];
+	uint8_t checksum[TOKEN_MAX_MIC];
 
 	if (context && !rpcsec_sign_number(context, RPCSEC_WINDOW, checksum))
 		return false;
 	xdr_put_u32(out, context ? RPC_AUTH_GSS : RPC_AUTH_NONE);
-	xdr_put_opaque(out, context ? slice_make(checksum, context->sizes.checksum) : nothing);
+	xdr_put_opaque(out,
+		       context ? slice_make(checksum, token_suffix_size(&context->keys)) : nothing);
 	xdr_put_u32(out, RPC_ACCEPT_SUCCESS);
 	xdr_put_opaque(out, context ? TABLE_KEY(context->handle) : nothing);
 	xdr_put_u32(out, attempt->major);

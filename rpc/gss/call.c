@@ -5,7 +5,7 @@
  *
  *   krb5    header [verifier] SUCCESS results
  *   krb5i   header [verifier] SUCCESS [length] number results [length checksum]
- *   krb5p   header [verifier] SUCCESS [length token header] number results [token trailer]
+ *   krb5p   header [verifier] SUCCESS [length token prefix] number results [token suffix]
  *
  * The last gap is req->reply_tail, which lies beyond the capacity that handlers see.
  */
@@ -29,9 +29,9 @@ static enum rpc_auth_stat check_sequence(struct rpc_req *req)
 	struct rpcsec_context *context = req->gss.context;
 	enum rpcsec_novelty novelty;
 
-	pthread_mutex_lock(&context->lock);
+	pthread_mutex_lock(&context->window_lock);
 	novelty = rpcsec_window_admit(&context->window, req->gss.sequence);
-	pthread_mutex_unlock(&context->lock);
+	pthread_mutex_unlock(&context->window_lock);
 	if (novelty == RPCSEC_NEW)
 		return RPC_AUTH_OK;
 
@@ -46,7 +46,7 @@ static enum rpc_auth_stat check_header(struct rpc_req *req, struct slice header,
 {
 	struct rpcsec_context *context = req->gss.context;
 
-	if (!rpcsec_verify(context, header, checksum)) {
+	if (!token_verify(&context->keys, header, checksum)) {
 		log_refusal(req, "its header fails the checksum");
 		return RPC_AUTH_GSS_CREDPROBLEM;
 	}
@@ -92,42 +92,42 @@ enum rpc_auth_stat rpcsec_authenticate(struct rpc_req *req, struct xdr_in *body)
 
 void rpcsec_put_verifier(struct rpc_req *req)
 {
-	size_t size = req->gss.context->sizes.checksum;
+	size_t size = token_suffix_size(&req->gss.context->keys);
 
 	xdr_put_u32(&req->reply, RPC_AUTH_GSS);
 	xdr_put_u32(&req->reply, (uint32_t)size);
 	xdr_claim(&req->reply, size);
 }
 
+/* The call's bytes are the request's own, so they may be decrypted where they lie. */
 static bool unwrap_arguments(struct rpc_req *req)
 {
-	struct rpcsec_context *context = req->gss.context;
+	const struct token_keys *keys = &req->gss.context->keys;
 	struct xdr_in *in = &req->args;
 	struct slice body = xdr_get_opaque(in, RPC_MAX_MESSAGE);
 
 	if (req->gss.service == RPCSEC_PRIVACY
-		    ? !rpcsec_decrypt(context, body, &body)
-		    : !rpcsec_verify(context, body, xdr_get_opaque(in, RPCSEC_MAX_OVERHEAD)))
+		    ? !token_unwrap(keys, (uint8_t *)body.data, body.len, &body)
+		    : !token_verify(keys, body, xdr_get_opaque(in, TOKEN_MAX_MIC)))
 		return false;
 	*in = xdr_in_make(body);
 	return xdr_get_u32(in) == req->gss.sequence && !in->bad;
 }
 
 /* The bytes between the length of the wrapped results and their sequence number. */
-static size_t token_header_size(const struct rpc_gss_call *gss)
+static size_t prefix_size(const struct rpc_gss_call *gss)
 {
-	return gss->service == RPCSEC_PRIVACY ? gss->context->sizes.header : 0;
+	return gss->service == RPCSEC_PRIVACY ? TOKEN_WRAP_PREFIX : 0;
 }
 
 /* Wrapped results must be whole and in the buffer: RFC 8166, 8.2.2.3. */
 static void leave_gaps(struct rpc_req *req)
 {
-	const struct rpcsec_sizes *sizes = &req->gss.context->sizes;
+	size_t suffix = token_suffix_size(&req->gss.context->keys);
 
-	xdr_claim(&req->reply, XDR_UNIT + token_header_size(&req->gss));
+	xdr_claim(&req->reply, XDR_UNIT + prefix_size(&req->gss));
 	xdr_put_u32(&req->reply, req->gss.sequence);
-	req->reply_tail =
-		req->gss.service == RPCSEC_PRIVACY ? sizes->trailer : XDR_UNIT + sizes->checksum;
+	req->reply_tail = req->gss.service == RPCSEC_PRIVACY ? suffix : XDR_UNIT + suffix;
 	req->reply.capacity -= req->reply_tail;
 	req->nsinks = 0;
 }
@@ -159,21 +159,21 @@ bool rpcsec_open(struct rpc_req *req)
 
 static bool wrap_results(struct rpc_req *req)
 {
-	struct rpcsec_context *context = req->gss.context;
+	struct token_keys *keys = &req->gss.context->keys;
 	struct xdr_out *out = &req->reply;
 	uint8_t *message = out->base + req->results_offset - XDR_UNIT;
-	uint8_t *token = message - token_header_size(&req->gss), *tail = out->base + out->len;
+	uint8_t *token = message - prefix_size(&req->gss), *tail = out->base + out->len;
 	size_t len = (size_t)(tail - message);
 
 	out->capacity += req->reply_tail;
 	out->len += req->reply_tail;
 	if (req->gss.service == RPCSEC_PRIVACY) {
 		store_be32(token - XDR_UNIT, (uint32_t)(out->base + out->len - token));
-		return rpcsec_encrypt(context, token, len);
+		return token_wrap(keys, token, len);
 	}
 	store_be32(token - XDR_UNIT, (uint32_t)len);
-	return rpcsec_sign(context, slice_make(message, len),
-			   store_be32(tail, (uint32_t)context->sizes.checksum));
+	return token_sign(keys, slice_make(message, len),
+			  store_be32(tail, (uint32_t)token_suffix_size(keys)));
 }
 
 /* A reply that cannot be sealed is not sent: RFC 2203, 5.3.3.4. */

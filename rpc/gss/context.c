@@ -21,15 +21,17 @@ static struct table contexts;
 static TAILQ_HEAD(, rpcsec_context) by_use = TAILQ_HEAD_INITIALIZER(by_use);
 static unsigned int limit;
 
+static void context_free(struct rpcsec_context *context)
+{
+	token_keys_fini(&context->keys);
+	pthread_mutex_destroy(&context->window_lock);
+	free(context);
+}
+
 void rpcsec_context_put(struct rpcsec_context *context)
 {
-	OM_uint32 minor;
-
-	if (--context->refs > 0)
-		return;
-	gss_delete_sec_context(&minor, &context->gss, GSS_C_NO_BUFFER);
-	pthread_mutex_destroy(&context->lock);
-	free(context);
+	if (--context->refs == 0)
+		context_free(context);
 }
 
 static void unlist(struct rpcsec_context *context)
@@ -59,8 +61,8 @@ static bool list(struct rpcsec_context *context)
 	return listed;
 }
 
-struct rpcsec_context *rpcsec_context_add(gss_ctx_id_t gss, struct slice name,
-					  const struct rpcsec_sizes *sizes, uint32_t lifetime_s)
+struct rpcsec_context *rpcsec_context_add(const struct token_keys *keys, struct slice name,
+					  uint32_t lifetime_s)
 {
 	struct rpcsec_context *context = calloc(1, sizeof(*context) + name.len + 1);
 
@@ -71,14 +73,13 @@ struct rpcsec_context *rpcsec_context_add(gss_ctx_id_t gss, struct slice name,
 	context->principal.name = slice_make(context->name, name.len);
 	crypto_generichash_blake2b(context->principal.id.bytes, sizeof(context->principal.id),
 				   name.data, name.len, NULL, 0);
-	context->sizes = *sizes;
 	context->expires_at = clock_ms() + lifetime_s * INT64_C(1000);
 	context->refs = 2;
-	context->gss = gss;
-	pthread_mutex_init(&context->lock, NULL);
+	context->keys = *keys;
+	pthread_mutex_init(&context->window_lock, NULL);
 	if (list(context))
 		return context;
-	free(context);
+	context_free(context);
 	return NULL;
 }
 

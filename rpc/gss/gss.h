@@ -1,5 +1,5 @@
 /*
- * RPCSEC_GSS (RFC 2203) with Kerberos 5, on MIT GSS-API.
+ * RPCSEC_GSS (RFC 2203) with Kerberos 5, on MIT GSS-API and libcrypto.
  *
  * The dispatcher calls in here only for a call with that flavor. A call is verified, checked
  * against the sequence window and unwrapped once, before its handler first runs, and its reply is

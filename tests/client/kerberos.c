@@ -43,12 +43,77 @@ static gss_name_t name_of(const char *principal)
 	return name;
 }
 
+static void append_word(struct buffer *out, uint32_t word)
+{
+	word = htonl(word);
+	buffer_append(out, &word, sizeof(word));
+}
+
+static void mit_sign(struct kerberos *context, struct slice bytes, struct buffer *out)
+{
+	gss_buffer_desc message = gss_bytes(bytes.data, bytes.len), checksum;
+	OM_uint32 minor;
+
+	check(gss_get_mic(&minor, context->gss, 0, &message, &checksum), &minor, "sign");
+	buffer_append(out, checksum.value, checksum.length);
+	gss_release_buffer(&minor, &checksum);
+}
+
+static void mit_verify(struct kerberos *context, struct slice bytes, struct slice checksum)
+{
+	gss_buffer_desc message = gss_bytes(bytes.data, bytes.len);
+	gss_buffer_desc token = gss_bytes(checksum.data, checksum.len);
+	OM_uint32 minor;
+
+	check(gss_verify_mic(&minor, context->gss, &message, &token, NULL), &minor,
+	      "verify the reply");
+}
+
+static void mit_wrap(struct kerberos *context, uint32_t number, struct slice rest,
+		     struct buffer *out)
+{
+	gss_buffer_desc message, token;
+	size_t start = out->len;
+	OM_uint32 minor;
+
+	append_word(out, number);
+	buffer_append(out, rest.data, rest.len);
+	message = gss_bytes(out->data + start, out->len - start);
+	check(gss_wrap(&minor, context->gss, true, 0, &message, NULL, &token), &minor, "encrypt");
+	out->len = start;
+	buffer_append(out, token.value, token.length);
+	gss_release_buffer(&minor, &token);
+}
+
+static struct slice mit_unwrap(struct kerberos *context, struct slice token)
+{
+	gss_buffer_desc input = gss_bytes(token.data, token.len), plain;
+	OM_uint32 minor;
+	int encrypted;
+
+	check(gss_unwrap(&minor, context->gss, &input, &plain, &encrypted, NULL), &minor,
+	      "decrypt the reply");
+	expect(encrypted, "the reply was not encrypted");
+	token.len = plain.length;
+	memcpy(input.value, plain.value, plain.length);
+	gss_release_buffer(&minor, &plain);
+	return token;
+}
+
+static const struct kerberos_tokens mit_tokens = { mit_sign, mit_verify, mit_wrap, mit_unwrap };
+
 void kerberos_start_kdc(const char *top, const char *dir, const char *principals)
 {
 	local_run((const char *[]){ "sh", "-c", "exec \"$0\" \"$1\" $2",
 				    text("%s/tests/lab/kdc", top).s, dir, principals, NULL });
 	must(setenv("KRB5_CONFIG", text("%s/krb5.conf", dir).s, 1));
 	client_keytab = text("%s/clients.keytab", dir);
+}
+
+void kerberos_administer(const char *command)
+{
+	local_run((const char *[]){ "sh", "-c", "KRB5_KDC_PROFILE=$KRB5_CONFIG kadmin.local $0",
+				    command, NULL });
 }
 
 static void initiate(struct kerberos *context, struct slice from_server)
@@ -84,6 +149,7 @@ struct kerberos *kerberos_new(const char *principal, const char *service, int32_
 		check(gss_krb5_set_allowable_enctypes(&minor, context->cred, 1, &enctype), &minor,
 		      "choose an encryption type");
 	context->service = name_of(service);
+	context->tokens = &mit_tokens;
 	initiate(context, slice_make(NULL, 0));
 	return context;
 }
@@ -97,47 +163,38 @@ void kerberos_free(struct kerberos *context)
 	gss_release_name(&minor, &context->service);
 	free(context->token.data);
 	free(context->handle.data);
+	free(context->keys);
 	free(context);
 }
 
-static void append_word(struct buffer *out, uint32_t word)
+/* An opaque item is whatever is appended between these two. */
+static size_t open_item(struct buffer *out)
 {
-	word = htonl(word);
-	buffer_append(out, &word, sizeof(word));
+	append_word(out, 0);
+	return out->len;
 }
 
-static void append_opaque(struct buffer *out, const void *data, size_t len)
+static void close_item(struct buffer *out, size_t start)
 {
-	append_word(out, len);
-	buffer_append(out, data, len);
+	size_t len = out->len - start;
+	uint32_t word = htonl(len);
+
+	memcpy(out->data + start - sizeof(word), &word, sizeof(word));
 	buffer_append(out, "\0\0\0", RNDUP(len) - len);
 }
 
-static void append_checksum(struct buffer *out, const struct kerberos *context, size_t from,
-			    size_t to)
+static void append_checksum(struct buffer *out, struct kerberos *context, size_t from, size_t to)
 {
-	gss_buffer_desc message = gss_bytes(out->data + from, to - from), checksum;
-	OM_uint32 minor;
+	size_t start = open_item(out);
 
-	check(gss_get_mic(&minor, context->gss, 0, &message, &checksum), &minor, "sign");
-	append_opaque(out, checksum.value, checksum.length);
-	gss_release_buffer(&minor, &checksum);
+	context->tokens->sign(context, slice_make(out->data + from, to - from), out);
+	close_item(out, start);
 }
 
-static void verify(const struct kerberos *context, struct slice bytes, struct slice checksum)
-{
-	gss_buffer_desc message = gss_bytes(bytes.data, bytes.len);
-	gss_buffer_desc token = gss_bytes(checksum.data, checksum.len);
-	OM_uint32 minor;
-
-	check(gss_verify_mic(&minor, context->gss, &message, &token, NULL), &minor,
-	      "verify the reply");
-}
-
-static void verify_number(const struct kerberos *context, uint32_t number, struct slice checksum)
+static void verify_number(struct kerberos *context, uint32_t number, struct slice checksum)
 {
 	number = htonl(number);
-	verify(context, slice_make(&number, sizeof(number)), checksum);
+	context->tokens->verify(context, slice_make(&number, sizeof(number)), checksum);
 }
 
 struct call *kerberos_put_creation(struct call *call, uint32_t version, enum kerberos_proc proc,
@@ -179,25 +236,32 @@ uint32_t kerberos_establish(struct kerberos *context, struct client *client)
 	return major;
 }
 
-/* Replaces the opaque item at @at, which ends the message, with its encryption. */
-static void encrypt_item(struct buffer *out, const struct kerberos *context, size_t at)
+static void append_arguments(struct buffer *out, const struct kerberos_call *gss, struct slice args)
 {
-	size_t start = at + BYTES_PER_XDR_UNIT;
-	gss_buffer_desc message = gss_bytes(out->data + start, out->len - start), token;
-	OM_uint32 minor;
+	size_t start;
 
-	check(gss_wrap(&minor, context->gss, true, 0, &message, NULL, &token), &minor, "encrypt");
-	out->len = at;
-	append_opaque(out, token.value, token.length);
-	gss_release_buffer(&minor, &token);
+	if (gss->flavor == KRB5) {
+		buffer_append(out, args.data, args.len);
+		return;
+	}
+	start = open_item(out);
+	if (gss->flavor == KRB5P) {
+		gss->context->tokens->wrap(gss->context, gss->sequence, args, out);
+		close_item(out, start);
+		return;
+	}
+	append_word(out, gss->sequence);
+	buffer_append(out, args.data, args.len);
+	close_item(out, start);
+	append_checksum(out, gss->context, start, out->len);
 }
 
 void kerberos_seal(struct call *call)
 {
 	struct kerberos_call *gss = &call->gss;
 	struct kerberos *context = gss->context;
-	size_t args_len = call->out.len - gss->args_at, body_at;
 	struct buffer *out = &gss->sealed;
+	size_t handle_at;
 
 	gss->sequence = context->next_sequence++;
 	out->len = 0;
@@ -208,20 +272,13 @@ void kerberos_seal(struct call *call)
 	append_word(out, gss->proc);
 	append_word(out, gss->sequence);
 	append_word(out, gss->flavor - KRB5 + 1);
-	append_opaque(out, context->handle.data, context->handle.len);
+	handle_at = open_item(out);
+	buffer_append(out, context->handle.data, context->handle.len);
+	close_item(out, handle_at);
 	append_word(out, RPCSEC_GSS);
 	append_checksum(out, context, 0, out->len - BYTES_PER_XDR_UNIT);
-
-	body_at = out->len;
-	if (gss->flavor != KRB5) {
-		append_word(out, BYTES_PER_XDR_UNIT + args_len);
-		append_word(out, gss->sequence);
-	}
-	buffer_append(out, call->out.data + gss->args_at, args_len);
-	if (gss->flavor == KRB5I)
-		append_checksum(out, context, body_at + BYTES_PER_XDR_UNIT, out->len);
-	else if (gss->flavor == KRB5P)
-		encrypt_item(out, context, body_at);
+	append_arguments(out, gss,
+			 slice_make(call->out.data + gss->args_at, call->out.len - gss->args_at));
 }
 
 /* The transports copy what they send. Wrapped data is not eligible for chunks: RFC 8166, 8.2.2.3.
@@ -244,23 +301,6 @@ void kerberos_send(struct call *call)
 	call->payload_at = payload_at;
 }
 
-/* Returns the length of the plain text, which it leaves where @token was. */
-static size_t decrypt_in_place(const struct kerberos *context, struct slice token)
-{
-	gss_buffer_desc input = gss_bytes(token.data, token.len), plain;
-	OM_uint32 minor;
-	int encrypted;
-	size_t len;
-
-	check(gss_unwrap(&minor, context->gss, &input, &plain, &encrypted, NULL), &minor,
-	      "decrypt the reply");
-	expect(encrypted, "the reply was not encrypted");
-	len = plain.length;
-	memcpy(input.value, plain.value, len);
-	gss_release_buffer(&minor, &plain);
-	return len;
-}
-
 void kerberos_open_reply(struct call *call, const struct opaque_auth *verifier)
 {
 	const struct kerberos_call *gss = &call->gss;
@@ -274,9 +314,9 @@ void kerberos_open_reply(struct call *call, const struct opaque_auth *verifier)
 		return;
 	body = get_opaque(call);
 	if (gss->flavor == KRB5I)
-		verify(gss->context, body, get_opaque(call));
+		gss->context->tokens->verify(gss->context, body, get_opaque(call));
 	else
-		body.len = decrypt_in_place(gss->context, body);
+		body = gss->context->tokens->unwrap(gss->context, body);
 	get_end(call);
 	start = body.data - call->in.data;
 	call->in.len = start + body.len;

@@ -1,7 +1,7 @@
 /*
  * RPCSEC_GSS (RFC 2203) for the test client. Calls are built and read as plain messages: each send
  * seals a copy under a new sequence number, and each reply is checked and unwrapped as it arrives.
- * It uses GSS-API's copying calls, where the server uses those that work in place.
+ * Its tokens are MIT's, as a second opinion on the server's.
  */
 #pragma once
 
@@ -20,18 +20,35 @@ enum kerberos_proc {
 	KERBEROS_DESTROY,
 };
 
+struct kerberos;
+
+/* Makes and checks a context's tokens. Each gives up if it fails. */
+struct kerberos_tokens {
+	/* Appends a checksum of @message, which may lie in @out. */
+	void (*sign)(struct kerberos *context, struct slice message, struct buffer *out);
+	void (*verify)(struct kerberos *context, struct slice message, struct slice checksum);
+	/* Appends the encryption of @number, as a word, and @rest. */
+	void (*wrap)(struct kerberos *context, uint32_t number, struct slice rest,
+		     struct buffer *out);
+	/* Returns the plain text, which it leaves within @token. */
+	struct slice (*unwrap)(struct kerberos *context, struct slice token);
+};
+
 struct kerberos {
 	uint32_t next_sequence, window;
 	struct buffer token, handle;
-
-	/* Private. */
 	struct gss_ctx_id_struct *gss;
 	struct gss_cred_id_struct *cred;
 	struct gss_name_struct *service;
+	const struct kerberos_tokens *tokens; /* MIT's, unless replaced */
+	void *keys;			      /* for a replacement; freed with the context */
 };
 
 /* Runs tests/lab/kdc, of the checkout at @top, and points this process at its realm. */
 void kerberos_start_kdc(const char *top, const char *dir, const char *principals);
+
+/* Runs a command of kadmin on that realm. */
+void kerberos_administer(const char *command);
 
 /*
  * Gets a ticket for @service and makes the token to present. Sends nothing to the server.

@@ -16,20 +16,14 @@ static void install(const char *from, const char *to, const char *more)
 	free(content.data);
 }
 
-static void administer(const char *command)
-{
-	local_run((const char *[]){ "sh", "-c", "KRB5_KDC_PROFILE=$KRB5_CONFIG kadmin.local $0",
-				    command, NULL });
-}
-
 static void start_realm(void)
 {
 	struct text dir = server_path(server, "realm");
 	const char *top = getenv("PWD"); /* where the test was started */
 
 	kerberos_start_kdc(top, dir.s, "alice bob carol root brief stranger host/alpha " SERVICE);
-	administer("addprinc -randkey nfs/elsewhere");
-	administer("setstr " SERVICE " session_enctypes aes,camellia,rc4");
+	kerberos_administer("addprinc -randkey nfs/elsewhere");
+	kerberos_administer("setstr " SERVICE " session_enctypes aes,camellia,rc4");
 	must(unsetenv("KRB5_CONFIG"));
 }
 

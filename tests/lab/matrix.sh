@@ -72,6 +72,10 @@ cells() {
 		;;
 	daemon/full_systemd.sh) cell full guest $plain ;;
 	gss/test_clock) cell check host $asan ;;
+	gss/test_tokens)
+		cell check host $asan
+		cell full host $tsan
+		;;
 	gss/test_calls | gss/test_state4)
 		cell check host $asan TRANSPORT=tcp $defer
 		cell full host $asan TRANSPORT=tcp
