@@ -51,6 +51,7 @@ struct figures {
 struct slot {
 	struct run *run;
 	struct session *session;
+	struct kerberos *context; /* or NULL */
 	uint32_t index;
 	struct v4_file *big, created;
 	char name[32];
@@ -76,6 +77,9 @@ void bench_make_data(const char *path);
 /* Offers @load for @seconds over NFSv3 or 4.1. Any wrong reply ends the program. */
 struct figures bench_measure(const struct target *target, struct load load, bool v4,
 			     double seconds);
+
+/* A context that the server has accepted. */
+struct kerberos *bench_kerberos(struct client *client);
 
 /* Encodes the next call of the slot that call->user points to. */
 void work_encode(struct call *call);

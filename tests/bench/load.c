@@ -82,18 +82,35 @@ static void find_files(struct run *run, struct connection *conn, const struct ta
 	}
 }
 
+/*
+ * Each slot has a context of its own, so that no call overtakes another of its context. Ganesha's
+ * sequence window is 32 calls, its threads overtake one another by more, and it then drops the late
+ * call without a word, as RFC 2203 allows. That would cost it a timeout.
+ */
+static void present_tickets(struct connection *conn, const struct load *load)
+{
+	for (unsigned int i = 0; i < load->depth; i++)
+		conn->slots[i].context = bench_kerberos(conn->client);
+	conn->client->cred = cred_kerberos(conn->slots[0].context, load->flavor);
+}
+
+static void send_next(struct call *call)
+{
+	const struct slot *slot = call->user;
+
+	call->client->cred.kerberos = slot->context;
+	work_encode(call);
+	call_send(call);
+}
+
 static void connect_to(struct connection *conn, const struct target *target, const struct run *run)
 {
 	static unsigned int logins;
 
 	conn->client = client_open(&target->nfs);
 	conn->client->cred = cred_sys(BENCH_USER, BENCH_USER);
-	if (run->load.flavor) {
-		struct kerberos *context = kerberos_new(BENCH_PRINCIPAL, BENCH_SERVICE, 0);
-
-		expect(kerberos_establish(context, conn->client) == 0, "the ticket was refused");
-		conn->client->cred = cred_kerberos(context, run->load.flavor);
-	}
+	if (run->load.flavor)
+		present_tickets(conn, &run->load);
 	if (run->v4)
 		v4_login(&conn->session, conn->client, 1, text("bench-%u", logins++).s);
 }
@@ -104,8 +121,8 @@ static void disconnect(struct connection *conn, const struct run *run)
 		expect(!run->load.size || v4_close(&conn->big) == ST_OK, "cannot close");
 		v4_logout(&conn->session);
 	}
-	if (run->load.flavor)
-		kerberos_free(conn->client->cred.kerberos);
+	for (unsigned int i = 0; i < run->load.depth && run->load.flavor; i++)
+		kerberos_free(conn->slots[i].context);
 	client_close(conn->client);
 }
 
@@ -118,6 +135,7 @@ static void fill_slots(struct run *run, struct connection *conn, unsigned int nu
 		*slot = (struct slot){
 			.run = run,
 			.session = &conn->session,
+			.context = slot->context,
 			.index = i,
 			.big = &conn->big,
 			.created = { .access = SHARE_WRITE,
@@ -129,8 +147,7 @@ static void fill_slots(struct run *run, struct connection *conn, unsigned int nu
 		/* A WRITE stamps its data but leaves the rest as it finds it. */
 		memset(buffer_reserve(&call->out, run->load.size + KiB), 'x', run->load.size + KiB);
 		call->user = slot;
-		work_encode(call);
-		call_send(call);
+		send_next(call);
 	}
 }
 
@@ -158,12 +175,10 @@ static uint64_t drive(const struct run *run, struct connection *conns, int64_t d
 				const struct slot *slot = call->user;
 
 				done += work_check(call);
-				if (going_on || slot->removing) {
-					work_encode(call);
-					call_send(call);
-				} else {
+				if (going_on || slot->removing)
+					send_next(call);
+				else
 					in_flight--;
-				}
 			}
 			client_flush(conns[i].client, 0);
 		}
