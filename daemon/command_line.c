@@ -12,6 +12,7 @@ static const char usage[] =
 	"Usage: rnfsd [OPTION]...        serve /etc/exports and /etc/exports.d\n"
 	"       rnfsd DIR [OPTION]...    serve one directory to this machine\n"
 	"       rnfsd --check            check the files, and print the exports table\n"
+	"       rnfsd --init             make the state directory, and serve nothing\n"
 	"\n"
 	"  --config FILE      settings (default: /etc/rnfsd.conf, if it exists)\n"
 	"  --exports FILE     read FILE and FILE.d/*.exports (default: /etc/exports)\n"
@@ -32,6 +33,7 @@ static const char usage[] =
 static const struct option options[] = {
 	{ "config", required_argument, NULL, 'c' },
 	{ "check", no_argument, NULL, 'k' },
+	{ "init", no_argument, NULL, 'i' },
 	{ "help", no_argument, NULL, 'h' },
 	{ "version", no_argument, NULL, 'V' },
 	{ "force-defer", required_argument, NULL, 'd' },
@@ -78,6 +80,9 @@ void command_line_parse(int argc, char **argv, struct command_line *line)
 		case 'k':
 			line->check = true;
 			break;
+		case 'i':
+			line->init = true;
+			break;
 		case 'd':
 			add_override(line, options[index].name, "testing.defer_ms");
 			break;
@@ -98,6 +103,8 @@ void command_line_parse(int argc, char **argv, struct command_line *line)
 	if (argc - optind > 1)
 		refuse("only one directory can be named; list more in an exports file");
 	line->directory = argv[optind];
+	if (line->init && (line->check || line->directory))
+		refuse("--init takes neither --check nor a directory; name one with --state-dir");
 	for (unsigned int i = 0; i < line->noverrides; i++)
 		if (line->directory && strcmp(line->overrides[i].setting, "exports") == 0)
 			refuse("give either a directory or --exports, not both");

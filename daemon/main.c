@@ -39,6 +39,15 @@ static int check(void)
 	return good ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
+/* An identity that is already there is checked, and kept. */
+static int init(void)
+{
+	if (nfs_open_state(service_settings.state_dir))
+		return EXIT_FAILURE;
+	log_info("%s is ready for use", service_settings.state_dir);
+	return EXIT_SUCCESS;
+}
+
 static void raise_limit(int resource)
 {
 	struct rlimit limit;
@@ -228,5 +237,7 @@ int main(int argc, char **argv)
 	if (!settings_load(&service_settings, &service_command_line, &report_to_log))
 		return EXIT_FAILURE;
 	log_set_level(MAX(service_settings.log_level, LOG_INFO));
+	if (service_command_line.init)
+		return init();
 	return service_command_line.check ? check() : serve();
 }

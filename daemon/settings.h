@@ -55,7 +55,7 @@ struct setting {
 struct command_line {
 	const char *directory; /* `rnfsd DIR` */
 	const char *config;
-	bool check;
+	bool check, init;
 	struct override {
 		const char *option, *setting, *value;
 	} overrides[MAX_OVERRIDES];

@@ -14,17 +14,22 @@
 
 struct nfs_settings nfs_settings = NFS_DEFAULT_SETTINGS;
 
-int nfs_start(const struct nfs_settings *settings)
+int nfs_open_state(const char *path)
 {
-	int err;
-
-	nfs_settings = *settings;
 	if (sodium_init() < 0) {
 		log_error("cannot start libsodium");
 		return -EIO;
 	}
 	cred_start();
-	err = state_open(settings->state_dir);
+	return state_open(path);
+}
+
+int nfs_start(const struct nfs_settings *settings)
+{
+	int err;
+
+	nfs_settings = *settings;
+	err = nfs_open_state(settings->state_dir);
 	if (err)
 		return err;
 

@@ -47,6 +47,9 @@ extern struct nfs_settings nfs_settings;
  */
 int nfs_start(const struct nfs_settings *settings);
 
+/* The first step of nfs_start(), for a process that takes no other. */
+int nfs_open_state(const char *path);
+
 /* Tells NFSv3 clients to reclaim their locks. Main thread, once rpcbind knows the listeners. */
 void nfs_announce(void);
 
