@@ -1,4 +1,4 @@
-# make install [DESTDIR=DIR] [prefix=DIR]   the programs, the unit, the manual and the examples
+# make install [DESTDIR=DIR] [prefix=DIR]   the programs, the unit, the cluster agent and the docs
 # make install-exportfs                     also a link named exportfs, which may hide the stock tool
 # make uninstall                            leaves /etc/rnfsd.conf and the state directory
 # make dist                                 build/rnfsd-VERSION.tar.gz, from the last commit
@@ -12,6 +12,8 @@ mandir = $(prefix)/share/man
 docdir = $(prefix)/share/doc/rnfsd
 unitdir = $(prefix)/lib/systemd/system
 completiondir = $(prefix)/share/bash-completion/completions
+# Pacemaker does not look under /usr/local.
+ocfdir = $(patsubst /usr/local,/usr,$(prefix))/lib/ocf/resource.d/rnfsd
 
 INSTALL = install
 INSTALL_DATA = $(INSTALL) -m 644
@@ -24,6 +26,7 @@ install: all
 	$(INSTALL) -D -t '$(DESTDIR)$(sbindir)' $(O)/rnfsd $(O)/rnfsctl
 	sed 's|/usr/local/sbin|$(sbindir)|' systemd/rnfsd.service | \
 		$(INSTALL_DATA) -D /dev/stdin '$(DESTDIR)$(unitdir)/rnfsd.service'
+	sed 's|/usr/local/sbin|$(sbindir)|' ocf/rnfsd | $(INSTALL) -D /dev/stdin '$(DESTDIR)$(ocfdir)/rnfsd'
 	$(INSTALL_DATA) -D -t '$(DESTDIR)$(mandir)/man5' $(MAN5)
 	$(INSTALL_DATA) -D -t '$(DESTDIR)$(mandir)/man8' $(MAN8)
 	$(INSTALL_DATA) -D -t '$(DESTDIR)$(docdir)' $(wildcard docs/*.md)
@@ -44,6 +47,8 @@ uninstall:
 	rm -f $(foreach name,rnfsd rnfsctl,'$(DESTDIR)$(sbindir)/$(name)' '$(DESTDIR)$(completiondir)/$(name)')
 	rm -f $(MAN5:docs/man/%='$(DESTDIR)$(mandir)/man5/%') $(MAN8:docs/man/%='$(DESTDIR)$(mandir)/man8/%')
 	rm -f '$(DESTDIR)$(unitdir)/rnfsd.service'
+	rm -f '$(DESTDIR)$(ocfdir)/rnfsd'
+	[ ! -d '$(DESTDIR)$(ocfdir)' ] || rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(ocfdir)'
 	rm -rf '$(DESTDIR)$(docdir)'
 
 dist:
