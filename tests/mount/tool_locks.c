@@ -1,7 +1,10 @@
 /* Whole-file locks. A command that keeps one prints "locked", and lets go on SIGTERM. */
 #include <fcntl.h>
 #include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "tests/mount/tool.h"
@@ -11,6 +14,8 @@ enum {
 	RECORDS_PER_SYNC = 8,
 	MAX_RECORDS = 100000,
 	PAUSE_NS = 20 * 1000 * 1000,
+	LONG_PAUSE_NS = 250 * 1000 * 1000,
+	STALL_S = 5,
 };
 
 static sigset_t release;
@@ -53,24 +58,38 @@ static void hold(char **args)
 	unlock_and_close(fd);
 }
 
-/* write FILE: appends records, and prints how many. */
-static void write_records(char **args)
+static void append_records(const char *path, struct timespec pause, bool tell_stalls)
 {
-	static const struct timespec pause = { .tv_nsec = PAUSE_NS };
-	int fd = open_locked(args[0], F_SETLKW);
+	int fd = open_locked(path, F_SETLKW);
 	uint8_t record[RECORD_SIZE];
 	size_t count = 0;
 
 	while (count < MAX_RECORDS && sigtimedwait(&release, NULL, &pause) < 0) {
+		time_t began = time(NULL);
+
 		tool_fill(record, sizeof(record), count);
 		tool_write(fd, record, sizeof(record), count * sizeof(record));
 		if (++count % RECORDS_PER_SYNC == 0)
 			tool_must(fsync(fd), "fsync");
 		else
 			tool_must(sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE), "writeback");
+		if (tell_stalls && time(NULL) - began >= STALL_S)
+			dprintf(STDOUT_FILENO, "stalled %jd s\n", (intmax_t)(time(NULL) - began));
 	}
 	unlock_and_close(fd);
 	printf("%zu\n", count);
+}
+
+/* write FILE: appends records, and prints how many. */
+static void write_records(char **args)
+{
+	append_records(args[0], (struct timespec){ .tv_nsec = PAUSE_NS }, false);
+}
+
+/* trickle FILE: the same but slowly, and prints each long wait for the server. */
+static void trickle(char **args)
+{
+	append_records(args[0], (struct timespec){ .tv_nsec = LONG_PAUSE_NS }, true);
 }
 
 /* verify FILE RECORDS */
@@ -90,11 +109,8 @@ static void verify(char **args)
 int main(int argc, char **argv)
 {
 	static const struct tool_command commands[] = {
-		{ "try", 1, try_lock },
-		{ "hold", 1, hold },
-		{ "write", 1, write_records },
-		{ "verify", 2, verify },
-		{ 0 },
+		{ "try", 1, try_lock },	   { "hold", 1, hold },	    { "write", 1, write_records },
+		{ "trickle", 1, trickle }, { "verify", 2, verify }, { 0 },
 	};
 
 	sigemptyset(&release);
