@@ -81,7 +81,7 @@ static int authorise(const struct nlm_call *call, bool exclusive)
 				  &attr);
 
 	if (err == -EACCES && exclusive)
-		err = fs_authorise_io(&file->caller, file->node, W_OK, false, &attr);
+		err = fs_authorise_io(&file->caller, file->node, W_OK, false, &attr) ? err : 0;
 	return err;
 }
 

@@ -27,6 +27,7 @@ enum {
 
 struct nfs4_copy {
 	struct nfs4_client *client; /* a reference, while it runs */
+	struct nfs4_principal starter;
 	struct fs_caller caller;
 	struct fs_copy range;
 	struct fs_handle target;
@@ -193,6 +194,7 @@ static bool start_in_background(struct compound *c, struct nfs4_copy *copy)
 
 	pthread_mutex_lock(&client->lock);
 	copy->client = client;
+	copy->starter = nfs4_caller(c);
 	copy->id = nfs4_new_state_id(client);
 	started = started && !client->dead && nfs4_backchannel_is_up(c->session) &&
 		  c->session->back.auth.usable && count_copies(client) < MAX_PER_CLIENT &&
@@ -273,10 +275,21 @@ nfs4_status_t nfs4_copy(struct compound *c)
 	return status;
 }
 
+/* A copy is the business of whoever started it, and of those who may write its target. */
+static bool may_direct(const struct compound *c, const struct nfs4_copy *copy, bool may_write)
+{
+	return nfs4_caller_answers_for(c, &copy->starter) ||
+	       (may_write &&
+		slice_equal(fs_handle_bytes(&copy->target),
+			    fs_handle_bytes(&fs_info(c->current.object.node)->handle)));
+}
+
 /* Runs @action on the copy that the arguments name, under the client's lock. */
 static nfs4_status_t with_copy(struct compound *c,
 			       nfs4_status_t (*action)(struct compound *c, struct nfs4_copy *copy))
 {
+	const struct nfs_object *file = &c->current.object;
+	bool may_write = file->node && fs_access(&file->caller, file->node, W_OK) > 0;
 	struct nfs4_stateid stateid = nfs4_get_stateid(c->in);
 	nfs4_status_t status = nfs4_lock_for_stateid(c, &c->current, &stateid);
 	struct nfs4_copy *copy;
@@ -287,7 +300,7 @@ static nfs4_status_t with_copy(struct compound *c,
 		if (copy->id == stateid.id)
 			break;
 	}
-	status = copy ? action(c, copy) : NFS4ERR_BAD_STATEID;
+	status = copy && may_direct(c, copy, may_write) ? action(c, copy) : NFS4ERR_BAD_STATEID;
 	pthread_mutex_unlock(&c->client->lock);
 	return status;
 }

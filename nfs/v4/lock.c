@@ -27,6 +27,7 @@ struct locking {
 	nfs4_status_t range_status;
 
 	bool new_owner;
+	bool opened;		     /* by this user, whose permission was checked then */
 	struct nfs4_stateid stateid; /* of the open if the owner is new, else of the lock state */
 	uint32_t seqid, new_owner_seqid;
 	struct lock_owner owner;
@@ -114,10 +115,11 @@ static nfs4_status_t check_new_owner(const struct compound *c, const struct lock
 									  : NFS_OK;
 }
 
-/* Checks the stateid and the open's mode, and learns the lock owner. */
+/* Checks the stateid and the open's mode, and learns the lock owner. Unlocking has no @access. */
 static nfs4_status_t begin(struct compound *c, struct locking *locking, uint32_t access)
 {
-	nfs4_status_t status = nfs4_lock_for_stateid(c, &c->current, &locking->stateid);
+	nfs4_status_t status = access ? nfs4_lock_for_stateid(c, &c->current, &locking->stateid)
+				      : nfs4_lock_to_let_go(c, &locking->stateid);
 	struct nfs4_state *state;
 
 	if (status)
@@ -136,6 +138,7 @@ static nfs4_status_t begin(struct compound *c, struct locking *locking, uint32_t
 	}
 	locking->owner.client = c->client->id;
 	status = status ?: locking->range_status ?: access & ~state->access ? NFS4ERR_OPENMODE : NFS_OK;
+	locking->opened = !status && access && nfs4_was_opened_by(state, &c->current, access);
 	pthread_mutex_unlock(&c->client->lock);
 	return status;
 }
@@ -242,6 +245,18 @@ static void count_refusal(struct compound *c, const struct locking *locking)
 	pthread_mutex_unlock(&c->client->lock);
 }
 
+/* A lock needs what the I/O that it guards would need. */
+static nfs4_status_t authorise(const struct compound *c, const struct locking *locking)
+{
+	const struct nfs_object *file = &c->current.object;
+	struct fs_attr attr;
+
+	if (locking->opened)
+		return locking->range.exclusive && file->caller.read_only ? NFSERR_ROFS : NFS_OK;
+	return nfs4_status(fs_authorise_io(&file->caller, file->node,
+					   locking->range.exclusive ? W_OK : R_OK, false, &attr));
+}
+
 nfs4_status_t nfs4_lock(struct compound *c)
 {
 	struct locking locking;
@@ -260,8 +275,9 @@ nfs4_status_t nfs4_lock(struct compound *c)
 		locking.stateid = nfs4_get_stateid(c->in);
 		locking.seqid = xdr_get_u32(c->in);
 	}
-	status = begin(c, &locking, locking.range.exclusive ? NFS4_SHARE_WRITE : NFS4_SHARE_READ)
-		       ?: nfs4_check_grace(c, locking.reclaim) ?: change_locks(c, &locking, acquire);
+	status = begin(c, &locking, locking.range.exclusive ? NFS4_SHARE_WRITE : NFS4_SHARE_READ);
+	status = status ?: authorise(c, &locking) ?: nfs4_check_grace(c, locking.reclaim);
+	status = status ?: change_locks(c, &locking, acquire);
 	if (status && locking.new_owner && c->sequenced && nfs4_takes_seqid(status))
 		count_refusal(c, &locking);
 	return status;
@@ -284,7 +300,6 @@ nfs4_status_t nfs4_lockt(struct compound *c)
 	const struct nfs_object *file = &c->current.object;
 	struct lock_conflict conflict;
 	struct locking locking;
-	struct fs_attr attr;
 	nfs4_status_t status;
 	int err;
 
@@ -299,9 +314,7 @@ nfs4_status_t nfs4_lockt(struct compound *c)
 		return status ?: NFS4ERR_GRACE;
 
 	/* Who holds what is for those who could read or write the file. */
-	err = fs_authorise_io(&file->caller, file->node, R_OK, false, &attr);
-	if (err == -EACCES)
-		err = fs_authorise_io(&file->caller, file->node, W_OK, false, &attr) ? err : 0;
+	err = nfs4_check_some_access(c);
 	if (err)
 		return nfs4_status(err);
 	locking.owner.client = c->client->id;

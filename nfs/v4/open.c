@@ -232,6 +232,7 @@ static uint32_t grant(struct compound *c, struct opening *opening, struct nfs4_s
 		open->reader = uid;
 	if (args->access & NFS4_SHARE_WRITE)
 		open->writer = uid;
+	open->opener = nfs4_caller(c);
 	open->owner->confirmed |= args->claim == CLAIM_PREVIOUS;
 	nfs4_put_new_stateid(c, open);
 	return RESULT_LOCKTYPE_POSIX | (open->owner->confirmed ? 0 : RESULT_CONFIRM) |

@@ -63,6 +63,7 @@ struct nfs4_state {
 	uint32_t access, deny;
 	uint32_t accesses_seen, denies_seen; /* a bit for each value that an OPEN has had */
 	uid_t reader, writer;		     /* who passed the permission check for each, or -1 */
+	struct nfs4_principal opener;	     /* the latest, before any squashing */
 	struct nfs4_inode *inode;
 	LIST_ENTRY(nfs4_state) of_inode;
 	LIST_HEAD(, nfs4_state) locks;
@@ -139,6 +140,23 @@ nfs4_status_t nfs4_check_state(const struct compound *c, const struct nfs4_file 
 nfs4_status_t nfs4_take_state(struct compound *c, const struct nfs4_stateid *stateid,
 			      uint32_t seqid, enum nfs4_state_kind kinds,
 			      struct nfs4_state **state);
+
+/* Whether @file's caller is the one whose permission for @access was checked at OPEN. */
+bool nfs4_was_opened_by(const struct nfs4_state *open, const struct nfs4_file *file,
+			enum nfs4_share access);
+
+/* Under no lock: 0 if the caller could read or write the current file, or a negative errno. */
+int nfs4_check_some_access(const struct compound *c);
+
+/* Whether the caller is @maker, or the one who speaks for the whole client. */
+static inline bool nfs4_caller_answers_for(const struct compound *c,
+					   const struct nfs4_principal *maker)
+{
+	return nfs4_caller_is(c, maker) || nfs4_same_principal(c, c->client);
+}
+
+/* As nfs4_lock_for_stateid() on the current file, for an operation that gives up state. */
+nfs4_status_t nfs4_lock_to_let_go(struct compound *c, struct nfs4_stateid *stateid);
 
 /* *@opened says that this user's permission was checked at OPEN. */
 nfs4_status_t nfs4_check_io_stateid(struct compound *c, const struct nfs4_file *file,

@@ -105,6 +105,45 @@ nfs4_status_t nfs4_take_state(struct compound *c, const struct nfs4_stateid *sta
 		       ?: nfs4_check_state(c, &c->current, *state, kinds, stateid);
 }
 
+bool nfs4_was_opened_by(const struct nfs4_state *open, const struct nfs4_file *file,
+			enum nfs4_share access)
+{
+	return fs_info(open->node)->volume == fs_info(file->object.node)->volume &&
+	       file->object.caller.cred.uid ==
+		       (access == NFS4_SHARE_READ ? open->reader : open->writer);
+}
+
+int nfs4_check_some_access(const struct compound *c)
+{
+	const struct nfs_object *file = &c->current.object;
+	struct fs_attr attr;
+	int err = fs_authorise_io(&file->caller, file->node, R_OK, false, &attr);
+
+	if (err == -EACCES && fs_authorise_io(&file->caller, file->node, W_OK, false, &attr) == 0)
+		return 0;
+	return err;
+}
+
+/*
+ * RFC 8881, 18.2.3 and 18.12.3 let a server demand the very user who made the state. Clients that
+ * send another's work with the kernel's server, which checks nothing, so any user of the file will
+ * do. A refusal comes before 4.0's seqid is taken, and so cannot put the owner out of step.
+ */
+nfs4_status_t nfs4_lock_to_let_go(struct compound *c, struct nfs4_stateid *stateid)
+{
+	nfs4_status_t status = nfs4_lock_for_stateid(c, &c->current, stateid);
+	const struct nfs4_state *state = status ? NULL : nfs4_state_by_id(c->client, stateid->id);
+
+	if (!state || !(state->kind & ANY_KIND) || !is_of(state, &c->current) ||
+	    nfs4_caller_answers_for(c, &open_of(state)->opener))
+		return status;
+	pthread_mutex_unlock(&c->client->lock);
+	if (nfs4_check_some_access(c))
+		return nfs4_since_4_1(c, NFS4ERR_WRONG_CRED, NFS4ERR_BAD_STATEID);
+	pthread_mutex_lock(&c->client->lock);
+	return NFS_OK;
+}
+
 static nfs4_status_t check_stateless_io(const struct nfs4_file *file, enum nfs4_share access)
 {
 	/* A reservation that denies this may be about to be reclaimed. */
@@ -135,10 +174,7 @@ nfs4_status_t nfs4_check_io_stateid(struct compound *c, const struct nfs4_file *
 	if (!status) {
 		state = open_of(state);
 		covered = state->access & access;
-		*opened = covered &&
-			  fs_info(state->node)->volume == fs_info(file->object.node)->volume &&
-			  file->object.caller.cred.uid ==
-				  (access == NFS4_SHARE_READ ? state->reader : state->writer);
+		*opened = covered && nfs4_was_opened_by(state, file, access);
 	}
 	pthread_mutex_unlock(&c->client->lock);
 	if (status || covered)

@@ -224,6 +224,10 @@ static void a_copy_can_be_cancelled_by_its_client_alone(void)
 	assert_int_equal(
 		v4_run(begin_offload(rival, OP_OFFLOAD_CANCEL, &started), OP_OFFLOAD_CANCEL),
 		ST_BAD_STATEID);
+	to->session->client->cred = cred_sys(BOB, BOB);
+	assert_int_equal(v4_run(begin_offload(to, OP_OFFLOAD_CANCEL, &started), OP_OFFLOAD_CANCEL),
+			 ST_BAD_STATEID);
+	to->session->client->cred = cred_sys(0, 0);
 	progress(to, &started, &ended);
 	assert_false(ended);
 
