@@ -20,7 +20,7 @@ build/config.mk: configure.ac config.mk.in
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes -Wstrict-prototypes -Wvla \
 	-Wno-unused-parameter $(if $(WERROR),-Werror)
-FLAGS_ := -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+FLAGS_ := -D_FORTIFY_SOURCE=2 -fstack-protector-strong -flto=auto -fno-plt
 FLAGS_asan := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 FLAGS_tsan := -O1 -fsanitize=thread
 
@@ -51,6 +51,9 @@ $(O)/rnfsctl: $(call objects,$(CTL_SOURCES)) $(O)/librnfsd.a
 $(O)/obj/%.o: %.c build/config.mk
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+# A request crosses many small files, which link-time optimisation joins. Tests can do without.
+$(O)/obj/tests/%.o: ALL_CFLAGS += -fno-lto
 
 clean:
 	rm -rf build
