@@ -148,11 +148,9 @@ int rpc_gate_enter(struct rpc_gate *gate, struct rpc_req *req)
 	if (unlikely(!admits(gate, has_pass)))
 		return join_queue(gate, req, has_pass);
 
-	pthread_mutex_lock(&runner->loop->lease_lock);
 	runner->gate = gate;
-	if (runner->lost_loop)
+	if (atomic_fetch_add(&runner->whereabouts, (uintptr_t)gate) == RUNNER_LOST_LOOP)
 		gate_count_blocked(gate, false);
-	pthread_mutex_unlock(&runner->loop->lease_lock);
 
 	slow = gate->slow > 0;
 	if (slow)
@@ -176,19 +174,15 @@ void rpc_gate_leave(void)
 {
 	struct runner *runner = lease_runner();
 	struct rpc_gate *gate = runner->gate;
-	bool was_blocked;
 
 	if (!gate)
 		return;
 	if (sleeps_at_entry != NOT_SAMPLED)
 		learn_speed(gate, runner);
 
-	pthread_mutex_lock(&runner->loop->lease_lock);
 	runner->gate = NULL;
-	was_blocked = runner->lost_loop;
-	pthread_mutex_unlock(&runner->loop->lease_lock);
-
-	if (was_blocked) {
+	if (atomic_fetch_sub(&runner->whereabouts, (uintptr_t)gate) & RUNNER_LOST_LOOP) {
+		lease_await_taker(runner);
 		gate->progress_at = clock_ms();
 		gate->blocked--;
 	}

@@ -23,6 +23,7 @@ enum {
 };
 
 static _Thread_local struct runner *current;
+static _Thread_local uint64_t moment = 1;
 
 static atomic_bool watchdog_asleep;
 static sem_t watchdog_alarm;
@@ -30,6 +31,16 @@ static sem_t watchdog_alarm;
 struct runner *lease_runner(void)
 {
 	return current;
+}
+
+uint64_t rpc_moment(void)
+{
+	return current ? moment : 0;
+}
+
+void rpc_end_moment(void)
+{
+	moment++;
 }
 
 void lease_lend(struct runner *runner, struct rpc_loop *loop)
@@ -51,16 +62,20 @@ static bool end_lease(struct rpc_loop *loop, uint64_t ticket)
 	return atomic_compare_exchange_strong(&loop->lease, &ticket, ticket + 1);
 }
 
+/* Returns once the thread that took the loop has finished with @runner and its gate. */
+void lease_await_taker(const struct runner *runner)
+{
+	pthread_mutex_lock(&runner->loop->lease_lock);
+	pthread_mutex_unlock(&runner->loop->lease_lock);
+}
+
 /* Returns whether this thread still drives the loop. */
 bool lease_reclaim(struct runner *runner)
 {
-	struct rpc_loop *loop = runner->loop;
-
 	current = NULL;
-	if (end_lease(loop, runner->ticket))
+	if (end_lease(runner->loop, runner->ticket))
 		return true;
-	pthread_mutex_lock(&loop->lease_lock);
-	pthread_mutex_unlock(&loop->lease_lock);
+	lease_await_taker(runner);
 	return false;
 }
 
@@ -74,9 +89,10 @@ static void pass_to_spare(struct rpc_loop *loop, uint64_t ticket, bool unforesee
 	pthread_mutex_lock(&loop->lease_lock);
 	taken = end_lease(loop, ticket);
 	if (taken) {
-		loop->runner->lost_loop = true;
-		if (loop->runner->gate)
-			gate_count_blocked(loop->runner->gate, unforeseen);
+		uintptr_t gate = atomic_fetch_add(&loop->runner->whereabouts, RUNNER_LOST_LOOP);
+
+		if (gate)
+			gate_count_blocked((struct rpc_gate *)gate, unforeseen);
 		counter_add(&loop->stats.hand_offs, 1);
 	}
 	pthread_mutex_unlock(&loop->lease_lock);
@@ -97,6 +113,7 @@ void rpc_will_block(void)
 {
 	if (current) {
 		current->gave_away = true;
+		rpc_end_moment();
 		lease_give_away(current);
 	}
 }

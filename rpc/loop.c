@@ -211,6 +211,7 @@ void loop_drive(void *arg)
 {
 	struct rpc_loop *loop = arg;
 
+	rpc_end_moment();
 	for (drivers++; run_batch(loop);) {
 		run_tasks(loop);
 		flush_replies(loop);

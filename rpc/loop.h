@@ -38,3 +38,13 @@ void rpc_loop_post(struct rpc_loop *loop, struct rpc_task *task, void (*run)(str
 
 /* Called by a handler that is about to wait: another thread takes over its loop at once. */
 void rpc_will_block(void);
+
+/*
+ * A number of the calling thread's, which stays the same only while it runs calls that had all
+ * arrived when the moment began. What one of them finds out was therefore true while each of the
+ * next was waiting, and is as good an answer for those. It is 0 outside a handler.
+ */
+uint64_t rpc_moment(void);
+
+/* For a handler that has done something which later findings must reflect. */
+void rpc_end_moment(void);

@@ -38,6 +38,16 @@ struct loop_timing {
 	} unflushed[LOOP_MAX_UNFLUSHED];
 };
 
+enum {
+	LOOP_SPARE_REQUESTS = 256
+};
+
+/* Requests are too large for malloc()'s quick path. */
+struct spare_requests {
+	unsigned int count;
+	struct rpc_req *reqs[LOOP_SPARE_REQUESTS];
+};
+
 /* The lists that a connection can be on: indexes of xprt->links and loop->lists. */
 enum loop_list {
 	LOOP_RUNNABLE,
@@ -59,6 +69,7 @@ struct rpc_loop {
 	struct loop_stats stats;
 	struct loop_timing timing;
 	LIST_HEAD(, traffic_table) traffic;
+	struct spare_requests spare[XPRT_KINDS];
 
 	/* lease.c's. */
 	_Atomic uint64_t lease; /* odd while lent */
@@ -94,17 +105,24 @@ struct runner {
 	struct rpc_loop *loop;
 	uint64_t ticket;
 	bool gave_away; /* this thread chose to lose the loop */
-
-	/* Under the loop's lease_lock. */
-	bool lost_loop;
 	struct rpc_gate *gate;
+
+	/*
+	 * The runner sets and clears @gate's bits, and whoever takes the loop sets
+	 * RUNNER_LOST_LOOP. The one that finds the other's already there counts the runner as
+	 * blocked.
+	 */
+	atomic_uintptr_t whereabouts;
 };
+
+#define RUNNER_LOST_LOOP ((uintptr_t)1)
 
 int watchdog_start(void);
 void lease_lend(struct runner *runner, struct rpc_loop *loop);
 bool lease_reclaim(struct runner *runner);
 struct runner *lease_runner(void);
 void lease_give_away(struct runner *runner);
+void lease_await_taker(const struct runner *runner);
 
 /* gate.c */
 int gates_start(void);

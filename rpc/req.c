@@ -1,6 +1,7 @@
 /* A request's life: its making, its parking and its end. */
 #include "rpc/req.h"
 
+#include <sanitizer/asan_interface.h>
 #include <stdlib.h>
 
 #include "rpc/pipe.h"
@@ -8,10 +9,32 @@
 #include "rpc/rpc.h"
 #include "rpc/timer.h"
 
+static struct rpc_req *allocate(const struct xprt *xprt)
+{
+	struct spare_requests *spare = &xprt->loop->spare[xprt->ops->kind];
+
+	if (spare->count == 0)
+		return malloc(xprt->ops->req_size);
+	ASAN_UNPOISON_MEMORY_REGION(spare->reqs[spare->count - 1], xprt->ops->req_size);
+	return spare->reqs[--spare->count];
+}
+
+static void deallocate(const struct xprt *xprt, struct rpc_req *req)
+{
+	struct spare_requests *spare = &xprt->loop->spare[xprt->ops->kind];
+
+	if (spare->count == ARRAY_SIZE(spare->reqs)) {
+		free(req);
+		return;
+	}
+	ASAN_POISON_MEMORY_REGION(req, xprt->ops->req_size);
+	spare->reqs[spare->count++] = req;
+}
+
 struct rpc_req *rpc_req_new(struct xprt *xprt)
 {
 	size_t size = xprt->ops->req_size;
-	struct rpc_req *req = malloc(size);
+	struct rpc_req *req = allocate(xprt);
 
 	if (!req)
 		return NULL;
@@ -22,8 +45,9 @@ struct rpc_req *rpc_req_new(struct xprt *xprt)
 	req->reply = xdr_out_make(req->small_reply, sizeof(req->small_reply));
 	req->reply_limit = RPC_MAX_MESSAGE;
 
-	xprt_get(xprt);
-	xprt->requests++;
+	/* One reference stands for all of a connection's requests. */
+	if (xprt->requests++ == 0)
+		xprt_get(xprt);
 	rpc_account_charge(&xprt->account, size);
 	counter_add(&xprt->loop->stats.requests, 1);
 	return req;
@@ -39,14 +63,14 @@ void rpc_req_free(struct rpc_req *req)
 		rpc_pipe_put(req->spliced.pipe);
 	rpc_buf_put(req->call_buf);
 	rpc_buf_put(req->reply_buf);
-	free(req);
+	deallocate(xprt, req);
 
 	counter_add(&xprt->loop->stats.requests, -1);
 	rpc_account_credit(&xprt->account, xprt->ops->req_size);
-	xprt->requests--;
 	if (unlikely(xprt->wants_resume || xprt->starved))
 		xprt_room_made(xprt);
-	xprt_put(xprt);
+	if (--xprt->requests == 0)
+		xprt_put(xprt);
 }
 
 /* The running handler has one hold and each wait another; the last to let go requeues. */

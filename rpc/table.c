@@ -17,14 +17,6 @@ uint64_t table_hash(struct slice bytes)
 	return hash;
 }
 
-struct table_node *table_find_hashed(const struct table *table, struct slice key, uint32_t hash)
-{
-	struct table_node *node;
-
-	HASH_FIND_BYHASHVALUE(hh, table->head, key.data, key.len, hash, node);
-	return node;
-}
-
 bool table_add_hashed(struct table *table, struct table_node *node, struct slice key, uint32_t hash)
 {
 	HASH_ADD_KEYPTR_BYHASHVALUE(hh, table->head, key.data, key.len, hash, node);

@@ -7,6 +7,10 @@
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 
+/* A table grows when one chain reaches this. Every link is a likely cache miss. */
+#undef HASH_BKT_CAPACITY_THRESH
+#define HASH_BKT_CAPACITY_THRESH 5U
+
 #include "rpc/base.h"
 
 struct table_node {
@@ -20,7 +24,15 @@ struct table {
 /* Keyed afresh at each start, so that a peer cannot choose keys that collide. */
 uint64_t table_hash(struct slice bytes);
 
-struct table_node *table_find_hashed(const struct table *table, struct slice key, uint32_t hash);
+/* Inline, so that a key of fixed size is compared without a call. */
+static inline struct table_node *table_find_hashed(const struct table *table, struct slice key,
+						   uint32_t hash)
+{
+	struct table_node *node;
+
+	HASH_FIND_BYHASHVALUE(hh, table->head, key.data, key.len, hash, node);
+	return node;
+}
 
 /* @key must stay in place while @node is in the table. False if memory is out. */
 bool table_add_hashed(struct table *table, struct table_node *node, struct slice key,

@@ -179,6 +179,7 @@ void xprt_room_made(struct xprt *xprt)
 
 void xprt_enqueue(struct rpc_req *req)
 {
+	rpc_end_moment();
 	TAILQ_INSERT_TAIL(&req->xprt->ready, req, link);
 	update_runnable(req->xprt);
 }

@@ -28,7 +28,7 @@ enum xprt_flags {
 struct xprt_ops {
 	enum xprt_kind kind;
 	enum xprt_flags flags;
-	size_t req_size;    /* of the structure that embeds a struct rpc_req first */
+	size_t req_size; /* of the structure that embeds a struct rpc_req first; one for a kind */
 	size_t max_payload; /* the largest READ or WRITE worth offering */
 
 	/* Takes @req and queues its reply; frees it when the wire is done. Not called once closed.

@@ -1,7 +1,8 @@
 /*
  * From replies to a byte stream. A record is its mark and the reply's bytes, with perhaps a pipe
  * of file pages and their pad somewhere among them. Everything up to the next pipe leaves in one
- * system call.
+ * system call. Small pieces are copied together first, which is quicker than the kernel is at
+ * stepping through them.
  */
 #include <fcntl.h>
 #include <sys/uio.h>
@@ -14,12 +15,16 @@ enum {
 	MAX_IOV = 128,
 	PIECES = 5,
 	PIPE_PIECE = 2,
+	SMALL_PIECE = RPC_SMALL_REPLY,
+	STAGING_SIZE = 32 * KiB,
 };
 
 struct gather {
 	struct iovec iov[MAX_IOV];
 	size_t count;
 	struct rpc_pipe *pipe; /* what comes after them, if it is a pipe */
+	size_t staged;
+	uint8_t staging[STAGING_SIZE];
 };
 
 static size_t record_size(const struct rpc_req *req)
@@ -37,6 +42,20 @@ void tcp_send(struct xprt *xprt, struct rpc_req *req)
 	store_be32(container_of(req, struct tcp_req, req)->mark,
 		   TCP_LAST_FRAGMENT | (uint32_t)rpc_reply_size(req));
 	TAILQ_INSERT_TAIL(&conn->output, req, link);
+}
+
+static void gather_bytes(struct gather *gather, uint8_t *data, size_t len)
+{
+	struct iovec *last = gather->count > 0 ? &gather->iov[gather->count - 1] : NULL;
+
+	if (len <= SMALL_PIECE && len <= STAGING_SIZE - gather->staged) {
+		data = memcpy(gather->staging + gather->staged, data, len);
+		gather->staged += len;
+	}
+	if (last && (uint8_t *)last->iov_base + last->iov_len == data)
+		last->iov_len += len;
+	else
+		gather->iov[gather->count++] = (struct iovec){ data, len };
 }
 
 /* Adds the record of @req, less its first @skip bytes, as far as its pipe. */
@@ -59,10 +78,8 @@ static void gather_record(struct gather *gather, struct rpc_req *req, size_t ski
 		} else if (i == PIPE_PIECE) {
 			gather->pipe = spliced->pipe;
 		} else {
-			gather->iov[gather->count++] = (struct iovec){
-				(uint8_t *)pieces[i].iov_base + skip,
-				pieces[i].iov_len - skip,
-			};
+			gather_bytes(gather, (uint8_t *)pieces[i].iov_base + skip,
+				     pieces[i].iov_len - skip);
 			skip = 0;
 		}
 	}
@@ -75,7 +92,7 @@ static ssize_t write_some(struct tcp_conn *conn)
 	struct rpc_req *req;
 	ssize_t sent;
 
-	gather.count = 0;
+	gather.count = gather.staged = 0;
 	gather.pipe = NULL;
 	TAILQ_FOREACH(req, &conn->output, link) {
 		if (gather.pipe || gather.count + PIECES > MAX_IOV)
