@@ -3,11 +3,21 @@
 
 #include "nfs/fs/private.h"
 
+int begin_reading(const struct fs_caller *caller, const struct fs_node *node)
+{
+	return node->tree->is_local ? cred_check(&caller->cred) : cred_assume(&caller->cred);
+}
+
 int fs_getattr(const struct fs_caller *caller, struct fs_node *node, struct fs_attr *attr)
 {
 	uint32_t count = change_count(node->info.id);
-	int err = cred_assume(&caller->cred) ?: stat_at(node->fd, "", &attr->stx);
+	const struct statx *seen = sighting_of(node, count);
+	int err = begin_reading(caller, node);
 
+	if (seen)
+		attr->stx = *seen;
+	else if (!err)
+		err = stat_at(node->fd, "", &attr->stx);
 	if (unlikely(err == -ENOENT || err == -ESTALE)) {
 		cache_forget(node);
 		return -ESTALE;
@@ -16,15 +26,19 @@ int fs_getattr(const struct fs_caller *caller, struct fs_node *node, struct fs_a
 		node_removed(node);
 		return -ESTALE;
 	}
-	if (!err)
-		attr->change = change_value(&attr->stx, count);
-	return err;
+	if (err)
+		return err;
+	if (!seen)
+		sighting_note(node, &attr->stx, count);
+	attr->change = change_value(&attr->stx, count);
+	return 0;
 }
 
-int may_access(const struct fs_node *node, int mode)
+int may_access(const struct fs_caller *caller, const struct fs_node *node, int mode)
 {
-	return errno_unless(
-		syscall(SYS_faccessat2, node->fd, "", mode, AT_EACCESS | AT_EMPTY_PATH));
+	return cred_assume(&caller->cred)
+		       ?: errno_unless(syscall(SYS_faccessat2, node->fd, "", mode,
+					       AT_EACCESS | AT_EMPTY_PATH));
 }
 
 int fs_access(const struct fs_caller *caller, struct fs_node *node, int wanted)
@@ -36,12 +50,12 @@ int fs_access(const struct fs_caller *caller, struct fs_node *node, int wanted)
 	if (caller->read_only)
 		wanted &= ~W_OK;
 	/* Files are seldom executable, so one question usually settles the other two. */
-	if ((wanted & (R_OK | W_OK)) == (R_OK | W_OK) && may_access(node, R_OK | W_OK) == 0)
+	if ((wanted & (R_OK | W_OK)) == (R_OK | W_OK) && may_access(caller, node, R_OK | W_OK) == 0)
 		granted = R_OK | W_OK;
 	for (int bit = X_OK; bit <= R_OK; bit <<= 1) {
 		if (!(wanted & ~granted & bit))
 			continue;
-		err = may_access(node, bit);
+		err = may_access(caller, node, bit);
 		if (!err)
 			granted |= bit;
 		else if (err != -EACCES && err != -EPERM && err != -EROFS)

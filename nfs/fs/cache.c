@@ -24,6 +24,7 @@ enum {
 
 static size_t max_nodes;
 static atomic_size_t nodes;
+static _Atomic uint64_t last_serial;
 
 void cache_start(void)
 {
@@ -36,6 +37,11 @@ void cache_start(void)
 size_t cache_count(void)
 {
 	return nodes;
+}
+
+uint64_t cache_last_serial(void)
+{
+	return last_serial;
 }
 
 static struct fs_shard *shard_of(struct fs_volume *volume, uint64_t key)
@@ -148,7 +154,7 @@ struct fs_node *cache_add(struct fs_node *node)
 	struct fs_shard *shard;
 
 	node->key = inode_key(node->tree->fs_id, node->info.id.ino);
-	node->serial = ++node->info.volume->nodes_made;
+	node->serial = ++last_serial;
 	shard = shard_of(node->info.volume, node->key);
 
 	pthread_mutex_lock(&shard->lock);

@@ -45,6 +45,7 @@ void change_end(struct fs_inode_id id)
 	_Atomic uint64_t *slot = slot_of(id);
 	uint64_t old = *slot;
 
+	rpc_end_moment();
 	while (!atomic_compare_exchange_weak(slot, &old,
 					     tag_of(id) | ((old & COUNT_MASK) % COUNT_MASK + 1)))
 		continue;

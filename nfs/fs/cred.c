@@ -136,9 +136,6 @@ static bool switch_to(const struct fs_cred *cred)
 
 	if (groups_match && thread.ids_known && thread.uid == cred->uid && thread.gid == cred->gid)
 		return true;
-	/* To the kernel, -1 means "stay as you are". */
-	if (cred->uid == NO_ID || cred->gid == NO_ID)
-		return false;
 	if (!thread.caps_known)
 		set_caps(CAPS_USER);
 	return (groups_match || set_groups(cred)) && set_ids(cred);
@@ -149,9 +146,17 @@ static bool is_server(const struct fs_cred *cred)
 	return cred->uid == server.uid && cred->gid == server.gid;
 }
 
+int cred_check(const struct fs_cred *cred)
+{
+	/* To the kernel, -1 means "stay as you are". */
+	bool possible = single ? is_server(cred) : cred->uid != NO_ID && cred->gid != NO_ID;
+
+	return possible ? 0 : -EACCES;
+}
+
 int cred_assume(const struct fs_cred *cred)
 {
-	if (unlikely(single ? !is_server(cred) : !switch_to(cred)))
+	if (unlikely(cred_check(cred) || (!single && !switch_to(cred))))
 		return -EACCES;
 	set_caps(cred->uid == 0 ? CAPS_ROOT : CAPS_USER);
 	return 0;

@@ -25,6 +25,9 @@ bool cred_can_switch(void);
 /* Whether the server can open a file whatever its mode says. */
 bool cred_overrides_modes(void);
 
+/* -EACCES if @cred is one that this server never acts as. */
+int cred_check(const struct fs_cred *cred);
+
 /* Becomes @cred, with power over files only if that is root. -EACCES for an id out of reach. */
 int cred_assume(const struct fs_cred *cred);
 

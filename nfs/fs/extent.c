@@ -10,10 +10,15 @@ static bool is_file_range(uint64_t offset, uint64_t len)
 	return offset <= INT64_MAX && len <= INT64_MAX - offset;
 }
 
-static void begin_slow_change(const struct fs_node *node)
+static int begin_slow_change(const struct fs_caller *caller, const struct fs_node *node)
 {
-	rpc_will_block();
-	change_begin(node->info.id);
+	int err = begin_modifying(caller);
+
+	if (!err) {
+		rpc_will_block();
+		change_begin(node->info.id);
+	}
+	return err;
 }
 
 int fs_allocate(const struct fs_caller *caller, struct fs_node *node, uint64_t offset, uint64_t len,
@@ -21,9 +26,9 @@ int fs_allocate(const struct fs_caller *caller, struct fs_node *node, uint64_t o
 {
 	int mode = punch ? FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE : 0, err;
 
-	if (!is_file_range(offset, len))
-		return -EFBIG;
-	begin_slow_change(node);
+	err = is_file_range(offset, len) ? begin_slow_change(caller, node) : -EFBIG;
+	if (err)
+		return err;
 	err = errno_unless(fallocate(node->write_fd, mode, (off_t)offset, (off_t)len));
 	change_end(node->info.id);
 	return err ?: sync_if_asked(caller, node);
@@ -57,9 +62,10 @@ int fs_clone(const struct fs_caller *caller, const struct fs_copy *range)
 		.src_length = range->len,
 		.dest_offset = range->to_offset,
 	};
-	int err;
+	int err = begin_slow_change(caller, range->to);
 
-	begin_slow_change(range->to);
+	if (err)
+		return err;
 	err = errno_unless(ioctl(range->to->write_fd, FICLONERANGE, &clone));
 	change_end(range->to->info.id);
 	return err ?: sync_if_asked(caller, range->to);
@@ -69,12 +75,14 @@ ssize_t fs_copy(const struct fs_caller *caller, const struct fs_copy *range, uin
 {
 	off_t from = (off_t)range->from_offset, to = (off_t)range->to_offset;
 	size_t len = MIN(range->len, INT32_MAX);
-	int copied;
+	int copied, err;
 
 	if (!is_file_range(range->from_offset, len) || !is_file_range(range->to_offset, len))
 		return -EFBIG;
 	*verifier = sync_verifier();
-	begin_slow_change(range->to);
+	err = begin_slow_change(caller, range->to);
+	if (err)
+		return err;
 	copied = errno_unless(
 		copy_file_range(range->from->read_fd, &from, range->to->write_fd, &to, len, 0));
 	change_end(range->to->info.id);

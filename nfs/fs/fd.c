@@ -26,6 +26,11 @@ struct fd_path fd_path(int fd)
 	return path;
 }
 
+int fd_reopen(int fd, int flags)
+{
+	return open_resolving(fd_directory, fd_path(fd).text + strlen(FD_DIRECTORY), flags, 0);
+}
+
 ssize_t fd_read_link(int fd, char *text, size_t size)
 {
 	return readlinkat(fd_directory, fd_path(fd).text + strlen(FD_DIRECTORY), text, size);

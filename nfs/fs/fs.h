@@ -220,7 +220,7 @@ struct fs_dir {
 	struct fs_node *node;
 	int fd;
 	size_t used, filled;
-	_Alignas(uint64_t) uint8_t buffer[4 * KiB];
+	_Alignas(uint64_t) uint8_t buffer[2 * KiB]; /* what a reply leaves of it is wasted */
 };
 
 struct fs_dirent {

@@ -134,6 +134,19 @@ static void keep_lower_identity(const struct fs_tree *tree, struct identity *ide
 		store_be64(identity->bytes + BIRTH_AT, 0);
 }
 
+void tree_sign_handle(const struct fs_tree *tree, uint64_t ino, uint16_t identity_type,
+		      struct slice identity, struct fs_handle *handle)
+{
+	fs_handle_make(handle, &(struct fs_handle_fields){
+				       .kind = FS_HANDLE_FILE,
+				       .volume_id = tree->volume->id,
+				       .fs_id = tree->fs_id,
+				       .ino = (uint32_t)ino,
+				       .kernel_type = identity_type,
+				       .kernel = identity,
+			       });
+}
+
 int tree_make_handle(const struct fs_tree *tree, int fd, const char *name, uint64_t ino,
 		     struct fs_handle *handle)
 {
@@ -144,14 +157,8 @@ int tree_make_handle(const struct fs_tree *tree, int fd, const char *name, uint6
 		return err;
 	if (unlikely(identity.may_be_copy))
 		keep_lower_identity(tree, &identity);
-	fs_handle_make(handle, &(struct fs_handle_fields){
-				       .kind = FS_HANDLE_FILE,
-				       .volume_id = tree->volume->id,
-				       .fs_id = tree->fs_id,
-				       .ino = (uint32_t)ino,
-				       .kernel_type = identity.type,
-				       .kernel = slice_make(identity.bytes, identity.len),
-			       });
+	tree_sign_handle(tree, ino, identity.type, slice_make(identity.bytes, identity.len),
+			 handle);
 	return 0;
 }
 

@@ -12,8 +12,8 @@ static int check_io_permission(const struct fs_caller *caller, const struct fs_n
 	/* Without the power, passing over a mode means changing it: not on a read-only export. */
 	if (stx->stx_uid == caller->cred.uid && (!caller->read_only || cred_overrides_modes()))
 		return 0;
-	err = may_access(node, access);
-	return err == -EACCES && access == R_OK ? may_access(node, X_OK) : err;
+	err = may_access(caller, node, access);
+	return err == -EACCES && access == R_OK ? may_access(caller, node, X_OK) : err;
 }
 
 static int getattr_of_file(const struct fs_caller *caller, struct fs_node *node,
@@ -41,10 +41,11 @@ int fs_authorise_io(const struct fs_caller *caller, struct fs_node *node, int ac
 	if (err)
 		return err;
 
-	/* The I/O itself is the caller's too, or quotas would not bind nor set-id bits be cleared.
-	 */
 	fd = node_io_fd(node, access);
-	return fd < 0 ? fd : cred_assume(&caller->cred);
+	if (fd < 0)
+		return fd;
+	/* Writing is the caller's too, or quotas would not bind nor set-id bits be cleared. */
+	return access == W_OK ? cred_assume(&caller->cred) : begin_reading(caller, node);
 }
 
 /* Reads what the page cache has. If that is not all, the loop is given away before the rest. */

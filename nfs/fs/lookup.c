@@ -1,5 +1,4 @@
-/* From names to nodes, and listing directories. */
-#include <dirent.h>
+/* From names to nodes. */
 #include <sys/mount.h>
 
 #include "nfs/fs/private.h"
@@ -45,7 +44,7 @@ static int open_parent(const struct fs_node *dir)
 static int lookup_dots(const struct fs_caller *caller, struct fs_node *dir, const char *name,
 		       struct fs_node **node, struct fs_attr *attr)
 {
-	int err = may_access(dir, X_OK);
+	int err = may_access(caller, dir, X_OK);
 
 	if (err)
 		return err;
@@ -63,7 +62,7 @@ static int lookup_dots(const struct fs_caller *caller, struct fs_node *dir, cons
 	return err;
 }
 
-static int stat_child(const struct fs_node *dir, const char *name, struct statx *stx)
+int stat_child(const struct fs_node *dir, const char *name, struct statx *stx)
 {
 	return stat_at(dir->fd, name, stx)
 		       ?: stx->stx_attributes & STATX_ATTR_MOUNT_ROOT ? -EXDEV
@@ -84,7 +83,7 @@ int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *n
 	      struct fs_node **node, struct fs_attr *attr)
 {
 	int err = dir->info.type == S_IFDIR ? cred_assume(&caller->cred) : -ENOTDIR;
-	uint64_t nodes_before = dir->info.volume->nodes_made;
+	uint64_t nodes_before = cache_last_serial();
 
 	if (err)
 		return err;
@@ -96,14 +95,16 @@ int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *n
 	*node = cache_find_inode(dir->tree, fs_inode_id_of(&attr->stx));
 	if (*node && (*node)->serial <= nodes_before) {
 		note_name(dir, name, &attr->stx, &(*node)->info.handle);
-		return 0;
+	} else {
+		/* One opened meanwhile may be another file's, which has inherited the number. */
+		fs_node_put(*node);
+		*node = NULL;
+		err = open_child(dir, name, node, &attr->stx);
 	}
-
-	/* A node that was opened meanwhile may be another file's, which has inherited the number.
-	 */
-	fs_node_put(*node);
-	*node = NULL;
-	return open_child(dir, name, node, &attr->stx);
+	/* The count could not be read first. So this serves only while it is 0, as it was then. */
+	if (!err)
+		sighting_note(*node, &attr->stx, 0);
+	return err;
 }
 
 int fs_lookup_mounted(struct fs_node *dir, const char *name, struct fs_node **node)
@@ -164,97 +165,4 @@ int fs_lookup_path(struct fs_node *dir, const char *path, bool submounts, struct
 		note_path(dir, path);
 	return node_if_inside(dir->info.volume,
 			      open_resolving(dir->fd, path, O_PATH | O_DIRECTORY, resolve), node);
-}
-
-int fs_dir_open(struct fs_dir *dir, const struct fs_caller *caller, struct fs_node *node,
-		uint64_t cookie)
-{
-	int err = node->info.type == S_IFDIR ? cred_assume(&caller->cred) : -ENOTDIR;
-
-	if (err)
-		return err;
-	/* A description of its own, for the position. Opening it is the permission check. */
-	dir->fd = open_resolving(AT_FDCWD, fd_path(node->fd).text, O_RDONLY | O_DIRECTORY, 0);
-	if (dir->fd < 0)
-		return dir->fd;
-	if (cookie && lseek(dir->fd, (off_t)cookie, SEEK_SET) == -1) {
-		close(dir->fd);
-		return -ESPIPE;
-	}
-	dir->caller = caller;
-	dir->node = node;
-	dir->used = dir->filled = 0;
-	return 0;
-}
-
-int fs_dir_next(struct fs_dir *dir, struct fs_dirent *entry)
-{
-	const struct dirent64 *record;
-
-	if (dir->used == dir->filled) {
-		int got = errno_unless(getdents64(dir->fd, dir->buffer, sizeof(dir->buffer)));
-
-		if (got <= 0)
-			return got == -ENOENT ? -ESTALE : got;
-		dir->used = 0;
-		dir->filled = (size_t)got;
-	}
-	record = (const struct dirent64 *)(const void *)(dir->buffer + dir->used);
-	dir->used += record->d_reclen;
-	*entry = (struct fs_dirent){ record->d_name, record->d_ino, (uint64_t)record->d_off };
-	if (dir->node->info.is_root && strcmp(entry->name, "..") == 0)
-		entry->ino = dir->node->info.id.ino;
-	return 1;
-}
-
-/* For when the name has changed hands since it was listed: one open file answers everything. */
-static int describe_opened(struct fs_node *dir, const char *name, struct fs_attr *attr,
-			   struct fs_handle *handle)
-{
-	struct fs_node *node;
-	uint32_t count;
-	int err = open_child(dir, name, &node, &attr->stx);
-
-	if (err)
-		return err;
-	if (handle)
-		*handle = node->info.handle;
-	count = change_count(node->info.id);
-	err = stat_at(node->fd, "", &attr->stx);
-	attr->change = change_value(&attr->stx, count);
-	fs_node_put(node);
-	return err;
-}
-
-/* The handle is taken between two sightings of one inode number, so it is that inode's. */
-int fs_dir_describe(struct fs_dir *dir, const struct fs_dirent *entry, struct fs_attr *attr,
-		    struct fs_handle *handle)
-{
-	struct fs_node *parent = dir->node, *node = NULL;
-	struct fs_inode_id id = { parent->info.id.dev, entry->ino };
-	uint32_t count = change_count(id);
-	int handle_err = 0, err = cred_assume(&dir->caller->cred);
-
-	if (err)
-		return err;
-	if (handle && (node = cache_find_inode(parent->tree, id)))
-		*handle = node->info.handle;
-	else if (handle)
-		handle_err =
-			tree_make_handle(parent->tree, parent->fd, entry->name, id.ino, handle);
-	err = stat_child(parent, entry->name, &attr->stx) ?: handle_err;
-	fs_node_put(node);
-	if (err)
-		return err;
-	if (unlikely(!same_inode(id, fs_inode_id_of(&attr->stx))))
-		return describe_opened(parent, entry->name, attr, handle);
-	if (handle)
-		note_name(parent, entry->name, &attr->stx, handle);
-	attr->change = change_value(&attr->stx, count);
-	return 0;
-}
-
-void fs_dir_close(struct fs_dir *dir)
-{
-	close(dir->fd);
 }

@@ -36,6 +36,7 @@ struct fs_tree {
 	enum identity_source identity_source;
 	bool lists_inodes; /* a listing gives the inode numbers that statx() does */
 	bool is_overlay;
+	bool is_local;	     /* it asks no one who is using a descriptor that is already open */
 	int64_t upper_birth; /* of an overlay's upper layer, in nanoseconds */
 	struct search search;
 };
@@ -55,7 +56,6 @@ struct fs_volume {
 	atomic_uint refs;
 	atomic_bool retired, sweeping;
 	atomic_uint searches; /* threads that hold a tree */
-	_Atomic uint64_t nodes_made;
 
 	pthread_mutex_t trees_lock;
 	LIST_HEAD(, fs_tree) trees;
@@ -67,7 +67,7 @@ struct fs_node {
 	struct fs_node_info info; /* first, for fs_info() */
 	struct fs_tree *tree;
 	atomic_uint refs, pins;
-	uint64_t serial;    /* its volume's nodes_made, once it was open */
+	uint64_t serial;    /* cache_last_serial(), once it was open */
 	bool hides_removal; /* an overlay's: its link count may never fall to zero */
 
 	/* All may be the same descriptor. The last two are opened on demand and -1 until then. */
@@ -125,7 +125,8 @@ struct fd_path {
 
 struct fd_path fd_path(int fd);
 
-/* readlink() of that path, but faster. */
+/* open() and readlink() of that path, but faster. */
+int fd_reopen(int fd, int flags);
 ssize_t fd_read_link(int fd, char *text, size_t size);
 int fds_start(void);
 
@@ -163,6 +164,15 @@ void trees_drop_unused(struct fs_volume *volume);
 /* identity.c */
 int tree_make_handle(const struct fs_tree *tree, int fd, const char *name, uint64_t ino,
 		     struct fs_handle *handle);
+void tree_sign_handle(const struct fs_tree *tree, uint64_t ino, uint16_t identity_type,
+		      struct slice identity, struct fs_handle *handle);
+
+/* known.c. A recalled @handle is the file's only if that still has this @ctime. */
+bool known_recall(const struct fs_tree *tree, struct fs_inode_id id, struct fs_handle *handle,
+		  int64_t *ctime);
+/* @handle was taken before @stx, by the same name. */
+void known_remember(const struct fs_tree *tree, const struct statx *stx,
+		    const struct fs_handle *handle);
 
 /* by_name.c. With O_PATH, whatever is now where @id was last seen. */
 int open_by_hints(struct fs_tree *tree, struct fs_inode_id id);
@@ -195,6 +205,7 @@ struct fs_node *cache_add(struct fs_node *node);
 void cache_forget(struct fs_node *node);
 void cache_sweep(struct fs_volume *volume);
 size_t cache_count(void);
+uint64_t cache_last_serial(void);
 
 /* volume.c */
 int volumes_start(void);
@@ -213,12 +224,19 @@ void change_end(struct fs_inode_id id);
 uint32_t change_count(struct fs_inode_id id);
 uint64_t change_value(const struct statx *stx, uint32_t count);
 
-/* attr.c. Checks read_only, and becomes the caller. */
+/* sighting.c: what this thread has seen of @node in the present moment, or NULL. */
+const struct statx *sighting_of(const struct fs_node *node, uint32_t count);
+void sighting_note(const struct fs_node *node, const struct statx *stx, uint32_t count);
+
+/* attr.c. Becomes the caller, unless that makes no difference to reading from a descriptor. */
+int begin_reading(const struct fs_caller *caller, const struct fs_node *node);
+/* Checks read_only, and becomes the caller. */
 int begin_modifying(const struct fs_caller *caller);
 int apply_sattr(const struct fs_caller *caller, struct fs_node *node, const struct fs_sattr *sattr,
 		bool opened);
-/* Asks the kernel whether the thread's user has all of @mode. */
-int may_access(const struct fs_node *node, int mode);
+/* Becomes the caller, and asks the kernel whether it has all of @mode. */
+int may_access(const struct fs_caller *caller, const struct fs_node *node, int mode);
 
-/* lookup.c. Opens @name as the thread's user. */
+/* lookup.c. Both act as the thread's user, and give -EXDEV for a mount point. */
+int stat_child(const struct fs_node *dir, const char *name, struct statx *stx);
 int open_child(struct fs_node *dir, const char *name, struct fs_node **node, struct statx *stx);

@@ -40,7 +40,7 @@ int node_chmod(const struct fs_node *node, mode_t mode)
 /* O_NONBLOCK: a local process's lease gives -EAGAIN rather than a long wait. */
 static int open_again(const struct fs_node *node, int flags)
 {
-	return open_resolving(AT_FDCWD, fd_path(node->fd).text, flags | O_NONBLOCK, 0);
+	return fd_reopen(node->fd, flags | O_NONBLOCK);
 }
 
 static int open_as_owner(const struct fs_node *node, int flags)

@@ -18,7 +18,25 @@
 
 enum {
 	MAX_DEPTH = 65536,
+	ZFS_SUPER_MAGIC = 0x2fc12fc1,
 };
+
+/* An overlay reads its layers as whoever mounted it. */
+static bool is_local(const struct statfs *stats)
+{
+	switch ((uint32_t)stats->f_type) {
+	case EXT4_SUPER_MAGIC:
+	case XFS_SUPER_MAGIC:
+	case BTRFS_SUPER_MAGIC:
+	case ZFS_SUPER_MAGIC:
+	case F2FS_SUPER_MAGIC:
+	case TMPFS_MAGIC:
+	case OVERLAYFS_SUPER_MAGIC:
+		return true;
+	default:
+		return false;
+	}
+}
 
 /*
  * f_fsid comes from the UUID on ext4, Btrfs, ZFS and tmpfs, but from the device number on XFS.
@@ -53,6 +71,7 @@ static int identify(struct fs_tree *tree)
 	if (fstatfs(tree->fd, &stats))
 		return -errno;
 	tree->is_overlay = stats.f_type == OVERLAYFS_SUPER_MAGIC;
+	tree->is_local = is_local(&stats);
 	err = identity_choose(tree, &top)
 		      ?: hash_file_system(tree, &stats, !named_by_admin, &top, &hash);
 	if (err)

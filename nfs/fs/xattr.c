@@ -95,7 +95,7 @@ int fs_acl_get(const struct fs_caller *caller, struct fs_node *node, acl_type_t 
 {
 	bool possible = type == ACL_TYPE_ACCESS || node->info.type == S_IFDIR;
 	struct fs_attr attr;
-	int err = fs_getattr(caller, node, &attr);
+	int err = cred_assume(&caller->cred) ?: fs_getattr(caller, node, &attr);
 
 	if (err)
 		return err;

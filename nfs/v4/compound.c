@@ -140,6 +140,9 @@ static nfs4_status_t execute(struct compound *c, const struct nfs4_op *op)
 	size_t results_at = c->out->len;
 	nfs4_status_t status = check_op(c, op) ?: op->run(c);
 
+	/* What follows a LOCK, say, must see all that the lock's last holder did. */
+	if (op->flags & NFS4_CHANGES)
+		rpc_end_moment();
 	if (status == NFS4_REPLAYED) {
 		/* A replayed OPEN leaves its file as the current one, like the first. */
 		status = c->replay_status;

@@ -1,0 +1,77 @@
+/*
+ * The handles of files that have been listed, so that listing them again takes one system call for
+ * each instead of two.
+ *
+ * A handle is remembered with the file's inode number and ctime, and recalled only for both. A file
+ * that inherits the number has a later ctime, provided that the first one's was well in the past.
+ */
+#include "nfs/fs/private.h"
+
+enum {
+	SLOT_BITS = 16,
+	SETTLED_S = 3, /* more than any file system's timestamps are rounded by */
+	MAX_IDENTITY = 32,
+};
+
+static struct slot {
+	_Alignas(CACHE_LINE) struct fs_inode_id id;
+	int64_t ctime;
+	uint32_t fs_id;
+	uint16_t type;
+	uint8_t len;	  /* 0 if the slot is empty */
+	atomic_flag busy; /* whoever finds it set does without */
+	uint8_t identity[MAX_IDENTITY];
+} slots[1 << SLOT_BITS];
+
+static_assert(sizeof(struct slot) == CACHE_LINE, "a slot is one cache line");
+
+static struct slot *claim(const struct fs_tree *tree, uint64_t ino)
+{
+	struct slot *slot = &slots[inode_key_hash(inode_key(tree->fs_id, ino)) >> (32 - SLOT_BITS)];
+
+	if (!tree->lists_inodes || !tree->is_local ||
+	    atomic_flag_test_and_set_explicit(&slot->busy, memory_order_acquire))
+		return NULL;
+	return slot;
+}
+
+static void release(struct slot *slot)
+{
+	atomic_flag_clear_explicit(&slot->busy, memory_order_release);
+}
+
+bool known_recall(const struct fs_tree *tree, struct fs_inode_id id, struct fs_handle *handle,
+		  int64_t *ctime)
+{
+	struct slot *slot = claim(tree, id.ino);
+	bool found;
+
+	if (!slot)
+		return false;
+	found = slot->len > 0 && slot->fs_id == tree->fs_id && same_inode(slot->id, id);
+	if (found) {
+		tree_sign_handle(tree, id.ino, slot->type, slice_make(slot->identity, slot->len),
+				 handle);
+		*ctime = slot->ctime;
+	}
+	release(slot);
+	return found;
+}
+
+void known_remember(const struct fs_tree *tree, const struct statx *stx,
+		    const struct fs_handle *handle)
+{
+	struct fs_handle_fields fields = fs_handle_parse(fs_handle_bytes(handle));
+	bool settled = stx->stx_ctime.tv_sec <= time(NULL) - SETTLED_S;
+	struct slot *slot = claim(tree, stx->stx_ino);
+
+	if (!slot)
+		return;
+	slot->id = fs_inode_id_of(stx);
+	slot->ctime = timestamp_ns(stx->stx_ctime);
+	slot->fs_id = tree->fs_id;
+	slot->type = fields.kernel_type;
+	slot->len = settled && fields.kernel.len <= MAX_IDENTITY ? (uint8_t)fields.kernel.len : 0;
+	memcpy(slot->identity, fields.kernel.data, slot->len);
+	release(slot);
+}
