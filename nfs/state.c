@@ -132,10 +132,12 @@ int state_each(const char *prefix, int (*visit)(const char *name))
 
 	if (!dir)
 		return complain("list", ".", -errno);
-	while (!err && (entry = readdir(dir))) {
+	for (errno = 0; !err && (entry = readdir(dir)); errno = 0) {
 		if (strncmp(entry->d_name, prefix, strlen(prefix)) == 0)
 			err = visit(entry->d_name);
 	}
+	if (!err && errno)
+		err = complain("list", ".", -errno);
 	closedir(dir);
 	return err;
 }
@@ -199,5 +201,8 @@ int state_open(const char *path)
 			path);
 		return -EBUSY;
 	}
+	/* The last daemon may have been killed between a change and its sync. */
+	if (fsync(dir_fd) && errno != EINVAL)
+		return complain("sync", ".", -errno);
 	return state_each(TEMP_PREFIX, state_remove) ?: load_identity();
 }
