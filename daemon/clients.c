@@ -137,22 +137,30 @@ bool command_evict(struct command *command)
 	const char *wanted = command->argv[1], *id;
 	struct addr_text address = { "" };
 	union net_addr addr;
-	bool any;
+	bool any, all = true;
 
 	if (addr_parse(wanted, &addr))
 		address = addr_host(&addr);
 	json_object_foreach(clients, id, client) {
 		const char *at = client_field(client, "address");
 
-		if ((strcmp(id, wanted) == 0 || strcmp(at, address.text) == 0) && evict(id)) {
+		if (strcmp(id, wanted) != 0 && strcmp(at, address.text) != 0)
+			continue;
+		if (evict(id)) {
 			fprintf(command->text, "evicted %s at %s\n", id, at);
 			json_array_append(evicted, client);
+		} else {
+			all = report(
+				&command->to_caller, LOG_ERR,
+				"cannot evict %s: it has just left, or the state directory fails",
+				id);
 		}
 	}
 	any = json_array_size(evicted);
 	json_object_set_new(command->result, "evicted", evicted);
 	json_decref(clients);
-	return any ||
-	       report(&command->to_caller, LOG_ERR,
+	if (any || !all)
+		return all;
+	return report(&command->to_caller, LOG_ERR,
 		      "no client has the id or address \"%s\"; see 'rnfsctl clients'", wanted);
 }

@@ -6,12 +6,12 @@
 #include "rpc/timer.h"
 
 enum {
-	RETRY_MS = 100
+	RETRY_MS = 1000
 };
 
 static struct grace_party *parties;
 static atomic_uint expected; /* parties that have not left */
-static atomic_bool active, reclaiming;
+static atomic_bool active, reclaiming, ending;
 static int64_t ends_at;
 
 void grace_join(struct grace_party *party)
@@ -21,20 +21,37 @@ void grace_join(struct grace_party *party)
 	expected++;
 }
 
-static void end_grace(void *reason)
+static bool forget_absent(void)
 {
-	if (!atomic_exchange(&reclaiming, false))
-		return;
+	bool forgotten = true;
+
 	for (struct grace_party *party = parties; party; party = party->next)
-		party->forget_absent();
-	active = false;
-	log_info("the grace period has ended: %s", (const char *)reason);
+		forgotten &= party->forget_absent();
+	return forgotten;
 }
 
+/* A client left on record could reclaim, after the next restart, what another has had since. */
+static void end_grace(void *reason)
+{
+	reclaiming = false;
+	if (atomic_exchange(&ending, true))
+		return;
+	if (forget_absent()) {
+		active = false;
+		log_info("the grace period has ended: %s", (const char *)reason);
+		return;
+	}
+	log_limited(LOG_ERR, "the grace period goes on until the state directory is repaired");
+	ending = false;
+}
+
+/* Ticks from the deadline until grace has ended. */
 static void on_deadline(evutil_socket_t fd, short events, void *arg)
 {
-	if (reclaiming && rpc_run_in_background(end_grace, "its time is up"))
-		rpc_timer_once(RETRY_MS, on_deadline, NULL);
+	if (!active)
+		return;
+	rpc_run_in_background(end_grace, "its time is up");
+	rpc_timer_once(RETRY_MS, on_deadline, NULL);
 }
 
 int grace_start(void)

@@ -1,16 +1,18 @@
 /*
  * The grace period after a restart, in which clients may reclaim their opens and locks and no
  * one may take new ones. NFSv4 and NLM share it. It lasts only while some protocol expects a
- * reclaim, and at most grace_s.
+ * reclaim, and at most grace_s, unless the state directory fails.
  */
 #pragma once
 
 #include "rpc/base.h"
 
 struct grace_party {
-	/* Forgets, stably, the clients that did not come back. May block. Runs before grace ends.
+	/*
+	 * Forgets, stably, the clients that did not come back. May block. Until it returns true, it
+	 * is called again and grace does not end.
 	 */
-	void (*forget_absent)(void);
+	bool (*forget_absent)(void);
 	struct grace_party *next;
 };
 
@@ -26,7 +28,7 @@ void grace_leave(struct grace_party *party);
 /* Whether new state must be refused. */
 bool grace_active(void);
 
-/* Whether reclaims are accepted. It turns false a moment before grace_active() does. */
+/* Whether reclaims are accepted. It turns false before grace_active() does. */
 bool grace_allows_reclaim(void);
 
 /* 0 outside the grace period. */

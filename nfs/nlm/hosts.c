@@ -44,7 +44,7 @@ static bool sweep_planned;
 static atomic_uint reclaimers; /* hosts on record at the start, and not evicted since */
 
 static void plan_sweep(void);
-static void forget_absent(void);
+static bool forget_absent(void);
 
 static struct grace_party party = { .forget_absent = forget_absent };
 
@@ -222,10 +222,11 @@ int nlm_host_record(struct nlm_host *host)
 	return 0;
 }
 
-static void forget(struct nlm_host *host)
+static bool forget(struct nlm_host *host)
 {
 	if (host->recorded && state_remove(record_name(host->number).text) == 0)
 		host->recorded = false;
+	return !host->recorded;
 }
 
 static void forget_if_idle(struct nlm_host *host, void *unused)
@@ -348,10 +349,14 @@ bool nlm_evict(uint64_t number)
 
 	if (!host)
 		return false;
+	/* The record goes first: no one may be given a lock that this host could still reclaim. */
+	if (!forget(host)) {
+		nlm_host_close(host);
+		return false;
+	}
 	free_everything(host, "it was evicted");
 	last_reclaimer = host->may_reclaim && --reclaimers == 0;
 	host->may_reclaim = host->awaited = false;
-	forget(host);
 	nlm_host_close(host);
 	if (last_reclaimer)
 		grace_leave(&party);
@@ -393,16 +398,20 @@ static void let_go(void)
 	each_host(NULL, drop_retired, NULL);
 }
 
-static void end_reclaiming(struct nlm_host *host, void *unused)
+static void end_reclaiming(struct nlm_host *host, void *forgotten)
 {
-	if (host->awaited)
-		forget(host);
-	host->may_reclaim = host->awaited = false;
+	if (host->awaited && !forget(host))
+		*(bool *)forgotten = false;
+	else
+		host->may_reclaim = host->awaited = false;
 }
 
-static void forget_absent(void)
+static bool forget_absent(void)
 {
-	each_host(NULL, end_reclaiming, NULL);
+	bool forgotten = true;
+
+	each_host(NULL, end_reclaiming, &forgotten);
+	return forgotten;
 }
 
 static bool get_address(struct xdr_in *in, union net_addr *addr)

@@ -35,7 +35,7 @@ struct nlm_share_info {
 /* @visit must not block. */
 void nlm_each_share(void (*visit)(const struct nlm_share_info *share, void *arg), void *arg);
 
-/* Frees all that the host has. False if there is no such host. */
+/* Frees all that the host has. False if there is no such host, or its record stays. */
 bool nlm_evict(uint64_t number);
 
 /* The machine at @peer, which calls itself @name, says that it has restarted, into @state if not 0.

@@ -323,7 +323,7 @@ struct nfs4_client *nfs4_registry_add(const struct compound *c, struct slice nam
 	return take_name(client) ? client : NULL;
 }
 
-bool nfs4_client_evict(uint64_t id, bool forced, const char *reason)
+static bool take_state(uint64_t id, bool forced, const char *reason)
 {
 	struct nfs4_client *client;
 	bool evicted;
@@ -336,6 +336,25 @@ bool nfs4_client_evict(uint64_t id, bool forced, const char *reason)
 			    addr_host(&client->addr).text, (int)client->name.len,
 			    (const char *)client->name.data, reason);
 	nfs4_registry_unlock();
+	return evicted;
+}
+
+bool nfs4_client_evict(uint64_t id, bool forced, const char *reason)
+{
+	struct nfs4_client *client = nfs4_client_find(id);
+	bool evicted = false;
+
+	if (!client)
+		return false;
+	if (forced || nfs4_client_is_silent(client)) {
+		int withdrawn = nfs4_record_withdraw(client);
+
+		evicted = withdrawn >= 0 && take_state(id, forced, reason);
+		/* It has spoken meanwhile. */
+		if (withdrawn > 0 && !evicted)
+			nfs4_record_keep(client);
+	}
+	nfs4_client_put(client);
 	return evicted;
 }
 

@@ -140,7 +140,9 @@ void nfs4_leave_client(struct compound *c);
 /* For an operation with a clientid4 argument, which only 4.0 heeds. */
 nfs4_status_t nfs4_use_clientid(struct compound *c, uint64_t id);
 
-/* Destroys the client, with a log line if there is a @reason. Unless @forced, only if it is silent.
+/*
+ * Destroys the client, with a log line if there is a @reason. Unless @forced, only if it is silent;
+ * and never while its record cannot be removed.
  */
 bool nfs4_client_evict(uint64_t id, bool forced, const char *reason);
 
@@ -176,6 +178,14 @@ int nfs4_records_load(void);
 
 /* Before the client's first state. */
 int nfs4_record_keep(struct nfs4_client *client);
+
+/* That for the compound's client, unless grace has ended since its @reclaim was let in. */
+nfs4_status_t nfs4_record_opener(const struct compound *c, bool reclaim);
+
+/* Before its state is taken from it. Returns 1 if it was on record, 0, or a negative errno. */
+int nfs4_record_withdraw(struct nfs4_client *client);
+
+/* Once it is dead. */
 void nfs4_record_forget(struct nfs4_client *client);
 
 /* The client will reclaim nothing more. With @if_rebooted, only if its verifier has changed. */

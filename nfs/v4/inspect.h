@@ -26,5 +26,5 @@ void nfs4_inspect_clients(void (*visit)(const struct nfs4_client_info *client, v
 /* @visit runs under the client's lock, and must not block. */
 void nfs4_inspect_opens(void (*visit)(const struct nfs4_open_info *open, void *arg), void *arg);
 
-/* False if there is no such client. */
+/* False if there is no such client, or its record stays. */
 bool nfs4_evict(uint64_t id);

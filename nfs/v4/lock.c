@@ -200,8 +200,12 @@ static nfs4_status_t acquire(struct compound *c, const struct locking *locking,
 			     struct lock_holder *holder)
 {
 	struct lock_conflict conflict;
-	int err = lock_acquire(holder, &locking->range, &conflict);
+	int err;
 
+	/* Getting the holder may have taken a while. */
+	if (locking->reclaim && !grace_allows_reclaim())
+		return NFS4ERR_NO_GRACE;
+	err = lock_acquire(holder, &locking->range, &conflict);
 	if (err == -EBUSY && locking->reclaim)
 		return NFS4ERR_RECLAIM_CONFLICT;
 	if (err == -EBUSY && c->minor > 0 && locking->type >= READW_LT)

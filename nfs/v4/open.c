@@ -380,7 +380,8 @@ static nfs4_status_t open_file(struct compound *c, struct opening *opening)
 	nfs4_status_t status = nfs4_sattr_init(c, &args->fattr, S_IFREG, &opening->sattr);
 
 	status = status ?: find_file(c, opening) ?: check_permissions(opening);
-	status = status ?: nfs4_status(nfs4_record_keep(c->client)) ?: conclude(c, opening, &flags);
+	status = status ?: nfs4_record_opener(c, args->claim == CLAIM_PREVIOUS);
+	status = status ?: conclude(c, opening, &flags);
 	if (status)
 		return status;
 

@@ -34,11 +34,10 @@ struct record {
 	uint64_t holder; /* the client that has state under it now, or 0 */
 	bool awaited;	 /* from before the restart, and its client has not finished reclaiming */
 	bool says_when_done; /* the holder has RECLAIM_COMPLETE */
-	bool withdrawn;	     /* its file is gone, because the holder was still reclaiming when grace
-				ended */
+	bool withdrawn; /* its file is gone: the holder is being evicted, or reclaimed too slowly */
 };
 
-static void forget_absent(void);
+static bool forget_absent(void);
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct table records;
@@ -106,16 +105,10 @@ static int write_record(const struct record *record, const struct nfs4_client *c
 	return state_write(record->name.text, xdr_written(&out));
 }
 
-int nfs4_record_keep(struct nfs4_client *client)
+static int keep_locked(struct record *record, struct nfs4_client *client)
 {
-	struct record *record;
-	bool is_new, dead;
+	bool is_new = !record, dead;
 	int err = 0;
-
-	if (client->recorded)
-		return 0;
-	record = lock_and_find(client);
-	is_new = !record;
 
 	/* Once it is dead, its record would never be removed. */
 	pthread_mutex_lock(&client->lock);
@@ -137,8 +130,59 @@ int nfs4_record_keep(struct nfs4_client *client)
 	} else if (is_new && record) {
 		record_free(record);
 	}
+	return err;
+}
+
+int nfs4_record_keep(struct nfs4_client *client)
+{
+	int err;
+
+	if (client->recorded)
+		return 0;
+	err = keep_locked(lock_and_find(client), client);
 	pthread_mutex_unlock(&lock);
 	return err;
+}
+
+/* Asked under the lock, so that forget_absent() either finds this client back or has its way. */
+nfs4_status_t nfs4_record_opener(const struct compound *c, bool reclaim)
+{
+	struct record *record;
+	nfs4_status_t status;
+
+	if (!reclaim)
+		return nfs4_status(nfs4_record_keep(c->client));
+	if (c->client->recorded)
+		return grace_allows_reclaim() ? NFS_OK : NFS4ERR_NO_GRACE;
+	record = lock_and_find(c->client);
+	status = grace_allows_reclaim() ? nfs4_status(keep_locked(record, c->client))
+					: NFS4ERR_NO_GRACE;
+	pthread_mutex_unlock(&lock);
+	return status;
+}
+
+static int withdraw_locked(struct record *record)
+{
+	int err = record->withdrawn ? 0 : state_remove(record->name.text);
+
+	record->withdrawn = !err;
+	return err;
+}
+
+int nfs4_record_withdraw(struct nfs4_client *client)
+{
+	struct record *record;
+	int result = 0;
+
+	if (!client->confirmed)
+		return 0;
+	record = lock_and_find(client);
+	if (record && record->holder == client->id && !record->withdrawn)
+		result = withdraw_locked(record) ?: 1;
+	if (result > 0)
+		client->recorded = false;
+	pthread_mutex_unlock(&lock);
+	return result;
 }
 
 /* Unlocks. */
@@ -151,6 +195,7 @@ static void stop_awaiting(bool was_awaited)
 		grace_leave(&party);
 }
 
+/* If the file stays, no harm is done: a client that was not evicted knows that it has nothing. */
 void nfs4_record_forget(struct nfs4_client *client)
 {
 	struct record *record;
@@ -161,7 +206,7 @@ void nfs4_record_forget(struct nfs4_client *client)
 	record = lock_and_find(client);
 	if (record && record->holder == client->id) {
 		was_awaited = record->awaited;
-		state_remove(record->name.text);
+		withdraw_locked(record);
 		record_free(record);
 	}
 	stop_awaiting(was_awaited);
@@ -189,20 +234,25 @@ void nfs4_record_reclaimed(struct nfs4_client *client, bool if_rebooted)
 }
 
 /* What a client has not reclaimed by now may go to another, so it must not get a second chance. */
-static void forget_absent(void)
+static bool forget_absent(void)
 {
+	bool forgotten = true;
+
 	pthread_mutex_lock(&lock);
 	TABLE_FOREACH(node, &records) {
 		struct record *record = container_of(node, struct record, node);
+		bool absent = !record->holder || (record->awaited && record->says_when_done);
 
-		record->withdrawn = !record->holder || (record->awaited && record->says_when_done);
+		if (absent && withdraw_locked(record)) {
+			forgotten = false;
+			continue;
+		}
 		record->awaited = false;
-		if (record->withdrawn)
-			state_remove(record->name.text);
 		if (!record->holder)
 			record_free(record);
 	}
 	pthread_mutex_unlock(&lock);
+	return forgotten;
 }
 
 nfs4_status_t nfs4_check_grace(const struct compound *c, bool reclaim)
