@@ -81,8 +81,9 @@ static void take_back(const struct nlm_block *block)
 
 	if (block->relied_on)
 		return;
-	for (const struct lock_range *had = block->before; had < block->before + block->nbefore;
-	     had++) {
+	for (size_t i = 0; i < block->nbefore; i++) {
+		const struct lock_range *had = &block->before[i];
+
 		if (had->first > gap.first)
 			lock_release(holder,
 				     &(struct lock_range){ gap.first, had->first - 1, false });
