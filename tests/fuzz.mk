@@ -1,0 +1,28 @@
+# Fuzzing and coverage. See docs/testing.md.
+
+.PHONY: fuzz
+
+# The fuzz targets run the daemon on a thread of their own.
+FUZZ_DAEMON := $(O)/obj/tests/fuzz/daemon_main.o
+
+$(FUZZ_DAEMON): $(call objects,daemon/main.c)
+	@mkdir -p $(@D)
+	objcopy --redefine-sym main=world_daemon_main $< $@
+
+$(O)/libtests.a: $(FUZZ_DAEMON)
+
+# SAN=fuzz. Only the server is instrumented, so that the harness's own branches count for nothing.
+FLAGS_fuzz = $(FLAGS_asan) $(if $(filter $(O)/obj/tests/%,$@),,-fsanitize=fuzzer-no-link)
+
+ifeq ($(SAN),fuzz)
+CC = clang
+$(O)/fuzzer: $(call objects,tests/fuzz/fuzzer.c) $(O)/libtests.a $(O)/librnfsd.a
+	$(LINK) -fsanitize=fuzzer -lcmocka
+endif
+
+# make fuzz [SECONDS=600] [T='nfs4 config'] [KEEP=1]
+SECONDS = 600
+fuzz:
+	@scripts/deps build fuzz
+	@$(MAKE) -s $(PARALLEL) SAN=fuzz build/fuzz/fuzzer build/fuzz/tests/fuzz/tool_corpus
+	$(SUDO) tests/fuzz/run $(if $(KEEP),-k) $(SECONDS) $(T)

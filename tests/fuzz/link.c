@@ -1,0 +1,201 @@
+#include "tests/fuzz/link.h"
+
+#include <semaphore.h>
+#include <stdlib.h>
+
+enum {
+	REFUSAL_SIZE = 128, /* of the reply to a call whose own does not fit */
+	DATAGRAM_PAYLOAD = 32 * KiB,
+	DATAGRAM_REPLY = 65507,
+};
+
+/* What ASan fills new memory with. */
+#define UNINITIALISED "\xbe\xbe\xbe\xbe\xbe\xbe\xbe\xbe"
+
+struct link_req {
+	struct rpc_req req;
+	uint8_t *call; /* NULL in a callback */
+};
+
+static const struct {
+	enum xprt_kind kind;
+	const char *address;
+	uint16_t port;
+} peers[] = {
+	{ XPRT_TCP, "127.0.0.1", 700 }, { XPRT_TCP, "127.0.0.1", 701 },
+	{ XPRT_UDP, "127.0.0.1", 702 }, { XPRT_RDMA, "127.0.0.1", 703 },
+	{ XPRT_TCP, "::1", 704 },	{ XPRT_TCP, "127.0.0.1", 40000 },
+	{ XPRT_TCP, "127.0.0.3", 706 }, /* admitted by name */
+	{ XPRT_TCP, "127.0.0.9", 707 }, /* admitted nowhere */
+};
+
+/* The loop's driver has all these from the post of the task to that of the semaphore. */
+static struct xprt *connections[ARRAY_SIZE(peers)];
+static struct link_exchange *current;
+static struct buffer reply;
+static struct rpc_task task;
+static sem_t done;
+static uint64_t calls[XPRT_KINDS];
+
+static atomic_uint callback_xid;
+
+uint32_t link_callback_xid(void)
+{
+	return callback_xid;
+}
+
+uint64_t link_calls(enum xprt_kind kind)
+{
+	return calls[kind];
+}
+
+static void link_send(struct xprt *xprt, struct rpc_req *req)
+{
+	if (req->is_callback) {
+		callback_xid = req->xid;
+	} else {
+		buffer_append(&reply, req->reply.base, req->reply.len);
+		current->sinks_used = req->sinks_used;
+		memcpy(current->sinks, req->sinks, req->sinks_used * sizeof(*req->sinks));
+	}
+	rpc_req_free(req);
+}
+
+static void link_release(struct xprt *xprt, struct rpc_req *req)
+{
+	uint8_t *call = container_of(req, struct link_req, req)->call;
+
+	if (call) {
+		free(call);
+		sem_post(&done);
+	}
+}
+
+static void link_idle(struct xprt *xprt)
+{
+}
+
+static void link_destroy(struct xprt *xprt)
+{
+	free(xprt);
+}
+
+#define OPS(kind_, flags_, payload)                      \
+	[kind_] = { .kind = (kind_),                     \
+		    .flags = (flags_),                   \
+		    .req_size = sizeof(struct link_req), \
+		    .max_payload = (payload),            \
+		    .send = link_send,                   \
+		    .flush = link_idle,                  \
+		    .resume = link_idle,                 \
+		    .release = link_release,             \
+		    .destroy = link_destroy }
+
+static const struct xprt_ops ops[] = {
+	OPS(XPRT_TCP, 0, RPC_MAX_PAYLOAD),
+	OPS(XPRT_UDP, XPRT_DATAGRAM, DATAGRAM_PAYLOAD),
+	OPS(XPRT_RDMA, 0, RPC_MAX_PAYLOAD),
+};
+
+static struct xprt *connection_at(size_t index)
+{
+	struct rpc_peer peer = { .reserved_port = peers[index].port < IPPORT_RESERVED };
+	struct rpc_loop *loop = rpc_loop_at(0);
+
+	if (connections[index])
+		return connections[index];
+	addr_parse(peers[index].address, &peer.addr);
+	if (peers[index].kind != XPRT_RDMA)
+		peer.called = peer.addr;
+	addr_set_port(&peer.addr, peers[index].port);
+	connections[index] = must_allocate(sizeof(struct xprt));
+	xprt_init(connections[index], &ops[peers[index].kind], loop, rpc_loop_pool(loop), &peer);
+	return connections[index];
+}
+
+static void submit(struct rpc_task *unused)
+{
+	struct xprt *xprt = connection_at(current->connection % ARRAY_SIZE(peers));
+	struct rpc_req *req = rpc_req_new(xprt);
+	uint8_t *call = must_allocate(current->call.len);
+
+	expect(req, "no memory for a request");
+	memcpy(call, current->call.data, current->call.len);
+	container_of(req, struct link_req, req)->call = call;
+	req->call = slice_make(call, current->call.len);
+	if (xprt->ops->kind == XPRT_UDP)
+		req->reply_limit = DATAGRAM_REPLY;
+	if (current->reply_limit)
+		req->reply_limit = current->reply_limit;
+	req->nsinks = current->nsinks;
+	memcpy(req->sinks, current->sinks, sizeof(req->sinks));
+	calls[xprt->ops->kind]++;
+	xprt_submit(req);
+}
+
+static void run_on_loop(void (*run)(struct rpc_task *task))
+{
+	struct timespec until = { .tv_sec = time(NULL) + LINK_PATIENCE_S };
+
+	if (rpc_loop_count() == 0) /* no daemon has started */
+		return;
+	sem_init(&done, 0, 0);
+	rpc_loop_post(rpc_loop_at(0), &task, run);
+	while (sem_timedwait(&done, &until))
+		expect(errno == EINTR, "a call was neither answered nor dropped");
+}
+
+static void check_reply(const struct link_exchange *exchange)
+{
+	size_t outside_sinks = reply.len;
+
+	expect(reply.len % XDR_UNIT == 0, "a reply of %zu bytes", reply.len);
+	expect(memcmp(reply.data, exchange->call.data, XDR_UNIT) == 0, "a reply with another xid");
+	expect(!memmem(reply.data, reply.len, UNINITIALISED, strlen(UNINITIALISED)),
+	       "a reply with uninitialised memory in it");
+	for (unsigned int i = 0; i < exchange->sinks_used; i++) {
+		const struct rpc_sink *sink = &exchange->sinks[i];
+
+		expect(sink->len <= sink->room && sink->offset + sink->len <= reply.len,
+		       "a result overflows its sink");
+		outside_sinks -= xdr_padded(sink->len);
+	}
+	expect(outside_sinks <= MAX(exchange->reply_limit ?: RPC_MAX_MESSAGE, REFUSAL_SIZE),
+	       "a reply of %zu bytes is over the transport's limit", outside_sinks);
+}
+
+void link_exchange(struct link_exchange *exchange)
+{
+	current = exchange;
+	exchange->sinks_used = reply.len = 0;
+	buffer_reserve(&reply, 0);
+	run_on_loop(submit);
+	exchange->reply = slice_make(reply.data, reply.len);
+	if (reply.len)
+		check_reply(exchange);
+}
+
+static void post_done(struct rpc_task *unused)
+{
+	sem_post(&done);
+}
+
+void link_await_turn(void)
+{
+	run_on_loop(post_done);
+}
+
+static void close_all(struct rpc_task *unused)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(connections); i++) {
+		if (connections[i])
+			xprt_close(connections[i]);
+		connections[i] = NULL;
+	}
+	sem_post(&done);
+}
+
+void link_close_all(void)
+{
+	run_on_loop(close_all);
+}

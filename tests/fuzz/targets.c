@@ -1,0 +1,51 @@
+#include <stdlib.h>
+
+#include "tests/fuzz/transport.h"
+
+bool fuzz_strict;
+
+static void start_serving(void)
+{
+	world_make();
+	expect(world_start_daemon(), "the daemon has not started");
+}
+
+static void run_calls(struct slice input)
+{
+	script_run(input, NULL);
+	world_reset();
+}
+
+static bool transport_word(struct script *script, struct slice word)
+{
+	return transport_stream_word(script, word) || transport_rdma_word(script, word);
+}
+
+static void run_transport(struct slice input)
+{
+	transport_rdma_reset();
+	script_run(input, transport_word);
+	transport_stream_end();
+	world_reset();
+}
+
+/* Those that share their functions differ in their seeds. */
+static const struct fuzz_target targets[] = {
+	{ "nfs3", start_serving, run_calls, true },
+	{ "nfs4", start_serving, run_calls, true },
+	{ "transport", start_serving, run_transport, true },
+	{ "restart", restart_start, restart_run, true },
+	{ "config", start_serving, config_run, false },
+};
+
+const struct fuzz_target *fuzz_target_start(const char *name)
+{
+	expect(getenv("FUZZ_JAIL"), "run this under tests/fuzz/jail");
+	for (size_t i = 0; i < ARRAY_SIZE(targets); i++) {
+		if (strcmp(targets[i].name, name) == 0) {
+			targets[i].start();
+			return &targets[i];
+		}
+	}
+	give_up("there is no target called \"%s\"", name);
+}
