@@ -1,5 +1,6 @@
 #include "nfs/kerberos.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -37,9 +38,9 @@ static ssize_t describe_user(const struct passwd *entry, void **value)
 static ssize_t resolve_user(struct slice key, void **value)
 {
 	const char *principal = (const char *)key.data;
-	char strings[PASSWD_ENTRY_MAX], *name;
+	char strings[PASSWD_ENTRY_MAX], name[LOGIN_NAME_MAX];
 	struct passwd entry, *found;
-	int err = rpcsec_local_name(principal, &name);
+	int err = rpcsec_local_name(principal, name, sizeof(name));
 
 	if (err)
 		return err;
@@ -47,7 +48,6 @@ static ssize_t resolve_user(struct slice key, void **value)
 	if (!found && !err)
 		log_limited(LOG_NOTICE, "%s acts as the anonymous user: there is no user %s here",
 			    principal, name);
-	free(name);
 	return found ? describe_user(&entry, value) : err ? -err : -ENOENT;
 }
 

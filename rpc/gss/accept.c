@@ -218,19 +218,24 @@ enum rpc_verdict rpcsec_create(struct rpc_req *req)
 	return !err ? RPC_REPLY : err == -EINPROGRESS ? RPC_DEFER : RPC_SYSTEM_ERR;
 }
 
-int rpcsec_local_name(const char *principal, char **user)
+int rpcsec_local_name(const char *principal, char *user, size_t size)
 {
-	gss_buffer_desc text = { strlen(principal), (void *)principal };
-	gss_buffer_desc local = GSS_C_EMPTY_BUFFER;
-	gss_name_t name = GSS_C_NO_NAME;
-	OM_uint32 major, minor;
+	krb5_context library = NULL;
+	krb5_principal name = NULL;
+	krb5_error_code err = krb5_init_context(&library) ?: krb5_parse_name(library, principal, &name)
+					      ?: krb5_aname_to_localname(library, name, (int)size, user);
+	bool has_none = err == KRB5_LNAME_NOTRANS || err == KRB5_CONFIG_NOTENUFSPACE;
 
-	major = gss_import_name(&minor, &text, GSS_KRB5_NT_PRINCIPAL_NAME, &name)
-			?: gss_localname(&minor, name, gss_mech_krb5, &local);
-	*user = major ? NULL : strndup(local.value, local.length);
-	gss_release_buffer(&minor, &local);
-	gss_release_name(&minor, &name);
-	return major ? -ENOENT : *user ? 0 : -ENOMEM;
+	if (err && !has_none) {
+		const char *cause = krb5_get_error_message(library, err);
+
+		log_limited(LOG_WARNING, "cannot tell which user %s is; check krb5.conf: %s",
+			    principal, cause);
+		krb5_free_error_message(library, cause);
+	}
+	krb5_free_principal(library, name);
+	krb5_free_context(library);
+	return !err ? 0 : has_none ? -ENOENT : -EIO;
 }
 
 bool rpcsec_is_started(void)

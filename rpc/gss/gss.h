@@ -26,10 +26,10 @@ struct rpcsec_complaint {
 bool rpcsec_check_keytab(const char *path, struct rpcsec_complaint *why_not);
 
 /*
- * The name of the user that krb5.conf's auth_to_local rules make of @principal, in malloc()ed
- * memory. -ENOENT if they make none. For upcall threads.
+ * The name of the user that krb5.conf's auth_to_local rules make of @principal. -ENOENT if
+ * they make none that fits, and -EIO if they cannot be read. For upcall threads.
  */
-int rpcsec_local_name(const char *principal, char **user);
+int rpcsec_local_name(const char *principal, char *user, size_t size);
 
 size_t rpcsec_context_count(void);
 

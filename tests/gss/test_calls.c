@@ -198,6 +198,20 @@ static void krb5_conf_can_make_a_machine_root(void)
 	assert_int_equal(owner_of_a_file_by("alice"), ALICE);
 }
 
+/* Else a user's files would be made as nobody's while the file is being edited. */
+static void a_damaged_krb5_conf_makes_no_user_anonymous(void)
+{
+	realm_export_to("*(rw,sec=krb5)", "");
+	become_principal("bob", KRB5);
+	must(unlink("/etc/krb5.conf"));
+	local_write("/etc/krb5.conf", bytes_of("[libdefaults\n"), 0644);
+	assert_int_equal(v3_create(client, &root, "new", CREATE_GUARDED, V3_MODE(0600), NULL),
+			 ST_DELAY);
+	assert_true(server_logged(server, "cannot tell which user bob@LAB.TEST is"));
+	realm_export_to("*(rw,sec=krb5)", "");
+	assert_int_equal(owner_of_a_file_by("bob"), BOB);
+}
+
 static void each_flavor_has_its_own_options(void)
 {
 	const struct fh *file = make_file("f", TEXT, 0666);
@@ -533,6 +547,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(refusals_by_the_dispatcher_are_signed),
 	WIRE_TEST(bad_tokens_make_no_context),
 	WIRE_TEST(krb5_conf_can_make_a_machine_root, .fresh = true),
+	WIRE_TEST(a_damaged_krb5_conf_makes_no_user_anonymous, .fresh = true),
 	WIRE_TEST(contexts_are_bounded_and_can_be_destroyed, .settings = "max_gss_contexts = 2;"),
 };
 
