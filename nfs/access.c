@@ -186,6 +186,22 @@ int nfs_resolve_root(struct rpc_req *req, const struct nfs_share *share, struct 
 	return fs_root(share->volume, &object->node);
 }
 
+int nfs_resolve_barred(struct rpc_req *req, struct slice handle, struct nfs_object *object)
+{
+	const struct export_entry *entry = object->entry;
+	struct fs_volume *volume = object->share->volume;
+	int err = entry->refer ? -EREMOTE : rpc_gate_enter(fs_volume_gate(volume), req);
+
+	object->caller = (struct fs_caller){
+		.cred = { .uid = entry->anonuid, .gid = entry->anongid },
+		.read_only = true,
+	};
+	if (err)
+		return err;
+	return handle.len ? fs_resolve(volume, handle, entry->crossmnt, &object->node)
+			  : fs_root(volume, &object->node);
+}
+
 static bool is_inside(const struct nfs_place *place, const struct nfs_share *share)
 {
 	while (place && place != share->place)

@@ -36,6 +36,13 @@ int nfs_admit(struct rpc_req *req, const struct nfs_share *share, struct nfs_obj
 int nfs_resolve(struct rpc_req *req, struct slice handle, struct nfs_object *object);
 int nfs_resolve_root(struct rpc_req *req, const struct nfs_share *share, struct nfs_object *object);
 
+/*
+ * After -EPROTOTYPE from one of those two, gives @object its node after all, for an anonymous
+ * caller who is only passing through. An empty @handle is the export's root. Tell the client
+ * nothing of it.
+ */
+int nfs_resolve_barred(struct rpc_req *req, struct slice handle, struct nfs_object *object);
+
 /* As MNT does, in mount.c. */
 int mount_resolve(struct rpc_req *req, struct slice path, struct nfs_object *object);
 

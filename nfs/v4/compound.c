@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "nfs/nfs.h"
+#include "nfs/v4/barred.h"
 #include "nfs/v4/ops.h"
 #include "nfs/v4/referral.h"
 #include "nfs/v4/session.h"
@@ -114,7 +115,9 @@ static nfs4_status_t check_op(struct compound *c, const struct nfs4_op *op)
 		return NFSERR_NOTSUPP;
 	if ((op->flags & NFS4_NEEDS_FILE && !nfs4_is_set(&c->current)) ||
 	    (op->flags & NFS4_NEEDS_SAVED && !nfs4_is_set(&c->saved)))
-		return NFS4ERR_NOFILEHANDLE;
+		status = nfs4_check_unset(c, op);
+	if (status)
+		return status;
 	if (unlikely(nfs4_is_absent(&c->current)) && op->flags & NFS4_NEEDS_FILE &&
 	    !(op->flags & NFS4_ALSO_ABSENT))
 		return NFS4ERR_MOVED;

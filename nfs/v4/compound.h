@@ -30,6 +30,7 @@ struct nfs4_stateid {
 struct nfs4_file {
 	struct nfs_object object;	/* a real file, if it has a node */
 	const struct nfs_place *pseudo; /* or else a directory of the pseudo file system */
+	struct slice barred_handle;	/* see barred.h; in the call, or empty for the root */
 	bool has_stateid;
 	struct nfs4_stateid stateid; /* RFC 8881, 16.2.3.1.2 */
 };
@@ -143,6 +144,7 @@ nfs4_status_t nfs4_need_regular(const struct compound *c, const struct nfs4_file
 nfs4_status_t nfs4_get_name(struct compound *c, struct fs_name *name);
 
 /* Looks @name up in the directory @dir, real or pseudo. Returns a negative errno. */
+int nfs4_find_parent(struct compound *c, const struct nfs4_file *dir, struct nfs4_file *parent);
 int nfs4_find_child(struct compound *c, const struct nfs4_file *dir, const char *name,
 		    struct nfs4_file *child);
 

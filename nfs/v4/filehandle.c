@@ -1,4 +1,5 @@
 /* The operations that set, save and report the current file handle. */
+#include "nfs/v4/barred.h"
 #include "nfs/v4/ops.h"
 #include "nfs/v4/pseudo.h"
 #include "nfs/v4/referral.h"
@@ -51,18 +52,9 @@ void nfs4_handle_of(const struct nfs4_file *file, struct fs_handle *handle)
 		*handle = fs_info(file->object.node)->handle;
 }
 
-static bool next_op_is(const struct compound *c, enum nfs4_opcode opcode)
-{
-	struct xdr_in ahead = *c->in;
-
-	return !nfs4_is_last_op(c) && xdr_get_u32(&ahead) == opcode;
-}
-
-/* RFC 8881, 2.6.3.1.1.5: the wrong flavor does not stop a client from asking for the right one. */
 static nfs4_status_t move_to(struct compound *c, const struct nfs4_file *file, int err)
 {
-	if (err == -EPROTOTYPE && c->opcode != OP_LOOKUP && c->opcode != OP_LOOKUPP &&
-	    next_op_is(c, OP_SECINFO_NO_NAME))
+	if (err == -EPROTOTYPE && nfs4_bar_can_wait(c))
 		err = 0;
 	if (!err)
 		nfs4_set_current(c, file);
@@ -71,7 +63,7 @@ static nfs4_status_t move_to(struct compound *c, const struct nfs4_file *file, i
 
 nfs4_status_t nfs4_put_handle(struct compound *c, struct slice handle)
 {
-	struct nfs4_file file = { 0 };
+	struct nfs4_file file = { .barred_handle = handle };
 
 	if (handle.len > 1 && handle.data[1] == FS_HANDLE_PSEUDO)
 		return move_to(c, &file, nfs4_pseudo_resolve(c, handle, &file));
@@ -118,8 +110,12 @@ nfs4_status_t nfs4_savefh(struct compound *c)
 
 nfs4_status_t nfs4_restorefh(struct compound *c)
 {
-	if (!nfs4_is_set(&c->saved))
+	bool barred = nfs4_is_barred(&c->saved);
+
+	if (!barred && !nfs4_is_set(&c->saved))
 		return nfs4_since_4_1(c, NFS4ERR_NOFILEHANDLE, NFS4ERR_RESTOREFH);
+	if (barred && !nfs4_bar_can_wait(c))
+		return NFS4ERR_WRONGSEC;
 	copy_file(&c->current, &c->saved);
 	return NFS_OK;
 }
@@ -130,17 +126,19 @@ int nfs4_find_child(struct compound *c, const struct nfs4_file *dir, const char 
 	struct fs_attr attr;
 
 	*child = (struct nfs4_file){ 0 };
+	if (unlikely(nfs4_is_barred(dir)))
+		return nfs4_look_past_bar(c, dir, name, child);
 	if (dir->pseudo)
 		return nfs4_pseudo_lookup(c, dir->pseudo, name, child);
 	return nfs4_accept_absent(child, nfs_lookup(c->req, &dir->object, name, NFS_CROSS_ALL,
 						    &child->object, &attr));
 }
 
-static int find_parent(struct compound *c, struct nfs4_file *parent)
+int nfs4_find_parent(struct compound *c, const struct nfs4_file *dir, struct nfs4_file *parent)
 {
-	const struct nfs4_file *dir = &c->current;
-
 	*parent = (struct nfs4_file){ 0 };
+	if (nfs4_is_barred(dir))
+		return nfs4_look_past_bar(c, dir, NULL, parent);
 	if (dir->pseudo)
 		return nfs4_pseudo_parent(c, dir->pseudo, parent);
 	if (fs_info(dir->object.node)->is_root)
@@ -148,11 +146,17 @@ static int find_parent(struct compound *c, struct nfs4_file *parent)
 	return nfs4_find_child(c, dir, "..", parent);
 }
 
+/* Not even the type of a barred file is told. */
+static nfs4_status_t need_searchable(const struct compound *c)
+{
+	return nfs4_is_barred(&c->current) ? NFS_OK : nfs4_need_directory(&c->current);
+}
+
 static nfs4_status_t get_child_name(struct compound *c, struct fs_name *name)
 {
 	nfs4_status_t status = nfs4_get_name(c, name);
 
-	return status == NFS4ERR_BADXDR ? status : nfs4_need_directory(&c->current) ?: status;
+	return status == NFS4ERR_BADXDR ? status : need_searchable(c) ?: status;
 }
 
 nfs4_status_t nfs4_lookup(struct compound *c)
@@ -168,7 +172,7 @@ nfs4_status_t nfs4_lookupp(struct compound *c)
 {
 	struct nfs4_file parent;
 
-	return nfs4_need_directory(&c->current) ?: move_to(c, &parent, find_parent(c, &parent));
+	return need_searchable(c) ?: move_to(c, &parent, nfs4_find_parent(c, &c->current, &parent));
 }
 
 static void put_flavor(struct xdr_out *out, uint32_t flavor)
@@ -229,16 +233,16 @@ nfs4_status_t nfs4_secinfo(struct compound *c)
 nfs4_status_t nfs4_secinfo_no_name(struct compound *c)
 {
 	enum secinfo_style style = xdr_get_bounded(c->in, SECINFO_STYLE_PARENT);
-	bool wrong_flavor = !nfs4_is_set(&c->current) && c->current.object.entry;
 	struct nfs4_file parent;
 
 	if (c->in->bad)
 		return NFS4ERR_BADXDR;
-	if (!nfs4_is_set(&c->current) && !wrong_flavor)
+	if (!nfs4_is_set(&c->current) && !nfs4_is_barred(&c->current))
 		return NFS4ERR_NOFILEHANDLE;
 	if (nfs4_is_absent(&c->current))
 		return NFS4ERR_MOVED;
-	if (style == SECINFO_STYLE_CURRENT || wrong_flavor)
+	if (style == SECINFO_STYLE_CURRENT)
 		return put_flavors(c, &c->current, 0);
-	return nfs4_need_directory(&c->current) ?: put_flavors(c, &parent, find_parent(c, &parent));
+	return need_searchable(c)
+		       ?: put_flavors(c, &parent, nfs4_find_parent(c, &c->current, &parent));
 }

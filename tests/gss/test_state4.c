@@ -1,4 +1,5 @@
 /* NFSv4 under Kerberos: the choice of a flavor, and state that belongs to a principal. */
+#include "rpc/xdr.h"
 #include "tests/gss/realm.h"
 
 #define GUARDED_OPS                                                               \
@@ -90,6 +91,109 @@ static void a_wrong_flavor_is_told_the_right_ones(void)
 	assert_int_equal(get_u32(call), 2);
 	session->client->cred.flavor = KRB5I;
 	assert_ok(v4_walk(session, &parent, "export", &found));
+}
+
+static uint32_t flavor_offered_for(struct session *session, const struct fh *dir, const char *name)
+{
+	struct call *call = v4_begin(session, dir);
+
+	put_string(v4_op(call, OP_SECINFO), name);
+	assert_ok(v4_run(call, OP_SECINFO));
+	assert_int_equal(get_u32(call), 1);
+	return get_u32(call);
+}
+
+/* v4_run() alone does not tell which operation failed. */
+static void assert_fails_at(struct call *call, enum v4_op op, uint32_t status)
+{
+	assert_int_equal(v4_run(call, op), status);
+	assert_int_equal(load_be32(call->in.data + call->in.len - 2 * XDR_UNIT), op);
+}
+
+/* RFC 8881, 2.6.3.1.1. */
+static void wrongsec_comes_from_the_right_operation(void)
+{
+	struct session *session = log_in(1);
+	const struct fh *export = handle4(session, "");
+	struct fh parent;
+	struct call *call;
+
+	local_write("there", TEXT, 0666);
+	assert_ok(v4_walk(session, NULL, server->dir, &parent));
+	realm_export_to("*(rw,sec=krb5p)", "");
+	assert_ok(v4_run(v4_begin(session, export), OP_PUTFH));
+	assert_ok(
+		v4_run(v4_op(v4_op(v4_begin(session, export), OP_PUTROOTFH), OP_GETFH), OP_GETFH));
+	assert_fails_at(v4_op(v4_op(v4_begin(session, export), OP_SAVEFH), OP_GETFH), OP_PUTFH,
+			ST_WRONGSEC);
+
+	for (const char *const *name = (const char *[]){ "there", "absent", NULL }; *name; name++) {
+		assert_int_equal(flavor_offered_for(session, export, *name), RPCSEC_GSS);
+		put_string(v4_op(call = v4_begin(session, export), OP_LOOKUP), *name);
+		assert_fails_at(call, OP_LOOKUP, ST_WRONGSEC);
+		v4_put_open(call = v4_begin(session, export),
+			    &(struct v4_file){ .session = session, .access = SHARE_READ }, *name);
+		assert_fails_at(call, OP_OPEN, ST_WRONGSEC);
+	}
+
+	v4_put_fh(v4_op(call = v4_begin(session, export), OP_SAVEFH), &parent);
+	assert_fails_at(v4_op(v4_op(call, OP_RESTOREFH), OP_GETFH), OP_RESTOREFH, ST_WRONGSEC);
+	v4_put_fh(v4_op(call = v4_begin(session, export), OP_SAVEFH), &parent);
+	put_string(v4_op(call, OP_RENAME), "there");
+	put_string(call, "moved");
+	assert_fails_at(call, OP_RENAME, ST_XDEV);
+	assert_true(local_exists("there"));
+}
+
+/* In 4.0 it leaves the handle current, and that must still be of no use. */
+static void secinfo_opens_no_way_in(void)
+{
+	struct session *session = log_in(0);
+	const struct fh *export = handle4(session, "");
+	struct call *call;
+
+	local_write("f", TEXT, 0666);
+	realm_export_to("*(rw,sec=krb5p)", "");
+	put_string(v4_op(call = v4_begin(session, export), OP_SECINFO), "f");
+	put_string(v4_op(call, OP_REMOVE), "f");
+	assert_ok(v4_run(call, OP_SECINFO));
+	assert_int_equal(get_u32(call), 1);
+	assert_offers(call, KRB5P);
+	assert_int_equal(v4_next(call, OP_REMOVE), ST_WRONGSEC);
+	assert_true(local_exists("f"));
+}
+
+static void nested_exports_need_no_flavor_in_common(void)
+{
+	struct session *session = log_in(1);
+	struct cred sys = session->client->cred;
+	struct fh top, between, inner;
+	struct call *call;
+
+	realm_export_to("*(rw)", "");
+	local_mkdir("a", 0755);
+	local_mkdir("a/inner", 0755);
+	local_mkdir("a/other", 0755);
+	local_mkdir("inner", 0755);
+	use_exports("$D/export *(rw)\n$D/export/a/inner *(rw,sec=krb5p)\n");
+	top = *handle4(session, "");
+	between = *handle4(session, "a");
+	assert_int_equal(v4_walk(session, &between, "inner", &inner), ST_WRONGSEC);
+	assert_int_equal(flavor_offered_for(session, &between, "inner"), RPCSEC_GSS);
+
+	session->client->cred = cred_of("alice", KRB5P);
+	assert_int_equal(flavor_offered_for(session, &between, "inner"), RPCSEC_GSS);
+	assert_int_equal(flavor_offered_for(session, &between, "other"), AUTH_SYS);
+	assert_int_equal(v4_walk(session, &top, "inner", &inner), ST_WRONGSEC);
+	assert_int_equal(v4_walk(session, &between, "other", &inner), ST_WRONGSEC);
+	assert_fails_at(v4_op(v4_begin(session, &between), OP_LOOKUPP), OP_LOOKUPP, ST_WRONGSEC);
+	assert_ok(v4_walk(session, &between, "inner", &inner));
+	assert_fails_at(v4_op(v4_begin(session, &inner), OP_LOOKUPP), OP_LOOKUPP, ST_WRONGSEC);
+
+	session->client->cred = sys;
+	call = v4_op(v4_op(v4_begin(session, &inner), OP_LOOKUPP), OP_GETFH);
+	assert_ok(v4_run(call, OP_GETFH));
+	assert_bytes_equal(get_opaque(call), slice_make(between.data, between.len));
 }
 
 static void assert_owner_is(struct session *session, const char *owner)
@@ -288,6 +392,9 @@ static void only_the_same_principal_reclaims(void)
 static const struct wire_test tests[] = {
 	WIRE_TEST(data_makes_the_round_trip),
 	WIRE_TEST(a_wrong_flavor_is_told_the_right_ones),
+	WIRE_TEST(wrongsec_comes_from_the_right_operation),
+	WIRE_TEST(secinfo_opens_no_way_in),
+	WIRE_TEST(nested_exports_need_no_flavor_in_common),
 	WIRE_TEST(owners_go_as_names_to_kerberos_callers),
 	WIRE_TEST(a_client_id_belongs_to_its_principal),
 	WIRE_TEST(a_slot_is_replayed_to_its_principal_alone),
