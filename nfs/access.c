@@ -52,6 +52,14 @@ static bool is_mount_probe(const struct rpc_req *req)
 	       (req->procedure == NFS3_GETATTR || req->procedure == NFS3_FSINFO);
 }
 
+/* Clients lock with AUTH_SYS whatever they mounted with, so the kernel's server allows that too. */
+static bool is_exempt_lock(const struct rpc_req *req, const struct export_entry *entry)
+{
+	return req->program->number == NLM_PROGRAM &&
+	       (entry->insecure_locks ||
+		(req->cred.flavor == RPC_AUTH_SYS && nfs_entry_has_kerberos(entry)));
+}
+
 /* MOUNT is how a client learns the flavors, so any will do there. */
 static const struct export_flavor *flavor_for(const struct rpc_req *req, struct nfs_object *object)
 {
@@ -62,9 +70,7 @@ static const struct export_flavor *flavor_for(const struct rpc_req *req, struct 
 		if (entry->flavors[i].flavor == req->cred.flavor)
 			return &entry->flavors[i];
 	}
-	if (req->program->number == NLM_PROGRAM && entry->insecure_locks)
-		return &entry->flavors[0];
-	if (req->program->number == MOUNT_PROGRAM)
+	if (req->program->number == MOUNT_PROGRAM || is_exempt_lock(req, entry))
 		return &entry->flavors[0];
 	object->root_only = is_mount_probe(req) && nfs_entry_has_kerberos(entry);
 	return object->root_only ? &probe : NULL;

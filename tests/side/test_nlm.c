@@ -349,6 +349,19 @@ static void the_file_is_checked(void)
 	assert_lockd(LOCK, b, GRANTED);
 }
 
+static void kerberos_export_takes_locks_under_auth_sys(void)
+{
+	two_hosts();
+	export_to("*(rw,sec=krb5p)");
+	a.client->cred = cred_sys(ALICE, ALICE);
+	assert_lockd(LOCK, a, GRANTED);
+	assert_lockd(UNLOCK, a, GRANTED);
+	b.client->cred.flavor = AUTH_NONE;
+	assert_lockd(LOCK, b, FAILED);
+	must(chmod("file", 0600));
+	assert_lockd(LOCK, a, FAILED);
+}
+
 static void removed_file_can_be_unlocked(void)
 {
 	two_hosts();
@@ -438,6 +451,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(repeated_unlock_is_not_run_again),
 	WIRE_TEST(the_export_is_checked),
 	WIRE_TEST(the_file_is_checked),
+	WIRE_TEST(kerberos_export_takes_locks_under_auth_sys),
 	WIRE_TEST(removed_file_can_be_unlocked),
 	WIRE_TEST(unexport_lets_the_disk_go),
 	WIRE_TEST(shares_deny_each_other),
