@@ -120,6 +120,15 @@ static bool parse_number(struct slice text, uint32_t *id)
 	return value < UINT32_MAX;
 }
 
+/* Under Kerberos the client's numbers need not be ours, so only one that has no name will do. */
+static nfs4_status_t check_number(struct compound *c, enum idmap_kind kind, uint32_t id)
+{
+	struct slice name;
+	int err = c->req->cred.principal ? idmap_name_of(c->req, kind, id, &name) : -ENOENT;
+
+	return err == -ENOENT ? NFS_OK : err ? nfs4_status(err) : NFS4ERR_BADOWNER;
+}
+
 nfs4_status_t nfs4_parse_owner(struct compound *c, enum idmap_kind kind, struct slice text,
 			       uint32_t *id)
 {
@@ -128,7 +137,7 @@ nfs4_status_t nfs4_parse_owner(struct compound *c, enum idmap_kind kind, struct 
 	if (text.len == 0)
 		return NFSERR_INVAL;
 	if (parse_number(text, id))
-		return NFS_OK;
+		return check_number(c, kind, *id);
 	err = idmap_id_of(c->req, kind, text, id);
 	if (!err)
 		note_names_habit(c);

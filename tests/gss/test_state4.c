@@ -218,6 +218,33 @@ static void owners_go_as_names_to_kerberos_callers(void)
 	assert_owner_is(session, "bob@lab.test");
 }
 
+static uint32_t set_owner(struct session *session, const char *owner)
+{
+	struct call *call = v4_begin(session, handle4(session, "f"));
+
+	put_stateid(v4_op(call, OP_SETATTR), &(struct stateid){ 0 });
+	put_bitmap(call, ATTR(OWNER));
+	put_u32(call, XDR_UNIT + xdr_padded(strlen(owner)));
+	put_string(call, owner);
+	return v4_run(call, OP_SETATTR);
+}
+
+/* RFC 7530, 5.9. */
+static void kerberos_callers_may_not_number_an_owner_who_has_a_name(void)
+{
+	struct session *session;
+
+	realm_export_to("*(rw,no_root_squash,sec=krb5)", "");
+	local_write("f", TEXT, 0644);
+	session = log_in_as(cred_of("root", KRB5), 2, "numbers");
+	assert_int_equal(set_owner(session, "1001"), ST_BADOWNER);
+	assert_int_equal(local_stat("f").st_uid, 0);
+	assert_ok(set_owner(session, "bob@lab.test"));
+	assert_int_equal(local_stat("f").st_uid, BOB);
+	assert_ok(set_owner(session, "54321"));
+	assert_owner_is(session, "54321");
+}
+
 static void a_client_id_belongs_to_its_principal(void)
 {
 	realm_export_to(ALL_FLAVORS, "");
@@ -396,6 +423,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(secinfo_opens_no_way_in),
 	WIRE_TEST(nested_exports_need_no_flavor_in_common),
 	WIRE_TEST(owners_go_as_names_to_kerberos_callers),
+	WIRE_TEST(kerberos_callers_may_not_number_an_owner_who_has_a_name),
 	WIRE_TEST(a_client_id_belongs_to_its_principal),
 	WIRE_TEST(a_slot_is_replayed_to_its_principal_alone),
 	WIRE_TEST(machine_credentials_guard_the_session),
