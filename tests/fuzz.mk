@@ -5,9 +5,9 @@
 # The fuzz targets run the daemon on a thread of their own.
 FUZZ_DAEMON := $(O)/obj/tests/fuzz/daemon_main.o
 
-$(FUZZ_DAEMON): $(call objects,daemon/main.c)
+$(FUZZ_DAEMON): daemon/main.c $(call objects,daemon/main.c)
 	@mkdir -p $(@D)
-	objcopy --redefine-sym main=world_daemon_main $< $@
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -Dmain=world_daemon_main -Wno-missing-prototypes -c -o $@ $<
 
 $(O)/libtests.a: $(FUZZ_DAEMON)
 
