@@ -37,8 +37,7 @@ static struct pair {
 	gss_ctx_id_t mit;
 } pairs[ARRAY_SIZE(enctypes) * ARRAY_SIZE(roles)];
 
-#define FOR_EACH_PAIR(pair) \
-	for (struct pair *pair = pairs; (pair) < pairs + ARRAY_SIZE(pairs); (pair)++)
+static const struct pair *const pairs_end = pairs + ARRAY_SIZE(pairs);
 
 static char *scratch;
 static uint64_t random_state;
@@ -200,8 +199,7 @@ static void the_contexts_have_every_type(void **state)
 
 static void each_side_accepts_the_others_tokens(void **state)
 {
-	FOR_EACH_PAIR(pair)
-	{
+	for (struct pair *pair = pairs; pair < pairs_end; pair++) {
 		for (size_t len = 0; len <= EVERY_LENGTH_TO; len++)
 			exchange(pair, len);
 		for (int i = 0; i < RANDOM_LENGTHS; i++)
@@ -219,8 +217,7 @@ static struct buffer with_bit_flipped(struct buffer token, size_t bit)
 
 static void an_altered_checksum_is_refused(void **state)
 {
-	FOR_EACH_PAIR(pair)
-	{
+	for (struct pair *pair = pairs; pair < pairs_end; pair++) {
 		size_t len = 1 + random_below(&random_state, EVERY_LENGTH_TO);
 		struct buffer mic = mit_sign(pair, len);
 
@@ -237,8 +234,7 @@ static void an_altered_checksum_is_refused(void **state)
  */
 static void an_altered_wrapping_is_refused(void **state)
 {
-	FOR_EACH_PAIR(pair)
-	{
+	for (struct pair *pair = pairs; pair < pairs_end; pair++) {
 		size_t len = random_below(&random_state, EVERY_LENGTH_TO) | 1;
 		struct buffer token = mit_wrap(pair, len, true);
 
@@ -252,8 +248,7 @@ static void an_altered_wrapping_is_refused(void **state)
 
 static void reflected_foreign_and_unencrypted_tokens_are_refused(void **state)
 {
-	FOR_EACH_PAIR(pair)
-	{
+	for (struct pair *pair = pairs; pair < pairs_end; pair++) {
 		const struct pair *other = pair == pairs ? pair + 1 : pair - 1;
 		uint8_t mic[TOKEN_MAX_MIC];
 
@@ -288,8 +283,7 @@ static struct buffer rotated(struct buffer token, uint16_t count)
 /* MIT makes neither rotation nor filler, as Windows does, but it is asked to accept ours. */
 static void any_rotation_is_undone(void **state)
 {
-	FOR_EACH_PAIR(pair)
-	{
+	for (struct pair *pair = pairs; pair < pairs_end; pair++) {
 		size_t len = random_below(&random_state, EVERY_LENGTH_TO);
 		struct buffer token = mit_wrap(pair, len, true), ours = our_wrap(pair, len);
 
@@ -319,8 +313,7 @@ static void filler_is_dropped(void **state)
 {
 	const size_t len = 40;
 
-	FOR_EACH_PAIR(pair)
-	{
+	for (struct pair *pair = pairs; pair < pairs_end; pair++) {
 		assert_mit_unwraps(pair,
 				   with_filler(our_wrap(pair, len), &pair->ours.ours, len, 16),
 				   len - 16);
