@@ -179,6 +179,9 @@ static bool include(struct reader *reader, const char *value)
 	int dir_len = name[0] != '/' && slash ? (int)(slash + 1 - reader->path) : 0;
 	char path[PATH_MAX];
 
+	/* Or else a file that includes itself N times would be read N^8 times. */
+	if (!reader->good)
+		return false;
 	if (reader->depth > MAX_INCLUDE_DEPTH)
 		return report(reader->reporter, LOG_ERR, "%s nests more than %d deep; remove it",
 			      reader->where, MAX_INCLUDE_DEPTH);

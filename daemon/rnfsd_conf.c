@@ -5,7 +5,12 @@
 #include "daemon/settings.h"
 #include "nfs/exports/text.h"
 
-#define BLANKS " \t\n"
+#define BLANKS	" \t\n"
+#define INCLUDE "@include"
+
+enum {
+	MAX_INCLUDE_DEPTH = 10, /* libconfig's */
+};
 
 struct reader {
 	struct settings *settings;
@@ -143,6 +148,57 @@ static void report_syntax(const struct reader *reader, const config_t *config)
 		       : "the line has " TEXT_NOT_ASCII);
 }
 
+/* Whether @line is an @include. If so, sets @path. */
+static bool get_include(const char *line, char path[PATH_MAX])
+{
+	size_t len = 0;
+
+	line += strspn(line, " \t");
+	if (strncmp(line, INCLUDE, strlen(INCLUDE)) != 0)
+		return false;
+	line += strlen(INCLUDE);
+	line += strspn(line, " \t");
+	if (*line != '"')
+		return false;
+	for (line++; *line && *line != '"' && len < PATH_MAX - 1; line++) {
+		line += line[0] == '\\' && line[1];
+		path[len++] = *line;
+	}
+	path[len] = '\0';
+	return true;
+}
+
+/*
+ * libconfig ends the process if it can open an included file and not read it, as with a directory,
+ * and a reload must survive that. A missing file is left to it: the line may lie in a comment.
+ */
+static bool check_includes(const struct reader *reader, const char *file, const char *text,
+			   unsigned int depth)
+{
+	bool good = true;
+
+	for (unsigned int line = 1; good && *text;
+	     line++, text = line_at(strchrnul(text, '\n'), 2)) {
+		char path[PATH_MAX], *included;
+		int err;
+
+		if (!get_include(text, path))
+			continue;
+		if (depth == MAX_INCLUDE_DEPTH)
+			return report(reader->reporter, LOG_ERR,
+				      "%s:%u: " INCLUDE " nests more than %d deep; remove it", file,
+				      line, MAX_INCLUDE_DEPTH);
+		err = text_read(path, &included);
+		if (!err)
+			good = check_includes(reader, path, included, depth + 1);
+		else if (err != -ENOENT)
+			good = report(reader->reporter, LOG_ERR, "%s:%u: cannot include %s: %s",
+				      file, line, path, text_strerror(err));
+		free(included);
+	}
+	return good;
+}
+
 static bool parse(struct reader *reader, config_t *config)
 {
 	int err = text_read(reader->path, &reader->text);
@@ -151,6 +207,8 @@ static bool parse(struct reader *reader, config_t *config)
 	if (err)
 		return report(reader->reporter, LOG_ERR, "%s: cannot read it: %s", reader->path,
 			      text_strerror(err));
+	if (!check_includes(reader, reader->path, reader->text, 0))
+		return false;
 	good = config_read_string(config, reader->text);
 	if (!good)
 		report_syntax(reader, config);

@@ -38,9 +38,23 @@ bad_settings() {
 	refuses $file 'v3 = false; v4 = false;' 'every version of NFS is turned off'
 	refuses $file '\xff\xfeu\0d\0p\0' 'save it as UTF-8'
 	refuses $file 'a = 1;\nb = 2;' ':1: a is.*:2: b is'
+	refuses $file '\n @include "/srv/a"' "$file:2: cannot include /srv/a: Is a directory"
+	refuses $file "@include \"$file\"" 'nests more than 10 deep'
 	fails_with 'absent: cannot read it' rnfsd --check --config /srv/absent
 }
 scenario 'a wrong setting gets its file, line and remedy' bad_settings
+
+includes() {
+	echo '@include "/etc/more.conf"' >/etc/rnfsd.conf
+	echo 'port = 3005;' >/etc/more.conf
+	start
+	says '"port":3005' status listeners
+	echo '@include "/srv/a"' >/etc/more.conf
+	fails_with 'more.conf:1: cannot include /srv/a' rnfsctl reload
+	stop
+	rm /etc/more.conf
+}
+scenario 'a file may include another, and a reload survives one that cannot be read' includes
 
 bad_nfs_conf() {
 	local file=/etc/nfs.conf
@@ -51,6 +65,7 @@ bad_nfs_conf() {
 	refuses $file '[exports]\nrootdir = /srv' "$file:2: rootdir is not supported"
 	refuses $file "[nfsd]\nhost = \$HOST" 'variables are not expanded'
 	refuses $file '[general]\ninclude = nfs.conf' 'nests more than 8 deep'
+	refuses $file "$(printf 'include = nfs.conf\n%.0s' {1..20})" 'nests more than 8 deep'
 
 	printf '[statd]\n\nport=662\n' >$file
 	says "^rnfsd: warning: $file:3: port has no effect.*firewall\$" rnfsd --check
