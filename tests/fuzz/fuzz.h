@@ -44,13 +44,16 @@ void world_make(void);
 /* Returns once the daemon is ready; false if it has refused to start. */
 bool world_start_daemon(void);
 
-/* Fails if anything has changed outside the writable exports. */
-void world_check(void);
+/* Both of those. */
+void world_start(void);
 
-/* Takes away every client's state, and puts the exported files back as they were. */
+/* Drops all clients' state and restores the writable exports. Fails if anything else has changed.
+ */
 void world_reset(void);
 
 /* The targets that are more than a script. */
 void config_run(struct slice input);
+void sealed_start(void);
+void sealed_run(struct slice input);
 void restart_start(void);
 void restart_run(struct slice input);

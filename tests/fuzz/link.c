@@ -9,8 +9,8 @@ enum {
 	DATAGRAM_REPLY = 65507,
 };
 
-/* What ASan fills new memory with. */
-#define UNINITIALISED "\xbe\xbe\xbe\xbe\xbe\xbe\xbe\xbe"
+/* What ASan fills new memory with. Not for memmem(), from which libFuzzer would learn it. */
+#define UNINITIALISED UINT64_C(0xbebebebebebebebe)
 
 struct link_req {
 	struct rpc_req req;
@@ -151,8 +151,9 @@ static void check_reply(const struct link_exchange *exchange)
 
 	expect(reply.len % XDR_UNIT == 0, "a reply of %zu bytes", reply.len);
 	expect(memcmp(reply.data, exchange->call.data, XDR_UNIT) == 0, "a reply with another xid");
-	expect(!memmem(reply.data, reply.len, UNINITIALISED, strlen(UNINITIALISED)),
-	       "a reply with uninitialised memory in it");
+	for (size_t at = 0; at + sizeof(uint64_t) <= reply.len; at += XDR_UNIT)
+		expect(load_be64(reply.data + at) != UNINITIALISED,
+		       "a reply with uninitialised memory in it");
 	for (unsigned int i = 0; i < exchange->sinks_used; i++) {
 		const struct rpc_sink *sink = &exchange->sinks[i];
 

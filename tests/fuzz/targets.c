@@ -4,12 +4,6 @@
 
 bool fuzz_strict;
 
-static void start_serving(void)
-{
-	world_make();
-	expect(world_start_daemon(), "the daemon has not started");
-}
-
 static void run_calls(struct slice input)
 {
 	script_run(input, NULL);
@@ -31,11 +25,12 @@ static void run_transport(struct slice input)
 
 /* Those that share their functions differ in their seeds. */
 static const struct fuzz_target targets[] = {
-	{ "nfs3", start_serving, run_calls, true },
-	{ "nfs4", start_serving, run_calls, true },
-	{ "transport", start_serving, run_transport, true },
+	{ "nfs3", world_start, run_calls, true },
+	{ "nfs4", world_start, run_calls, true },
+	{ "transport", world_start, run_transport, true },
+	{ "gss", sealed_start, sealed_run, true },
 	{ "restart", restart_start, restart_run, true },
-	{ "config", start_serving, config_run, false },
+	{ "config", world_start, config_run, false },
 };
 
 const struct fuzz_target *fuzz_target_start(const char *name)

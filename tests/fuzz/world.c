@@ -141,7 +141,13 @@ bool world_start_daemon(void)
 	return !refused;
 }
 
-void world_check(void)
+void world_start(void)
+{
+	world_make();
+	expect(world_start_daemon(), "the daemon has not started");
+}
+
+static void check_untouchables(void)
 {
 	uint8_t event[sizeof(struct inotify_event) + NAME_MAX + 1];
 
@@ -171,7 +177,7 @@ void world_reset(void)
 		nlm_evict(((uint64_t *)hosts.data)[i]);
 	free(hosts.data);
 
-	world_check();
+	check_untouchables();
 	expect(cred_assume_server() == 0, "cannot be root again");
 	for (size_t i = 0; i < ARRAY_SIZE(writable); i++)
 		renew(writable[i]);
