@@ -26,7 +26,7 @@ enum {
 
 struct answer {
 	atomic_uint refs;
-	ssize_t len; /* or -ENOENT */
+	ssize_t len; /* or which kind of "no" it is */
 	void *value;
 };
 
@@ -95,7 +95,7 @@ static int answer_read(const struct answer *answer, struct slice *value)
 	if (!answer)
 		return -EAGAIN;
 	if (answer->len < 0)
-		return -ENOENT;
+		return MIN((int)answer->len, -1);
 	*value = slice_make(answer->value, (size_t)answer->len);
 	return 0;
 }
@@ -157,7 +157,7 @@ static struct answer *resolve(const struct upcall_cache *cache, const struct ent
 		usleep(rpc_settings.force_defer_ms * 1000);
 	answer->refs = 1;
 	answer->len = cache->ops->resolve(slice_make(entry->key, entry->key_len), &answer->value);
-	if (answer->len >= 0 || answer->len == -ENOENT)
+	if (answer->len >= 0 || upcall_is_no(answer->len))
 		return answer;
 	free(answer);
 	return NULL;

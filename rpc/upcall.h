@@ -16,6 +16,12 @@ enum {
 
 struct upcall_cache;
 
+/* A service that has more than one way to say "no" may use the other two as it does -ENOENT. */
+static inline bool upcall_is_no(ssize_t outcome)
+{
+	return outcome == -ENOENT || outcome == -ENODATA || outcome == -ENOLINK;
+}
+
 struct upcall_ops {
 	const char *name;
 	unsigned int threads; /* at most this many calls of resolve() at once */

@@ -3,7 +3,8 @@
  *
  * Entries are tried in order. If the name service cannot say whether one applies, no entry of a
  * wider kind is tried, since the undecided one may have been written to restrict this client.
- * Another single host may still match: a machine has only one such entry.
+ * Another single host may still match: a machine has only one such entry. A netgroup that has
+ * never been found may just be a stale name, so it holds up only the entries that grant more.
  *
  * Addresses, subnets and "*" take no lock and no memory. Each thread remembers its recent
  * verdicts for a moment, which keeps names and long lists as cheap.
@@ -78,7 +79,7 @@ static int ask(struct caller *caller, enum names_question question, struct slice
 	caller->answers[question] = NULL;
 	len = names_ops[question].resolve(key, &caller->answers[question]);
 	if (len < 0)
-		return len == -ENOENT ? -ENOENT : -EAGAIN;
+		return upcall_is_no(len) ? (int)len : -EAGAIN;
 	*value = slice_make(caller->answers[question], len);
 	return 0;
 }
@@ -179,10 +180,55 @@ static const struct export_entry *find_address(const struct nfs_export *exp,
 	return slot ? *slot : NULL;
 }
 
+static bool flavor_is_within(const struct export_flavor *flavor, const struct export_entry *bound)
+{
+	for (const struct export_flavor *other = bound->flavors;
+	     other < bound->flavors + bound->nflavors; other++) {
+		if (other->flavor == flavor->flavor)
+			return flavor->read_only >= other->read_only &&
+			       flavor->secure >= other->secure &&
+			       flavor->root_squash >= other->root_squash &&
+			       flavor->all_squash >= other->all_squash;
+	}
+	return false;
+}
+
+static bool grants_no_more(const struct export_entry *entry, const struct export_entry *bound)
+{
+	for (unsigned int i = 0; i < entry->nflavors; i++) {
+		if (!flavor_is_within(&entry->flavors[i], bound))
+			return false;
+	}
+	return entry->anonuid == bound->anonuid && entry->anongid == bound->anongid &&
+	       entry->crossmnt <= bound->crossmnt &&
+	       entry->insecure_locks <= bound->insecure_locks &&
+	       entry->subtree_check >= bound->subtree_check && entry->no_acl >= bound->no_acl;
+}
+
+/* -EAGAIN if an unknown netgroup comes before the match at @index, and would grant less. */
+static int check_unknown_groups(const struct nfs_export *exp, struct caller *caller,
+				unsigned int index, const struct export_entry **found)
+{
+	for (unsigned int i = exp->naddresses; i < index; i++) {
+		const struct export_entry *entry = exp->index[i];
+		int err;
+
+		if (entry->kind != EXPORT_NETGROUP || grants_no_more(exp->index[index], entry))
+			continue;
+		err = test_entry(caller, entry);
+		if (err != -ENOENT) {
+			*found = entry;
+			return !err || err == -EINPROGRESS ? err : -EAGAIN;
+		}
+	}
+	return 0;
+}
+
 static int search(const struct nfs_export *exp, struct caller *caller,
 		  const struct export_entry **found)
 {
 	const struct export_entry *own = find_address(exp, caller->addr), *undecided = NULL;
+	bool any_unknown = false;
 
 	for (unsigned int i = exp->naddresses; i < exp->nentries; i++) {
 		const struct export_entry *entry = exp->index[i];
@@ -193,9 +239,11 @@ static int search(const struct nfs_export *exp, struct caller *caller,
 		err = test_entry(caller, entry);
 		if (!err || err == -EINPROGRESS) {
 			*found = entry;
-			return err;
+			return err ?: any_unknown ? check_unknown_groups(exp, caller, i, found) : 0;
 		}
-		if (err != -ENOENT && !undecided)
+		if (err == NAMES_GROUP_UNKNOWN)
+			any_unknown = true;
+		else if (err != -ENOENT && !undecided)
 			undecided = entry;
 	}
 	*found = own ?: undecided;

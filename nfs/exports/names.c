@@ -4,6 +4,8 @@
 #include <semaphore.h>
 #include <stdlib.h>
 
+#include "rpc/log.h"
+#include "rpc/table.h"
 #include "rpc/thread.h"
 
 enum {
@@ -185,24 +187,54 @@ static int is_member(const char *member, struct slice identity)
 	return abbreviates && addr_parse(address, &addr) ? confirm(member, &addr) : -ENOENT;
 }
 
+/* Under the cursor's lock. Returns 0 if there are members to read. */
+static int open_netgroup(const char *group)
+{
+	static struct table ever_found;
+	struct slice name = slice_from_string(group);
+	bool known = table_find(&ever_found, name);
+	struct table_node *node;
+
+	if (!setnetgrent(group)) {
+		log_limited(
+			LOG_WARNING,
+			"netgroup %s is not found, so clients that it might restrict must retry; "
+			"repair its source, or take it out of the exports",
+			group);
+		return known ? NAMES_GROUP_VANISHED : NAMES_GROUP_UNKNOWN;
+	}
+	node = known ? NULL : malloc(sizeof(*node) + name.len);
+	if (node &&
+	    !table_add(&ever_found, node, slice_make(memcpy(node + 1, group, name.len), name.len)))
+		free(node);
+	return 0;
+}
+
+/* Under the cursor's lock. */
+static int find_member(struct slice identity)
+{
+	char scratch[RESOLVER_SCRATCH], *host, *user, *domain;
+	int result = -ENOENT;
+
+	while (result && getnetgrent_r(&host, &user, &domain, scratch, sizeof(scratch))) {
+		int err = host ? is_member(host, identity) : -ENOENT;
+
+		if (err != -ENOENT)
+			result = err;
+	}
+	return result;
+}
+
 /* innetgr() is not used: it takes an empty host for everyone, where exports(5) ignores it. */
 static ssize_t resolve_netgroup(struct slice key, void **value)
 {
 	static pthread_mutex_t cursor_lock = PTHREAD_MUTEX_INITIALIZER; /* libc has one cursor */
 	const char *group = (const char *)key.data;
 	size_t skip = strlen(group) + 1;
-	char scratch[RESOLVER_SCRATCH], *host, *user, *domain;
-	int result = -ENOENT;
+	int result;
 
 	pthread_mutex_lock(&cursor_lock);
-	setnetgrent(group);
-	while (result && getnetgrent_r(&host, &user, &domain, scratch, sizeof(scratch))) {
-		int err = host ? is_member(host, slice_make(key.data + skip, key.len - skip))
-			       : -ENOENT;
-
-		if (err != -ENOENT)
-			result = err;
-	}
+	result = open_netgroup(group) ?: find_member(slice_make(key.data + skip, key.len - skip));
 	endnetgrent();
 	pthread_mutex_unlock(&cursor_lock);
 	if (result)

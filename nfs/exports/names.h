@@ -17,6 +17,15 @@ enum names_question {
 	NAMES_QUESTIONS,
 };
 
+/*
+ * The C library reports a source that is down as it does a netgroup that does not exist. So these
+ * say no more than that the group was not found: never since the start, or although it once was.
+ */
+enum {
+	NAMES_GROUP_UNKNOWN = -ENODATA,
+	NAMES_GROUP_VANISHED = -ENOLINK,
+};
+
 enum {
 	NAMES_MAX_BYTES = 768 /* of all the names of one address; further aliases are left out */
 };

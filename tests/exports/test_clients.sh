@@ -64,6 +64,32 @@ netgroups() {
 }
 scenario 'netgroups: nested, by name or address, and never by accident' netgroups
 
+lost_netgroup() {
+	echo 'guests (two,,)' >/etc/netgroup
+	mkdir /srv/third
+	serve <<<'/srv/a @guests(ro) *(rw)
+		/srv/b @absent(rw) *(ro)
+		/srv/third @absent(rw,all_squash) *(rw)'
+	gets 127.0.0.2 /srv/a ro
+	gets 127.0.0.2 /srv/b ro
+	gets 127.0.0.2 /srv/third retry
+	logged 'netgroup absent is not found'
+
+	mv /etc/netgroup /etc/netgroup.away
+	rnfsctl reload
+	await 20 reaches 127.0.0.2 /srv/a retry
+	gets 127.0.0.3 /srv/a retry
+	stop
+	start
+	gets 127.0.0.2 /srv/a retry
+	mv /etc/netgroup.away /etc/netgroup
+	rnfsctl reload
+	await 20 reaches 127.0.0.2 /srv/a ro
+	gets 127.0.0.3 /srv/a rw
+	stop
+}
+scenario 'a netgroup that cannot be found lets nobody through to a wider entry' lost_netgroup
+
 unconfirmed_name() {
 	# Without "multi", a name leads only to its first address.
 	rm -f /etc/host.conf
