@@ -15,6 +15,7 @@
 enum {
 	OP_HEADER_SIZE = 2 * XDR_UNIT,
 	FAILURE_SIZE = OP_HEADER_SIZE + XDR_UNIT, /* of any operation that was not run */
+	STATEID_SIZE = 16,
 	TRAILING_OP_ROOM = 512,
 };
 
@@ -105,6 +106,15 @@ static nfs4_status_t check_position(const struct compound *c, const struct nfs4_
 	return c->count == 1 ? NFS_OK : NFS4ERR_NOT_ONLY_OP;
 }
 
+/* Its opcode and status are in the reply already. A LOCK needs more room only to be denied. */
+static bool success_fits(const struct compound *c, const struct nfs4_op *op)
+{
+	size_t size = c->opcode == OP_LOCK ? STATEID_SIZE : op->result_size;
+
+	return rpc_reply_fits(c->req) && size <= rpc_reply_room(c->req) &&
+	       rpc_reply_size(c->req) + size <= c->max_reply;
+}
+
 static nfs4_status_t check_op(struct compound *c, const struct nfs4_op *op)
 {
 	nfs4_status_t status = check_position(c, op);
@@ -123,8 +133,7 @@ static nfs4_status_t check_op(struct compound *c, const struct nfs4_op *op)
 		return NFS4ERR_MOVED;
 
 	/* A change must be sure of its reply first. Anything else is judged by what it encodes. */
-	if (op->flags & NFS4_CHANGES && c->opcode != OP_LOCK &&
-	    op->result_size > nfs4_reply_room(c))
+	if (op->flags & NFS4_CHANGES && !success_fits(c, op))
 		return too_big(c);
 	status = nfs4_status(rpc_reply_reserve(c->req, op->result_size + 2 * FAILURE_SIZE));
 
