@@ -12,6 +12,7 @@
 
 enum {
 	CLASSES = 9,
+	FEW_CALLS = RPC_ACCOUNT_FLOOR / 2,
 	TRIM_EVERY_MS = 5000,
 };
 
@@ -36,21 +37,27 @@ struct rpc_pool {
 static pthread_mutex_t pools_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, rpc_pool) pools;
 
-/* What accounts hold above their floors. Small calls therefore never touch this shared line. */
-static _Alignas(CACHE_LINE) atomic_size_t budget_used;
-
 /* Every buffer that exists, in use or spare. It changes only when one is made or freed. */
 static _Alignas(CACHE_LINE) atomic_size_t buffer_bytes;
 
-/* The last eighth of the budget is for the requests themselves. Only floors may go beyond. */
+/* The last sixteenth of the budget is for the requests themselves. Only floors may go beyond. */
 static bool buffers_fit(void)
 {
-	return buffer_bytes <= rpc_settings.memory_budget / 8 * 7;
+	return buffer_bytes <= rpc_settings.memory_budget / 16 * 15;
 }
 
+/* Only this is drawn from the budget. Small calls therefore never touch a shared line. */
 static size_t above_floor(size_t held)
 {
 	return held > RPC_ACCOUNT_FLOOR ? held - RPC_ACCOUNT_FLOOR : 0;
+}
+
+/* Of a host that holds much, a connection with only a few calls can still go a little further. */
+static bool may_have_one_buffer(const struct rpc_account *account, size_t size)
+{
+	return rpc_host_allows(account->host, RPC_BUFFERS, size) &&
+	       (rpc_budget_used() + size <= rpc_settings.memory_budget / 16 * 13 ||
+		account->held <= FEW_CALLS || rpc_host_holds_little(account->host, RPC_BUFFERS));
 }
 
 bool rpc_account_allows(const struct rpc_account *account, size_t size)
@@ -60,8 +67,8 @@ bool rpc_account_allows(const struct rpc_account *account, size_t size)
 	if (held + size <= RPC_ACCOUNT_FLOOR)
 		return true;
 	if (held < RPC_MAX_MESSAGE)
-		return budget_used + size <= budget;
-	return held + size <= budget / 4 && budget_used + size <= budget / 2;
+		return may_have_one_buffer(account, size);
+	return held + size <= budget / 4 && rpc_budget_used() + size <= budget / 2;
 }
 
 void rpc_account_charge(struct rpc_account *account, size_t size)
@@ -69,7 +76,8 @@ void rpc_account_charge(struct rpc_account *account, size_t size)
 	size_t held = atomic_fetch_add(&account->held, size);
 
 	if (held + size > RPC_ACCOUNT_FLOOR)
-		budget_used += above_floor(held + size) - above_floor(held);
+		rpc_host_charge(account->host, RPC_BUFFERS,
+				above_floor(held + size) - above_floor(held));
 }
 
 void rpc_account_credit(struct rpc_account *account, size_t size)
@@ -77,17 +85,18 @@ void rpc_account_credit(struct rpc_account *account, size_t size)
 	size_t held = atomic_fetch_sub(&account->held, size);
 
 	if (held > RPC_ACCOUNT_FLOOR)
-		budget_used -= above_floor(held) - above_floor(held - size);
+		rpc_host_credit(account->host, RPC_BUFFERS,
+				above_floor(held) - above_floor(held - size));
 }
 
 size_t rpc_budget_used(void)
 {
-	return budget_used;
+	return rpc_resource_used(RPC_BUFFERS);
 }
 
 bool rpc_budget_is_tight(void)
 {
-	return budget_used > rpc_settings.memory_budget / 4 * 3;
+	return rpc_budget_used() > rpc_settings.memory_budget / 8 * 5;
 }
 
 static size_t class_size(unsigned int index)

@@ -3,13 +3,14 @@
  *
  * Each connection has an account. It may always hold RPC_ACCOUNT_FLOOR; beyond that it draws on
  * the one budget, up to a quarter of it. The budget's second half is kept for accounts that hold
- * less than one large buffer, so that busy or stuck peers cannot shut out a newcomer.
+ * less than one large buffer, so that busy or stuck peers cannot shut out a newcomer. Its last
+ * eighth is kept for hosts that hold little, so that many connections of one host cannot either.
  *
  * Any thread may call anything here.
  */
 #pragma once
 
-#include "rpc/base.h"
+#include "rpc/host.h"
 
 #define RPC_MAX_PAYLOAD	  (1 * MiB)		      /* the largest READ or WRITE */
 #define RPC_MAX_MESSAGE	  (RPC_MAX_PAYLOAD + 4 * KiB) /* the largest call or reply */
@@ -17,6 +18,7 @@
 
 struct rpc_account {
 	atomic_size_t held;
+	struct rpc_host *host; /* NULL if it is shared by many */
 };
 
 /* Whether the budget would let @account hold @size more. */
@@ -29,7 +31,7 @@ void rpc_account_credit(struct rpc_account *account, size_t size);
 /* Bytes drawn from the budget now. */
 size_t rpc_budget_used(void);
 
-/* Whether three quarters are drawn: the time to shed peers that have stalled. */
+/* Whether five eighths are drawn: the time to shed peers that have stalled. */
 bool rpc_budget_is_tight(void);
 
 struct rpc_pool;

@@ -1,7 +1,6 @@
 /* A connection as the core sees it: its queue of calls, its limits and its lifetime. */
 #include "rpc/xprt.h"
 
-#include "rpc/log.h"
 #include "rpc/private.h"
 #include "rpc/rpc.h"
 #include "rpc/timer.h"
@@ -33,13 +32,18 @@ uint64_t xprt_connections(enum xprt_kind kind)
 	return connections[kind];
 }
 
-bool xprt_connection_allowed(void)
+bool xprt_connection_allowed(const union net_addr *addr)
 {
-	if (connections[XPRT_TCP] + connections[XPRT_RDMA] < rpc_settings.max_connections)
-		return true;
-	log_limited(LOG_WARNING, "refused a connection: %u are open; raise max_connections",
-		    rpc_settings.max_connections);
-	return false;
+	struct rpc_host *host = rpc_host_at(addr);
+	/* A host whose opens have taken its descriptors must be able to come back and close them.
+	 */
+	bool favored = rpc_host_holds_little(host, RPC_CONNECTIONS) &&
+		       rpc_host_allows(NULL, RPC_DESCRIPTORS, 1);
+	bool allowed = rpc_host_asks(host, RPC_CONNECTIONS, 1) &&
+		       (favored || rpc_host_asks(host, RPC_DESCRIPTORS, 1));
+
+	rpc_host_put(host);
+	return allowed;
 }
 
 /* Returns whether @xprt is new to @list. */
@@ -90,8 +94,12 @@ void xprt_init(struct xprt *xprt, const struct xprt_ops *ops, struct rpc_loop *l
 	};
 	if (peer)
 		xprt->peer = *peer;
-	if (!(ops->flags & XPRT_DATAGRAM))
-		connections[ops->kind]++;
+	if (ops->flags & XPRT_DATAGRAM)
+		return;
+	connections[ops->kind]++;
+	xprt->account.host = rpc_host_at(&xprt->peer.addr);
+	rpc_host_charge(xprt->account.host, RPC_CONNECTIONS, 1);
+	rpc_host_charge(xprt->account.host, RPC_DESCRIPTORS, 1);
 }
 
 void xprt_close(struct xprt *xprt)
@@ -110,8 +118,11 @@ void xprt_close(struct xprt *xprt)
 	xprt_list_remove(xprt, LOOP_TO_FLUSH);
 	xprt_list_remove(xprt, LOOP_TO_RESUME);
 	xprt_room_made(xprt);
-	if (!(xprt->ops->flags & XPRT_DATAGRAM))
+	if (!(xprt->ops->flags & XPRT_DATAGRAM)) {
+		rpc_host_credit(xprt->account.host, RPC_CONNECTIONS, 1);
+		rpc_host_credit(xprt->account.host, RPC_DESCRIPTORS, 1);
 		connections[xprt->ops->kind]--;
+	}
 	xprt_put(xprt);
 }
 
@@ -123,9 +134,11 @@ void xprt_get(struct xprt *xprt)
 static void destroy(struct rpc_task *task)
 {
 	struct xprt *xprt = container_of(task, struct xprt, destroy_task);
+	struct rpc_host *host = xprt->account.host;
 
 	assert(xprt->lists == 0);
 	xprt->ops->destroy(xprt);
+	rpc_host_put(host);
 }
 
 void xprt_put(struct xprt *xprt)

@@ -66,8 +66,8 @@ struct xprt {
 	struct rpc_task destroy_task;
 };
 
-/* Whether max_connections leaves room for another. Logs if not. Any thread. */
-bool xprt_connection_allowed(void);
+/* Whether there is room for another connection from @addr. Logs if not. Any thread. */
+bool xprt_connection_allowed(const union net_addr *addr);
 
 /* @peer is NULL for a datagram socket. The transport holds one reference, until xprt_close(). */
 void xprt_init(struct xprt *xprt, const struct xprt_ops *ops, struct rpc_loop *loop,

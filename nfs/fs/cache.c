@@ -14,15 +14,17 @@
 #include <sys/resource.h>
 
 #include "nfs/fs/private.h"
+#include "rpc/host.h"
 
 enum {
 	MAX_NODES = 131072,
-	DESCRIPTORS_PER_NODE = 4, /* up to three of its own, and a share for sockets */
+	DESCRIPTORS_PER_NODE = 4, /* up to three of its own, and one to spare */
 	IDLE_SWEEPS = 3,
 	EVICTION_TRIES = 8,
+	HELD_PASSED = 64, /* a hoard of open files must not hide the few that can go */
 };
 
-static size_t max_nodes;
+static size_t descriptors;
 static atomic_size_t nodes;
 static _Atomic uint64_t last_serial;
 
@@ -31,7 +33,15 @@ void cache_start(void)
 	struct rlimit limit;
 
 	getrlimit(RLIMIT_NOFILE, &limit);
-	max_nodes = MIN(limit.rlim_cur / DESCRIPTORS_PER_NODE, MAX_NODES);
+	descriptors = limit.rlim_cur;
+}
+
+/* The cache has the descriptors that connections, opens and locks leave. */
+static size_t max_nodes(void)
+{
+	size_t left = descriptors - MIN(rpc_resource_used(RPC_DESCRIPTORS), descriptors);
+
+	return MIN(left / DESCRIPTORS_PER_NODE, MAX_NODES);
 }
 
 size_t cache_count(void)
@@ -136,10 +146,12 @@ static void dismiss(struct fs_shard *shard, struct fs_node *node)
 /* The oldest node that no one holds. Held ones go to the back, so that they are not met again. */
 static struct fs_node *evict_locked(struct fs_shard *shard)
 {
-	for (int tries = 0; tries < EVICTION_TRIES && shard->nodes.head; tries++) {
+	size_t most = MIN(table_count(&shard->nodes) * EVICTION_TRIES, HELD_PASSED);
+
+	for (size_t passed = 0, dirty = 0; passed < most; passed++) {
 		struct fs_node *node = container_of(shard->nodes.head, struct fs_node, in_cache);
 
-		if (node->refs == 1 && (!node->dirty || tries == EVICTION_TRIES - 1))
+		if (node->refs == 1 && (!node->dirty || ++dirty == EVICTION_TRIES))
 			return give_notice_locked(shard, node);
 		if (!link_locked(shard, unlink_locked(shard, node)))
 			return node;
@@ -163,7 +175,7 @@ struct fs_node *cache_add(struct fs_node *node)
 		surplus = node;
 		node = use_locked(found);
 	} else if (!node->info.volume->retired) {
-		if (nodes >= max_nodes)
+		if (nodes >= max_nodes())
 			surplus = evict_locked(shard);
 		if (link_locked(shard, node))
 			fs_node_get(node);
@@ -192,7 +204,8 @@ static void sweep_shard(struct fs_shard *shard, bool everything)
 	pthread_mutex_lock(&shard->lock);
 	TABLE_FOREACH(entry, &shard->nodes) {
 		node = container_of(entry, struct fs_node, in_cache);
-		if (everything || (node->refs == 1 && ++node->idle_sweeps > IDLE_SWEEPS)) {
+		if (everything || (node->refs == 1 &&
+				   (++node->idle_sweeps > IDLE_SWEEPS || nodes > max_nodes()))) {
 			node->next_idle = idle;
 			idle = everything ? unlink_locked(shard, node)
 					  : give_notice_locked(shard, node);

@@ -102,6 +102,10 @@ bool fs_is_mount_point(const char *path);
 
 /* Nodes. */
 
+enum {
+	FS_NODE_DESCRIPTORS = 3, /* the most that one keeps open */
+};
+
 /*
  * @handle has passed fs_handle_check(). With @submounts, it may be on a mount below the root.
  * -EAGAIN while the file is being searched for.

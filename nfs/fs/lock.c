@@ -10,7 +10,7 @@ int fs_locker_open(struct fs_locker *locker, struct fs_node *node, bool writable
 	int fd = node_reopen(node, writable ? O_RDWR : O_RDONLY);
 
 	if (fd < 0)
-		return fd == -EMFILE || fd == -ENFILE ? -ENOLCK : fd;
+		return fd;
 	*locker = (struct fs_locker){ .fd = fd, .writable = writable };
 	return 0;
 }

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "nfs/lock/private.h"
-#include "rpc/log.h"
 
 enum {
 	KEY_HEAD_SIZE = offsetof(struct lock_owner_key, name),
@@ -49,12 +48,6 @@ static struct lock_holder *find_holder(struct lock_file *file, const struct lock
 				 struct lock_holder, in_file);
 }
 
-static int over_limit(const char *what, int limit)
-{
-	log_limited(LOG_WARNING, "refused a lock: a client may have at most %d %s", limit, what);
-	return -ENOLCK;
-}
-
 static int add_holder(struct lock_file *file, struct lock_account *account, struct fs_node *node,
 		      const struct lock_owner *owner, struct lock_holder **result)
 {
@@ -62,13 +55,13 @@ static int add_holder(struct lock_file *file, struct lock_account *account, stru
 	struct slice key = make_key(&buffer, owner);
 	struct lock_holder *holder;
 
-	if (!lock_charge(&account->holders, 1, LOCK_MAX_HOLDERS))
-		return over_limit("pairs of lock owner and file", LOCK_MAX_HOLDERS);
+	if (!lock_charge(account, owner, LOCK_HOLDER, 1))
+		return -ENOLCK;
 	holder = calloc(1, sizeof(*holder) + key.len);
 	if (holder)
 		key.data = memcpy(holder->key, key.data, key.len);
 	if (!holder || !table_add(&file->holders, &holder->in_file, key)) {
-		account->holders--;
+		lock_charge(account, owner, LOCK_HOLDER, -1);
 		free(holder);
 		return -ENOMEM;
 	}
@@ -77,6 +70,7 @@ static int add_holder(struct lock_file *file, struct lock_account *account, stru
 	holder->node = fs_node_pin(node);
 	holder->owner = *owner;
 	holder->owner.name.data = holder->key + KEY_HEAD_SIZE;
+	rpc_host_get(owner->host);
 	holder->locker = FS_NO_LOCKER;
 	*result = holder;
 	return 0;
@@ -115,7 +109,7 @@ int lock_holder_get(struct fs_node *node, const struct lock_owner *owner,
 
 static void drop_ranges(struct lock_holder *holder)
 {
-	holder->account->ranges -= (long)holder->ranges.count;
+	lock_charge(holder->account, &holder->owner, LOCK_RANGE, -(long)holder->ranges.count);
 	ranges_clear(&holder->ranges);
 	fs_locker_close(&holder->locker);
 }
@@ -137,7 +131,8 @@ void lock_holder_put(struct lock_holder *holder)
 	pthread_mutex_unlock(&file->mutex);
 
 	if (last) {
-		account->holders--;
+		lock_charge(account, &holder->owner, LOCK_HOLDER, -1);
+		rpc_host_put(holder->owner.host);
 		fs_node_unpin(holder->node);
 		free(holder);
 	}
@@ -247,12 +242,14 @@ static int change(struct lock_holder *holder, const struct lock_range *range, bo
 	assert(range->first <= range->last);
 	if (err || (!held && !edit.removed))
 		return err;
-	if (!lock_charge(&holder->account->ranges, growth, LOCK_MAX_RANGES))
-		err = over_limit("locked ranges", LOCK_MAX_RANGES);
+	if (!lock_charge(holder->account, &holder->owner, LOCK_RANGE, MAX(growth, 0)))
+		err = -ENOLCK;
 	else if ((err = mirror(holder, range, held)))
-		holder->account->ranges -= growth;
+		lock_charge(holder->account, &holder->owner, LOCK_RANGE, -MAX(growth, 0));
 	else
 		ranges_apply(&holder->ranges, &edit);
+	if (!err && growth < 0)
+		lock_charge(holder->account, &holder->owner, LOCK_RANGE, growth);
 
 	if (!holder->ranges.count)
 		drop_ranges(holder);

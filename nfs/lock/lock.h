@@ -9,6 +9,7 @@
 #pragma once
 
 #include "nfs/fs/lock.h"
+#include "rpc/host.h"
 
 enum {
 	LOCK_MAX_NAME = 1024,
@@ -25,12 +26,13 @@ enum lock_protocol {
 	LOCK_NLM,
 };
 
-/* Two owners are the same if all of this is. */
+/* Two owners are the same if all of this is, but for the host. */
 struct lock_owner {
 	enum lock_protocol protocol;
 	uint64_t client; /* an NFSv4 client id, or an NLM host's number */
 	uint32_t pid;	 /* NLM's svid */
 	struct slice name;
+	struct rpc_host *host; /* which pays for what the owner takes; NULL if that is free */
 };
 
 struct lock_conflict {

@@ -21,10 +21,17 @@ struct lock_entry {
 	unsigned int refs; /* under the shard's mutex */
 };
 
+enum lock_item {
+	LOCK_RANGE,
+	LOCK_HOLDER,
+	LOCK_WAITER,
+	LOCK_ITEMS,
+};
+
 /* What a client has, for its limits. */
 struct lock_account {
 	struct lock_entry entry;
-	atomic_long ranges, holders, waiters;
+	atomic_long counts[LOCK_ITEMS];
 };
 
 struct lock_file {
@@ -71,8 +78,12 @@ void lock_file_put(struct lock_file *file);
 void lock_account_put(struct lock_account *account);
 void lock_each_file(void (*visit)(struct lock_file *file, void *arg), void *arg);
 
-/* Adds @amount, which may be negative, unless that would pass @limit. */
-bool lock_charge(atomic_long *count, long amount, long limit);
+/*
+ * Charges @amount items to the account and to @owner's host, or gives them back if it is negative.
+ * False, with a log line, if either would have too many.
+ */
+bool lock_charge(struct lock_account *account, const struct lock_owner *owner, enum lock_item item,
+		 long amount);
 
 /* lock.c */
 /* Checks that @owner could lock @node, and gives a reference to its file. */

@@ -2,9 +2,11 @@
 #include <stdlib.h>
 
 #include "nfs/lock/private.h"
+#include "rpc/log.h"
 
 enum {
-	SHARDS = 64
+	SHARDS = 64,
+	RANGE_COST = 256, /* bytes, most of them the kernel's */
 };
 
 struct lock_shard {
@@ -145,10 +147,38 @@ void lock_each_file(void (*visit)(struct lock_file *file, void *arg), void *arg)
 	}
 }
 
-bool lock_charge(atomic_long *count, long amount, long limit)
+/* An NFSv4 holder's node is paid for by its open. */
+static bool charge_host(const struct lock_owner *owner, enum lock_item item, long amount)
 {
-	if (atomic_fetch_add(count, amount) + amount <= limit || amount <= 0)
+	enum rpc_resource resource = item == LOCK_RANGE ? RPC_STATE : RPC_DESCRIPTORS;
+	size_t each = item == LOCK_RANGE ? RANGE_COST : 1 + FS_NODE_DESCRIPTORS;
+
+	if (item == LOCK_HOLDER && owner->protocol == LOCK_NFS4)
+		each = 1;
+	if (amount > 0)
+		return rpc_host_take(owner->host, resource, each * (size_t)amount);
+	rpc_host_credit(owner->host, resource, each * (size_t)-amount);
+	return true;
+}
+
+bool lock_charge(struct lock_account *account, const struct lock_owner *owner, enum lock_item item,
+		 long amount)
+{
+	static const struct {
+		long most;
+		const char *name;
+	} limits[] = {
+		[LOCK_RANGE] = { LOCK_MAX_RANGES, "locked ranges" },
+		[LOCK_HOLDER] = { LOCK_MAX_HOLDERS, "pairs of lock owner and file" },
+		[LOCK_WAITER] = { LOCK_MAX_WAITERS, "waiters" },
+	};
+
+	if (atomic_fetch_add(&account->counts[item], amount) + amount > limits[item].most &&
+	    amount > 0)
+		log_limited(LOG_WARNING, "refused a lock: a client may have at most %ld %s",
+			    limits[item].most, limits[item].name);
+	else if (!owner->host || charge_host(owner, item, amount))
 		return true;
-	*count -= amount;
+	account->counts[item] -= amount;
 	return false;
 }

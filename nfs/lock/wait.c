@@ -90,7 +90,7 @@ static int add_waiter(struct lock_file *file, struct fs_node *node, const struct
 		free(waiter);
 		return -ENOMEM;
 	}
-	if (!lock_charge(&waiter->account->waiters, 1, LOCK_MAX_WAITERS)) {
+	if (!lock_charge(waiter->account, owner, LOCK_WAITER, 1)) {
 		lock_account_put(waiter->account);
 		free(waiter);
 		return -ENOLCK;
@@ -100,6 +100,7 @@ static int add_waiter(struct lock_file *file, struct fs_node *node, const struct
 	waiter->node = fs_node_get(node);
 	waiter->owner = *owner;
 	waiter->owner.name.data = waiter->name;
+	rpc_host_get(owner->host);
 	waiter->range = *range;
 	TAILQ_INSERT_TAIL(&file->waiters, waiter, link);
 	*result = waiter;
@@ -108,7 +109,8 @@ static int add_waiter(struct lock_file *file, struct fs_node *node, const struct
 
 static void free_waiter(struct lock_waiter *waiter)
 {
-	waiter->account->waiters--;
+	lock_charge(waiter->account, &waiter->owner, LOCK_WAITER, -1);
+	rpc_host_put(waiter->owner.host);
 	lock_account_put(waiter->account);
 	fs_node_put(waiter->node);
 	free(waiter);

@@ -13,7 +13,6 @@
 #include "rpc/timer.h"
 
 enum {
-	MAX_CALLOUTS = 32768,
 	MAX_THREADS = 128,
 	LINGER_S = 2,
 	NO_THREAD_RETRY_MS = 100,
@@ -39,26 +38,30 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct table lines;
 static TAILQ_HEAD(, line) unserved = TAILQ_HEAD_INITIALIZER(unserved);
 static unsigned int threads;
-static atomic_uint callouts;
 
 struct callout *callout_new(const struct callout_ops *ops, const struct callout_target *target,
 			    uint32_t procedure, size_t size)
 {
+	struct rpc_host *host = rpc_host_at(&target->addr);
 	struct callout *callout =
-		callouts++ < MAX_CALLOUTS ? malloc(sizeof(*callout) + size) : NULL;
+		rpc_host_asks(host, RPC_CALLOUTS, 1) ? malloc(sizeof(*callout) + size) : NULL;
 
 	if (!callout) {
-		callouts--;
+		rpc_host_put(host);
 		return NULL;
 	}
-	*callout = (struct callout){ .ops = ops, .target = *target, .procedure = procedure };
+	rpc_host_charge(host, RPC_CALLOUTS, 1);
+	*callout = (struct callout){
+		.ops = ops, .target = *target, .procedure = procedure, .host = host
+	};
 	callout->args = xdr_out_make(callout->bytes, size);
 	return callout;
 }
 
 void callout_free(struct callout *callout)
 {
-	callouts--;
+	rpc_host_credit(callout->host, RPC_CALLOUTS, 1);
+	rpc_host_put(callout->host);
 	free(callout);
 }
 

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "rpc/addr.h"
+#include "rpc/host.h"
 #include "rpc/xdr.h"
 
 enum {
@@ -48,6 +48,7 @@ struct callout {
 	unsigned int tries;
 	uint32_t status;
 
+	struct rpc_host *host;
 	TAILQ_ENTRY(callout) link;
 	uint8_t bytes[];
 };

@@ -17,6 +17,8 @@ enum nlm_status nlm_status_from_errno(int err)
 	case -ENOLCK:
 	case -ENOMEM:
 		return NLM4_DENIED_NOLOCKS;
+	case -EMFILE:
+	case -ENFILE:
 	case -EAGAIN: /* the only answer that makes a client try again */
 		return NLM4_DENIED_GRACE_PERIOD;
 	case -EROFS:

@@ -117,6 +117,7 @@ static struct nlm_host *add_host(uint64_t number, const struct rpc_peer *peer, s
 		free(host);
 		return NULL;
 	}
+	host->machine = rpc_host_at(&host->addr);
 	plan_sweep();
 	return host;
 }
@@ -166,6 +167,7 @@ static void put_host(struct nlm_host *host)
 	pthread_mutex_lock(&hosts_mutex);
 	if (--host->refs == 0 && !host->recorded && owns_nothing(host)) {
 		table_remove(&hosts, &host->in_table);
+		rpc_host_put(host->machine);
 		free(host);
 	}
 	pthread_mutex_unlock(&hosts_mutex);

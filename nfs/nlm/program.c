@@ -90,6 +90,7 @@ static void open_host(struct nlm_call *call, bool create)
 	call->host = nlm_host_open(call->req, call->args.caller_name, create);
 	/* Any number will do for a host that has nothing. */
 	call->args.owner.client = call->host ? call->host->number : 0;
+	call->args.owner.host = call->host ? call->host->machine : NULL;
 }
 
 static enum nlm_status test(struct nlm_call *call)

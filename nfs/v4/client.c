@@ -9,6 +9,7 @@
 #include "nfs/lock/lock.h"
 #include "nfs/nfs.h"
 #include "nfs/v4/copy.h"
+#include "nfs/v4/pseudo.h"
 #include "nfs/v4/session.h"
 #include "nfs/v4/state.h"
 #include "rpc/log.h"
@@ -26,7 +27,6 @@ static struct shard {
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct table by_name[2]; /* unconfirmed, confirmed */
 static struct nfs4_client *doomed;
-static atomic_size_t client_count;
 
 /* An id is this start's random number, and then a counter. */
 static uint32_t boot, last_id;
@@ -48,7 +48,7 @@ bool nfs4_id_is_current(uint64_t id)
 
 size_t nfs4_client_count(void)
 {
-	return client_count;
+	return rpc_resource_used(RPC_CLIENT_IDS);
 }
 
 struct nfs4_client *nfs4_client_get(struct nfs4_client *client)
@@ -62,6 +62,8 @@ void nfs4_client_put(struct nfs4_client *client)
 	if (--client->refs > 0)
 		return;
 	nfs4_owners_free(client);
+	rpc_host_put(client->host);
+	rpc_host_put(client->sponsor);
 	pthread_mutex_destroy(&client->lock);
 	free(client);
 }
@@ -166,6 +168,16 @@ nfs4_status_t nfs4_use_clientid(struct compound *c, uint64_t id)
 	return unconfirmed || !nfs4_id_is_current(id) ? NFS4ERR_STALE_CLIENTID : NFS4ERR_EXPIRED;
 }
 
+nfs4_status_t nfs4_find_sponsor(struct compound *c, struct rpc_host **sponsor)
+{
+	int listed = nfs4_pseudo_admits_anywhere(c);
+
+	if (listed == -EINPROGRESS)
+		return NFS4_DEFER;
+	*sponsor = listed > 0 ? rpc_host_at(&c->req->peer->addr) : rpc_strangers();
+	return NFS_OK;
+}
+
 static struct slice make_key(uint8_t *key, uint32_t minor, struct slice name)
 {
 	key[0] = minor > 0;
@@ -234,7 +246,7 @@ static bool unregister(struct nfs4_client *client, bool only_if_silent)
 		return false;
 	if (client->has_name)
 		table_remove(&by_name[client->confirmed], &client->by_name);
-	client_count--;
+	rpc_host_credit(client->sponsor, RPC_CLIENT_IDS, 1);
 	client->next_doomed = doomed;
 	doomed = client;
 	return true;
@@ -268,8 +280,8 @@ bool nfs4_registry_confirm(struct nfs4_client *client)
 	return take_name(client);
 }
 
-static struct nfs4_client *client_new(const struct compound *c, struct slice name,
-				      uint64_t verifier)
+static struct nfs4_client *client_new(const struct compound *c, struct rpc_host *sponsor,
+				      struct slice name, uint64_t verifier)
 {
 	struct nfs4_client *client = calloc(1, sizeof(*client) + 1 + name.len);
 
@@ -282,6 +294,8 @@ static struct nfs4_client *client_new(const struct compound *c, struct slice nam
 	client->principal = nfs4_caller(c);
 	client->minor = c->minor;
 	client->addr = c->req->peer->addr;
+	client->host = rpc_host_at(&client->addr);
+	client->sponsor = rpc_host_get(sponsor);
 	client->transport = c->req->xprt->ops->kind;
 	make_key(client->key, c->minor, name);
 	client->name = slice_make(client->key + 1, name.len);
@@ -292,21 +306,27 @@ static struct nfs4_client *client_new(const struct compound *c, struct slice nam
 	return client;
 }
 
-struct nfs4_client *nfs4_registry_add(const struct compound *c, struct slice name,
-				      uint64_t verifier)
+/* Never another host's, which a flood could then keep from ever confirming. */
+static void drop_oldest_unconfirmed(const struct rpc_host *sponsor)
+{
+	struct nfs4_client *oldest =
+		container_or_null(by_name[false].head, struct nfs4_client, by_name);
+
+	if (oldest && oldest->sponsor == sponsor)
+		nfs4_registry_drop(oldest);
+}
+
+struct nfs4_client *nfs4_registry_add(const struct compound *c, struct rpc_host *sponsor,
+				      struct slice name, uint64_t verifier)
 {
 	struct nfs4_client *client;
 	struct shard *shard;
 	bool added;
 
-	/* When full, the oldest client that never confirmed makes way. */
-	if (client_count >= NFS4_MAX_CLIENTS && by_name[false].head)
-		nfs4_registry_drop(container_of(by_name[false].head, struct nfs4_client, by_name));
-	if (client_count >= NFS4_MAX_CLIENTS) {
-		log_limited(LOG_WARNING, "refused an NFSv4 client: there are %d", NFS4_MAX_CLIENTS);
-		return NULL;
-	}
-	client = client_new(c, name, verifier);
+	if (!rpc_host_allows(sponsor, RPC_CLIENT_IDS, 1))
+		drop_oldest_unconfirmed(sponsor);
+	client = rpc_host_asks(sponsor, RPC_CLIENT_IDS, 1) ? client_new(c, sponsor, name, verifier)
+							   : NULL;
 	if (!client)
 		return NULL;
 
@@ -319,7 +339,7 @@ struct nfs4_client *nfs4_registry_add(const struct compound *c, struct slice nam
 		nfs4_client_put(client);
 		return NULL;
 	}
-	client_count++;
+	rpc_host_charge(sponsor, RPC_CLIENT_IDS, 1);
 	return take_name(client) ? client : NULL;
 }
 

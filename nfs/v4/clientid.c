@@ -33,6 +33,7 @@ struct exchange_args {
 	uint32_t flags;
 	bool machine_cred;
 	uint64_t guarded_ops;
+	struct rpc_host *sponsor;
 };
 
 static uint64_t random_verifier(void)
@@ -70,7 +71,8 @@ static void put_client_address(struct xdr_out *out, const union net_addr *addr)
 	xdr_put_string(out, universal);
 }
 
-static nfs4_status_t set_client_id(struct compound *c, struct slice name, uint64_t verifier)
+static nfs4_status_t set_client_id(struct compound *c, struct rpc_host *sponsor, struct slice name,
+				   uint64_t verifier)
 {
 	struct nfs4_client *client = nfs4_registry_find(0, name, true), *unconfirmed;
 
@@ -84,7 +86,7 @@ static nfs4_status_t set_client_id(struct compound *c, struct slice name, uint64
 		if (unconfirmed)
 			nfs4_registry_drop(unconfirmed);
 	} else {
-		client = nfs4_registry_add(c, name, verifier);
+		client = nfs4_registry_add(c, sponsor, name, verifier);
 		if (!client)
 			return NFSERR_DELAY;
 	}
@@ -98,17 +100,20 @@ nfs4_status_t nfs4_setclientid(struct compound *c)
 {
 	uint64_t verifier = xdr_get_u64(c->in);
 	struct slice name = xdr_get_opaque(c->in, NFS4_OPAQUE_MAX);
+	struct rpc_host *sponsor;
 	nfs4_status_t status;
 
 	xdr_get_u32(c->in); /* the callback's program, netid, address and ident */
 	xdr_get_opaque(c->in, NFS4_OPAQUE_MAX);
 	xdr_get_opaque(c->in, NFS4_OPAQUE_MAX);
 	xdr_get_u32(c->in);
-	if (c->in->bad)
-		return NFS4ERR_BADXDR;
+	status = c->in->bad ? NFS4ERR_BADXDR : nfs4_find_sponsor(c, &sponsor);
+	if (status)
+		return status;
 	nfs4_registry_lock();
-	status = set_client_id(c, name, verifier);
+	status = set_client_id(c, sponsor, name, verifier);
 	nfs4_registry_unlock();
+	rpc_host_put(sponsor);
 	return status;
 }
 
@@ -211,8 +216,8 @@ static nfs4_status_t exchange(struct compound *c, const struct exchange_args *ar
 	if (client && !nfs4_same_principal(c, client))
 		nfs4_registry_drop(client);
 	else if (client && client->verifier == args->verifier)
-		return NFS_OK;					    /* 2 */
-	*result = nfs4_registry_add(c, args->name, args->verifier); /* 1, 4, 5 */
+		return NFS_OK;							   /* 2 */
+	*result = nfs4_registry_add(c, args->sponsor, args->name, args->verifier); /* 1, 4, 5 */
 	if (!*result)
 		return NFSERR_DELAY;
 	(*result)->machine_cred = args->machine_cred;
@@ -254,11 +259,15 @@ nfs4_status_t nfs4_exchange_id(struct compound *c)
 		return NFS4ERR_BADXDR;
 	if (status || args.flags & ~EXCHGID_CLIENT_FLAGS)
 		return status ?: NFSERR_INVAL;
+	status = nfs4_find_sponsor(c, &args.sponsor);
+	if (status)
+		return status;
 	nfs4_registry_lock();
 	status = exchange(c, &args, &client);
 	if (!status)
 		put_exchange_results(c->out, client);
 	nfs4_registry_unlock();
+	rpc_host_put(args.sponsor);
 	return status;
 }
 

@@ -127,7 +127,7 @@ static nfs4_status_t begin(struct compound *c, struct locking *locking, uint32_t
 	status = nfs4_take_state(c, &locking->stateid, locking->seqid,
 				 locking->new_owner ? NFS4_OPEN_STATE : NFS4_LOCK_STATE, &state);
 	if (!status && locking->new_owner) {
-		status = check_new_owner(c, locking) ?: nfs4_check_state_limit(c);
+		status = check_new_owner(c, locking) ?: nfs4_check_state_limit(c, NFS4_LOCK_STATE);
 	} else if (!status) {
 		memcpy(locking->name, state->owner->name.data, state->owner->name.len);
 		locking->owner = (struct lock_owner){
@@ -137,6 +137,7 @@ static nfs4_status_t begin(struct compound *c, struct locking *locking, uint32_t
 		state = state->open;
 	}
 	locking->owner.client = c->client->id;
+	locking->owner.host = c->client->host;
 	status = status ?: locking->range_status ?: access & ~state->access ? NFS4ERR_OPENMODE : NFS_OK;
 	locking->opened = !status && access && nfs4_was_opened_by(state, &c->current, access);
 	pthread_mutex_unlock(&c->client->lock);
@@ -227,7 +228,7 @@ static nfs4_status_t change_locks(struct compound *c, const struct locking *lock
 {
 	struct lock_holder *holder;
 	nfs4_status_t status =
-		nfs4_status(lock_holder_get(c->current.object.node, &locking->owner, &holder));
+		lock_status(c, lock_holder_get(c->current.object.node, &locking->owner, &holder));
 
 	if (status)
 		return status;

@@ -125,7 +125,7 @@ static nfs4_status_t begin(struct compound *c, const struct open_args *args)
 	status = c->minor == 0 ? take_seqid(c, args, &trash) : NFS_OK;
 	/* Asked now as well, so that no file is created for an open that cannot be had. */
 	if (!status && args->create)
-		status = nfs4_check_state_limit(c);
+		status = nfs4_check_state_limit(c, NFS4_OPEN_STATE);
 	pthread_mutex_unlock(&c->client->lock);
 	nfs4_trash_empty(&trash);
 	return status;

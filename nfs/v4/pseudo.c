@@ -29,6 +29,13 @@ static int admits_below(struct compound *c, const struct nfs_place *place)
 	return result;
 }
 
+int nfs4_pseudo_admits_anywhere(struct compound *c)
+{
+	const struct nfs_place *top = nfs_shares_of(c->req)->top;
+
+	return admits(c, top) ?: admits_below(c, top);
+}
+
 int nfs4_pseudo_enter(struct compound *c, const struct nfs_place *place, struct nfs4_file *file)
 {
 	int found = admits(c, place);

@@ -7,6 +7,9 @@
 
 #include "nfs/v4/compound.h"
 
+/* 1 if some export admits the client, and 0 if none does. */
+int nfs4_pseudo_admits_anywhere(struct compound *c);
+
 /* The export with fsid=0 if the client may use it, and else "/". */
 int nfs4_pseudo_root(struct compound *c, struct nfs4_file *file);
 

@@ -11,10 +11,15 @@
 enum {
 	REAP_EVERY_MS = 1000,
 	COURTESY_MS = 24 * 3600 * 1000,
-	CROWDED = NFS4_MAX_CLIENTS / 2,
 };
 
 static atomic_bool reaping;
+
+static bool is_crowded(void)
+{
+	return rpc_resource_is_half_used(RPC_CLIENT_IDS) ||
+	       rpc_resource_is_half_used(RPC_DESCRIPTORS) || rpc_resource_is_half_used(RPC_STATE);
+}
 
 static void tend(struct nfs4_client *client, void *any_kept)
 {
@@ -27,9 +32,9 @@ static void tend(struct nfs4_client *client, void *any_kept)
 		nfs4_client_evict(client->id, false, NULL);
 	else if (clock_ms() - client->renewed_at > COURTESY_MS)
 		nfs4_client_evict(client->id, false, "it has been silent for a day");
-	else if (nfs4_client_count() > CROWDED)
+	else if (is_crowded())
 		nfs4_client_evict(client->id, false,
-				  "its lease ran out, and there are many clients");
+				  "its lease ran out, and the server is crowded");
 	else
 		*(bool *)any_kept = true;
 }

@@ -1,6 +1,4 @@
 /* SEQUENCE, and the slots that make each request run exactly once: RFC 8881, 2.10.6 and 18.46. */
-#include <stdlib.h>
-
 #include "nfs/v4/ops.h"
 #include "nfs/v4/session.h"
 
@@ -123,7 +121,7 @@ static nfs4_status_t take_slot(struct compound *c, const struct sequence_args *a
 	c->session = session;
 	c->slot = slot;
 	c->cache_reply = args->cache;
-	c->max_reply = args->cache ? session->fore.max_cached : session->fore.max_reply;
+	c->max_reply = args->cache ? nfs4_slot_room(session, slot) : session->fore.max_reply;
 	put_results(c->out, session, args);
 	return NFS_OK;
 }
@@ -148,13 +146,10 @@ nfs4_status_t nfs4_sequence(struct compound *c)
 	return status;
 }
 
-static void keep_reply(struct nfs4_slot *slot, struct slice reply)
+static void keep_reply(struct nfs4_session *session, struct nfs4_slot *slot, struct slice reply)
 {
-	if (reply.len > slot->reply_capacity) {
-		free(slot->reply);
-		slot->reply = malloc(reply.len);
-		slot->reply_capacity = slot->reply ? (uint32_t)reply.len : 0;
-	}
+	if (reply.len > slot->reply_capacity)
+		nfs4_slot_resize(session, slot, reply.len);
 	if (slot->reply) {
 		memcpy(slot->reply, reply.data, reply.len);
 		slot->reply_len = (uint32_t)reply.len;
@@ -165,7 +160,7 @@ void nfs4_sequence_end(struct compound *c)
 {
 	c->slot->reply_len = 0;
 	if (c->cache_reply)
-		keep_reply(c->slot,
+		keep_reply(c->session, c->slot,
 			   slice_make(c->out->base + c->status_at, c->out->len - c->status_at));
 	pthread_mutex_lock(&c->client->lock);
 	c->slot->busy = false;

@@ -4,18 +4,13 @@
 #include <stdlib.h>
 
 #include "nfs/v4/ops.h"
-#include "rpc/log.h"
 #include "rpc/xprt.h"
 
 enum {
 	MAX_SESSIONS = 16, /* of one client */
 	MAX_SLOTS = 256,
 	MAX_CACHED_REPLY = 8 * KiB,
-	/* Once this many slots are granted in all, a new session gets only a few. */
-	SLOT_BUDGET = 65536,
-	FEW_SLOTS = 8,
-	/* And past this, none: any host may make sessions, and each slot may keep a reply. */
-	MAX_SLOTS_IN_ALL = 4 * SLOT_BUDGET,
+	FEW_SLOTS = 8, /* once half the memory for state is taken */
 
 	/* A lone SEQUENCE, with its RPC header. */
 	MIN_CALL = 88,
@@ -37,9 +32,8 @@ struct create_args {
 	uint32_t sequence, flags;
 	struct nfs4_channel fore, back;
 	struct nfs4_callback_auth auth;
+	struct rpc_host *sponsor;
 };
-
-static atomic_uint slots_granted;
 
 struct nfs4_session_id nfs4_get_session_id(struct xdr_in *in)
 {
@@ -83,13 +77,43 @@ void nfs4_session_bind(struct nfs4_session *session, const struct xprt *xprt)
 			xprt->serial;
 }
 
+static size_t session_cost(uint32_t slots)
+{
+	return sizeof(struct nfs4_session) +
+	       slots * (sizeof(struct nfs4_slot) + NFS4_PREPAID_REPLY);
+}
+
+static size_t beyond_prepaid(size_t size)
+{
+	return size - MIN(size, NFS4_PREPAID_REPLY);
+}
+
+size_t nfs4_slot_room(const struct nfs4_session *session, const struct nfs4_slot *slot)
+{
+	size_t most = session->fore.max_cached;
+
+	if (rpc_host_allows(session->client->host, RPC_STATE, most))
+		return most;
+	return MIN(most, MAX(slot->reply_capacity, NFS4_PREPAID_REPLY));
+}
+
+void nfs4_slot_resize(struct nfs4_session *session, struct nfs4_slot *slot, size_t size)
+{
+	rpc_host_credit(session->client->host, RPC_STATE, beyond_prepaid(slot->reply_capacity));
+	free(slot->reply);
+	slot->reply = size ? malloc(size) : NULL;
+	slot->reply_capacity = slot->reply ? (uint32_t)size : 0;
+	rpc_host_charge(session->client->host, RPC_STATE, beyond_prepaid(slot->reply_capacity));
+}
+
 void nfs4_session_put(struct nfs4_session *session)
 {
 	if (--session->refs > 0)
 		return;
 	for (uint32_t i = 0; i < session->fore.slots; i++)
-		free(session->slots[i].reply);
-	slots_granted -= session->fore.slots;
+		nfs4_slot_resize(session, &session->slots[i], 0);
+	rpc_host_credit(session->sponsor, RPC_STATE, session_cost(session->fore.slots));
+	rpc_host_put(session->sponsor);
 	nfs4_backchannel_fini(&session->back);
 	nfs4_client_put(session->client);
 	free(session);
@@ -151,7 +175,10 @@ static nfs4_status_t negotiate(struct create_args *args)
 	fore->max_reply = MIN(fore->max_reply, RPC_MAX_MESSAGE - KiB);
 	fore->max_cached = MIN(MIN(fore->max_cached, fore->max_reply), MAX_CACHED_REPLY);
 	fore->max_ops = MIN(fore->max_ops, NFS4_MAX_OPS);
-	fore->slots = MIN(fore->slots, slots_granted < SLOT_BUDGET ? MAX_SLOTS : FEW_SLOTS);
+	fore->slots = MIN(fore->slots, MAX_SLOTS);
+	if (rpc_resource_is_half_used(RPC_STATE) ||
+	    !rpc_host_allows(args->sponsor, RPC_STATE, session_cost(fore->slots)))
+		fore->slots = MIN(fore->slots, FEW_SLOTS);
 	back->slots = MIN(back->slots, 1);
 
 	/* Sessions do not persist. A callback is CB_SEQUENCE and one more. */
@@ -177,11 +204,8 @@ static nfs4_status_t add_session(struct compound *c, struct nfs4_client *client,
 
 	if (count_sessions(client) >= MAX_SESSIONS)
 		return NFSERR_NOSPC;
-	if (slots_granted + args->fore.slots > MAX_SLOTS_IN_ALL) {
-		log_limited(LOG_WARNING, "refused an NFSv4 session: %d slots are granted",
-			    MAX_SLOTS_IN_ALL);
+	if (!rpc_host_asks(args->sponsor, RPC_STATE, session_cost(args->fore.slots)))
 		return NFSERR_DELAY;
-	}
 	session = calloc(1, sizeof(*session) + args->fore.slots * sizeof(session->slots[0]));
 	if (!session)
 		return NFSERR_DELAY;
@@ -191,7 +215,8 @@ static nfs4_status_t add_session(struct compound *c, struct nfs4_client *client,
 	session->refs = 1;
 	session->back.auth = args->auth;
 	STAILQ_INIT(&session->back.queue);
-	slots_granted += args->fore.slots;
+	session->sponsor = rpc_host_get(args->sponsor);
+	rpc_host_charge(session->sponsor, RPC_STATE, session_cost(args->fore.slots));
 	LIST_INSERT_HEAD(&client->sessions, session, link);
 
 	nfs4_session_bind(session, c->req->xprt);
@@ -252,11 +277,13 @@ nfs4_status_t nfs4_create_session(struct compound *c)
 	get_channel(c->in, &args.fore);
 	get_channel(c->in, &args.back);
 	nfs4_get_callback_auth(c->in, &args.auth);
-	if (c->in->bad)
-		return NFS4ERR_BADXDR;
+	status = c->in->bad ? NFS4ERR_BADXDR : nfs4_find_sponsor(c, &args.sponsor);
+	if (status)
+		return status;
 	nfs4_registry_lock();
 	status = create(c, &args);
 	nfs4_registry_unlock();
+	rpc_host_put(args.sponsor);
 	return status;
 }
 

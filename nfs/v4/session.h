@@ -5,7 +5,8 @@
 #include "rpc/wire.h"
 
 enum {
-	NFS4_REMEMBERED_CONNECTIONS = 32
+	NFS4_REMEMBERED_CONNECTIONS = 32,
+	NFS4_PREPAID_REPLY = 1 * KiB, /* each slot is sure of room for a reply of this size */
 };
 
 struct nfs4_channel {
@@ -46,6 +47,7 @@ struct nfs4_backchannel {
 /* Its id is the client's id and then this number. */
 struct nfs4_session {
 	struct nfs4_client *client; /* a reference */
+	struct rpc_host *sponsor;   /* likewise; it pays for the slots */
 	uint64_t number;
 	struct nfs4_channel fore;
 	atomic_uint refs;
@@ -71,6 +73,12 @@ void nfs4_put_session_id(struct xdr_out *out, const struct nfs4_session *session
 struct nfs4_session *nfs4_session_find(struct nfs4_client *client, uint64_t number);
 bool nfs4_session_is_bound(const struct nfs4_session *session, const struct xprt *xprt);
 void nfs4_session_bind(struct nfs4_session *session, const struct xprt *xprt);
+
+/* The largest reply that @slot may be asked to keep now. */
+size_t nfs4_slot_room(const struct nfs4_session *session, const struct nfs4_slot *slot);
+
+/* Replaces the slot's buffer by one of @size, or by none if that is 0 or memory is out. */
+void nfs4_slot_resize(struct nfs4_session *session, struct nfs4_slot *slot, size_t size);
 
 void nfs4_session_put(struct nfs4_session *session);
 void nfs4_sessions_destroy(struct nfs4_client *client);

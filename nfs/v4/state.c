@@ -2,15 +2,13 @@
 #include "nfs/v4/state.h"
 
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "nfs/lock/lock.h"
 #include "nfs/nfs.h"
 #include "rpc/log.h"
 
-/* No client may take more than this share of the descriptors, at up to three to a state. */
 enum {
-	DESCRIPTORS_PER_STATE = 4
+	REPLAY_COST = 512, /* 4.0: an owner's last reply, and its closed state */
 };
 
 static struct slice owner_key(uint8_t *key, enum nfs4_state_kind kind, struct slice name)
@@ -29,35 +27,35 @@ struct nfs4_owner *nfs4_owner_find(struct nfs4_client *client, enum nfs4_state_k
 				 struct nfs4_owner, node);
 }
 
-static size_t state_limit(void)
-{
-	static atomic_size_t limit;
-	struct rlimit descriptors;
-
-	if (!limit) {
-		getrlimit(RLIMIT_NOFILE, &descriptors);
-		limit = MIN(nfs_settings.max_client_state,
-			    descriptors.rlim_cur / DESCRIPTORS_PER_STATE);
-	}
-	return limit;
-}
-
-static nfs4_status_t check_room(const struct compound *c, const struct table *table)
+/* Whether @table may grow, and the client's host have @amount more of @resource. */
+static nfs4_status_t check_room(const struct compound *c, const struct table *table,
+				enum rpc_resource resource, size_t amount)
 {
 	if (c->client->dead)
 		return nfs4_since_4_1(c, NFS4ERR_BADSESSION, NFS4ERR_EXPIRED);
-	if (table_count(table) < state_limit())
+	if (table_count(table) >= nfs_settings.max_client_state)
+		log_limited(LOG_WARNING,
+			    "refused an open or a lock to %s, which has %u; raise max_client_state",
+			    addr_host(&c->client->addr).text, nfs_settings.max_client_state);
+	else if (rpc_host_asks(c->client->host, resource, amount))
 		return NFS_OK;
-	log_limited(LOG_WARNING,
-		    "refused an open or a lock to %s, which has %zu; raise max_client_state or "
-		    "LimitNOFILE",
-		    addr_host(&c->client->addr).text, state_limit());
 	return nfs4_since_4_1(c, NFSERR_NOSPC, NFS4ERR_RESOURCE);
 }
 
-nfs4_status_t nfs4_check_state_limit(const struct compound *c)
+/* The lock table charges for a lock state's descriptor. */
+static size_t descriptors_of(enum nfs4_state_kind kind)
 {
-	return check_room(c, &c->client->states_by_owner);
+	return kind == NFS4_OPEN_STATE ? FS_NODE_DESCRIPTORS : 0;
+}
+
+nfs4_status_t nfs4_check_state_limit(const struct compound *c, enum nfs4_state_kind kind)
+{
+	return check_room(c, &c->client->states_by_owner, RPC_DESCRIPTORS, descriptors_of(kind));
+}
+
+static size_t owner_cost(const struct nfs4_client *client, struct slice name)
+{
+	return sizeof(struct nfs4_owner) + name.len + (client->minor == 0 ? REPLAY_COST : 0);
 }
 
 static void stop_idling(struct nfs4_client *client, struct nfs4_owner *owner)
@@ -80,6 +78,7 @@ static void owner_free(struct nfs4_client *client, struct nfs4_owner *owner)
 	stop_idling(client, owner);
 	nfs4_owner_forget_closed(client, owner);
 	table_remove(&client->owners, &owner->node);
+	rpc_host_credit(client->host, RPC_STATE, owner_cost(client, owner->name));
 	free(owner->last.results);
 	free(owner);
 }
@@ -101,11 +100,14 @@ nfs4_status_t nfs4_owner_add(const struct compound *c, enum nfs4_state_kind kind
 			     struct nfs4_owner **result)
 {
 	struct nfs4_client *client = c->client;
+	size_t cost = owner_cost(client, name);
 	struct nfs4_owner *owner;
 	nfs4_status_t status;
 
-	free_idle_owners(client, 0, table_count(&client->owners) >= state_limit());
-	status = check_room(c, &client->owners);
+	free_idle_owners(client, 0,
+			 table_count(&client->owners) >= nfs_settings.max_client_state ||
+				 !rpc_host_allows(client->host, RPC_STATE, cost));
+	status = check_room(c, &client->owners, RPC_STATE, cost);
 	if (status)
 		return status;
 	owner = calloc(1, sizeof(*owner) + 1 + name.len);
@@ -114,6 +116,7 @@ nfs4_status_t nfs4_owner_add(const struct compound *c, enum nfs4_state_kind kind
 		free(owner);
 		return NFSERR_DELAY;
 	}
+	rpc_host_charge(client->host, RPC_STATE, cost);
 	TAILQ_INIT(&owner->waiters);
 	owner->kind = kind;
 	owner->name = slice_make(owner->key + 1, name.len);
@@ -195,7 +198,7 @@ nfs4_status_t nfs4_state_add(const struct compound *c, struct nfs4_owner *owner,
 			     struct fs_inode_id of, struct nfs4_state **result)
 {
 	struct nfs4_client *client = c->client;
-	nfs4_status_t status = nfs4_check_state_limit(c);
+	nfs4_status_t status = nfs4_check_state_limit(c, owner->kind);
 	struct nfs4_state *state;
 
 	if (status)
@@ -209,6 +212,7 @@ nfs4_status_t nfs4_state_add(const struct compound *c, struct nfs4_owner *owner,
 		free(state);
 		return NFSERR_DELAY;
 	}
+	rpc_host_charge(client->host, RPC_DESCRIPTORS, descriptors_of(state->kind));
 	LIST_INSERT_HEAD(&owner->states, state, of_owner);
 	stop_idling(client, owner);
 	*result = state;
@@ -234,6 +238,7 @@ void nfs4_state_remove(struct nfs4_state *state, struct nfs4_trash *trash)
 		nfs4_reservation_reduce(state, 0, 0);
 	table_remove(&client->states_by_id, &state->by_id);
 	table_remove(&client->states_by_owner, &state->by_owner);
+	rpc_host_credit(client->host, RPC_DESCRIPTORS, descriptors_of(state->kind));
 	LIST_REMOVE(state, of_owner);
 	LIST_INSERT_HEAD(trash, state, of_owner);
 	nfs4_owner_settle(client, state->owner);

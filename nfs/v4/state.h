@@ -97,7 +97,7 @@ struct nfs4_state *nfs4_state_by_owner(struct nfs4_client *client, const struct 
 uint32_t nfs4_new_state_id(struct nfs4_client *client);
 
 /* Whether the client may have one more state. Logs if not. */
-nfs4_status_t nfs4_check_state_limit(const struct compound *c);
+nfs4_status_t nfs4_check_state_limit(const struct compound *c, enum nfs4_state_kind kind);
 
 /* Of the owner's kind, with a seqid of 0. */
 nfs4_status_t nfs4_state_add(const struct compound *c, struct nfs4_owner *owner,

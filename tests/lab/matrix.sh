@@ -71,6 +71,8 @@ cells() {
 		cell check host $asan TRANSPORT=tcp $defer
 		;;
 	daemon/full_systemd.sh) cell full guest $plain ;;
+	overload/test_crowds | overload/full_directory) cell check host $plain ;; # they measure memory
+	overload/full_opens) cell full guest $plain ;; # where it may raise the limit on descriptors
 	gss/test_clock) cell check host $asan ;;
 	gss/test_tokens)
 		cell check host $asan

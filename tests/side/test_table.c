@@ -44,7 +44,7 @@ static enum hold model[OWNERS + 1][CELLS], listed[OWNERS][CELLS];
 static struct lock_owner owner(size_t index)
 {
 	return (struct lock_owner){ index == 1 ? LOCK_NLM : LOCK_NFS4, 1, index == 2,
-				    slice_from_string(index == 3 ? "other" : "name") };
+				    slice_from_string(index == 3 ? "other" : "name"), NULL };
 }
 
 static size_t index_of(const struct lock_owner *found)

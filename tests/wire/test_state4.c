@@ -412,28 +412,6 @@ static void a_denied_lock_on_a_second_file_uses_up_its_seqid(void)
 	assert_ok(v4_unlock(first, WHOLE_FILE));
 }
 
-static void all_sessions_together_are_limited(void)
-{
-	enum {
-		MOST_SLOTS = 262144
-	};
-	struct session *first, other;
-	uint32_t slots, status;
-
-	server->force_defer_ms = 0; /* it takes 50,000 calls */
-	crash();
-	first = log_in(1);
-	slots = first->nslots;
-	while ((status = v4_try_login(&other, client, 1, text("%u", slots).s)) == ST_OK) {
-		slots += other.nslots;
-		assert_true(slots <= MOST_SLOTS);
-	}
-	assert_int_equal(status, ST_DELAY);
-	assert_int_equal(slots, MOST_SLOTS);
-	assert_ok(v4_logout(first));
-	assert_ok(v4_try_login(&other, client, 1, "latecomer"));
-}
-
 static const struct wire_test tests[] = {
 	WIRE_TEST(local_processes_see_a_clients_locks),
 	WIRE_TEST(clients_see_local_locks),
@@ -453,7 +431,6 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_client_cut_off_while_reclaiming_may_not_reclaim_again,
 		  .settings = "lease = 4; grace = 4;", .fresh = true),
 	WIRE_TEST(a_denied_lock_on_a_second_file_uses_up_its_seqid),
-	WIRE_TEST(all_sessions_together_are_limited, LONG_GRACE, .only = ON_TCP),
 };
 
 WIRE_MAIN(tests)

@@ -66,7 +66,7 @@ static const char *admit(const struct listener *listener, struct rdma_cm_id *id,
 		return "the listener is for this machine only";
 	if (offer->read_depth == 0)
 		return "it allows no RDMA Read";
-	if (!xprt_connection_allowed())
+	if (!xprt_connection_allowed(&offer->peer))
 		return "max_connections is reached";
 
 	fabric = rdma_fabric_of(id);

@@ -16,6 +16,10 @@ enum {
 	/* A peer that has vanished is found within five minutes. */
 	KEEPALIVE_IDLE_S = 120,
 	KEEPALIVE_INTERVAL_S = 20,
+	/* What the kernel may queue for a peer beyond its window, outside our budget. */
+	MAX_UNSENT = 512 * KiB,
+	TRICKLE = 32 * KiB,	/* a second */
+	LAST_REPLY_EXTRA_S = 3, /* so that the stall timer, which logs, comes first */
 };
 
 void tcp_close(struct tcp_conn *conn, const char *reason)
@@ -67,23 +71,21 @@ void tcp_watch_for_stall(struct tcp_conn *conn)
 		evtimer_add(conn->stall_timer, &(struct timeval){ .tv_sec = 1 });
 }
 
-/* While the budget is nearly spent, a peer that sits on part of it gets only a second. */
-static unsigned int patience_s(const struct tcp_conn *conn)
-{
-	bool in_the_way = rpc_budget_is_tight() && conn->xprt.account.held > RPC_ACCOUNT_FLOOR;
-
-	return in_the_way ? 1 : rpc_settings.stall_timeout_s;
-}
-
+/* While the budget is tight, a peer that sits on part of it gets a second, and may not trickle. */
 static void on_stall_timer(evutil_socket_t fd, short events, void *arg)
 {
 	struct tcp_conn *conn = arg;
-	bool owes_bytes = conn->input.req && !conn->paused;
+	bool in_the_way = rpc_budget_is_tight() && conn->xprt.account.held > RPC_ACCOUNT_FLOOR;
+	const struct rpc_req *req = conn->input.req;
+	/* Calls that hold some fragments and wait for room could wait on each other for ever. */
+	bool owes_bytes = req && (!conn->paused || (in_the_way && req->call.len > 0));
+	bool slow = conn->received < (in_the_way ? TRICKLE : 1);
 	bool unread = conn->blocked && !conn->sent;
 
-	conn->stalled_s = unread || (owes_bytes && !conn->received) ? conn->stalled_s + 1 : 0;
-	conn->received = conn->sent = false;
-	if (conn->stalled_s >= patience_s(conn)) {
+	conn->stalled_s = unread || (owes_bytes && slow) ? conn->stalled_s + 1 : 0;
+	conn->received = 0;
+	conn->sent = false;
+	if (conn->stalled_s >= (in_the_way ? 1 : rpc_settings.stall_timeout_s)) {
 		/* A reset, so that the kernel does not keep megabytes for a peer that takes none.
 		 */
 		struct linger reset = { .l_onoff = unread };
@@ -91,7 +93,7 @@ static void on_stall_timer(evutil_socket_t fd, short events, void *arg)
 		setsockopt(conn->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
 		tcp_close(conn, unread ? "it has stopped reading replies"
 				       : "it stopped in the middle of a call");
-	} else if (conn->blocked || owes_bytes) {
+	} else if (conn->blocked || req) {
 		tcp_watch_for_stall(conn);
 	}
 }
@@ -111,7 +113,7 @@ static void join_loop(struct rpc_task *task)
 
 static void admit(int fd, const union net_addr *addr)
 {
-	struct tcp_conn *conn = xprt_connection_allowed() ? calloc(1, sizeof(*conn)) : NULL;
+	struct tcp_conn *conn = xprt_connection_allowed(addr) ? calloc(1, sizeof(*conn)) : NULL;
 	struct rpc_peer peer = socket_peer(addr);
 	struct rpc_loop *loop = rpc_loop_pick();
 
@@ -163,6 +165,10 @@ int tcp_listen(const union net_addr *addr)
 	socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 	socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S);
 	socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S);
+	socket_set(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, MAX_UNSENT);
+	/* For a peer that stops reading once its last reply is with the kernel. */
+	socket_set(fd, IPPROTO_TCP, TCP_USER_TIMEOUT,
+		   (int)(rpc_settings.stall_timeout_s + LAST_REPLY_EXTRA_S) * 1000);
 	if (listen(fd, SOMAXCONN)) {
 		err = -errno;
 		close(fd);

@@ -136,6 +136,7 @@ static void pause_with_backlog(struct tcp_conn *conn, struct slice bytes)
 	rpc_account_charge(&conn->xprt.account, bytes.len);
 	conn->paused = true;
 	event_del(conn->readable);
+	tcp_watch_for_stall(conn);
 	xprt_wait_for_room(&conn->xprt);
 }
 
@@ -161,7 +162,7 @@ void tcp_resume(struct xprt *xprt)
 	} else if (progress == PROGRESS) {
 		free_backlog(conn);
 		conn->paused = false;
-		conn->received = true;
+		conn->received += RPC_MAX_MESSAGE; /* the pause was not the peer's doing */
 		event_add(conn->readable, NULL);
 		if (input->req)
 			tcp_watch_for_stall(conn);
@@ -198,7 +199,7 @@ void tcp_on_readable(evutil_socket_t fd, short events, void *arg)
 			tcp_close(conn, NULL);
 		return;
 	}
-	conn->received = true;
+	conn->received += (size_t)got;
 	direct = MIN(direct, (size_t)got);
 	bytes = slice_make(scratch, (size_t)got - direct);
 	if (direct)

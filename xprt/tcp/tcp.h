@@ -30,9 +30,10 @@ struct tcp_conn {
 	int fd;
 	struct rpc_task join_task;
 	struct event *readable, *writable, *stall_timer;
-	bool paused;	     /* not reading, for want of room */
-	bool blocked;	     /* not writing, until the peer reads */
-	bool received, sent; /* anything, since the stall timer was set */
+	bool paused;	 /* not reading, for want of room */
+	bool blocked;	 /* not writing, until the peer reads */
+	bool sent;	 /* anything, since the stall timer last ran */
+	size_t received; /* bytes, likewise */
 	unsigned int stalled_s;
 
 	struct tcp_input input;
