@@ -105,7 +105,7 @@ cannot_start() {
 	take_addresses
 	gives $generic 'rnfsd has exited' start config=/srv/b/missing
 	gives 0 '' stop
-	start
+	launch rnfsd
 	gives $generic 'another NFS server answers' start
 	stop
 }

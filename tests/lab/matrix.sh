@@ -90,7 +90,7 @@ cells() {
 		cell check guest $asan
 		cell full guest $plain $defer
 		;;
-	side/*.sh) cell check host $plain ;; # they boot two guests of their own
+	side/*.sh | cluster/full_referral.sh) cell check host $plain ;; # they boot two guests of their own
 	side/test_nsm)
 		cell check host $asan TRANSPORT=tcp $defer
 		cell full host $asan TRANSPORT=udp
