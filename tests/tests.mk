@@ -42,8 +42,8 @@ test:
 	$(SUDO) tests/run -f $(T)
 
 # 1,000 rounds of contended, blocking locks on each of NFSv3 and NFSv4, between two guests.
-.PHONY: soak
-soak:
+.PHONY: soak-locks
+soak-locks:
 	@$(MAKE) -s $(PARALLEL) test-build-plain
 	$(SUDO) tests/run -fv side/full_soak
 
@@ -55,7 +55,7 @@ test-build-plain test-build-asan test-build-tsan: test-build-%: build/config.mk
 
 # Lint leaves a stamp for each file that passed, and so checks again only what has changed.
 sources = $(sort $(shell find daemon nfs rpc xprt tests -name '$(1)'))
-SCRIPTS = $(shell grep -rlE '^\#( shellcheck shell=|!/.*sh$$)' .ci debian etc scripts tests)
+SCRIPTS = $(shell grep -rlE '^\#( shellcheck shell=|!/.*sh$$)' .ci debian etc ocf scripts tests)
 LINT_CPPFLAGS = $(ALL_CPPFLAGS) $(TEST_CPPFLAGS) -std=gnu11
 
 lint: $(patsubst %,build/lint/%.format,$(call sources,*.[ch])) \
