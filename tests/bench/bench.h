@@ -1,4 +1,4 @@
-/* The benchmark's parts: its data, the load that it offers, and the peer that it compares with. */
+/* The benchmark's parts: its data, the load that it offers, and the peers that it compares with. */
 #pragma once
 
 #include "tests/client/kerberos.h"
@@ -7,10 +7,9 @@
 
 enum {
 	BENCH_USER = 1000,
-	BENCH_FILES = 1000,    /* empty ones, named f0, f1... in the directory "d" */
 	BENCH_BIG = 256 << 20, /* the size of the file "big" */
-	BENCH_BLOCK = 4096,    /* each of which starts with its own offset */
-	BENCH_MAX_CONNECTIONS = 4,
+	BENCH_BLOCK = 4096,    /* each block of any file starts with its own offset */
+	BENCH_LISTING = 32768, /* the size of a READDIR reply */
 };
 
 /* The principal of the Kerberos rows, who is a user everywhere, and the service that it calls. */
@@ -21,10 +20,21 @@ enum work {
 	WORK_GETATTR,
 	WORK_LOOKUP,
 	WORK_READDIR,
-	WORK_CREATE,
+	WORK_CREATE, /* and then remove */
 	WORK_READ,
 	WORK_WRITE,
-	WORK_SYNC
+	WORK_SYNC,
+	WORK_OPEN, /* and then close; NFSv4 only */
+	WORK_LOCK, /* and then unlock; likewise */
+};
+
+/* Directories of files named f0, f1... */
+enum files {
+	FILES_FEW,
+	FILES_MANY, /* of one block each, and READ is of these instead of "big" */
+	FILES_MILLION,
+	FILES_DEEP,
+	FILE_SETS,
 };
 
 struct load {
@@ -32,7 +42,22 @@ struct load {
 	uint32_t size; /* of a READ or WRITE */
 	unsigned int connections, depth;
 	uint32_t flavor; /* a Kerberos one, or 0 for AUTH_SYS */
+	enum files files;
+	unsigned int users; /* who take turns, and own nothing; 0 for BENCH_USER alone */
+	bool udp;
+	bool cold;	   /* each READ is of a block that is not in the page cache */
+	bool sync_creates; /* which only the kernel server also has */
 };
+
+struct row {
+	const char *name;
+	struct load load;
+	double goals[2];  /* multiples of Ganesha 4.3, for NFSv3 and 4.1; 0 if it has no such row */
+	bool cached_peer; /* Ganesha keeps the caches with which it hides local changes */
+};
+
+/* rows.c. Ends with one that has no name. */
+extern const struct row bench_rows[];
 
 /* A running server. */
 struct target {
@@ -40,11 +65,20 @@ struct target {
 	uint16_t mount_port;
 	const char *path;
 	pid_t pid;
+	struct fh *handles[2]; /* of the row's files, for NFSv3 and 4.1, once they are known */
 };
 
 struct figures {
 	double rate;		     /* calls, or directory entries, a second */
 	double server_us, client_us; /* processor time for each */
+	double p99_us;		     /* from a call to its reply */
+};
+
+struct file_set {
+	const char *dir;
+	unsigned int count;
+	size_t size;
+	uint64_t *inodes;
 };
 
 /* One call in flight, and what its reply must say. */
@@ -53,43 +87,61 @@ struct slot {
 	struct session *session;
 	struct kerberos *context; /* or NULL */
 	uint32_t index;
-	struct v4_file *big, created;
+	struct v4_file *big, own;
 	char name[32];
-	bool removing;
+	bool undoing; /* the second call of a pair */
 	uint64_t offset;
 	unsigned int file;
+	struct v3_listing listing;
+	int64_t sent_ns;
 };
 
 struct run {
 	struct load load;
 	bool v4;
 	uint64_t random;
+	uint64_t begun, limit; /* calls; with a limit they go through their files or blocks once */
 	struct fh dir, big;
-	struct {
-		struct fh fh;
-		uint64_t inode;
-		char name[16];
-	} files[BENCH_FILES];
+	const struct file_set *files;
+	struct fh *handles; /* of those, if the work needs them; a LOOKUP fills them in */
 };
 
-void bench_make_data(const char *path);
+/* data.c. Makes "big" and the set below @path, unless they are there. */
+const struct file_set *data_make(const char *path, enum files files);
 
-/* Offers @load for @seconds over NFSv3 or 4.1. Any wrong reply ends the program. */
-struct figures bench_measure(const struct target *target, struct load load, bool v4,
-			     double seconds);
+/* Writes out all that is dirty; with @cold, also drops "big" from the page cache. */
+void data_settle(const char *path, bool cold);
+void data_stamp(uint8_t *data, uint64_t offset, size_t len);
+void data_check(struct slice data, uint64_t offset, size_t len);
 
-/* A context that the server has accepted. */
+/* load.c. Offers @load for @seconds over NFSv3 or 4.1. Any wrong reply ends the program. */
+struct figures bench_measure(struct target *target, struct load load, bool v4, double seconds);
+
+/* kerberos.c. A context that the server has accepted. */
 struct kerberos *bench_kerberos(struct client *client);
 
-/* Encodes the next call of the slot that call->user points to. */
+/* work.c. Encodes the next call of the slot that call->user points to. */
 void work_encode(struct call *call);
 
 /* Checks the reply, and returns how much work it stands for. */
 unsigned int work_check(struct call *call);
 
-/* Starts NFS-Ganesha with its files in @scratch. With @coherent it caches no attributes or names.
- * @keytab is NULL, or turns Kerberos on.
- */
-struct target ganesha_start(const char *scratch, const char *path, bool coherent,
-			    const char *keytab);
+/* For work3.c and work4.c, which do those two for each version. */
+void work3_encode(struct call *call, struct slot *slot, const struct run *run);
+void work4_encode(struct call *call, struct slot *slot, const struct run *run);
+unsigned int work3_check(struct call *call, struct slot *slot, const struct run *run);
+unsigned int work4_check(struct call *call, struct slot *slot, const struct run *run);
+bool work_is_on_big(const struct load *load);
+enum stability work_stability(const struct run *run);
+void check_status(uint32_t status);
+void check_written(const struct run *run, uint32_t count, uint32_t committed);
+void check_inode(const struct run *run, size_t file, uint64_t fileid);
+void check_entry(const struct run *run, struct slice name, uint64_t fileid);
+
+/* peers.c. Starts NFS-Ganesha with its files in @scratch. @keytab is NULL, or turns Kerberos on. */
+struct target ganesha_start(const char *scratch, const char *path, bool cached, const char *keytab);
 void ganesha_stop(const struct target *ganesha);
+
+/* The kernel's server, with these export options. It has no process to time. */
+struct target kernel_start(const char *path, const char *options);
+void kernel_stop(void);

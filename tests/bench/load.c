@@ -1,11 +1,19 @@
-/* Keeping a fixed number of calls in flight on each of a few connections, from one thread. */
-#include <fcntl.h>
+/* Keeping a fixed number of calls in flight on each connection, from one thread. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "tests/bench/bench.h"
-#include "tests/client/local.h"
+
+enum {
+	MAX_WAIT_US = 2000000, /* a longer one counts as this */
+	LOOK_UP_ALL_S = 600,
+};
+
+struct tally {
+	uint64_t work, calls;
+	uint32_t waits[MAX_WAIT_US + 1]; /* by microseconds */
+};
 
 struct connection {
 	struct client *client;
@@ -13,33 +21,6 @@ struct connection {
 	struct v4_file big;
 	struct slot slots[V4_SLOTS];
 };
-
-static void give_to_user(const char *path, const char *name)
-{
-	must(chown(text("%s/%s", path, name).s, BENCH_USER, BENCH_USER));
-}
-
-void bench_make_data(const char *path)
-{
-	int fd = must(open(text("%s/big", path).s, O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
-	uint8_t block[BENCH_BLOCK];
-
-	memset(block, 'x', sizeof(block));
-	for (uint64_t at = 0; at < BENCH_BIG; at += sizeof(block)) {
-		memcpy(block, &at, sizeof(at));
-		expect(write(fd, block, sizeof(block)) == sizeof(block), "cannot write the data");
-	}
-	give_to_user(path, "big");
-	must(fchmod(fd, 0666)); /* for BENCH_PRINCIPAL */
-	local_mkdir(text("%s/d", path).s, 0755);
-	give_to_user(path, "d");
-	for (int i = 0; i < BENCH_FILES; i++) {
-		must(mknod(text("%s/d/f%d", path, i).s, S_IFREG | 0644, 0));
-		give_to_user(path, text("d/f%d", i).s);
-	}
-	must(syncfs(fd));
-	close(fd);
-}
 
 static struct fh find(struct connection *conn, bool v4, const struct fh *dir, const char *path)
 {
@@ -66,22 +47,6 @@ static struct fh find_root(struct connection *conn, bool v4, const struct target
 	return root;
 }
 
-static void find_files(struct run *run, struct connection *conn, const struct target *target)
-{
-	struct fh root = find_root(conn, run->v4, target);
-
-	run->dir = find(conn, run->v4, &root, "d");
-	run->big = find(conn, run->v4, &root, "big");
-	for (int i = 0; i < BENCH_FILES; i++) {
-		typeof(run->files[0]) *file = &run->files[i];
-
-		snprintf(file->name, sizeof(file->name), "f%d", i);
-		file->inode = local_stat(text("%s/d/%s", target->path, file->name).s).st_ino;
-		if (run->load.work <= WORK_LOOKUP)
-			file->fh = find(conn, run->v4, &run->dir, file->name);
-	}
-}
-
 /*
  * Each slot has a context of its own, so that no call overtakes another of its context. Ganesha's
  * sequence window is 32 calls, its threads overtake one another by more, and it then drops the late
@@ -94,20 +59,14 @@ static void present_tickets(struct connection *conn, const struct load *load)
 	conn->client->cred = cred_kerberos(conn->slots[0].context, load->flavor);
 }
 
-static void send_next(struct call *call)
-{
-	const struct slot *slot = call->user;
-
-	call->client->cred.kerberos = slot->context;
-	work_encode(call);
-	call_send(call);
-}
-
 static void connect_to(struct connection *conn, const struct target *target, const struct run *run)
 {
 	static unsigned int logins;
+	struct client_options options = target->nfs;
 
-	conn->client = client_open(&target->nfs);
+	options.transport = run->load.udp ? TRANSPORT_UDP : TRANSPORT_TCP;
+	options.unreserved = true;
+	conn->client = client_open(&options);
 	conn->client->cred = cred_sys(BENCH_USER, BENCH_USER);
 	if (run->load.flavor)
 		present_tickets(conn, &run->load);
@@ -115,21 +74,24 @@ static void connect_to(struct connection *conn, const struct target *target, con
 		v4_login(&conn->session, conn->client, 1, text("bench-%u", logins++).s);
 }
 
-static void disconnect(struct connection *conn, const struct run *run)
+/* Gives the slot a lock owner that the server knows, and a byte of its own to lock. */
+static void prepare_locks(struct slot *slot, unsigned int number)
 {
-	if (run->v4) {
-		expect(!run->load.size || v4_close(&conn->big) == ST_OK, "cannot close");
-		v4_logout(&conn->session);
-	}
-	for (unsigned int i = 0; i < run->load.depth && run->load.flavor; i++)
-		kerberos_free(conn->slots[i].context);
-	client_close(conn->client);
+	struct v4_range range = { slot->offset = 2 * (uint64_t)number, 1 };
+
+	slot->own.create = false;
+	check_status(v4_open(slot->session, &slot->run->big, NULL, &slot->own));
+	check_status(v4_lock(&slot->own, LOCK_EXCLUSIVE, range, NULL));
+	check_status(v4_unlock(&slot->own, range));
 }
 
-static void fill_slots(struct run *run, struct connection *conn, unsigned int number)
+static void prepare_slots(struct run *run, struct connection *conn, unsigned int number)
 {
-	for (uint32_t i = 0; i < run->load.depth; i++) {
-		struct call *call = call_new(conn->client);
+	const struct load *load = &run->load;
+
+	if (run->v4 && load->size && work_is_on_big(load))
+		check_status(v4_open(&conn->session, &run->big, NULL, &conn->big));
+	for (uint32_t i = 0; i < load->depth; i++) {
 		struct slot *slot = &conn->slots[i];
 
 		*slot = (struct slot){
@@ -138,94 +100,178 @@ static void fill_slots(struct run *run, struct connection *conn, unsigned int nu
 			.context = slot->context,
 			.index = i,
 			.big = &conn->big,
-			.created = { .access = SHARE_WRITE,
-				     .create = true,
-				     .session = &conn->session,
-				     .owner = i },
+			.own = { .access = load->work == WORK_OPEN ? SHARE_READ : SHARE_WRITE,
+				 .create = load->work == WORK_CREATE,
+				 .session = &conn->session,
+				 .owner = ~(uint64_t)i },
 		};
 		snprintf(slot->name, sizeof(slot->name), "t%u.%u", number, i);
-		/* A WRITE stamps its data but leaves the rest as it finds it. */
-		memset(buffer_reserve(&call->out, run->load.size + KiB), 'x', run->load.size + KiB);
-		call->user = slot;
-		send_next(call);
+		if (load->work == WORK_LOCK)
+			prepare_locks(slot, number * load->depth + i);
 	}
 }
 
-/* Returns the work done by the time that the calls started before @deadline are answered. */
-static uint64_t drive(const struct run *run, struct connection *conns, int64_t deadline)
+static void disconnect(struct connection *conn, const struct run *run)
+{
+	if (!run->load.flavor)
+		conn->client->cred = cred_sys(BENCH_USER, BENCH_USER);
+	for (unsigned int i = 0; i < run->load.depth && run->load.work == WORK_LOCK; i++)
+		check_status(v4_close(&conn->slots[i].own));
+	if (conn->big.session)
+		check_status(v4_close(&conn->big));
+	if (run->v4)
+		v4_logout(&conn->session);
+	for (unsigned int i = 0; i < run->load.depth && run->load.flavor; i++)
+		kerberos_free(conn->slots[i].context);
+	client_close(conn->client);
+}
+
+static void send_next(struct call *call, int64_t now)
+{
+	((struct slot *)call->user)->sent_ns = now;
+	work_encode(call);
+	call_send(call);
+}
+
+static void fill_slots(const struct run *run, struct connection *conn)
+{
+	for (uint32_t i = 0; i < run->load.depth; i++) {
+		struct call *call = call_new(conn->client);
+
+		/* A WRITE stamps its data but leaves the rest as it finds it. */
+		memset(buffer_reserve(&call->out, run->load.size + KiB), 'x', run->load.size + KiB);
+		call->user = &conn->slots[i];
+		send_next(call, clock_ns());
+	}
+	client_flush(conn->client, 0);
+}
+
+/* Returns how many of the connection's slots have come to rest. */
+static unsigned int take_replies(const struct run *run, struct client *client, int64_t deadline,
+				 struct tally *tally)
+{
+	unsigned int resting = 0;
+	int64_t now;
+
+	client_step(client);
+	now = clock_ns();
+	for (struct call *call; (call = client_take(client));) {
+		const struct slot *slot = call->user;
+
+		tally->work += work_check(call);
+		tally->calls++;
+		tally->waits[MIN((now - slot->sent_ns) / 1000, MAX_WAIT_US)]++;
+		if (slot->undoing || (now < deadline && (!run->limit || run->begun < run->limit)))
+			send_next(call, now);
+		else
+			resting++;
+	}
+	return resting;
+}
+
+/* Returns once the calls that were started before @deadline are answered. */
+static void drive(const struct run *run, struct connection *conns, int64_t deadline,
+		  struct tally *tally)
 {
 	unsigned int count = run->load.connections, in_flight = count * run->load.depth;
-	struct pollfd fds[BENCH_MAX_CONNECTIONS];
-	uint64_t done = 0;
+	struct pollfd *fds = must_allocate(count * sizeof(*fds));
 
+	for (unsigned int i = 0; i < count; i++) {
+		fill_slots(run, &conns[i]);
+		fds[i] = client_pollfd(conns[i].client);
+	}
 	while (in_flight) {
-		bool going_on = clock_ns() < deadline;
-
+		expect(poll(fds, count, PATIENCE_MS) > 0, "the server does not answer");
 		for (unsigned int i = 0; i < count; i++) {
+			if (!fds[i].revents)
+				continue;
+			if (fds[i].revents & ~POLLOUT)
+				in_flight -= take_replies(run, conns[i].client, deadline, tally);
 			client_flush(conns[i].client, 0);
 			expect(!conns[i].client->closed, "the server hung up");
 			fds[i] = client_pollfd(conns[i].client);
 		}
-		expect(poll(fds, count, PATIENCE_MS) > 0, "the server does not answer");
-		for (unsigned int i = 0; i < count; i++) {
-			if (!(fds[i].revents & ~POLLOUT))
-				continue;
-			client_step(conns[i].client);
-			for (struct call *call; (call = client_take(conns[i].client));) {
-				const struct slot *slot = call->user;
-
-				done += work_check(call);
-				if (going_on || slot->removing)
-					send_next(call);
-				else
-					in_flight--;
-			}
-			client_flush(conns[i].client, 0);
-		}
 	}
-	return done;
+	free(fds);
 }
 
+static double percentile_99(const struct tally *tally)
+{
+	unsigned int us = 0;
+
+	for (uint64_t seen = tally->waits[0]; seen * 100 < tally->calls * 99;)
+		seen += tally->waits[++us];
+	return us + 1;
+}
+
+/* 0 without a process. */
 static double processor_us(pid_t pid)
 {
 	struct timespec spent;
 	clockid_t clock;
 
+	if (!pid)
+		return 0;
 	expect(clock_getcpuclockid(pid, &clock) == 0, "process %d has gone", pid);
 	must(clock_gettime(clock, &spent));
 	return (double)spent.tv_sec * 1e6 + (double)spent.tv_nsec / 1e3;
 }
 
-struct figures bench_measure(const struct target *target, struct load load, bool v4, double seconds)
+static struct figures perform(struct run *run, const struct target *target, double seconds)
 {
-	struct connection *conns = must_allocate(load.connections * sizeof(*conns));
-	struct run *run = must_allocate(sizeof(*run));
+	unsigned int count = run->load.connections;
+	struct connection *conns = must_allocate(count * sizeof(*conns));
+	struct tally *tally = must_allocate(sizeof(*tally));
 	struct figures figures;
+	struct fh root;
 	int64_t start;
-	double done;
 
-	run->load = load;
-	run->v4 = v4;
-	for (unsigned int i = 0; i < load.connections; i++)
+	for (unsigned int i = 0; i < count; i++)
 		connect_to(&conns[i], target, run);
-	find_files(run, conns, target);
-	for (unsigned int i = 0; i < load.connections && v4 && load.size; i++)
-		expect(v4_open(&conns[i].session, &run->big, NULL, &conns[i].big) == ST_OK,
-		       "cannot open");
+	root = find_root(conns, run->v4, target);
+	run->dir = find(conns, run->v4, &root, run->files->dir);
+	run->big = find(conns, run->v4, &root, "big");
+	for (unsigned int i = 0; i < count; i++)
+		prepare_slots(run, &conns[i], i);
 
 	figures.server_us = processor_us(target->pid);
 	figures.client_us = processor_us(getpid());
 	start = clock_ns();
-	for (unsigned int i = 0; i < load.connections; i++)
-		fill_slots(run, &conns[i], i);
-	done = (double)drive(run, conns, start + (int64_t)(seconds * 1e9));
-	figures.rate = done * 1e9 / (double)(clock_ns() - start);
-	figures.server_us = (processor_us(target->pid) - figures.server_us) / done;
-	figures.client_us = (processor_us(getpid()) - figures.client_us) / done;
+	drive(run, conns, start + (int64_t)(seconds * 1e9), tally);
+	figures.rate = (double)tally->work * 1e9 / (double)(clock_ns() - start);
+	figures.server_us = (processor_us(target->pid) - figures.server_us) / (double)tally->work;
+	figures.client_us = (processor_us(getpid()) - figures.client_us) / (double)tally->work;
+	figures.p99_us = percentile_99(tally);
 
-	for (unsigned int i = 0; i < load.connections; i++)
+	for (unsigned int i = 0; i < count; i++)
 		disconnect(&conns[i], run);
-	free(run);
+	free(tally);
 	free(conns);
 	return figures;
+}
+
+static struct fh *look_up_all(const struct target *target, const struct run *for_run)
+{
+	struct run run = *for_run;
+
+	run.load = (struct load){ WORK_LOOKUP, 0, 1, 16, .flavor = run.load.flavor };
+	run.limit = run.files->count;
+	run.handles = must_allocate(run.limit * sizeof(*run.handles));
+	perform(&run, target, LOOK_UP_ALL_S);
+	expect(run.begun == run.limit, "looking up the files takes too long");
+	return run.handles;
+}
+
+struct figures bench_measure(struct target *target, struct load load, bool v4, double seconds)
+{
+	struct run run = { .load = load, .v4 = v4, .files = data_make(target->path, load.files) };
+
+	if (load.work == WORK_GETATTR || (load.size && !work_is_on_big(&load)))
+		run.handles = target->handles[v4] =
+			target->handles[v4] ?: look_up_all(target, &run);
+	if (load.cold)
+		run.limit = BENCH_BIG / load.size;
+	run.random = (uint64_t)clock_ns();
+	data_settle(target->path, load.cold);
+	return perform(&run, target, seconds);
 }

@@ -1,5 +1,5 @@
-/* Times rnfsd and NFS-Ganesha in turn on the same files. docs/performance.md gives the method. */
-#include <fcntl.h>
+/* Times rnfsd and a peer in turn on the same files. docs/performance.md gives the method. */
+#include <fnmatch.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,41 +14,14 @@ enum {
 
 enum contender {
 	RNFSD,
-	GANESHA,
+	PEER,
 	CONTENDERS
 };
 
-static const struct row {
-	const char *name;
-	struct load load;
-	double goals[2]; /* multiples of Ganesha 4.3, for NFSv3 and 4.1 */
-} rows[] = {
-	{ "latency", { WORK_GETATTR, 0, 1, 1, 0 }, { 1.6, 1.6 } },
-	{ "getattr", { WORK_GETATTR, 0, 4, 16, 0 }, { 18, 19 } },
-	{ "lookup", { WORK_LOOKUP, 0, 4, 16, 0 }, { 11, 15 } },
-	{ "read4k", { WORK_READ, 4 * KiB, 4, 16, 0 }, { 7, 7 } },
-	{ "write4k", { WORK_WRITE, 4 * KiB, 4, 16, 0 }, { 9, 9 } },
-	{ "read1m", { WORK_READ, 1 * MiB, 2, 4, 0 }, { 2.2, 2.6 } },
-	{ "write1m", { WORK_WRITE, 1 * MiB, 2, 4, 0 }, { 1.5, 1.5 } },
-	{ "create", { WORK_CREATE, 0, 4, 4, 0 }, { 4, 4 } },
-	{ "sync4k", { WORK_SYNC, 4 * KiB, 4, 16, 0 }, { 2.2, 2.2 } },
-	{ "readdir", { WORK_READDIR, 0, 4, 4, 0 }, { 2, 7 } },
-	{ "krb5-read4k", { WORK_READ, 4 * KiB, 4, 16, KRB5 }, { 1, 1 } },
-	{ "krb5-write4k", { WORK_WRITE, 4 * KiB, 4, 16, KRB5 }, { 1, 1 } },
-	{ "krb5-read1m", { WORK_READ, 1 * MiB, 2, 4, KRB5 }, { 1, 1 } },
-	{ "krb5-write1m", { WORK_WRITE, 1 * MiB, 2, 4, KRB5 }, { 1, 1 } },
-	{ "krb5i-read4k", { WORK_READ, 4 * KiB, 4, 16, KRB5I }, { 1, 1 } },
-	{ "krb5i-write4k", { WORK_WRITE, 4 * KiB, 4, 16, KRB5I }, { 1, 1 } },
-	{ "krb5i-read1m", { WORK_READ, 1 * MiB, 2, 4, KRB5I }, { 1, 1 } },
-	{ "krb5i-write1m", { WORK_WRITE, 1 * MiB, 2, 4, KRB5I }, { 1, 1 } },
-	{ "krb5p-read4k", { WORK_READ, 4 * KiB, 4, 16, KRB5P }, { 1, 1 } },
-	{ "krb5p-write4k", { WORK_WRITE, 4 * KiB, 4, 16, KRB5P }, { 1, 1 } },
-	{ "krb5p-read1m", { WORK_READ, 1 * MiB, 2, 4, KRB5P }, { 1, 1 } },
-	{ "krb5p-write1m", { WORK_WRITE, 1 * MiB, 2, 4, KRB5P }, { 1, 1 } },
-};
-
 struct bench {
-	bool wanted[ARRAY_SIZE(rows)], versions[2], contenders[CONTENDERS];
+	char **patterns; /* of the rows' names; all if there is none */
+	bool versions[2], contenders[CONTENDERS];
+	bool kernel_peer; /* instead of Ganesha */
 	double seconds;
 	int rounds;
 
@@ -60,11 +33,12 @@ struct bench {
 
 static _Noreturn void usage(void)
 {
-	fputs("usage: tool_bench [-v 3|4.1] [-s rnfsd|ganesha] [-t SECONDS] [-r ROUNDS] [ROW...]\n"
+	fputs("usage: tool_bench [-v 3|4.1] [-s rnfsd|peer] [-k] [-t SECONDS] [-r ROUNDS] "
+	      "[ROW...]\n"
 	      "rows:",
 	      stderr);
-	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
-		fprintf(stderr, " %s", rows[i].name);
+	for (const struct row *row = bench_rows; row->name; row++)
+		fprintf(stderr, " %s", row->name);
 	fputc('\n', stderr);
 	exit(2);
 }
@@ -79,11 +53,13 @@ static void choose(bool chosen[2], const char *first, const char *second)
 
 static void parse_arguments(struct bench *bench, int argc, char **argv)
 {
-	for (int option; (option = getopt(argc, argv, "v:s:t:r:")) != -1;) {
+	for (int option; (option = getopt(argc, argv, "v:s:kt:r:")) != -1;) {
 		if (option == 'v')
 			choose(bench->versions, "3", "4.1");
 		else if (option == 's')
-			choose(bench->contenders, "rnfsd", "ganesha");
+			choose(bench->contenders, "rnfsd", "peer");
+		else if (option == 'k')
+			bench->kernel_peer = true;
 		else if (option == 't')
 			bench->seconds = strtod(optarg, NULL);
 		else if (option == 'r')
@@ -93,15 +69,20 @@ static void parse_arguments(struct bench *bench, int argc, char **argv)
 	}
 	if (!(bench->seconds > 0) || bench->rounds < 1 || bench->rounds > MAX_ROUNDS)
 		usage();
-	memset(bench->wanted, optind == argc, sizeof(bench->wanted));
-	for (char **name = argv + optind; *name; name++) {
-		size_t i = 0;
-
-		while (strcmp(*name, rows[i].name) != 0)
-			if (++i == ARRAY_SIZE(rows))
+	bench->patterns = argv + optind;
+	for (char **pattern = bench->patterns; *pattern; pattern++) {
+		for (const struct row *row = bench_rows; fnmatch(*pattern, row->name, 0);)
+			if (!(++row)->name)
 				usage();
-		bench->wanted[i] = true;
 	}
+}
+
+static bool is_wanted(const struct bench *bench, const struct row *row)
+{
+	for (char **pattern = bench->patterns; *pattern; pattern++)
+		if (fnmatch(*pattern, row->name, 0) == 0)
+			return true;
+	return !bench->patterns[0];
 }
 
 static void pick_cpus(struct bench *bench)
@@ -134,27 +115,34 @@ static struct text keytab_of_realm(const struct server *server)
 	return text("%s/server.keytab", realm.s);
 }
 
-/* Like with like: Ganesha never syncs a create, and rnfsd never answers a listing from a cache. */
-static void start_servers(struct bench *bench, struct load load)
+/* Like with like: Ganesha never syncs a create. */
+static void start_servers(struct bench *bench, const struct row *row)
 {
+	struct load load = row->load;
 	struct server *server = bench->server;
 	struct text keytab = load.flavor ? keytab_of_realm(server) : text("/dev/null");
-	const char *options = load.flavor		 ? "sync,sec=krb5:krb5i:krb5p"
-			      : load.work == WORK_CREATE ? "async"
-							 : "sync";
+	const char *options = load.flavor ? "sync,sec=krb5:krb5i:krb5p"
+			      : load.work == WORK_CREATE && !load.sync_creates ? "async"
+									       : "sync";
 
 	pin_to(bench->server_cpu);
 	if (bench->contenders[RNFSD]) {
-		server_set_exports(server, text("$D/export 127.0.0.1(rw,%s)\n", options).s);
-		server_set_settings(server, text("keytab = \"%s\";", keytab.s).s);
+		server_set_exports(server,
+				   text("$D/export 127.0.0.1(rw,insecure,%s)\n", options).s);
+		server_set_settings(server, text("udp = true; keytab = \"%s\";", keytab.s).s);
 		server_start(server);
-		bench->targets[RNFSD] = (struct target){ server_nfs_options(server), PORT_MOUNT,
-							 bench->path.s, server->pid };
+		bench->targets[RNFSD] = (struct target){
+			.nfs = server_nfs_options(server),
+			.mount_port = PORT_MOUNT,
+			.path = bench->path.s,
+			.pid = server->pid,
+		};
 	}
-	if (bench->contenders[GANESHA])
-		bench->targets[GANESHA] =
-			ganesha_start(server->dir, bench->path.s, load.work == WORK_READDIR,
-				      load.flavor ? keytab.s : NULL);
+	if (bench->contenders[PEER] && bench->kernel_peer)
+		bench->targets[PEER] = kernel_start(bench->path.s, options);
+	else if (bench->contenders[PEER])
+		bench->targets[PEER] = ganesha_start(server->dir, bench->path.s, row->cached_peer,
+						     load.flavor ? keytab.s : NULL);
 	pin_to(bench->client_cpu);
 }
 
@@ -162,17 +150,14 @@ static void stop_servers(struct bench *bench)
 {
 	if (bench->contenders[RNFSD])
 		server_stop(bench->server);
-	if (bench->contenders[GANESHA])
-		ganesha_stop(&bench->targets[GANESHA]);
-}
-
-/* So that no round pays for the dirty pages of the one before. */
-static void settle(const struct bench *bench)
-{
-	int fd = must(open(bench->path.s, O_RDONLY | O_CLOEXEC));
-
-	must(syncfs(fd));
-	close(fd);
+	if (bench->contenders[PEER] && bench->kernel_peer)
+		kernel_stop();
+	else if (bench->contenders[PEER])
+		ganesha_stop(&bench->targets[PEER]);
+	for (enum contender who = 0; who < CONTENDERS; who++) {
+		for (int v4 = 0; v4 < 2; v4++)
+			free(bench->targets[who].handles[v4]);
+	}
 }
 
 static int by_rate(const void *a, const void *b)
@@ -182,29 +167,30 @@ static int by_rate(const void *a, const void *b)
 	return (first->rate > second->rate) - (first->rate < second->rate);
 }
 
-static void run_row(const struct bench *bench, const struct row *row, bool v4)
+static void run_row(struct bench *bench, const struct row *row, bool v4)
 {
 	struct figures figures[CONTENDERS][MAX_ROUNDS] = { 0 }, *ours, *theirs;
 
 	for (int round = 0; round < bench->rounds; round++) {
 		for (enum contender who = 0; who < CONTENDERS; who++) {
-			if (!bench->contenders[who])
-				continue;
-			settle(bench);
-			figures[who][round] =
-				bench_measure(&bench->targets[who], row->load, v4, bench->seconds);
+			if (bench->contenders[who])
+				figures[who][round] = bench_measure(&bench->targets[who], row->load,
+								    v4, bench->seconds);
 		}
 	}
 	for (enum contender who = 0; who < CONTENDERS; who++)
 		qsort(figures[who], bench->rounds, sizeof(struct figures), by_rate);
 	ours = &figures[RNFSD][bench->rounds / 2];
-	theirs = &figures[GANESHA][bench->rounds / 2];
+	theirs = &figures[PEER][bench->rounds / 2];
 
-	printf("%-13s %-4s %ux%-3u %10.0f %10.0f %10.2f %10.2f", row->name, v4 ? "4.1" : "3",
-	       row->load.connections, row->load.depth, ours->rate, theirs->rate, ours->server_us,
+	printf("%-13s %-4s %-6s %8.0f %8.0f %8.0f %8.0f %8.2f %9.2f", row->name, v4 ? "4.1" : "3",
+	       text("%ux%u", row->load.connections, row->load.depth).s, ours->rate, theirs->rate,
+	       ours->p99_us, theirs->p99_us, ours->server_us,
 	       (ours->rate ? ours : theirs)->client_us);
 	if (ours->rate && theirs->rate)
-		printf(" %6.2f %5.1f %6.0f%%", ours->rate / theirs->rate, row->goals[v4],
+		printf(" %6.2f", ours->rate / theirs->rate);
+	if (ours->rate && theirs->rate && !bench->kernel_peer)
+		printf(" %5.1f %6.0f%%", row->goals[v4],
 		       100 * ours->rate / theirs->rate / row->goals[v4]);
 	putchar('\n');
 	fflush(stdout);
@@ -224,17 +210,19 @@ int main(int argc, char **argv)
 	bench.server = server_new();
 	bench.server->transport = TRANSPORT_TCP;
 	bench.path = server_path(bench.server, "export");
-	bench_make_data(bench.path.s);
 
-	printf("%-13s %-4s %-5s %10s %10s %10s %10s %6s %5s %7s\n", "row", "NFS", "load", "rnfsd/s",
-	       "Ganesha/s", "rnfsd us", "client us", "ratio", "goal", "of goal");
-	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
-		if (!bench.wanted[i])
+	printf("%-13s %-4s %-6s %8s %8s %8s %8s %8s %9s %6s %5s %7s\n", "row", "NFS", "load",
+	       "rnfsd/s", "peer/s", "p99 us", "peer p99", "rnfsd us", "client us", "ratio", "goal",
+	       "of goal");
+	for (const struct row *row = bench_rows; row->name; row++) {
+		if (!is_wanted(&bench, row) ||
+		    (row->load.sync_creates && bench.contenders[PEER] && !bench.kernel_peer))
 			continue;
-		start_servers(&bench, rows[i].load);
+		data_make(bench.path.s, row->load.files);
+		start_servers(&bench, row);
 		for (int v4 = 0; v4 < 2; v4++)
-			if (bench.versions[v4])
-				run_row(&bench, &rows[i], v4);
+			if (bench.versions[v4] && row->goals[v4])
+				run_row(&bench, row, v4);
 		stop_servers(&bench);
 	}
 	server_free(bench.server);

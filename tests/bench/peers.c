@@ -1,4 +1,4 @@
-/* NFS-Ganesha, the peer, on ports of its own so that it can run beside rnfsd. */
+/* The peers, on ports of their own so that they can run beside rnfsd. */
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -7,8 +7,8 @@
 #include "tests/client/local.h"
 
 enum {
-	GANESHA_NFS_PORT = 3049,
-	GANESHA_MOUNT_PORT = 3048,
+	PEER_NFS_PORT = 3049,
+	PEER_MOUNT_PORT = 3048,
 	RPCBIND_PORT = 111,
 };
 
@@ -26,7 +26,7 @@ static void start_rpcbind(void)
 	local_run((const char *[]){ "rpcbind", NULL });
 }
 
-static struct text configuration(const char *scratch, const char *path, bool coherent,
+static struct text configuration(const char *scratch, const char *path, bool cached,
 				 const char *keytab)
 {
 	return text(
@@ -38,25 +38,24 @@ static struct text configuration(const char *scratch, const char *path, bool coh
 		"EXPORT { Export_Id = 1; Path = \"%s\"; Pseudo = \"%s\"; Access_Type = RW;\n"
 		"  Squash = None; SecType = %s; %s FSAL { Name = VFS; } }\n"
 		"MDCACHE { %s }\n",
-		GANESHA_NFS_PORT, GANESHA_MOUNT_PORT, scratch, keytab ? "true" : "false",
+		PEER_NFS_PORT, PEER_MOUNT_PORT, scratch, keytab ? "true" : "false",
 		keytab ?: "/dev/null", scratch, path, path, keytab ? "krb5, krb5i, krb5p" : "sys",
-		coherent ? "Attr_Expiration_Time = 0;" : "", coherent ? "Dir_Chunk = 0;" : "");
+		cached ? "" : "Attr_Expiration_Time = 0;", cached ? "" : "Dir_Chunk = 0;");
 }
 
-struct target ganesha_start(const char *scratch, const char *path, bool coherent,
-			    const char *keytab)
+struct target ganesha_start(const char *scratch, const char *path, bool cached, const char *keytab)
 {
 	struct text config = text("%s/ganesha.conf", scratch),
 		    log = text("%s/ganesha.log", scratch);
 	struct text pid_file = text("%s/ganesha.pid", scratch);
 	struct target ganesha = {
-		.nfs = { .address = "127.0.0.1", .port = GANESHA_NFS_PORT },
-		.mount_port = GANESHA_MOUNT_PORT,
+		.nfs = { .address = "127.0.0.1", .port = PEER_NFS_PORT },
+		.mount_port = PEER_MOUNT_PORT,
 		.path = path,
 	};
 
 	start_rpcbind();
-	local_write(config.s, slice_from_string(configuration(scratch, path, coherent, keytab).s),
+	local_write(config.s, slice_from_string(configuration(scratch, path, cached, keytab).s),
 		    0644);
 	local_write(log.s, slice_from_string(""), 0644);
 	ganesha.pid = local_start((const char *[]){ "ganesha.nfsd", "-F", "-f", config.s, "-L",
@@ -74,4 +73,19 @@ void ganesha_stop(const struct target *ganesha)
 {
 	must(kill(ganesha->pid, SIGKILL));
 	must(waitpid(ganesha->pid, NULL, 0));
+}
+
+struct target kernel_start(const char *path, const char *options)
+{
+	local_run((const char *[]){ "tests/bench/kernel-server", "start", path, options, NULL });
+	return (struct target){
+		.nfs = { .address = "127.0.0.1", .port = PEER_NFS_PORT },
+		.mount_port = PEER_MOUNT_PORT,
+		.path = path,
+	};
+}
+
+void kernel_stop(void)
+{
+	local_run((const char *[]){ "tests/bench/kernel-server", "stop", NULL });
 }

@@ -1,0 +1,102 @@
+/* The benchmark's files, and the stamps that tell one block from another. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "tests/bench/bench.h"
+#include "tests/client/local.h"
+
+#define EIGHT_DEEP "a/b/c/d/e/f/g/h/"
+
+static struct file_set sets[FILE_SETS] = {
+	[FILES_FEW] = { "d", 1000, 0, NULL },
+	[FILES_MANY] = { "many", 200000, BENCH_BLOCK, NULL },
+	[FILES_MILLION] = { "million", 1000000, 0, NULL },
+	[FILES_DEEP] = { EIGHT_DEEP EIGHT_DEEP EIGHT_DEEP EIGHT_DEEP "deep", 10, 0, NULL },
+};
+
+/* Calls @visit for the part of each stamp that lies in the range. */
+static void each_stamp(uint8_t *data, uint64_t offset, size_t len,
+		       void (*visit)(uint8_t *place, const uint8_t *stamp, size_t len))
+{
+	for (uint64_t at = offset - offset % BENCH_BLOCK; at < offset + len; at += BENCH_BLOCK) {
+		uint64_t from = MAX(at, offset), to = MIN(at + sizeof(at), offset + len);
+
+		if (from < to)
+			visit(data + (from - offset), (const uint8_t *)&at + (from - at),
+			      to - from);
+	}
+}
+
+static void put_stamp(uint8_t *place, const uint8_t *stamp, size_t len)
+{
+	memcpy(place, stamp, len);
+}
+
+static void check_stamp(uint8_t *place, const uint8_t *stamp, size_t len)
+{
+	expect(memcmp(place, stamp, len) == 0, "a READ gave wrong data");
+}
+
+void data_stamp(uint8_t *data, uint64_t offset, size_t len)
+{
+	each_stamp(data, offset, len, put_stamp);
+}
+
+void data_check(struct slice data, uint64_t offset, size_t len)
+{
+	expect(data.len == len, "a READ of %zu bytes", data.len);
+	each_stamp((uint8_t *)data.data, offset, len, check_stamp);
+}
+
+/* Returns the inode number. */
+static uint64_t make_file(int dir, const char *name, size_t size, mode_t mode)
+{
+	int fd = must(openat(dir, name, O_WRONLY | O_CREAT | O_CLOEXEC, mode));
+	uint8_t block[BENCH_BLOCK];
+	struct stat status;
+
+	memset(block, 'x', MIN(size, sizeof(block)));
+	for (uint64_t at = 0; at < size; at += sizeof(block)) {
+		data_stamp(block, at, sizeof(block));
+		expect(write(fd, block, sizeof(block)) == sizeof(block), "cannot write the data");
+	}
+	must(fchown(fd, BENCH_USER, BENCH_USER));
+	must(fchmod(fd, mode));
+	must(fstat(fd, &status));
+	close(fd);
+	return status.st_ino;
+}
+
+const struct file_set *data_make(const char *path, enum files files)
+{
+	struct file_set *set = &sets[files];
+	struct text big = text("%s/big", path), name = text("%s/%s", path, set->dir);
+	int dir;
+
+	if (!local_exists(big.s))
+		make_file(AT_FDCWD, big.s, BENCH_BIG, 0666);
+	if (set->inodes)
+		return set;
+	local_run((const char *[]){ "mkdir", "-p", name.s, NULL });
+	must(chown(name.s, BENCH_USER, BENCH_USER));
+	dir = must(open(name.s, O_PATH | O_CLOEXEC));
+	set->inodes = must_allocate(set->count * sizeof(*set->inodes));
+	for (unsigned int i = 0; i < set->count; i++)
+		set->inodes[i] = make_file(dir, text("f%u", i).s, set->size, 0644);
+	close(dir);
+	return set;
+}
+
+void data_settle(const char *path, bool cold)
+{
+	int fd = must(open(text("%s/big", path).s, O_RDONLY | O_CLOEXEC));
+	uint8_t block[BENCH_BLOCK];
+
+	must(syncfs(fd));
+	must(-posix_fadvise(fd, 0, 0, cold ? POSIX_FADV_DONTNEED : POSIX_FADV_RANDOM));
+	/* Without read-ahead, so that the pages come back the size at which they were written. */
+	while (!cold && read(fd, block, sizeof(block)) > 0)
+		continue;
+	close(fd);
+}
