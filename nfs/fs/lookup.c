@@ -33,12 +33,15 @@ static int node_if_inside(struct fs_volume *volume, int fd, struct fs_node **nod
 }
 
 /* If something has been mounted on the parent, ".." leads into that, which may not be exported. */
-static int open_parent(const struct fs_node *dir)
+static int open_parent(const struct fs_node *dir, struct fs_node **node)
 {
 	bool is_top = same_inode(dir->info.id, dir->tree->top);
 	int fd = open_resolving(dir->fd, "..", O_PATH, is_top ? 0 : RESOLVE_NO_XDEV);
+	struct statx stx;
 
-	return fd == -EXDEV ? -EACCES : fd;
+	if (fd >= 0 && !is_top && tree_plainly_holds(dir->tree, fd))
+		return node_from_fd(dir->tree, fd, false, node, &stx);
+	return node_if_inside(dir->info.volume, fd == -EXDEV ? -EACCES : fd, node);
 }
 
 static int lookup_dots(const struct fs_caller *caller, struct fs_node *dir, const char *name,
@@ -51,7 +54,7 @@ static int lookup_dots(const struct fs_caller *caller, struct fs_node *dir, cons
 	if (name[1] == '\0' || dir->info.is_root)
 		*node = fs_node_get(dir);
 	else
-		err = node_if_inside(dir->info.volume, open_parent(dir), node);
+		err = open_parent(dir, node);
 	if (err)
 		return err == -ENOENT ? -ESTALE : err;
 	err = fs_getattr(caller, *node, attr);

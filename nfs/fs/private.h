@@ -153,10 +153,11 @@ static inline void note_name(const struct fs_node *dir, const char *name, const 
 		dir->tree->locator->named(dir, name, stx, handle);
 }
 
-/* tree.c. Each gives a reference. */
+/* tree.c. Those that find a tree give a reference. */
 int tree_of_root(struct fs_volume *volume, struct fs_tree **tree);
 int tree_by_fs_id(struct fs_volume *volume, uint32_t fs_id, bool submounts, struct fs_tree **tree);
 int tree_of_directory(struct fs_volume *volume, int fd, struct fs_tree **tree);
+bool tree_plainly_holds(const struct fs_tree *tree, int fd);
 struct fs_tree *tree_get(struct fs_tree *tree);
 void tree_put(struct fs_tree *tree);
 void trees_drop_unused(struct fs_volume *volume);

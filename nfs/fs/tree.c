@@ -264,6 +264,36 @@ static int climb(const struct fs_tree *root, int fd, int *mount_top)
 	return at < 0 && at != -ENOENT ? at : err;
 }
 
+static size_t depth_of(struct slice path)
+{
+	size_t depth = 0;
+
+	for (size_t i = 0; i + 1 < path.len; i++)
+		depth += path.data[i] == '/';
+	return depth;
+}
+
+/*
+ * The same climb in one step, for a directory on @tree's own mount. Its path only suggests how far
+ * up the top is; the proof is getting there. False proves nothing.
+ */
+bool tree_plainly_holds(const struct fs_tree *tree, int fd)
+{
+	static const char step[] = "../";
+	size_t top_depth = depth_of(slice_from_string(tree->volume->path)), depth;
+	char path[PATH_MAX], *end = path;
+	ssize_t len = fd_read_link(fd, path, sizeof(path));
+	struct statx stx;
+
+	depth = depth_of(slice_make(path, MAX(len, 0)));
+	if (tree->is_submount || depth < top_depth || depth - top_depth >= PATH_MAX / strlen(step))
+		return false;
+	for (*end = '\0'; depth > top_depth; depth--)
+		end = stpcpy(end, step);
+	return stat_at(fd, path, &stx) == 0 && stx.stx_mnt_id == tree->mount_id &&
+	       same_inode(tree->top, fs_inode_id_of(&stx));
+}
+
 /* The tree that the directory @fd is in. -ESTALE if it is not inside @volume. */
 int tree_of_directory(struct fs_volume *volume, int fd, struct fs_tree **tree)
 {
