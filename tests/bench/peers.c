@@ -1,65 +1,32 @@
-/* The peers, on ports of their own so that they can run beside rnfsd. */
+/* The peers, which the scripts beside this file start on ports of their own. */
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/wait.h>
 
 #include "tests/bench/bench.h"
 #include "tests/client/local.h"
 
 enum {
-	PEER_NFS_PORT = 3049,
-	PEER_MOUNT_PORT = 3048,
-	RPCBIND_PORT = 111,
+	KERNEL_PORT = 3049,
+	GANESHA_PORT = 4049,
 };
 
-/* Ganesha does not start without it. */
-static void start_rpcbind(void)
+static struct target peer_at(uint16_t port, const char *path)
 {
-	const struct client_options options = { .address = "127.0.0.1", .port = RPCBIND_PORT };
-	struct client *probe = client_try_open(&options);
-
-	if (probe) {
-		client_close(probe);
-		return;
-	}
-	mkdir("/run/rpcbind", 0755);
-	local_run((const char *[]){ "rpcbind", NULL });
-}
-
-static struct text configuration(const char *scratch, const char *path, bool cached,
-				 const char *keytab)
-{
-	return text(
-		"NFS_CORE_PARAM { Bind_addr = 127.0.0.1; NFS_Port = %d; MNT_Port = %d;\n"
-		"  Protocols = 3, 4; Enable_NLM = false; Enable_RQUOTA = false; }\n"
-		"NFSV4 { Graceless = true; RecoveryRoot = \"%s\"; Only_Numeric_Owners = true; }\n"
-		"NFS_KRB5 { Active_krb5 = %s; KeytabPath = \"%s\";\n"
-		"  PrincipalName = \"nfs@localhost\"; CCacheDir = \"%s\"; }\n"
-		"EXPORT { Export_Id = 1; Path = \"%s\"; Pseudo = \"%s\"; Access_Type = RW;\n"
-		"  Squash = None; SecType = %s; %s FSAL { Name = VFS; } }\n"
-		"MDCACHE { %s }\n",
-		PEER_NFS_PORT, PEER_MOUNT_PORT, scratch, keytab ? "true" : "false",
-		keytab ?: "/dev/null", scratch, path, path, keytab ? "krb5, krb5i, krb5p" : "sys",
-		cached ? "" : "Attr_Expiration_Time = 0;", cached ? "" : "Dir_Chunk = 0;");
+	return (struct target){
+		.nfs = { .address = "127.0.0.1", .port = port },
+		.mount_port = port - 1,
+		.path = path,
+	};
 }
 
 struct target ganesha_start(const char *scratch, const char *path, bool cached, const char *keytab)
 {
-	struct text config = text("%s/ganesha.conf", scratch),
-		    log = text("%s/ganesha.log", scratch);
-	struct text pid_file = text("%s/ganesha.pid", scratch);
-	struct target ganesha = {
-		.nfs = { .address = "127.0.0.1", .port = PEER_NFS_PORT },
-		.mount_port = PEER_MOUNT_PORT,
-		.path = path,
-	};
+	struct text log = text("%s/ganesha.log", scratch);
+	struct target ganesha = peer_at(GANESHA_PORT, path);
 
-	start_rpcbind();
-	local_write(config.s, slice_from_string(configuration(scratch, path, cached, keytab).s),
-		    0644);
 	local_write(log.s, slice_from_string(""), 0644);
-	ganesha.pid = local_start((const char *[]){ "ganesha.nfsd", "-F", "-f", config.s, "-L",
-						    log.s, "-p", pid_file.s, NULL });
+	ganesha.pid = local_start((const char *[]){ "tests/bench/ganesha-server", scratch, path,
+						    cached ? "cached" : "coherent", keytab, NULL });
 	for (int64_t deadline = clock_ms() + PATIENCE_MS;
 	     !local_mentions(log.s, "SERVER INITIALIZED");) {
 		expect(clock_ms() < deadline && !waitpid(ganesha.pid, NULL, WNOHANG),
@@ -78,11 +45,7 @@ void ganesha_stop(const struct target *ganesha)
 struct target kernel_start(const char *path, const char *options)
 {
 	local_run((const char *[]){ "tests/bench/kernel-server", "start", path, options, NULL });
-	return (struct target){
-		.nfs = { .address = "127.0.0.1", .port = PEER_NFS_PORT },
-		.mount_port = PEER_MOUNT_PORT,
-		.path = path,
-	};
+	return peer_at(KERNEL_PORT, path);
 }
 
 void kernel_stop(void)
