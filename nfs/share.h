@@ -69,6 +69,7 @@ struct nfs_req_state {
 	struct shares_hold *hold;
 	void *data;
 	void (*cleanup)(struct rpc_req *req);
+	struct fs_write write;
 };
 
 struct nfs_req_state *nfs_req_state(struct rpc_req *req);

@@ -262,9 +262,26 @@ ssize_t fs_read_to_pipe(struct fs_node *node, uint64_t offset, struct rpc_pipe *
 /* Whether fs_read_to_pipe() can take this range. */
 bool fs_fits_pipe(uint64_t offset, size_t len);
 
-/* Returns the count. A client that later sees another @verifier must write again. */
-ssize_t fs_write(const struct fs_caller *caller, struct fs_node *node, uint64_t offset,
-		 struct slice data, bool stable, uint64_t *verifier);
+/* A write's outcome. It starts zeroed, and must last while its request is parked. */
+struct fs_write {
+	uint64_t verifier; /* a client that later sees another must write again */
+	int result;	   /* the count, or a negative errno */
+
+	/* Private. */
+	unsigned int failures;
+	struct rpc_req *req;
+	struct fs_write *next;
+};
+
+/*
+ * With a @stable_for request, the data must be stable before that is answered. Returns 0, a
+ * negative errno, or -EINPROGRESS if it has parked the request until the outcome is known.
+ */
+int fs_write(const struct fs_caller *caller, struct fs_node *node, uint64_t offset,
+	     struct slice data, struct rpc_req *stable_for, struct fs_write *write);
+
+/* True, once, when a request that was parked there runs again. */
+bool fs_write_resumes(struct fs_write *write);
 
 /* Needs no authorisation. */
 int fs_commit(const struct fs_caller *caller, struct fs_node *node, uint64_t *verifier);

@@ -103,35 +103,31 @@ ssize_t fs_read_to_pipe(struct fs_node *node, uint64_t offset, struct rpc_pipe *
 	return (ssize_t)pipe->held;
 }
 
-ssize_t fs_write(const struct fs_caller *caller, struct fs_node *node, uint64_t offset,
-		 struct slice data, bool stable, uint64_t *verifier)
+int fs_write(const struct fs_caller *caller, struct fs_node *node, uint64_t offset,
+	     struct slice data, struct rpc_req *stable_for, struct fs_write *write)
 {
-	unsigned int failures = node->sync_failures;
-	int written, err;
+	int err = offset > (uint64_t)INT64_MAX - data.len ? -EFBIG : cred_assume(&caller->cred);
 
-	if (offset > (uint64_t)INT64_MAX - data.len)
-		return -EFBIG;
 	/* Sampled first: a failure that takes this data must change what COMMIT reports. */
-	*verifier = sync_verifier();
-	if (data.len == 0)
-		return 0;
-	err = cred_assume(&caller->cred);
-	if (err)
+	*write = (struct fs_write){ .failures = node->sync_failures, .verifier = sync_verifier() };
+	if (err || data.len == 0)
 		return err;
 
 	change_begin(node->info.id);
-	written = errno_unless(pwrite(node->write_fd, data.data, data.len, (off_t)offset));
+	write->result = errno_unless(pwrite(node->write_fd, data.data, data.len, (off_t)offset));
 	change_end(node->info.id);
-	if (written == -EIO)
-		sync_note_failure(node, written);
-	if (written < 0 || !caller->sync)
-		return written;
-	if (!stable) {
+	if (write->result == -EIO)
+		sync_note_failure(node, -EIO);
+	if (write->result < 0 || !caller->sync)
+		return MIN(write->result, 0);
+
+	if (!stable_for)
 		node->dirty = true;
-		return written;
-	}
-	err = sync_node(node);
-	return err ?: node->sync_failures == failures ? written : -EIO;
+	else if (stable_park(node, stable_for, write))
+		return -EINPROGRESS;
+	else
+		write->result = write_outcome(node, write, sync_node(node));
+	return MIN(write->result, 0);
 }
 
 int fs_commit(const struct fs_caller *caller, struct fs_node *node, uint64_t *verifier)

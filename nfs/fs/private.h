@@ -56,6 +56,8 @@ struct fs_volume {
 	atomic_uint refs;
 	atomic_bool retired, sweeping;
 	atomic_uint searches; /* threads that hold a tree */
+	atomic_uint syncers;  /* these two are stable.c's */
+	atomic_size_t parked_bytes;
 
 	pthread_mutex_t trees_lock;
 	LIST_HEAD(, fs_tree) trees;
@@ -88,6 +90,11 @@ struct fs_node {
 	pthread_cond_t sync_done;
 	uint64_t syncs_begun, syncs_ended;
 	int sync_error;
+
+	/* stable.c's, under the same lock. */
+	bool has_syncer;
+	struct fs_write *parked;
+	struct rpc_task syncer_task;
 };
 
 static inline int errno_unless(long result)
@@ -218,6 +225,15 @@ void sync_note_failure(const struct fs_node *node, int err);
 int sync_node(struct fs_node *node);
 void sync_unstable(struct fs_node *node);
 int sync_if_asked(const struct fs_caller *caller, struct fs_node *node);
+
+/* The result of a stable @write, after a sync that gave @err. */
+static inline int write_outcome(const struct fs_node *node, const struct fs_write *write, int err)
+{
+	return err ?: node->sync_failures == write->failures ? write->result : -EIO;
+}
+
+/* stable.c. False if the caller has to sync the node itself. */
+bool stable_park(struct fs_node *node, struct rpc_req *req, struct fs_write *write);
 
 /* change.c: a change to an inode lies between change_begin() and change_end(). */
 void change_begin(struct fs_inode_id id);

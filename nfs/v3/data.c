@@ -55,25 +55,29 @@ enum rpc_verdict nfs3_read(struct rpc_req *req)
 enum rpc_verdict nfs3_write(struct rpc_req *req)
 {
 	struct slice handle = nfs3_get_handle(&req->args);
-	uint64_t offset = xdr_get_u64(&req->args), verifier = 0;
+	uint64_t offset = xdr_get_u64(&req->args);
 	uint32_t count = xdr_get_u32(&req->args);
 	bool stable = xdr_get_bounded(&req->args, NFS_FILE_SYNC) != NFS_UNSTABLE;
 	struct slice data = xdr_get_opaque(&req->args, RPC_MAX_MESSAGE);
+	struct fs_write *write = &nfs_req_state(req)->write;
 	struct nfs_object file;
 	struct fs_attr attr;
-	ssize_t written;
 	int err;
 
 	if (req->args.bad || count != data.len)
 		return RPC_GARBAGE;
-	err = nfs_resolve(req, handle, &file)
-		      ?: fs_authorise_io(&file.caller, file.node, W_OK, false, &attr);
-	written = err ?: fs_write(&file.caller, file.node, offset, data, stable, &verifier);
-	err = nfs3_put_wcc_result(req, &file, (int)MIN(written, 0));
+	err = nfs_resolve(req, handle, &file);
+	if (!err && fs_write_resumes(write))
+		err = MIN(write->result, 0);
+	else if (!err)
+		err = fs_authorise_io(&file.caller, file.node, W_OK, false, &attr)
+			      ?: fs_write(&file.caller, file.node, offset, data,
+					  stable ? req : NULL, write);
+	err = nfs3_put_wcc_result(req, &file, err);
 	if (!err) {
-		xdr_put_u32(&req->reply, (uint32_t)written);
+		xdr_put_u32(&req->reply, (uint32_t)write->result);
 		xdr_put_u32(&req->reply, stable ? NFS_FILE_SYNC : NFS_UNSTABLE);
-		xdr_put_u64(&req->reply, verifier);
+		xdr_put_u64(&req->reply, write->verifier);
 	}
 	return nfs3_finish(&file, err);
 }

@@ -2,7 +2,7 @@
  * NFS version 3: RFC 1813.
  *
  * A procedure decodes everything, resolves its handles, and only then changes anything; so one
- * that is parked can be replayed from the top.
+ * that is parked can be replayed from the top. Only WRITE may be parked afterwards, for its sync.
  *
  * Replies carry no pre-operation attributes. They would promise that nothing else changed the
  * file in between, which a server in user space cannot know.

@@ -3,7 +3,8 @@
  *
  * Operations are decoded as they are reached. Each decodes its arguments, makes every look-up
  * that can wait, and only then changes anything. One that waits returns NFS4_DEFER; the request
- * is parked with this structure, and resumes at that operation.
+ * is parked with this structure, and resumes at that operation. Only WRITE may wait afterwards, for
+ * its sync.
  */
 #pragma once
 

@@ -40,22 +40,25 @@ nfs4_status_t nfs4_put_data(struct compound *c, struct nfs_read *read)
 nfs4_status_t nfs4_write(struct compound *c)
 {
 	struct nfs4_stateid stateid = nfs4_get_stateid(c->in);
-	uint64_t offset = xdr_get_u64(c->in), verifier = 0;
+	uint64_t offset = xdr_get_u64(c->in);
 	bool stable = xdr_get_bounded(c->in, NFS_FILE_SYNC) != NFS_UNSTABLE;
 	struct slice data = xdr_get_opaque(c->in, RPC_MAX_MESSAGE);
 	const struct nfs_object *file = &c->current.object;
+	struct fs_write *write = &nfs_req_state(c->req)->write;
+	nfs4_status_t status;
 	struct fs_attr attr;
-	nfs4_status_t status = nfs4_begin_io(c, &c->current, &stateid, NFS4_SHARE_WRITE, &attr);
-	ssize_t written;
 
+	if (fs_write_resumes(write))
+		status = nfs4_status(MIN(write->result, 0));
+	else
+		status = nfs4_begin_io(c, &c->current, &stateid, NFS4_SHARE_WRITE, &attr)
+				 ?: nfs4_status(fs_write(&file->caller, file->node, offset, data,
+							 stable ? c->req : NULL, write));
 	if (status)
 		return status;
-	written = fs_write(&file->caller, file->node, offset, data, stable, &verifier);
-	if (written < 0)
-		return nfs4_status((int)written);
-	xdr_put_u32(c->out, (uint32_t)written);
+	xdr_put_u32(c->out, (uint32_t)write->result);
 	xdr_put_u32(c->out, stable ? NFS_FILE_SYNC : NFS_UNSTABLE);
-	xdr_put_u64(c->out, verifier);
+	xdr_put_u64(c->out, write->verifier);
 	return NFS_OK;
 }
 
