@@ -18,7 +18,11 @@
 #include "rpc/thread.h"
 
 enum {
-	WATCHDOG_TICK_US = 1000,
+	/* Each tick costs the loop on its processor a context switch, so they are rare until
+	 * needed. */
+	CALM_TICK_US = 4000,
+	ALERT_TICK_US = 1000,
+	ALERT_TICKS = 1000, /* after a handler has got stuck */
 	WATCHDOG_IDLE_TICKS = 20,
 };
 
@@ -27,6 +31,7 @@ static _Thread_local uint64_t moment = 1;
 
 static atomic_bool watchdog_asleep;
 static sem_t watchdog_alarm;
+static unsigned int alert_ticks_left; /* the watchdog's own */
 
 struct runner *lease_runner(void)
 {
@@ -128,8 +133,10 @@ static bool inspect(uint64_t *seen)
 		uint64_t lease = loop->lease;
 		bool lent = lease & 1;
 
-		if (lent && lease == seen[i])
+		if (lent && lease == seen[i]) {
 			pass_to_spare(loop, lease, true);
+			alert_ticks_left = ALERT_TICKS;
+		}
 		active |= lent || lease != seen[i];
 		seen[i] = lease;
 	}
@@ -140,7 +147,8 @@ static void *watchdog_main(void *seen)
 {
 	for (;;) {
 		for (unsigned int idle = 0; idle < WATCHDOG_IDLE_TICKS;) {
-			usleep(WATCHDOG_TICK_US);
+			usleep(alert_ticks_left ? ALERT_TICK_US : CALM_TICK_US);
+			alert_ticks_left -= alert_ticks_left > 0;
 			idle = inspect(seen) ? 0 : idle + 1;
 		}
 
