@@ -10,6 +10,7 @@
 
 #define GATE_NAMES "/run/gate-names"
 #define GATE_FUSE  "/run/gate-fuse"
+#define GATE_OPEN  "/run/gate-open"
 #define GATE_SYNC  "/run/gate-sync"
 
 /* No gate: while this file exists, the next sync on the FUSE file system fails and removes it. */

@@ -36,6 +36,12 @@ static int gatefs_getattr(const char *path, struct stat *st, struct fuse_file_in
 	return 0;
 }
 
+static int gatefs_open(const char *path, struct fuse_file_info *file)
+{
+	gate_pass(GATE_OPEN);
+	return 0;
+}
+
 static int gatefs_read(const char *path, char *data, size_t size, off_t offset,
 		       struct fuse_file_info *file)
 {
@@ -64,6 +70,7 @@ int main(int argc, char **argv)
 	static const struct fuse_operations operations = {
 		.init = gatefs_init,
 		.getattr = gatefs_getattr,
+		.open = gatefs_open,
 		.read = gatefs_read,
 		.write = gatefs_write,
 		.fsync = gatefs_fsync,

@@ -131,6 +131,7 @@ void world_reset(void)
 {
 	gate_open(GATE_NAMES);
 	gate_open(GATE_FUSE);
+	gate_open(GATE_OPEN);
 	gate_open(GATE_SYNC);
 	while (nmounts) {
 		pid_t helper = mounts[--nmounts].helper;
