@@ -1,0 +1,33 @@
+/* Takes the place of the C library's syncs: see syncs.h. */
+#include "tests/crash/syncs.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+
+static int meddle(long call, int fd)
+{
+	if (access(SKIP_SYNCS, F_OK) == 0)
+		return 0;
+	if (unlink(FAIL_NEXT_SYNC) == 0) {
+		gate_pass(GATE_FAILED_SYNC);
+		errno = EIO;
+		return -1;
+	}
+	gate_pass(GATE_SYNC);
+	return (int)syscall(call, fd);
+}
+
+int fsync(int fd)
+{
+	return meddle(SYS_fsync, fd);
+}
+
+int fdatasync(int fildes)
+{
+	return meddle(SYS_fdatasync, fildes);
+}
+
+int syncfs(int fd)
+{
+	return meddle(SYS_syncfs, fd);
+}

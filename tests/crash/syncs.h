@@ -1,0 +1,16 @@
+/*
+ * Meddling with the daemon's syncs, through the library built from preload/syncs.c. Besides what is
+ * here, a sync waits at GATE_SYNC and heeds FAIL_NEXT_SYNC, on any file system.
+ */
+#pragma once
+
+#include "tests/wire/gate.h"
+
+/* While this file exists, syncs succeed and do nothing. */
+#define SKIP_SYNCS "/run/skip-syncs"
+
+/* The sync that FAIL_NEXT_SYNC has struck waits here, and no other does. */
+#define GATE_FAILED_SYNC "/run/gate-failed-sync"
+
+/* For the programs that this one starts from now on. */
+void syncs_preload(void);
