@@ -83,6 +83,23 @@ cells() {
 		cell full host $asan TRANSPORT=tcp
 		[[ $1 == *4 ]] || cell check host $asan TRANSPORT=udp
 		;;
+	crash/test_cuts)
+		cell check host $asan
+		cell full host $plain DISK_FS=xfs
+		;;
+	crash/test_power.sh) cell check host $plain ;; # it boots guests of its own
+	faults/test_quota) cell check guest $plain TRANSPORT=rdma ;;
+	faults/test_network)
+		cell check host $asan TRANSPORT=tcp
+		cell check host $asan TRANSPORT=udp
+		cell check guest $plain TRANSPORT=rdma
+		cell full host $asan TRANSPORT=tcp $defer
+		;;
+	faults/test_syncs)
+		cell check host $asan
+		cell full host $tsan
+		;;
+	faults/*.sh) cell full host $plain ;; # two guests of its own
 	wire/*) wire_cells "$1" ;;
 	rdma/full_capture.sh) cell full host $plain ;; # it starts two guests of its own
 	rdma/full_*) cell full guest $plain ;; # they measure memory, which ASan would distort

@@ -1,0 +1,165 @@
+/* Syncs that are slow, or fail at an awkward moment; and descriptors that run out. */
+#include <sys/resource.h>
+
+#include "tests/faults/rig.h"
+
+enum {
+	WRITERS = 16,
+	MKDIRS = 8,
+};
+
+#define FEW_THREADS .settings = "loops = 1; max_blocked = 4;"
+
+static struct call *writes[WRITERS];
+
+static bool all_have_written(void)
+{
+	struct buffer content = local_read("file");
+	bool all = content.len == WRITERS && !memchr(content.data, 0, WRITERS);
+
+	free(content.data);
+	return all;
+}
+
+/* One stable write is held in its sync, and the others arrive behind it. */
+static void crowd_a_sync(void)
+{
+	const struct fh *file = make_file("file", bytes_of(""), 0644);
+
+	gate_shut(GATE_SYNC);
+	for (size_t i = 0; i < WRITERS; i++) {
+		*v3_put_write(writes[i] = call_new(client), file, i, 1, WRITE_FILE_SYNC) = 'x';
+		rig_send(writes[i]);
+		gate_await_waiter(GATE_SYNC);
+	}
+	AWAIT(all_have_written());
+	assert_null(client_receive(client, SILENCE_MS));
+	assert_int_equal(gate_waiters(GATE_SYNC), 1);
+}
+
+/* The first sync began too early to serve the others. A straggler may need a third. */
+static void writers_who_wait_share_the_next_sync(void)
+{
+	uint64_t syncs = server_stat(server, "syncs");
+
+	crowd_a_sync();
+	gate_open(GATE_SYNC);
+	for (size_t i = 0; i < WRITERS; i++)
+		assert_ok(v3_get_write(writes[i], NULL));
+	assert_in_range(server_stat(server, "syncs") - syncs, 2, WRITERS / 2);
+}
+
+static void all_who_share_a_sync_hear_that_it_failed(void)
+{
+	crowd_a_sync();
+	rig_fail_next_sync();
+	gate_open(GATE_SYNC);
+	for (size_t i = 1; i < WRITERS; i++)
+		assert_int_equal(v3_get_write(writes[i], NULL), ST_IO);
+}
+
+/* The sync of an idle file has had the error from the kernel, and has yet to act on it. */
+static void a_commit_waits_for_the_sync_of_an_idle_file(void)
+{
+	const struct fh *file = make_file("file", bytes_of(""), 0644);
+	struct call *commit = v3_start(call_new(client), V3_COMMIT, file, NULL);
+	struct v3_written written, committed;
+	uint32_t status;
+
+	assert_ok(v3_write(client, file, 0, TEXT, WRITE_UNSTABLE, &written));
+	gate_shut(GATE_FAILED_SYNC);
+	rig_fail_next_sync();
+	gate_await_waiter(GATE_FAILED_SYNC);
+	put_u64(commit, 0);
+	put_u32(commit, 0);
+	rig_send(commit);
+	call_wait(commit, 5 * SILENCE_MS);
+	gate_open(GATE_FAILED_SYNC);
+	status = v3_get_write(commit, &committed);
+	assert_true(status == ST_IO || (status == ST_OK && committed.verifier != written.verifier));
+}
+
+static void create_twice(struct session *session, const char *name)
+{
+	for (int i = 0; i < 2; i++) {
+		rig_fail_next_sync();
+		assert_int_equal(
+			session ? v4_open(session, &root, name, &(struct v4_file){ .create = true })
+				: v3_create(client, &root, name, CREATE_UNCHECKED, NULL, NULL),
+			ST_IO);
+	}
+}
+
+static void a_repeated_create_syncs_what_the_first_left(void)
+{
+	struct session *session = log_in(1);
+
+	open4(session, "to be on record");
+	create_twice(NULL, "three");
+	create_twice(session, "four");
+}
+
+static void hang_in_syncs(const struct actor *actor)
+{
+	struct text dir = rig_mount_point();
+	struct fh hung = rig_export(dir.s);
+	struct call *calls[MKDIRS], *refused;
+
+	gate_shut(GATE_SYNC);
+	for (size_t i = 0; i < MKDIRS; i++)
+		rig_send(calls[i] = rig_put_mkdir(actor, i, &hung, text("%zu", i).s));
+	refused = client_receive(actor->client, PATIENCE_MS);
+	assert_non_null(refused);
+	assert_ok(v3_getattr(client, &root, NULL));
+
+	gate_open(GATE_SYNC);
+	for (size_t i = 0; i < MKDIRS; i++) {
+		uint32_t status = rig_get_mkdir(actor, calls[i]);
+
+		assert_true(status == ST_DELAY || (status == ST_OK && calls[i] != refused));
+		assert_int_equal(local_exists(text("%zu", i).s), status == ST_OK);
+	}
+}
+
+static void a_hung_disk_turns_away_only_changes_that_it_has_not_made(void)
+{
+	rig_each_version(hang_in_syncs);
+}
+
+static void create_without_descriptors(const struct actor *actor)
+{
+	static const enum file_type types[] = { FT_DIR, FT_LNK, FT_FIFO, FT_REG };
+	struct rlimit usual, none;
+	struct fh made;
+
+	must(prlimit(server->pid, RLIMIT_NOFILE, NULL, &usual));
+	none = (struct rlimit){ 0, usual.rlim_max };
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
+		uint32_t status;
+
+		assert_ok(act_setattr(actor, &root, V3_MODE(0777))); /* so that it is open */
+		must(prlimit(server->pid, RLIMIT_NOFILE, &none, NULL));
+		status = act_create(actor, &root, "new", types[i], "target", &made);
+		must(prlimit(server->pid, RLIMIT_NOFILE, &usual, NULL));
+		assert_int_equal(status, ST_DELAY);
+		assert_false(local_exists("new"));
+		assert_ok(act_create(actor, &root, "new", types[i], "target", &made));
+		assert_ok(act_remove(actor, &root, "new", types[i]));
+	}
+}
+
+static void a_creation_that_runs_out_of_descriptors_can_be_repeated(void)
+{
+	rig_each_version(create_without_descriptors);
+}
+
+static const struct wire_test tests[] = {
+	WIRE_TEST(writers_who_wait_share_the_next_sync),
+	WIRE_TEST(all_who_share_a_sync_hear_that_it_failed),
+	WIRE_TEST(a_commit_waits_for_the_sync_of_an_idle_file),
+	WIRE_TEST(a_repeated_create_syncs_what_the_first_left),
+	WIRE_TEST(a_creation_that_runs_out_of_descriptors_can_be_repeated),
+	WIRE_TEST(a_hung_disk_turns_away_only_changes_that_it_has_not_made, FEW_THREADS),
+};
+
+FAULTS_MAIN(tests)
