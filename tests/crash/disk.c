@@ -50,25 +50,20 @@ static struct text attach(struct disk *disk)
 	}
 }
 
-static bool is_ext4(const struct disk *disk)
-{
-	return strcmp(disk->type, "ext4") == 0;
-}
-
-/* A commit by the clock would hide a missing sync. */
 static void plug_in(struct disk *disk)
 {
-	must(mount(attach(disk).s, disk->dir.s, disk->type, 0, is_ext4(disk) ? "commit=300" : ""));
+	must(mount(attach(disk).s, disk->dir.s, disk->type, 0, disk->options));
 }
 
-void disk_make(struct disk *disk, const char *type, const char *dir)
+void disk_make(struct disk *disk, const char *type, const char *options, const char *dir)
 {
+	bool is_ext4 = strcmp(type, "ext4") == 0;
 	struct text image;
 
-	*disk = (struct disk){ .type = type, .dir = text("%s", dir) };
-	disk->image = image_new(is_ext4(disk) ? EXT4_SIZE : XFS_SIZE);
+	*disk = (struct disk){ .type = type, .options = options, .dir = text("%s", dir) };
+	disk->image = image_new(is_ext4 ? EXT4_SIZE : XFS_SIZE);
 	image = path_of(disk->image);
-	if (is_ext4(disk))
+	if (is_ext4)
 		local_run((const char *[]){ "mkfs.ext4", "-q", "-b4096", "-m0", "-N128",
 					    "-Epacked_meta_blocks,assume_storage_prezeroed=1",
 					    image.s, NULL });

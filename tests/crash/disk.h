@@ -8,12 +8,13 @@
 
 struct disk {
 	const char *type; /* "ext4" or "xfs" */
+	const char *options;
 	struct text dir;
 	int image, device;
 };
 
-/* Mounts a new file system on @dir, made if need be. */
-void disk_make(struct disk *disk, const char *type, const char *dir);
+/* Mounts a new file system on @dir, made if need be. @options may be NULL. */
+void disk_make(struct disk *disk, const char *type, const char *options, const char *dir);
 void disk_free(struct disk *disk);
 
 /* From this instant no write reaches the image. Any thread. */

@@ -60,11 +60,13 @@ static void run_some(void)
 static int make_disks(void **unused)
 {
 	const char *type = getenv("DISK_FS") ?: "ext4";
+	/* A commit by the clock would hide a missing sync. */
+	const char *options = strcmp(type, "ext4") == 0 ? "commit=300" : NULL;
 
 	server = server_new();
 	server_set_settings(server, WORKLOAD_SETTINGS);
-	disk_make(&export, type, server_path(server, "export").s);
-	disk_make(&state, type, server_path(server, "state").s);
+	disk_make(&export, type, options, server_path(server, "export").s);
+	disk_make(&state, type, options, server_path(server, "state").s);
 	return 0;
 }
 

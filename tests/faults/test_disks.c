@@ -20,7 +20,7 @@ static void new_disk(void)
 {
 	if (disk.type)
 		disk_free(&disk);
-	disk_make(&disk, "ext4", rig_mount_point().s);
+	disk_make(&disk, "ext4", NULL, rig_mount_point().s);
 	top = rig_export(disk.dir.s);
 }
 

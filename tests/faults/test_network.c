@@ -9,6 +9,7 @@
 
 enum {
 	RESETS = 40,
+	RDMA_RESETS = 4, /* each connection is dear in the guest */
 	MAX_DELAY_US = 1500,
 	LOSSY_CALLS = 25,
 	RETRANSMIT_MS = 30,
@@ -90,9 +91,10 @@ static void finish_mkdir(const struct actor *actor, struct call *call, const cha
 
 static void reset_at_random(const struct actor *actor)
 {
+	int rounds = server->transport == TRANSPORT_RDMA ? RDMA_RESETS : RESETS;
 	uint64_t seed = random_seed();
 
-	for (int i = 0; i < RESETS; i++) {
+	for (int i = 0; i < rounds; i++) {
 		struct call *call = rig_put_mkdir(actor, 0, &root, "dir");
 
 		for (uint64_t resets = 1 + random_below(&seed, 2); resets > 0; resets--) {
