@@ -3,7 +3,7 @@
  *
  * A POSIX ACL is shown exactly. An NFSv4 ACL is stored as the POSIX ACL that gives each user
  * what the original is sure to give them, whichever groups they are in; and is refused if POSIX
- * would have to grant more than it says.
+ * would have to grant more than it says, or to deny more users than it does.
  */
 #pragma once
 
@@ -61,7 +61,7 @@ struct nfs4_posix_acls {
 };
 
 /* acl_store.c. It may defer. */
-nfs4_status_t nfs4_get_acl(struct compound *c, struct xdr_in *in, bool is_dir,
+nfs4_status_t nfs4_get_acl(struct compound *c, struct xdr_in *in, bool is_dir, uid_t owner,
 			   struct nfs4_posix_acls *acls);
 void nfs4_skip_acl(struct xdr_in *in);
 void nfs4_posix_acls_free(struct nfs4_posix_acls *acls);

@@ -3,7 +3,7 @@
  *
  * Each POSIX entry stands for the users whom it would match. Their access is found by walking the
  * NFSv4 list, counting an allow entry only if it surely applies to them, and a deny entry if it
- * might.
+ * might. If such a doubtful denial takes anything away, the list is refused.
  */
 #include <acl/libacl.h>
 #include <stdlib.h>
@@ -31,6 +31,7 @@ struct ace_list {
 	const struct ace *aces;
 	uint32_t count;
 	bool inheritable, is_dir;
+	uid_t owner; /* of the object itself, and so of no account for inheritable entries */
 };
 
 void nfs4_skip_acl(struct xdr_in *in)
@@ -96,36 +97,60 @@ static uint32_t first_for(const struct ace_list *list, struct who who)
 	return i;
 }
 
-static bool applies(const struct ace *ace, struct who who)
+enum bearing {
+	DOES_NOT_APPLY,
+	MIGHT_APPLY,
+	APPLIES,
+};
+
+static enum bearing bearing_on(const struct ace_list *list, const struct ace *ace, struct who who)
 {
 	if (ace->who.tag == ACL_OTHER || same_who(ace->who, who))
-		return true;
-	if (ace->type == ACE_ALLOW)
-		return false;
-	/* Anyone but "others" may be in any group, and the owner may be any named user. */
+		return APPLIES;
+	/* Anyone but "others" may be in any group. */
 	if (ace->who.tag == ACL_GROUP || ace->who.tag == ACL_GROUP_OBJ)
-		return who.tag != ACL_OTHER;
-	return ace->who.tag == ACL_USER && who.tag == ACL_USER_OBJ;
+		return who.tag == ACL_OTHER ? DOES_NOT_APPLY : MIGHT_APPLY;
+	if (ace->who.tag != ACL_USER || who.tag != ACL_USER_OBJ)
+		return DOES_NOT_APPLY;
+	return list->inheritable	    ? MIGHT_APPLY
+	       : ace->who.id == list->owner ? APPLIES
+					    : DOES_NOT_APPLY;
 }
 
-/* Returns what @who is sure to be allowed, or -1 if POSIX cannot withhold the rest. */
+struct rights {
+	uint32_t allowed, denied;
+};
+
+/* Counts the allow entries that apply, and the deny entries that have at least this bearing. */
+static struct rights walk(const struct ace_list *list, struct who who, enum bearing denials)
+{
+	struct rights rights = { 0 };
+
+	for (const struct ace *ace = list->aces; ace < list->aces + list->count; ace++) {
+		enum bearing bearing =
+			in_list(list, ace) ? bearing_on(list, ace, who) : DOES_NOT_APPLY;
+
+		if (ace->type == ACE_ALLOW && bearing == APPLIES)
+			rights.allowed |= ace->mask & ~rights.denied;
+		else if (ace->type == ACE_DENY && bearing >= denials)
+			rights.denied |= ace->mask & ~rights.allowed;
+	}
+	return rights;
+}
+
+/* Returns what @who is sure to be allowed, or -1 if POSIX cannot say just that. */
 static int64_t evaluate(const struct ace_list *list, struct who who)
 {
 	uint32_t unstoppable =
 		ACE_ANYONE_MAY | ACE_DELETE | (who.tag == ACL_USER_OBJ ? ACE_OWNER_MAY : 0);
-	uint32_t write = ace_write_mask(list->is_dir), allowed = 0, denied = 0;
+	uint32_t write = ace_write_mask(list->is_dir);
+	struct rights sure = walk(list, who, MIGHT_APPLY);
+	uint32_t lost = walk(list, who, APPLIES).allowed & ~sure.allowed;
 
-	for (const struct ace *ace = list->aces; ace < list->aces + list->count; ace++) {
-		if (!in_list(list, ace) || !applies(ace, who))
-			continue;
-		if (ace->type == ACE_ALLOW)
-			allowed |= ace->mask & ~denied;
-		else
-			denied |= ace->mask & ~allowed;
-	}
-	if (denied & unstoppable || (allowed & write && (allowed & write) != write))
+	if (sure.denied & unstoppable || lost & (ACE_READ_DATA | write | ACE_EXECUTE) ||
+	    (sure.allowed & write && (sure.allowed & write) != write))
 		return -1;
-	return allowed;
+	return sure.allowed;
 }
 
 struct draft {
@@ -170,7 +195,8 @@ static nfs4_status_t add_classes(struct draft *draft, const struct ace_list *lis
 	static const struct who classes[] = { { ACL_USER_OBJ, 0 },
 					      { ACL_GROUP_OBJ, 0 },
 					      { ACL_OTHER, 0 } };
-	const struct ace_list effective = { list->aces, list->count, false, list->is_dir };
+	const struct ace_list effective = { list->aces, list->count, false, list->is_dir,
+					    list->owner };
 	bool has_everyone = first_for(list, classes[2]) < list->count;
 	nfs4_status_t status = NFS_OK;
 
@@ -209,7 +235,7 @@ static nfs4_status_t build(const struct ace_list *list, acl_t *acl)
 	return put_entry(&draft, (struct who){ ACL_MASK, 0 }, draft.group_class ?: draft.others);
 }
 
-nfs4_status_t nfs4_get_acl(struct compound *c, struct xdr_in *in, bool is_dir,
+nfs4_status_t nfs4_get_acl(struct compound *c, struct xdr_in *in, bool is_dir, uid_t owner,
 			   struct nfs4_posix_acls *acls)
 {
 	uint32_t count = xdr_get_u32(in);
@@ -224,9 +250,11 @@ nfs4_status_t nfs4_get_acl(struct compound *c, struct xdr_in *in, bool is_dir,
 	for (uint32_t i = 0; i < count && !status; i++)
 		status = get_ace(c, in, is_dir, &aces[i]);
 	if (!status)
-		status = build(&(struct ace_list){ aces, count, false, is_dir }, &acls->access);
+		status = build(&(struct ace_list){ aces, count, false, is_dir, owner },
+			       &acls->access);
 	if (!status && is_dir)
-		status = build(&(struct ace_list){ aces, count, true, is_dir }, &acls->inherited);
+		status = build(&(struct ace_list){ aces, count, true, is_dir, owner },
+			       &acls->inherited);
 	free(aces);
 	return status;
 }

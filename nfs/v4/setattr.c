@@ -75,12 +75,29 @@ static bool get_values(const struct nfs4_fattr *fattr, struct fs_sattr *fs, stru
 	return !in.bad && xdr_left(&in) == 0;
 }
 
+/* Who will own the object once it has been made, or @fs has been set. */
+static int find_owner(const struct compound *c, const struct fs_sattr *fs, uid_t *owner)
+{
+	const struct nfs_object *object = &c->current.object;
+	struct fs_attr attr;
+	int err;
+
+	*owner = fs->valid & FS_SET_UID ? fs->uid : object->caller.cred.uid;
+	if (fs->valid & FS_SET_UID || c->opcode != OP_SETATTR)
+		return 0;
+	err = fs_getattr(&object->caller, object->node, &attr);
+	if (!err)
+		*owner = attr.stx.stx_uid;
+	return err;
+}
+
 nfs4_status_t nfs4_sattr_init(struct compound *c, const struct nfs4_fattr *fattr, mode_t type,
 			      struct nfs4_sattr *sattr)
 {
 	const struct nfs_object *object = &c->current.object;
 	struct raw_values raw = { 0 };
 	nfs4_status_t status = NFS_OK;
+	uid_t owner;
 
 	*sattr = (struct nfs4_sattr){ .given = fattr->bits };
 	if (fattr->bits & ~nfs4_attrs_supported(c->minor))
@@ -101,7 +118,8 @@ nfs4_status_t nfs4_sattr_init(struct compound *c, const struct nfs4_fattr *fattr
 	if (!object->node || object->entry->no_acl || type == S_IFLNK ||
 	    !fs_acls_supported(object->node))
 		return NFS4ERR_ATTRNOTSUPP;
-	return nfs4_get_acl(c, &raw.acl, type == S_IFDIR, &sattr->acls);
+	return nfs4_status(find_owner(c, &sattr->fs, &owner))
+		       ?: nfs4_get_acl(c, &raw.acl, type == S_IFDIR, owner, &sattr->acls);
 }
 
 void nfs4_sattr_fini(struct nfs4_sattr *sattr)

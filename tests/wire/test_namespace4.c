@@ -284,11 +284,25 @@ static void an_acl_is_never_stored_as_a_wider_one(void)
 	assert_int_equal(v3_read(client, file, 0, 100, NULL), ST_ACCES);
 }
 
+static void an_entry_for_a_user_binds_the_owner_only_if_that_is_the_user(void)
+{
+	const struct ace aces[] = { { ACE_DENY, 0, ACE_WRITE, "1001" }, owner_ace };
+	struct session *session = log_in_from(NAMELESS, 1);
+
+	local_write("file", TEXT, 0600);
+	assert_ok(set_acl(session, aces, ARRAY_SIZE(aces)));
+	assert_local_acl("u::rw-,u:1001:---,g::---,m::---,o::---");
+	must(chown("file", BOB, BOB));
+	assert_ok(set_acl(session, aces, ARRAY_SIZE(aces)));
+	assert_local_acl("u::r--,u:1001:---,g::---,m::---,o::---");
+}
+
 static void an_acl_that_cannot_be_stored_is_refused(void)
 {
 	const struct ace unstorable[] = {
 		{ ACE_ALLOW, 0, ACE_APPEND | ACE_BASICS, "1001" },
 		{ ACE_DENY, 0, ACE_DELETE, "1001" },
+		{ ACE_DENY, ACE_IS_GROUP, ACE_READ, "2001" }, /* the owner may be in it, or not */
 		{ ACE_AUDIT, ACE_ON_SUCCESS, ACE_READ, "EVERYONE@" },
 	};
 	struct session *session = log_in_from(NAMELESS, 1);
@@ -343,6 +357,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(an_unknown_owner_is_refused),
 	WIRE_TEST(a_storable_acl_is_stored),
 	WIRE_TEST(an_acl_is_never_stored_as_a_wider_one, .many_users = true),
+	WIRE_TEST(an_entry_for_a_user_binds_the_owner_only_if_that_is_the_user, .many_users = true),
 	WIRE_TEST(an_acl_that_cannot_be_stored_is_refused),
 	WIRE_TEST(leaving_an_export_upwards_leads_into_the_pseudo_tree),
 	WIRE_TEST(lookupp_stops_at_a_directory_moved_out),
