@@ -135,7 +135,7 @@ int nfs_admit(struct rpc_req *req, const struct nfs_share *share, struct nfs_obj
 		return refuse_flavor(req, object);
 	/* A port vouches for a claimed identity; a ticket needs no such help. */
 	if (flavor->secure && !req->peer->reserved_port && !req->cred.principal &&
-	    req->program->number != RQUOTA_PROGRAM)
+	    !(req->program->number == RQUOTA_PROGRAM && nfs_settings.insecure_quota))
 		return refuse(
 			req, object, -EPERM,
 			"illegal port; a client that cannot use one below 1024 needs \"insecure\"");

@@ -22,6 +22,7 @@ struct nfs_settings {
 	bool udp; /* offer NFSv3 over UDP; MOUNT always is */
 	bool nlm; /* with v3: serve locks, and the status monitor that they need */
 	bool manage_gids;
+	bool insecure_quota; /* "secure" does not apply to RQUOTA */
 	bool owner_names; /* NFSv4 owners are names for every client, not only those that send them
 			   */
 	char keytab[256];

@@ -2,8 +2,8 @@
  * The remote quota protocol: Sun's version 1, and version 2, in which Linux added groups. Quotas
  * can be read and not set.
  *
- * quota(1) runs as its user and so calls from an unreserved port, which is let pass. Only root's
- * right to ask about others needs a reserved one.
+ * quota(1) runs as its user and so calls from an unreserved port, which "insecure" or the setting
+ * insecure_quota must allow. Root's right to ask about others always needs a reserved one.
  */
 #include "nfs/access.h"
 #include "nfs/fs/quota.h"

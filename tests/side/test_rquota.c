@@ -61,6 +61,18 @@ static void unreserved_port_is_no_proof_of_root(void)
 	assert_int_equal(ask("export", V2_USER, BOB), NO_QUOTA);
 }
 
+static void secure_demands_a_reserved_port(void)
+{
+	struct client_options options = server_nfs_options(server);
+
+	options.unreserved = true;
+	client = connect_with(options);
+	become(BOB);
+	assert_int_equal(ask("export", V2_USER, BOB), NOT_PERMITTED);
+	export_to("*(insecure)");
+	assert_int_equal(ask("export", V2_USER, BOB), NO_QUOTA);
+}
+
 static void the_export_must_admit_the_caller(void)
 {
 	assert_int_equal(ask("state", V2_USER, 0), NOT_PERMITTED);
@@ -73,7 +85,8 @@ static void the_export_must_admit_the_caller(void)
 static const struct wire_test tests[] = {
 	WIRE_TEST(users_ask_only_about_themselves),
 	WIRE_TEST(root_asks_about_anyone_unless_squashed),
-	WIRE_TEST(unreserved_port_is_no_proof_of_root),
+	WIRE_TEST(secure_demands_a_reserved_port),
+	WIRE_TEST(unreserved_port_is_no_proof_of_root, .settings = "insecure_quota = true;"),
 	WIRE_TEST(the_export_must_admit_the_caller),
 };
 

@@ -88,6 +88,7 @@ quota_agrees() {
 }
 
 [[ $ROLE != server ]] || check 'the server has a disk with quotas' make_limited_disk
+[[ $ROLE != server ]] || configure 'insecure_quota = true;'
 two_hosts $share $limited
 check 'an NFSv3 lock excludes NFSv4 and local ones' excludes /mnt/v3 /mnt/v4
 check 'an NFSv4 lock excludes NFSv3 and local ones' excludes /mnt/v4 /mnt/v3
