@@ -65,6 +65,7 @@ enum v4_op {
 	OP_GETXATTR = 72,
 	OP_SETXATTR = 73,
 	OP_LISTXATTRS = 74,
+	OP_REMOVEXATTR = 75,
 };
 
 enum v4_callback_op {

@@ -99,6 +99,47 @@ static void a_repeated_create_syncs_what_the_first_left(void)
 	create_twice(session, "four");
 }
 
+static uint32_t set_acl(struct session *session, const struct fh *file)
+{
+	struct call *call = v4_op(v4_begin(session, file), OP_SETATTR);
+	size_t begun;
+
+	put_stateid(call, NULL);
+	begun = put_attrs_begin(call, ATTR(ACL));
+	put_u32(call, 1);
+	put_u32(call, 0); /* allows, */
+	put_u32(call, 0); /* with no flags, */
+	put_u32(call, 1); /* reading */
+	put_string(call, "OWNER@");
+	put_attrs_end(call, begun);
+	return v4_run(call, OP_SETATTR);
+}
+
+static uint32_t remove_xattr(struct session *session, const struct fh *file, const char *name)
+{
+	struct call *call = v4_op(v4_begin(session, file), OP_REMOVEXATTR);
+
+	put_string(call, name);
+	return v4_run(call, OP_REMOVEXATTR);
+}
+
+#define assert_needs_sync(change) (rig_fail_next_sync(), assert_int_equal(change, ST_IO))
+
+/* The workload of tests/crash has the others. */
+static void rarer_changes_wait_for_a_sync_too(void)
+{
+	const struct fh *file = make_file("file", TEXT, 0644);
+	struct session *session = log_in(2);
+
+	for (int attempt = 0; attempt < 2; attempt++)
+		assert_needs_sync(v3_create_exclusive(client, &root, "exclusive", 1, NULL));
+	assert_needs_sync(v3_create(client, &root, "file", CREATE_UNCHECKED,
+				    &(struct v3_sattr){ .set = SET_SIZE }, NULL));
+	assert_needs_sync(set_acl(session, file));
+	assert_ok(act_set_xattr(&(struct actor){ session->client, session }, file, "name", TEXT));
+	assert_needs_sync(remove_xattr(session, file, "name"));
+}
+
 static void hang_in_syncs(const struct actor *actor)
 {
 	struct text dir = rig_mount_point();
@@ -158,6 +199,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(all_who_share_a_sync_hear_that_it_failed),
 	WIRE_TEST(a_commit_waits_for_the_sync_of_an_idle_file),
 	WIRE_TEST(a_repeated_create_syncs_what_the_first_left),
+	WIRE_TEST(rarer_changes_wait_for_a_sync_too),
 	WIRE_TEST(a_creation_that_runs_out_of_descriptors_can_be_repeated),
 	WIRE_TEST(a_hung_disk_turns_away_only_changes_that_it_has_not_made, FEW_THREADS),
 };
