@@ -72,7 +72,7 @@ cells() {
 		;;
 	daemon/full_systemd.sh) cell full guest $plain ;;
 	overload/test_crowds | overload/full_directory) cell check host $plain ;; # they measure memory
-	overload/full_opens) cell full guest $plain ;; # where it may raise the limit on descriptors
+	overload/test_opens) cell check host $plain OPEN_FILES=4000 ;;
 	gss/test_clock) cell check host $asan ;;
 	gss/test_tokens)
 		cell check host $asan

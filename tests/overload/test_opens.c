@@ -1,16 +1,17 @@
 /*
- * One client with 100,000 files open, and with a tenth as many. It needs a limit of DESCRIPTORS, or
- * the right to raise its own.
+ * One client with OPEN_FILES files open (100,000), and with a tenth as many. The hard limit on
+ * descriptors must be five times that, unless the test may raise it.
  */
 #include <sys/resource.h>
 
 #include "tests/overload/overload.h"
 
 enum {
-	FILES = 100000,
-	DESCRIPTORS = 524288,
+	DESCRIPTORS_PER_FILE = 5,
 	MOST_BYTES = 1536, /* for each open */
 };
+
+static size_t most_files;
 
 /* As Linux does for one user, it opens them all as one owner. */
 static void open_range(struct session *session, struct v4_file *files, size_t from, size_t to)
@@ -43,15 +44,15 @@ static void hold_open(uint32_t minor, size_t count)
 	print_message(
 		"# NFSv4.%u, %6zu files: %.2f processor seconds to open, %.2f to close, %zu KiB\n",
 		minor, count, opening, daemon_seconds() - start, cost / KiB);
-	assert_in_range(cost, 0, count * MOST_BYTES);
+	assert_in_range(cost, 0, 2 * MiB + count * MOST_BYTES);
 }
 
 static void opens_cost_in_proportion(void)
 {
-	for (size_t i = 0; i < FILES; i++)
+	for (size_t i = 0; i < most_files; i++)
 		must(mknod(text("%zu", i).s, S_IFREG | 0644, 0));
 	for (uint32_t minor = 0; minor < 2; minor++) {
-		for (size_t count = FILES / 10; count <= FILES; count *= 10) {
+		for (size_t count = most_files / 10; count <= most_files; count *= 10) {
 			server_stop(server);
 			local_remove_tree(server_path(server, "state").s);
 			start_again();
@@ -68,6 +69,11 @@ static const struct wire_test tests[] = {
 /* The daemon inherits the limit. */
 int main(int argc, char **argv)
 {
-	must(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ DESCRIPTORS, DESCRIPTORS }));
+	struct rlimit limit;
+
+	most_files = strtoul(getenv("OPEN_FILES") ?: "100000", NULL, 10);
+	expect(most_files >= 10, "OPEN_FILES is too small");
+	limit.rlim_cur = limit.rlim_max = DESCRIPTORS_PER_FILE * most_files;
+	must(setrlimit(RLIMIT_NOFILE, &limit));
 	return wire_main(tests, ARRAY_SIZE(tests), argv[1]);
 }

@@ -1,0 +1,10 @@
+# make overload [OPEN_FILES=100000]: the figures of docs/limits.md.
+
+OPEN_FILES = 100000
+OVERLOAD_PROGRAMS := $(addprefix $(O)/tests/overload/,test_crowds full_directory test_opens)
+
+.PHONY: overload
+overload: all $(O)/tests/wire/libnss_gate.so.2 $(OVERLOAD_PROGRAMS)
+	@for program in $(OVERLOAD_PROGRAMS); do \
+		$(SUDO) tests/lab/isolate env BUILD=$(O) OPEN_FILES=$(OPEN_FILES) $$program || exit; \
+	done
