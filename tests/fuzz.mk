@@ -1,13 +1,13 @@
 # Fuzzing and coverage. See docs/testing.md.
 
-.PHONY: fuzz
+.PHONY: fuzz coverage
 
 # The fuzz targets run the daemon on a thread of their own.
 FUZZ_DAEMON := $(O)/obj/tests/fuzz/daemon_main.o
 
 $(FUZZ_DAEMON): daemon/main.c $(call objects,daemon/main.c)
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -Dmain=world_daemon_main -Wno-missing-prototypes -c -o $@ $<
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -Dmain=stage_daemon_main -Wno-missing-prototypes -c -o $@ $<
 
 $(O)/libtests.a: $(FUZZ_DAEMON)
 
@@ -26,3 +26,14 @@ fuzz:
 	@scripts/deps build fuzz
 	@$(MAKE) -s $(PARALLEL) SAN=fuzz build/fuzz/fuzzer build/fuzz/tests/fuzz/tool_corpus
 	$(SUDO) tests/fuzz/run $(if $(KEEP),-k) $(SECONDS) $(T)
+
+FLAGS_coverage := -O0 --coverage -fprofile-update=atomic
+
+# The host cells of `make check`. Some daemons run as other users, who must be able to add their counts.
+coverage:
+	@scripts/deps build client test
+	@$(MAKE) -s $(PARALLEL) SAN=coverage all test-programs
+	@find build/coverage -name '*.gcno' | sed 's/gcno$$/gcda/' | \
+		xargs sh -c 'rm -f "$$@" && umask 0 && touch "$$@"' sh
+	$(SUDO) env ASAN_BUILD=build/coverage tests/run 'host ' BUILD=build/coverage; \
+		status=$$?; tests/lab/coverage build/coverage && exit $$status

@@ -21,16 +21,25 @@ static const char browse[] =
 	"mount3.export ! mount3.mnt \"/srv/rw/dir ! conn=6 v0 .putrootfh .lookup \"srv "
 	".readdir 0L 0L 4096 8192 1 0x1000900 .secinfo \"rw .lookup \"away .getattr 1 0x1000000 !";
 
+/* NULL without ASan. */
+void lsan_disable(void) __asm__("__lsan_disable") __attribute__((weak));
+void lsan_enable(void) __asm__("__lsan_enable") __attribute__((weak));
+
 static struct exports_table *first_table;
 
-static void check_message(void *errors, int level, const char *message)
+static unsigned int errors;
+static bool bad_syntax;
+static bool fsids_differ; /* on one path; the first then wins, and a listing has another order */
+
+static void check_message(void *unused, int level, const char *message)
 {
 	expect(message[0], "an empty message");
-	*(unsigned int *)errors += level <= LOG_ERR;
+	errors += level <= LOG_ERR;
+	bad_syntax |= strstr(message, "syntax error") != NULL;
+	fsids_differ |= strstr(message, "has another fsid") != NULL;
 }
 
-static unsigned int errors;
-static const struct exports_reporter reporter = { check_message, &errors };
+static const struct exports_reporter reporter = { check_message, NULL };
 
 static void check_verdict(bool good)
 {
@@ -86,7 +95,8 @@ static void load_exports(void)
 	if (!table)
 		return;
 	exports_free(exports_load(INPUT, NULL, true, &reporter));
-	check_round_trip(table);
+	if (!fsids_differ)
+		check_round_trip(table);
 	if (!table->count) {
 		exports_free(table);
 	} else if (service_publish(table, &reporter)) {
@@ -102,6 +112,21 @@ static void load_settings(struct command_line line)
 	check_verdict(settings_load(&settings, &line, &reporter));
 }
 
+/* libconfig 1.5 leaks a string that is a syntax error, so only other files are watched for leaks.
+ */
+static void load_rnfsd_conf(void)
+{
+	struct command_line line = { .config = INPUT };
+
+	if (lsan_disable)
+		lsan_disable();
+	load_settings(line);
+	if (lsan_enable)
+		lsan_enable();
+	if (!bad_syntax)
+		load_settings(line);
+}
+
 static void ask(struct slice request)
 {
 	int fd = must(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
@@ -109,7 +134,7 @@ static void ask(struct slice request)
 	struct buffer reply = { 0 };
 	json_t *json;
 
-	control_address(WORLD_CONTROL, &address);
+	control_address(STAGE_CONTROL, &address);
 	must(connect(fd, (struct sockaddr *)&address, sizeof(address)));
 	must(send(fd, request.data, request.len, 0));
 	shutdown(fd, SHUT_WR);
@@ -141,7 +166,7 @@ static void command(struct slice script, struct slice lines)
 		script_run(script, NULL);
 		ask(slice_make(words, lines.len));
 		restore_exports();
-		world_reset();
+		stage_reset();
 	}
 	free(words);
 }
@@ -153,12 +178,13 @@ void config_run(struct slice input)
 	if (!first_table)
 		first_table = service_exports();
 	errors = 0;
+	bad_syntax = fsids_differ = false;
 	local_write(INPUT, input, 0644);
 	if (script_is(kind, "exports")) {
 		load_exports();
 		restore_exports();
 	} else if (script_is(kind, "rnfsd.conf")) {
-		load_settings((struct command_line){ .config = INPUT });
+		load_rnfsd_conf();
 	} else if (script_is(kind, "nfs.conf")) {
 		must(rename(INPUT, "/etc/nfs.conf"));
 		load_settings((struct command_line){ 0 });

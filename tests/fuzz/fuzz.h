@@ -16,7 +16,7 @@ struct fuzz_target {
 };
 
 /* Fails outside the jail. */
-const struct fuzz_target *fuzz_target_start(const char *name);
+const struct fuzz_target *fuzz_target_named(const char *name);
 
 /* Set while the seeds run: each must then get the answers that it says it will. */
 extern bool fuzz_strict;
@@ -33,23 +33,23 @@ void corpus_print(struct slice input);
 size_t mutate_words(uint8_t *data, size_t len, size_t max, struct slice donor, uint64_t *seed);
 size_t mutate_graft(uint8_t *data, size_t len, size_t max, struct slice donor, uint64_t *seed);
 
-/* world.c */
+/* stage.c */
 
-#define WORLD_CONTROL "/run/control"
-#define WORLD_STATE   "/run/state"
+#define STAGE_CONTROL "/run/control"
+#define STAGE_STATE   "/run/state"
 
 /* Makes the exported directories, and the daemon's configuration. */
-void world_make(void);
+void stage_make(void);
 
 /* Returns once the daemon is ready; false if it has refused to start. */
-bool world_start_daemon(void);
+bool stage_start_daemon(void);
 
 /* Both of those. */
-void world_start(void);
+void stage_start(void);
 
 /* Drops all clients' state and restores the writable exports. Fails if anything else has changed.
  */
-void world_reset(void);
+void stage_reset(void);
 
 /* The targets that are more than a script. */
 void config_run(struct slice input);

@@ -23,13 +23,19 @@ static void add_seed(struct slice input, void *unused)
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
-	target = fuzz_target_start(getenv("FUZZ_TARGET") ?: "");
+	target = fuzz_target_named(getenv("FUZZ_TARGET") ?: "");
 	corpus_each(text("tests/fuzz/seeds/%s", target->name).s, add_seed, NULL);
 	return 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
 {
+	static bool started;
+
+	/* No sooner: to merge, libFuzzer runs this program again, and only that one may serve. */
+	if (!started)
+		target->start();
+	started = true;
 	target->run(slice_make(data, len));
 	return 0;
 }

@@ -47,7 +47,7 @@ static _Noreturn void end_child(void)
 
 static void write_file(struct script *script, const char *name)
 {
-	struct text path = text(WORLD_STATE "/%s%s", name, misnamed ? "~" : "");
+	struct text path = text(STAGE_STATE "/%s%s", name, misnamed ? "~" : "");
 	struct buffer file = { 0 };
 	uint8_t sum[HASH_SIZE];
 
@@ -102,7 +102,7 @@ static void deliver_client4(struct script *script)
 
 static void start(void)
 {
-	started = world_start_daemon();
+	started = stage_start_daemon();
 	if (bare_path.s[0])
 		expect(!started && local_holds(bare_path.s,
 					       slice_make(bare_content.data, bare_content.len)),
@@ -141,7 +141,7 @@ static bool take_word(struct script *script, struct slice word)
 
 void restart_start(void)
 {
-	world_make();
+	stage_make();
 	shared_counters = mmap(NULL, counters_size() + 1, PROT_READ | PROT_WRITE,
 			       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	expect(shared_counters != MAP_FAILED, "cannot map memory");
@@ -152,7 +152,7 @@ void restart_run(struct slice input)
 	int status;
 	pid_t child;
 
-	local_mkdir(WORLD_STATE, 0700);
+	local_mkdir(STAGE_STATE, 0700);
 	child = must(fork());
 	if (child == 0) {
 		script_run(input, take_word);
@@ -165,6 +165,6 @@ void restart_run(struct slice input)
 	expect(status == 0, "the daemon ended with wait status %#x", status);
 	if (counters_size())
 		memcpy(counters_start, shared_counters, counters_size());
-	local_remove_tree(WORLD_STATE);
-	world_reset();
+	local_remove_tree(STAGE_STATE);
+	stage_reset();
 }

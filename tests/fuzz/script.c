@@ -68,7 +68,8 @@ static uint64_t number(struct slice word)
 
 bool script_is(struct slice word, const char *name)
 {
-	return word.len && word.data[0] == name[0] && slice_equal(word, slice_from_string(name));
+	return word.len && word.data[0] == (uint8_t)name[0] &&
+	       slice_equal(word, slice_from_string(name));
 }
 
 bool script_setting(struct script *script, struct slice word, const char *name, uint32_t *value)

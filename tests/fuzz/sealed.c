@@ -222,7 +222,7 @@ void sealed_start(void)
 	kerberos_start_kdc(".", "/run/realm", "alice root stranger host/alpha " SERVICE);
 	kerberos_administer("setstr " SERVICE " session_enctypes aes,camellia");
 	must(link("/run/realm/server.keytab", "/etc/krb5.keytab"));
-	world_start();
+	stage_start();
 }
 
 void sealed_run(struct slice input)
@@ -236,5 +236,5 @@ void sealed_run(struct slice input)
 	}
 	memset(&how, 0, sizeof(how));
 	script_run(input, take_word);
-	world_reset();
+	stage_reset();
 }

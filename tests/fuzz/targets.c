@@ -7,7 +7,7 @@ bool fuzz_strict;
 static void run_calls(struct slice input)
 {
 	script_run(input, NULL);
-	world_reset();
+	stage_reset();
 }
 
 static bool transport_word(struct script *script, struct slice word)
@@ -20,27 +20,25 @@ static void run_transport(struct slice input)
 	transport_rdma_reset();
 	script_run(input, transport_word);
 	transport_stream_end();
-	world_reset();
+	stage_reset();
 }
 
 /* Those that share their functions differ in their seeds. */
 static const struct fuzz_target targets[] = {
-	{ "nfs3", world_start, run_calls, true },
-	{ "nfs4", world_start, run_calls, true },
-	{ "transport", world_start, run_transport, true },
+	{ "nfs3", stage_start, run_calls, true },
+	{ "nfs4", stage_start, run_calls, true },
+	{ "transport", stage_start, run_transport, true },
 	{ "gss", sealed_start, sealed_run, true },
 	{ "restart", restart_start, restart_run, true },
-	{ "config", world_start, config_run, false },
+	{ "config", stage_start, config_run, false },
 };
 
-const struct fuzz_target *fuzz_target_start(const char *name)
+const struct fuzz_target *fuzz_target_named(const char *name)
 {
 	expect(getenv("FUZZ_JAIL"), "run this under tests/fuzz/jail");
 	for (size_t i = 0; i < ARRAY_SIZE(targets); i++) {
-		if (strcmp(targets[i].name, name) == 0) {
-			targets[i].start();
+		if (strcmp(targets[i].name, name) == 0)
 			return &targets[i];
-		}
 	}
 	give_up("there is no target called \"%s\"", name);
 }

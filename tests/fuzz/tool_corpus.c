@@ -40,7 +40,10 @@ int main(int argc, char **argv)
 	} else if (argc == 4 && strcmp(command, "unpack") == 0) {
 		corpus_each(argv[3], unpack, argv[2]);
 	} else if (argc == 4 && (fuzz_strict || strcmp(command, "replay") == 0)) {
-		corpus_each(argv[3], run, (void *)fuzz_target_start(argv[2]));
+		const struct fuzz_target *target = fuzz_target_named(argv[2]);
+
+		target->start();
+		corpus_each(argv[3], run, (void *)target);
 		expect(count > 0, "%s has no inputs", argv[3]);
 		printf("# ran %zu inputs\n", count);
 	} else {

@@ -25,14 +25,14 @@ static const char exports[] =
 	"/srv/ro -fsid=3,ro,no_root_squash" CLIENTS
 	"/srv/away -fsid=4,refer=/there@127.0.0.4" CLIENTS;
 
-static const char settings[] = "nfs_conf = \"/etc/nfs.conf\"; control_socket = \"" WORLD_CONTROL
-			       "\"; state_dir = \"" WORLD_STATE "\";\n"
+static const char settings[] = "nfs_conf = \"/etc/nfs.conf\"; control_socket = \"" STAGE_CONTROL
+			       "\"; state_dir = \"" STAGE_STATE "\";\n"
 			       "loops = 1; udp = true; log_level = \"debug\";\n";
 
 static const char *const writable[] = { "/srv/rw", "/srv/sync" };
 
 /* daemon/main.c's, under another name. */
-int world_daemon_main(int argc, char **argv);
+int stage_daemon_main(int argc, char **argv);
 
 static atomic_bool refused;
 static int watcher;
@@ -104,7 +104,7 @@ static void make_untouchable(const char *path)
 		must(inotify_add_watch(watcher, text("%s/%s", path, names[i]).s, changes));
 }
 
-void world_make(void)
+void stage_make(void)
 {
 	watcher = must(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
 	make_untouchable("/srv/ro");
@@ -123,28 +123,28 @@ static void *run_daemon(void *unused)
 {
 	char *argv[] = { "rnfsd", NULL };
 
-	world_daemon_main(1, argv);
+	stage_daemon_main(1, argv);
 	refused = true;
 	return NULL;
 }
 
 /* The control socket is the last thing that it opens. */
-bool world_start_daemon(void)
+bool stage_start_daemon(void)
 {
 	pthread_t thread;
 
-	unlink(WORLD_CONTROL);
+	unlink(STAGE_CONTROL);
 	expect(pthread_create(&thread, NULL, run_daemon, NULL) == 0, "cannot start a thread");
 	pthread_detach(thread);
-	while (!refused && !local_exists(WORLD_CONTROL))
+	while (!refused && !local_exists(STAGE_CONTROL))
 		sleep_ms(1);
 	return !refused;
 }
 
-void world_start(void)
+void stage_start(void)
 {
-	world_make();
-	expect(world_start_daemon(), "the daemon has not started");
+	stage_make();
+	expect(stage_start_daemon(), "the daemon has not started");
 }
 
 static void check_untouchables(void)
@@ -165,7 +165,7 @@ static void list_host(const struct nlm_host_info *host, void *numbers)
 	buffer_append(numbers, &host->number, sizeof(host->number));
 }
 
-void world_reset(void)
+void stage_reset(void)
 {
 	struct buffer hosts = { 0 };
 
