@@ -14,7 +14,8 @@
 #include "rpc/timer.h"
 
 enum {
-	SHARDS = 64,
+	SHARD_BITS = 6,
+	SHARDS = 1 << SHARD_BITS,
 	SHARD_BYTES = 512 * KiB,     /* in all, about 130,000 replies */
 	BULK_SHARD_BYTES = 64 * KiB, /* and 16,000 */
 	MAX_RESULTS = 64 * KiB,
@@ -22,6 +23,8 @@ enum {
 	KEEP_MS = 120 * 1000,
 	EXPIRE_EVERY_MS = 30 * 1000,
 };
+
+#define XID_RUN_MASK UINT32_C(0xf0fffff0)
 
 struct drc_key {
 	uint64_t checksum;
@@ -92,6 +95,18 @@ static struct drc_key key_for(const struct rpc_req *req)
 	return key;
 }
 
+/*
+ * A client's consecutive calls share a shard, which then stays in one processor's cache. Clients
+ * count xids up in either byte order.
+ */
+static struct shard *shard_for(const struct drc_key *key, bool bulk)
+{
+	uint64_t host = load_be64(key->host) ^ load_be64(key->host + sizeof(host));
+	uint64_t run = (host * HASH_GOLDEN + (key->xid & XID_RUN_MASK)) * HASH_GOLDEN;
+
+	return &shards[(run >> (64 - SHARD_BITS)) + (bulk ? SHARDS : 0)];
+}
+
 static enum rpc_verdict answer_duplicate(struct rpc_req *req, struct drc_entry *entry)
 {
 	int err;
@@ -143,7 +158,7 @@ bool drc_begin(struct rpc_req *req, bool bulk, enum rpc_verdict *verdict)
 		return true;
 	key = key_for(req);
 	hash = table_hash(TABLE_KEY(key));
-	shard = &shards[(hash >> 32) % SHARDS + (bulk ? SHARDS : 0)];
+	shard = shard_for(&key, bulk);
 
 	pthread_mutex_lock(&shard->lock);
 	entry = container_or_null(
