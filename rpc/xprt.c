@@ -217,6 +217,11 @@ void xprt_submit(struct rpc_req *req)
 	xprt_enqueue(req);
 }
 
+bool xprt_is_in_the_way(const struct xprt *xprt)
+{
+	return rpc_budget_is_tight() && xprt->account.held > RPC_ACCOUNT_FLOOR;
+}
+
 void xprt_set_congested(struct xprt *xprt, bool congested)
 {
 	xprt->congested = congested;

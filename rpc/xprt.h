@@ -99,6 +99,9 @@ void xprt_wait_for_room(struct xprt *xprt);
  */
 void xprt_submit(struct rpc_req *req);
 
+/* Whether the connection holds memory that others are short of, and so may not stall for long. */
+bool xprt_is_in_the_way(const struct xprt *xprt);
+
 /* While replies are backed up, the core runs no more of the connection's calls. */
 void xprt_set_congested(struct xprt *xprt, bool congested);
 

@@ -168,6 +168,22 @@ static void closing_survives_failures_of_its_own(void **state)
 	fake_break(NULL, 0);
 }
 
+static void stalled_peer_makes_way_when_memory_is_short(void **state)
+{
+	struct client *client = try_connect(&shared);
+	struct rpc_account hog = { 0 };
+
+	fake_stall(true);
+	call_send(echo_put(call_new(client), MiB));
+	eventually(rpc_budget_used() > MiB / 2);
+	rpc_account_charge(&hog, rpc_settings.memory_budget);
+	assert_true(client_await_close(client, PATIENCE_MS));
+	assert_true(echo_logged("memory that others need"));
+	rpc_account_credit(&hog, hog.held);
+	fake_stall(false);
+	client_close(client);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -180,6 +196,7 @@ int main(void)
 		cmocka_unit_test(listening_fails_cleanly_at_each_call),
 		cmocka_unit_test(any_call_may_fail),
 		cmocka_unit_test(closing_survives_failures_of_its_own),
+		cmocka_unit_test(stalled_peer_makes_way_when_memory_is_short),
 	};
 	struct rpc_settings settings = RPC_DEFAULT_SETTINGS;
 

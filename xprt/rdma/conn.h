@@ -73,7 +73,8 @@ struct rdma_sendq {
 	struct rpc_account account; /* for bounce buffers: its floor lets replies always leave */
 	struct event *watchdog;
 	uint32_t tail_when_watched;
-	bool owed_when_watched;
+	bool watched_closely; /* every second, while the peer owes a completion */
+	unsigned int stalled_s;
 };
 
 struct rdma_conn {

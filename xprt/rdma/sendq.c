@@ -11,6 +11,11 @@
 #include "rpc/rpc.h"
 #include "xprt/rdma/conn.h"
 
+enum {
+	/* Longer than TCP's, since progress shows only when a whole transfer has finished. */
+	PATIENCE_IN_THE_WAY_S = 5
+};
+
 struct chain {
 	struct rdma_conn *conn;
 	unsigned int len;
@@ -136,6 +141,15 @@ static void free_all(struct rpc_req_queue *queue)
 	TAILQ_INIT(queue);
 }
 
+static int watch(struct rdma_sendq *sendq, bool closely)
+{
+	struct timeval delay = { .tv_sec = closely ? 1 : rpc_settings.stall_timeout_s };
+
+	sendq->watched_closely = closely;
+	sendq->tail_when_watched = sendq->tail;
+	return evtimer_add(sendq->watchdog, &delay);
+}
+
 static void post(struct chain *chain)
 {
 	struct rdma_conn *conn = chain->conn;
@@ -145,6 +159,8 @@ static void post(struct chain *chain)
 		return;
 	if (chain->owes_signal)
 		signal_last(chain);
+	if (!conn->sendq.watched_closely && conn->sendq.signalled != conn->sendq.tail)
+		watch(&conn->sendq, true);
 	err = rdma_post_chain(conn->qp, chain->wrs);
 	rdma_count(&conn->lane->traffic->posts, 1);
 	rdma_count(&conn->lane->traffic->work_requests, chain->len);
@@ -206,44 +222,48 @@ void rdma_sendq_completed(struct rdma_conn *conn, uint32_t position)
 		rdma_call_resume(&conn->xprt);
 }
 
+/* An empty Write touches nothing, and fails if the machine has gone. */
+static void probe(struct rdma_conn *conn)
+{
+	struct chain chain;
+
+	chain_init(&chain, conn);
+	append(&chain, IBV_WR_RDMA_WRITE, (struct ibv_sge){ 0 });
+	signal_last(&chain);
+	post(&chain);
+}
+
 /*
- * Runs every stall_timeout. A peer that has finished nothing of what it owed at the last run is
- * holding our memory. A quiet one gets an empty Write, which touches nothing and fails if the
- * machine has gone: RDMA has no keep-alive of its own.
+ * A peer that finishes nothing of what it owes is holding our memory. One that has owed nothing
+ * for stall_timeout is probed, since RDMA has no keep-alive of its own.
  */
 static void on_watchdog(evutil_socket_t fd, short what, void *arg)
 {
 	struct rdma_conn *conn = arg;
 	struct rdma_sendq *sendq = &conn->sendq;
-	bool progressed = sendq->tail != sendq->tail_when_watched;
-	struct chain chain;
+	bool owed = sendq->signalled != sendq->tail, quiet = !sendq->watched_closely;
 
 	if (conn->xprt.closed)
 		return;
-	if (!progressed && sendq->owed_when_watched) {
+	sendq->stalled_s =
+		owed && sendq->tail == sendq->tail_when_watched ? sendq->stalled_s + 1 : 0;
+	watch(sendq, owed);
+	if (sendq->stalled_s >= rpc_settings.stall_timeout_s)
 		rdma_conn_fail(conn, "it has stalled for longer than stall_timeout");
-		return;
-	}
-	if (!progressed && sendq->signalled == sendq->tail && has_room(conn)) {
-		chain_init(&chain, conn);
-		append(&chain, IBV_WR_RDMA_WRITE, (struct ibv_sge){ 0 });
-		signal_last(&chain);
-		post(&chain);
-	}
-	sendq->tail_when_watched = sendq->tail;
-	sendq->owed_when_watched = sendq->signalled != sendq->tail;
+	else if (sendq->stalled_s >= PATIENCE_IN_THE_WAY_S && xprt_is_in_the_way(&conn->xprt))
+		rdma_conn_fail(conn, "it has stalled with memory that others need");
+	else if (quiet && has_room(conn))
+		probe(conn);
 }
 
 int rdma_sendq_init(struct rdma_conn *conn)
 {
-	struct timeval interval = { .tv_sec = rpc_settings.stall_timeout_s };
 	struct rdma_sendq *sendq = &conn->sendq;
 
 	TAILQ_INIT(&sendq->waiting);
 	TAILQ_INIT(&sendq->posted);
-	sendq->watchdog =
-		event_new(rpc_loop_base(conn->lane->loop), -1, EV_PERSIST, on_watchdog, conn);
-	return sendq->watchdog && event_add(sendq->watchdog, &interval) == 0 ? 0 : -ENOMEM;
+	sendq->watchdog = evtimer_new(rpc_loop_base(conn->lane->loop), on_watchdog, conn);
+	return sendq->watchdog && watch(sendq, false) == 0 ? 0 : -ENOMEM;
 }
 
 void rdma_sendq_fini(struct rdma_conn *conn)

@@ -75,7 +75,7 @@ void tcp_watch_for_stall(struct tcp_conn *conn)
 static void on_stall_timer(evutil_socket_t fd, short events, void *arg)
 {
 	struct tcp_conn *conn = arg;
-	bool in_the_way = rpc_budget_is_tight() && conn->xprt.account.held > RPC_ACCOUNT_FLOOR;
+	bool in_the_way = xprt_is_in_the_way(&conn->xprt);
 	const struct rpc_req *req = conn->input.req;
 	/* Calls that hold some fragments and wait for room could wait on each other for ever. */
 	bool owes_bytes = req && (!conn->paused || (in_the_way && req->call.len > 0));
