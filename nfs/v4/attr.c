@@ -13,7 +13,14 @@ enum {
 	ACL_SUPPORT_ALLOW_AND_DENY = 3,
 	FH_PERSISTENT = 0,
 	CHANGE_TYPE_UNDEFINED = 4,
+	MAX_PLAIN_SIZE = 128, /* all of ATTRS_PLAIN */
 };
+
+/* Those of one file that have a fixed size and need no look-up. */
+#define ATTRS_PLAIN                                                                                \
+	(ATTR(TYPE) | ATTR(CHANGE) | ATTR(SIZE) | ATTR(FSID) | ATTR(RDATTR_ERROR) | ATTR(FILEID) | \
+	 ATTR(MODE) | ATTR(NUMLINKS) | ATTR(RAWDEV) | ATTR(SPACE_USED) | ATTR(TIME_ACCESS) |       \
+	 ATTR(TIME_CREATE) | ATTR(TIME_METADATA) | ATTR(TIME_MODIFY) | ATTR(MOUNTED_ON_FILEID))
 
 #define ATTRS_FROM_STATVFS                                                              \
 	(ATTR(FILES_AVAIL) | ATTR(FILES_FREE) | ATTR(FILES_TOTAL) | ATTR(SPACE_AVAIL) | \
@@ -98,10 +105,9 @@ static nfs4_attrs_t supported_on(const struct compound *c, const struct nfs4_sub
 	return nfs4_attrs_supported(c->minor) & ~(has_acls(subject->object) ? 0 : ATTR(ACL));
 }
 
-static void put_time(struct xdr_out *out, struct statx_timestamp time)
+static uint8_t *store_time(uint8_t *at, struct statx_timestamp time)
 {
-	xdr_put_u64(out, (uint64_t)time.tv_sec);
-	xdr_put_u32(out, time.tv_nsec);
+	return store_be32(store_be64(at, (uint64_t)time.tv_sec), time.tv_nsec);
 }
 
 /* The attributes that describe a file system, or the server. */
@@ -153,7 +159,8 @@ static void put_fs_attr(struct compound *c, const struct nfs4_subject *subject,
 	case FATTR4_MAXWRITE:
 		return xdr_put_u64(out, c->req->xprt->ops->max_payload);
 	case FATTR4_TIME_DELTA:
-		return put_time(out, (struct statx_timestamp){ .tv_nsec = 1 });
+		xdr_put_u64(out, 0);
+		return xdr_put_u32(out, 1); /* nanosecond */
 	case FATTR4_NAMED_ATTR:
 	case FATTR4_UNIQUE_HANDLES:
 	case FATTR4_CASE_INSENSITIVE:
@@ -163,51 +170,66 @@ static void put_fs_attr(struct compound *c, const struct nfs4_subject *subject,
 	}
 }
 
-/* The attributes of one file that need no look-up. */
-static void put_attr(struct compound *c, const struct nfs4_subject *subject,
-		     const struct statvfs *stats, enum nfs4_attribute attribute)
+/* Encodes those of ATTRS_PLAIN that are in @bits. Most replies have little else. */
+static void put_plain_attrs(struct xdr_out *out, const struct nfs4_subject *subject, uint64_t bits)
 {
 	const struct statx *stx = &subject->attr.stx;
-	struct fs_node *node = subject->object->node;
-	struct xdr_out *out = c->out;
+	const struct fs_node *node = subject->object->node;
+	uint8_t *at = xdr_claim(out, MAX_PLAIN_SIZE);
 
+	if (!at)
+		return;
+	if (bits & ATTR(TYPE))
+		at = store_be32(at, nfs_type_from_mode(stx->stx_mode));
+	if (bits & ATTR(CHANGE))
+		at = store_be64(at, subject->attr.change);
+	if (bits & ATTR(SIZE))
+		at = store_be64(at, stx->stx_size);
+	if (bits & ATTR(FSID))
+		at = store_be64(store_be64(at, node ? fs_info(node)->fsid : 0), !node);
+	if (bits & ATTR(RDATTR_ERROR))
+		at = store_be32(at, NFS_OK);
+	if (bits & ATTR(FILEID))
+		at = store_be64(at, stx->stx_ino);
+	if (bits & ATTR(MODE))
+		at = store_be32(at, stx->stx_mode & ALLPERMS);
+	if (bits & ATTR(NUMLINKS))
+		at = store_be32(at, stx->stx_nlink);
+	if (bits & ATTR(RAWDEV))
+		at = store_be32(store_be32(at, stx->stx_rdev_major), stx->stx_rdev_minor);
+	if (bits & ATTR(SPACE_USED))
+		at = store_be64(at, stx->stx_blocks * S_BLKSIZE);
+	if (bits & ATTR(TIME_ACCESS))
+		at = store_time(at, stx->stx_atime);
+	if (bits & ATTR(TIME_CREATE))
+		at = store_time(at, stx->stx_btime);
+	if (bits & ATTR(TIME_METADATA))
+		at = store_time(at, stx->stx_ctime);
+	if (bits & ATTR(TIME_MODIFY))
+		at = store_time(at, stx->stx_mtime);
+	if (bits & ATTR(MOUNTED_ON_FILEID))
+		at = store_be64(at, subject->mounted_on);
+	out->len = (size_t)(at - out->base);
+}
+
+static nfs4_status_t put_other_attr(struct compound *c, const struct nfs4_subject *subject,
+				    const struct statvfs *stats, enum nfs4_attribute attribute)
+{
 	switch (attribute) {
-	case FATTR4_TYPE:
-		return xdr_put_u32(out, nfs_type_from_mode(stx->stx_mode));
-	case FATTR4_CHANGE:
-		return xdr_put_u64(out, subject->attr.change);
-	case FATTR4_SIZE:
-		return xdr_put_u64(out, stx->stx_size);
-	case FATTR4_FSID:
-		xdr_put_u64(out, node ? fs_info(node)->fsid : 0);
-		return xdr_put_u64(out, !node);
-	case FATTR4_RDATTR_ERROR:
-		return xdr_put_u32(out, NFS_OK);
+	case FATTR4_OWNER:
+		return nfs4_put_owner(c, IDMAP_USER, subject->attr.stx.stx_uid);
+	case FATTR4_OWNER_GROUP:
+		return nfs4_put_owner(c, IDMAP_GROUP, subject->attr.stx.stx_gid);
+	case FATTR4_ACL:
+		return nfs4_put_acl(c, subject->object);
+	case FATTR4_FS_LOCATIONS:
+		return nfs4_put_locations(c, subject->object);
 	case FATTR4_FILEHANDLE:
-		return xdr_put_opaque(out, fs_handle_bytes(&subject->handle));
-	case FATTR4_FILEID:
-		return xdr_put_u64(out, stx->stx_ino);
-	case FATTR4_MODE:
-		return xdr_put_u32(out, stx->stx_mode & ALLPERMS);
-	case FATTR4_NUMLINKS:
-		return xdr_put_u32(out, stx->stx_nlink);
-	case FATTR4_RAWDEV:
-		xdr_put_u32(out, stx->stx_rdev_major);
-		return xdr_put_u32(out, stx->stx_rdev_minor);
-	case FATTR4_SPACE_USED:
-		return xdr_put_u64(out, stx->stx_blocks * S_BLKSIZE);
-	case FATTR4_TIME_ACCESS:
-		return put_time(out, stx->stx_atime);
-	case FATTR4_TIME_CREATE:
-		return put_time(out, stx->stx_btime);
-	case FATTR4_TIME_METADATA:
-		return put_time(out, stx->stx_ctime);
-	case FATTR4_TIME_MODIFY:
-		return put_time(out, stx->stx_mtime);
-	case FATTR4_MOUNTED_ON_FILEID:
-		return xdr_put_u64(out, subject->mounted_on);
+		xdr_put_opaque(c->out, fs_handle_bytes(&subject->handle));
+		return NFS_OK;
 	default:
-		return put_fs_attr(c, subject, stats, attribute);
+		put_fs_attr(c, subject, stats, attribute);
+		return NFS_OK;
 	}
 }
 
@@ -220,25 +242,20 @@ static nfs4_status_t put_values(struct compound *c, const struct nfs4_subject *s
 				nfs4_attrs_t bits)
 {
 	const struct nfs_object *object = subject->object;
-	const struct statx *stx = &subject->attr.stx;
 	nfs4_status_t status = NFS_OK;
 	struct statvfs stats = { 0 };
 
 	if (bits & ATTRS_FROM_STATVFS && object->node)
 		status = nfs4_status(fs_statvfs(&object->caller, object->node, &stats));
-	for (; bits && !status; bits &= bits - 1) {
-		enum nfs4_attribute attribute = lowest_bit(bits);
+	while (bits && !status) {
+		nfs4_attrs_t others = bits & ~ATTRS_PLAIN,
+			     before_next_other = ~others & (others - 1);
 
-		if (attribute == FATTR4_OWNER)
-			status = nfs4_put_owner(c, IDMAP_USER, stx->stx_uid);
-		else if (attribute == FATTR4_OWNER_GROUP)
-			status = nfs4_put_owner(c, IDMAP_GROUP, stx->stx_gid);
-		else if (attribute == FATTR4_ACL)
-			status = nfs4_put_acl(c, object);
-		else if (attribute == FATTR4_FS_LOCATIONS)
-			status = nfs4_put_locations(c, object);
-		else
-			put_attr(c, subject, &stats, attribute);
+		if (bits & before_next_other)
+			put_plain_attrs(c->out, subject, (uint64_t)(bits & before_next_other));
+		if (others)
+			status = put_other_attr(c, subject, &stats, lowest_bit(others));
+		bits &= ~(others ^ (others - 1));
 	}
 	return status;
 }
