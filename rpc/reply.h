@@ -26,6 +26,11 @@ static inline int rpc_reply_reserve(struct rpc_req *req, size_t more)
 	return more <= req->reply.capacity - req->reply.len ? 0 : rpc_reply_grow(req, more);
 }
 
+static inline bool rpc_reply_can_grow(const struct rpc_req *req)
+{
+	return req->reply.capacity + req->reply_tail < RPC_MAX_MESSAGE;
+}
+
 /* Claims the next @len bytes of the reply, already filled in or not, as a payload. */
 uint8_t *rpc_payload_claim(struct rpc_req *req, size_t len);
 

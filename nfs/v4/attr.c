@@ -284,7 +284,7 @@ nfs4_status_t nfs4_put_attrs(struct compound *c, const struct nfs4_subject *subj
 		status = absent ? nfs4_put_absent_values(c, subject, bits)
 				: put_values(c, subject, bits);
 		xdr_patch_u32(c->out, len_at, (uint32_t)(c->out->len - len_at - XDR_UNIT));
-		if (status || !c->out->overflow || capacity == RPC_MAX_MESSAGE)
+		if (status || !c->out->overflow || !rpc_reply_can_grow(c->req))
 			return status;
 		xdr_truncate(c->out, start);
 		status = nfs4_status(rpc_reply_reserve(c->req, 2 * capacity - start));

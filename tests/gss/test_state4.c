@@ -60,6 +60,22 @@ static void data_makes_the_round_trip(void)
 	}
 }
 
+static void results_that_outgrow_a_wrapped_reply_are_refused(void)
+{
+	struct session *session;
+	struct call *call;
+
+	realm_export_to(ALL_FLAVORS, "");
+	local_write("f", noise(io_max), 0644);
+	session = log_in_as(cred_of("alice", KRB5P), 0, "greedy");
+	call = v4_begin(session, handle4(session, "f"));
+	v4_put_read(call, NULL, 0, io_max);
+	for (int i = 0; i < 150; i++)
+		put_bitmap(v4_op(call, OP_GETATTR), ATTR(FSID) | ATTR(TIME_ACCESS) | ATTR(SIZE));
+	assert_ok(v4_run(call, OP_READ));
+	assert_int_equal(call->compound.status, ST_RESOURCE);
+}
+
 static void assert_offers(struct call *call, enum kerberos_flavor flavor)
 {
 	assert_int_equal(get_u32(call), RPCSEC_GSS);
@@ -418,6 +434,7 @@ static void only_the_same_principal_reclaims(void)
 
 static const struct wire_test tests[] = {
 	WIRE_TEST(data_makes_the_round_trip),
+	WIRE_TEST(results_that_outgrow_a_wrapped_reply_are_refused),
 	WIRE_TEST(a_wrong_flavor_is_told_the_right_ones),
 	WIRE_TEST(wrongsec_comes_from_the_right_operation),
 	WIRE_TEST(secinfo_opens_no_way_in),
