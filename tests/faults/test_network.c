@@ -75,11 +75,21 @@ static void locking_whose_reply_is_lost_runs_once_in_4_0(void)
 	repeat(&actor, v4_close(file));
 }
 
+static bool is_answered_or_sent_again(struct call *call)
+{
+	if (call_wait(call, RETRANSMIT_MS) != RPC_TIMEDOUT)
+		return true;
+	call_send(call);
+	return false;
+}
+
 /* A session may ask for patience while the first copy runs: RFC 8881, 2.10.6.2. */
 static void finish_mkdir(const struct actor *actor, struct call *call, const char *name)
 {
 	uint32_t status;
 
+	if (server->transport == TRANSPORT_UDP)
+		AWAIT(is_answered_or_sent_again(call));
 	while ((status = rig_get_mkdir(actor, call)) == ST_DELAY && rig_has_4_2(actor)) {
 		sleep_ms(1);
 		call_send(call);
@@ -128,8 +138,6 @@ static void move_while_running(const struct actor *actor)
 	rig_send(second);
 	sleep_ms(SILENCE_MS);
 	gate_open(GATE_SYNC);
-	if (server->transport == TRANSPORT_UDP)
-		call_send(second);
 	finish_mkdir(actor, second, "dir");
 }
 
@@ -154,25 +162,13 @@ static void lose_packets(struct client *victim, uint32_t percent)
 			sizeof(filter)));
 }
 
-static bool is_answered_or_sent_again(struct call *call)
-{
-	if (call_wait(call, RETRANSMIT_MS) != RPC_TIMEDOUT)
-		return true;
-	call_send(call);
-	return false;
-}
-
 static void call_through_loss(const struct actor *actor)
 {
-	bool datagrams = server->transport == TRANSPORT_UDP;
-
-	lose_packets(actor->client, datagrams ? 50 : 15);
+	lose_packets(actor->client, server->transport == TRANSPORT_UDP ? 50 : 15);
 	for (int i = 0; i < LOSSY_CALLS; i++) {
 		struct call *call = rig_put_mkdir(actor, 0, &root, "dir");
 
 		call_send(call);
-		if (datagrams)
-			AWAIT(is_answered_or_sent_again(call));
 		finish_mkdir(actor, call, "dir");
 	}
 }
