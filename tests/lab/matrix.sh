@@ -86,6 +86,7 @@ cells() {
 	crash/test_cuts)
 		cell check host $asan
 		cell full host $plain DISK_FS=xfs
+		cell full host $plain DAEMON=container
 		;;
 	crash/test_power.sh) cell check host $plain ;; # it boots guests of its own
 	faults/test_quota) cell check guest $plain TRANSPORT=rdma ;;
