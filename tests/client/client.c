@@ -4,6 +4,7 @@
 #include <netdb.h>
 #include <stdlib.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 #include "tests/client/kerberos.h"
 #include "tests/client/transport.h"
@@ -213,7 +214,7 @@ static bool poll_until(struct pollfd fd, int64_t deadline)
 {
 	int64_t left = deadline - clock_ms();
 
-	return must(poll(&fd, 1, (int)MAX(left, 0))) > 0;
+	return must(TEMP_FAILURE_RETRY(poll(&fd, 1, (int)MAX(left, 0)))) > 0;
 }
 
 bool client_flush(struct client *client, int timeout_ms)
