@@ -23,6 +23,9 @@ make_far() {
 	ip link add name far type veth peer name eth0 netns "$(</run/far)"
 	printf '%s\n' 'address add 198.51.100.1/24 dev far' 'link set far up' | ip -batch -
 	echo 1 >/proc/sys/net/ipv4/ip_forward
+	# Or, once a server has moved away from here, its sockets in TIME_WAIT would swallow far's
+	# attempts to connect again from the same port, which this guest should only be forwarding.
+	echo 0 >/proc/sys/net/ipv4/ip_early_demux
 	far sh -ec 'mount -t tmpfs run /run; mount -t sysfs sys /sys; mkdir -p /run/statd/sm /run/statd/sm.bak
 		ip link set lo up; ip link set eth0 up
 		ip address add 198.51.100.2/24 dev eth0; ip route add default via 198.51.100.1
