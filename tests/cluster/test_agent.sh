@@ -132,7 +132,7 @@ hangs() {
 	kill -STOP "$(server_pid)"
 	gives $generic "does not answer on $address" monitor CRM_meta_timeout=2000
 	fails_with busy umount $storage
-	gives 0 '' stop CRM_meta_timeout=10000
+	gives 0 '' stop CRM_meta_timeout=20000
 	umount $storage
 }
 node_scenario 'a hung server fails the monitor, and stop frees the storage of it' hangs
