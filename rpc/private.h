@@ -166,3 +166,15 @@ int memory_start(void);
 
 /* upcall.c */
 void upcall_unpin(struct rpc_req *req);
+
+/* upcall_memo.c */
+struct upcall_scope {
+	unsigned int cache, epoch;
+};
+
+/* As upcall_get(), or -ENOKEY if the thread has no copy. @value lasts until the next call. */
+int upcall_memo_get(struct upcall_scope scope, struct slice key, struct slice *value);
+
+/* @outcome and @value are as from resolve(). */
+void upcall_memo_put(struct upcall_scope scope, struct slice key, const void *value,
+		     ssize_t outcome, int64_t until);

@@ -30,7 +30,7 @@ struct answer {
 	void *value;
 };
 
-/* A request's hold on an outcome. No answer means that the service failed. */
+/* A request's hold on an outcome. No answer means that the service failed, or that it is a copy. */
 struct upcall_pin {
 	struct upcall_pin *next;
 	struct answer *answer;
@@ -40,7 +40,7 @@ struct upcall_pin {
 	struct upcall_pin *next_waiter;
 	const struct upcall_cache *cache;
 	size_t key_len;
-	uint8_t key[];
+	_Alignas(max_align_t) uint8_t bytes[]; /* that key; or the copy */
 };
 
 struct entry {
@@ -309,7 +309,7 @@ static int await(struct upcall_cache *cache, struct entry *entry, struct rpc_req
 		.cache = cache,
 		.key_len = entry->key_len,
 	};
-	memcpy(pin->key, entry->key, entry->key_len);
+	memcpy(pin->bytes, entry->key, entry->key_len);
 	req->awaited_pins = pin;
 	rpc_req_park(req);
 
@@ -321,32 +321,50 @@ static int await(struct upcall_cache *cache, struct entry *entry, struct rpc_req
 	return -EINPROGRESS;
 }
 
-static int pin_answer(struct answer *answer, struct rpc_req *req, struct slice *value)
+static struct upcall_pin *add_pin(struct rpc_req *req, struct answer *answer, size_t extra)
 {
-	struct upcall_pin *pin;
+	struct upcall_pin *pin = malloc(sizeof(*pin) + extra);
 
-	if (answer && answer->len >= 0) {
-		pin = malloc(sizeof(*pin));
-		if (!pin)
-			return -EAGAIN;
+	if (pin) {
 		*pin = (struct upcall_pin){ .next = req->pins, .answer = answer_get(answer) };
 		req->pins = pin;
 	}
+	return pin;
+}
+
+static int pin_answer(struct answer *answer, struct rpc_req *req, struct slice *value)
+{
+	if (answer && answer->len >= 0 && !add_pin(req, answer, 0))
+		return -EAGAIN;
 	return answer_read(answer, value);
+}
+
+static int pin_copy(struct rpc_req *req, struct slice *value)
+{
+	struct upcall_pin *pin = add_pin(req, NULL, value->len);
+
+	if (!pin)
+		return -EAGAIN;
+	value->data = memcpy(pin->bytes, value->data, value->len);
+	return 0;
 }
 
 int upcall_get(struct upcall_cache *cache, struct rpc_req *req, struct slice key,
 	       struct slice *value)
 {
+	struct upcall_scope scope = { (unsigned int)(cache - caches), epoch };
 	struct entry *entry;
 	int err;
 
 	if (key.len > (cache->uncached ? UPCALL_MAX_UNCACHED_KEY : UPCALL_MAX_KEY))
 		return -ENOENT;
 	for (const struct upcall_pin *pin = req->awaited_pins; pin; pin = pin->next) {
-		if (pin->cache == cache && slice_equal(key, slice_make(pin->key, pin->key_len)))
+		if (pin->cache == cache && slice_equal(key, slice_make(pin->bytes, pin->key_len)))
 			return answer_read(pin->answer, value);
 	}
+	err = cache->uncached ? -ENOKEY : upcall_memo_get(scope, key, value);
+	if (err != -ENOKEY)
+		return err ?: pin_copy(req, value);
 
 	pthread_mutex_lock(&cache->lock);
 	entry = entry_for(cache, key);
@@ -356,6 +374,10 @@ int upcall_get(struct upcall_cache *cache, struct rpc_req *req, struct slice key
 		err = await(cache, entry, req);
 	else
 		err = pin_answer(entry->answer, req, value);
+	/* Until a refresh is due, the answer cannot change. */
+	if (entry && entry->answer && !entry->pending)
+		upcall_memo_put(scope, key, entry->answer->value, entry->answer->len,
+				entry->refresh_at);
 	pthread_mutex_unlock(&cache->lock);
 	return err;
 }
