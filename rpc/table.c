@@ -19,6 +19,12 @@ uint64_t table_hash(struct slice bytes)
 
 bool table_add_hashed(struct table *table, struct table_node *node, struct slice key, uint32_t hash)
 {
+	/* Where entries come and go, a long chain turns up now and then however large the table. */
+	if (table->head) {
+		UT_hash_table *shape = table->head->hh.tbl;
+
+		shape->noexpand = shape->num_items < shape->num_buckets / 2;
+	}
 	HASH_ADD_KEYPTR_BYHASHVALUE(hh, table->head, key.data, key.len, hash, node);
 	return node->hh.tbl != NULL;
 }

@@ -7,7 +7,7 @@
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 
-/* A table grows when one chain reaches this. Every link is a likely cache miss. */
+/* A half-full table grows when one chain reaches this. Every link is a likely cache miss. */
 #undef HASH_BKT_CAPACITY_THRESH
 #define HASH_BKT_CAPACITY_THRESH 5U
 
