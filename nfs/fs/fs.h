@@ -280,7 +280,7 @@ struct fs_write {
 int fs_write(const struct fs_caller *caller, struct fs_node *node, uint64_t offset,
 	     struct slice data, struct rpc_req *stable_for, struct fs_write *write);
 
-/* True, once, when a request that was parked there runs again. */
+/* True, once, when a request that was parked there has its outcome. If not, it writes anew. */
 bool fs_write_resumes(struct fs_write *write);
 
 /* Needs no authorisation. */

@@ -46,6 +46,15 @@ struct fs_shard {
 	struct table nodes;
 };
 
+/* stable.c's. */
+struct stable_volume {
+	pthread_mutex_t lock;
+	LIST_HEAD(, fs_node) syncing; /* those that have a syncer */
+	unsigned int syncers;
+	bool overdue; /* one of them is */
+	atomic_size_t parked_bytes;
+};
+
 struct fs_volume {
 	struct fs_shard shards[FS_SHARDS];
 	struct rpc_gate gate;
@@ -56,8 +65,7 @@ struct fs_volume {
 	atomic_uint refs;
 	atomic_bool retired, sweeping;
 	atomic_uint searches; /* threads that hold a tree */
-	atomic_uint syncers;  /* these two are stable.c's */
-	atomic_size_t parked_bytes;
+	struct stable_volume stable;
 
 	pthread_mutex_t trees_lock;
 	LIST_HEAD(, fs_tree) trees;
@@ -91,9 +99,11 @@ struct fs_node {
 	uint64_t syncs_begun, syncs_ended;
 	int sync_error;
 
-	/* stable.c's, under the same lock. */
+	/* stable.c's, under its lock in the volume. */
 	bool has_syncer;
-	struct fs_write *parked;
+	unsigned int sync_ticks;
+	struct fs_write *covered, *parked; /* by the sync that is running, and for the next */
+	LIST_ENTRY(fs_node) in_syncing;
 	struct rpc_task syncer_task;
 };
 
@@ -234,6 +244,8 @@ static inline int write_outcome(const struct fs_node *node, const struct fs_writ
 
 /* stable.c. False if the caller has to sync the node itself. */
 bool stable_park(struct fs_node *node, struct rpc_req *req, struct fs_write *write);
+/* Once a second. */
+void stable_tick(struct fs_volume *volume);
 
 /* change.c: a change to an inode lies between change_begin() and change_end(). */
 void change_begin(struct fs_inode_id id);

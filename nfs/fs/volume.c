@@ -45,6 +45,7 @@ struct fs_volume *fs_volume_new(const char *path, struct slice fsid)
 		.path = path_copy,
 		.has_fsid = fsid.len > 0,
 		.refs = 1,
+		.stable.lock = PTHREAD_MUTEX_INITIALIZER,
 		.trees_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	/* A number is reported as it is, and a UUID folded in half. */
@@ -136,6 +137,7 @@ static void on_sweep_timer(evutil_socket_t fd, short events, void *arg)
 	pthread_mutex_lock(&volumes_lock);
 	LIST_FOREACH_SAFE(volume, &volumes, link) {
 		if (volume->refs > 0) {
+			stable_tick(volume);
 			start_sweep(volume);
 			continue;
 		}

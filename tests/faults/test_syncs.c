@@ -6,6 +6,7 @@
 enum {
 	WRITERS = 16,
 	MKDIRS = 8,
+	FEW = 4, /* max_blocked, under FEW_THREADS */
 };
 
 #define FEW_THREADS .settings = "loops = 1; max_blocked = 4;"
@@ -167,6 +168,49 @@ static void a_hung_disk_turns_away_only_changes_that_it_has_not_made(void)
 	rig_each_version(hang_in_syncs);
 }
 
+static struct call *put_stable_write(const struct actor *actor, uint32_t slot,
+				     const struct fh *file)
+{
+	struct call *call = call_new(actor->client);
+
+	if (actor->session)
+		*v4_put_write(v4_put_fh(v4_sequence(call, actor->session, slot, true), file), NULL,
+			      slot, 1, WRITE_FILE_SYNC) = 'x';
+	else
+		*v3_put_write(call, file, slot, 1, WRITE_FILE_SYNC) = 'x';
+	return call;
+}
+
+static void hang_in_writes(const struct actor *actor)
+{
+	struct fh hung = rig_export(rig_mount_point().s), file;
+	struct call *calls[MKDIRS];
+	size_t refused = 0;
+
+	assert_ok(act_create(actor, &hung, "file", FT_REG, NULL, &file));
+	gate_shut(GATE_SYNC);
+	for (size_t i = 0; i < MKDIRS; i++)
+		rig_send(calls[i] = put_stable_write(actor, i, &file));
+	for (size_t i = FEW; i < MKDIRS; i++)
+		assert_non_null(client_receive(actor->client, PATIENCE_MS));
+
+	gate_open(GATE_SYNC);
+	for (size_t i = 0; i < MKDIRS; i++) {
+		uint32_t status = actor->session ? v4_first(calls[i], OP_WRITE)
+						 : v3_get_write(calls[i], NULL);
+
+		assert_true(status == ST_DELAY || status == ST_OK);
+		refused += status == ST_DELAY;
+	}
+	assert_int_equal(refused, MKDIRS - FEW);
+}
+
+/* They would hold all of a session's slots, and so cut its client off from other exports. */
+static void a_hung_disk_keeps_few_stable_writes_waiting(void)
+{
+	rig_each_version(hang_in_writes);
+}
+
 static void create_without_descriptors(const struct actor *actor)
 {
 	static const enum file_type types[] = { FT_DIR, FT_LNK, FT_FIFO, FT_REG };
@@ -202,6 +246,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(rarer_changes_wait_for_a_sync_too),
 	WIRE_TEST(a_creation_that_runs_out_of_descriptors_can_be_repeated),
 	WIRE_TEST(a_hung_disk_turns_away_only_changes_that_it_has_not_made, FEW_THREADS),
+	WIRE_TEST(a_hung_disk_keeps_few_stable_writes_waiting, FEW_THREADS),
 };
 
 FAULTS_MAIN(tests)
