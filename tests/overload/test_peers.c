@@ -82,12 +82,13 @@ static void calls_that_wait_on_each_other_make_way(void)
 	struct slice half = noise(io_max / 2);
 	struct client *senders[56];
 
-	for (size_t i = 0; i < ARRAY_SIZE(senders); i++)
-		send_part(senders[i] = connect_from(ALPHA), half.len, half);
 	for (size_t i = 0; i < ARRAY_SIZE(senders); i++) {
-		send_part(senders[i], LAST_FRAGMENT | half.len, TEXT);
-		client_flush(senders[i], SILENCE_MS);
+		send_part(senders[i] = connect_from(ALPHA), half.len, half);
+		client_flush(senders[i], PATIENCE_MS);
+		v3_null(client); /* so that the server keeps up */
 	}
+	for (size_t i = 0; i < ARRAY_SIZE(senders); i++)
+		send_part(senders[i], LAST_FRAGMENT | half.len, TEXT);
 	server_await_stat(server, "connections", 0, ARRAY_SIZE(senders));
 	assert_served(ALPHA);
 }

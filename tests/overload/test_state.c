@@ -1,4 +1,5 @@
 /* One host that makes client ids, sessions and locks without end. */
+#include <arpa/inet.h>
 #include <sys/xattr.h>
 
 #include "tests/overload/overload.h"
@@ -205,6 +206,31 @@ static void a_client_cannot_lock_ranges_without_end(void)
 	assert_ok(v4_lock(file, LOCK_EXCLUSIVE, far_range(most), NULL));
 }
 
+/* Each message is answered by a call, and the hog's rpcbind keeps the server waiting. */
+static void a_host_cannot_take_every_call_to_lock_managers(void)
+{
+	struct sockaddr_in rpcbind = { AF_INET, htons(PMAPPORT),
+				       .sin_addr.s_addr = inet_addr(host_address(GAMMA)) };
+	const struct fh *file = make_file("file", TEXT, 0644);
+	struct lockd_lock hog = lockd_process(GAMMA, file), other = lockd_process(BETA, file);
+	int64_t deadline = clock_ms() + PATIENCE_MS;
+	int deaf = must(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+
+	must(bind(deaf, (struct sockaddr *)&rpcbind, sizeof(rpcbind)));
+	must(listen(deaf, SOMAXCONN));
+	peers_reset();
+	while (!server_logged(server, "calls to lock managers")) {
+		assert_true(clock_ms() < deadline);
+		for (int i = 0; i < 1000; i++)
+			call_send(lockd_start(LOCKD_TEST + LOCKD_MSG, hog));
+		v3_null(hog.client);
+	}
+	call_send(lockd_start(LOCKD_TEST + LOCKD_MSG, other));
+	assert_true(client_flush(other.client, PATIENCE_MS));
+	assert_int_equal(peers_await(PROGRAM_NLM, LOCKD_TEST + LOCKD_RES).status, LCK_GRANTED);
+	close(deaf);
+}
+
 /* Fills the 2,048 bytes that a slot keeps with an attribute's value, but for @room. */
 static struct call *begin_with_room(struct v4_file *file, size_t room)
 {
@@ -252,6 +278,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(kept_replies_count_against_their_host, SMALL_BUDGET),
 	WIRE_TEST(a_host_cannot_lock_ranges_without_end, SMALL_BUDGET),
 	WIRE_TEST(a_client_cannot_lock_ranges_without_end, .fresh = true),
+	WIRE_TEST(a_host_cannot_take_every_call_to_lock_managers, .fresh = true),
 	WIRE_TEST(a_change_whose_result_would_not_fit_is_not_made),
 };
 
