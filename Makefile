@@ -8,7 +8,7 @@ O := build$(if $(SAN),/$(SAN))
 .PHONY: all clean
 
 # These goals must work before the build's own packages are installed.
-UNCONFIGURED_GOALS := clean deps run demo check check-full bench failover soak
+UNCONFIGURED_GOALS := clean deps run demo check check-full failover soak bench bench-%
 ifneq ($(filter-out $(UNCONFIGURED_GOALS),$(or $(MAKECMDGOALS),all)),)
 include build/config.mk
 endif

@@ -31,10 +31,3 @@ $(TEST_PROGRAMS): $(O)/%: $(O)/obj/%.o $(O)/libtests.a $(O)/librnfsd.a
 $(TEST_NSS_MODULES): $(O)/%.so.2: $$(subst /libnss_,/nss_,$$*).c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) -std=gnu11 $(WARNINGS) $(CFLAGS) -shared -fPIC -o $@ $<
-
-# make bench ARGS='-v 3 getattr read': see docs/performance.md.
-.PHONY: bench
-bench:
-	@scripts/deps build bench
-	@$(MAKE) -s $(PARALLEL) all $(O)/tests/bench/tool_bench
-	$(SUDO) tests/lab/isolate env BUILD=$(O) $(O)/tests/bench/tool_bench $(ARGS)

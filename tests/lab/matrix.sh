@@ -70,6 +70,7 @@ cells() {
 		cell check host $tsan TRANSPORT=tcp
 		cell check host $asan TRANSPORT=tcp $defer
 		;;
+	bench/full_bench.sh) cell full host $plain ;;
 	daemon/full_systemd.sh) cell full guest $plain ;;
 	overload/test_crowds | overload/full_directory) cell check host $plain ;; # they measure memory
 	overload/test_opens) cell check host $plain OPEN_FILES=4000 ;;
