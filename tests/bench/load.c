@@ -269,7 +269,7 @@ struct figures bench_measure(struct target *target, struct load load, bool v4, d
 	if (load.work == WORK_GETATTR || (load.size && !work_is_on_big(&load)))
 		run.handles = target->handles[v4] =
 			target->handles[v4] ?: look_up_all(target, &run);
-	if (load.cold)
+	if (load.cold && load.size)
 		run.limit = BENCH_BIG / load.size;
 	run.random = (uint64_t)clock_ns();
 	data_settle(target->path, load.cold);
