@@ -95,7 +95,7 @@ static int answer_read(const struct answer *answer, struct slice *value)
 	if (!answer)
 		return -EAGAIN;
 	if (answer->len < 0)
-		return MIN((int)answer->len, -1);
+		return (int)answer->len;
 	*value = slice_make(answer->value, (size_t)answer->len);
 	return 0;
 }
@@ -356,6 +356,7 @@ int upcall_get(struct upcall_cache *cache, struct rpc_req *req, struct slice key
 	struct entry *entry;
 	int err;
 
+	*value = slice_from_string("");
 	if (key.len > (cache->uncached ? UPCALL_MAX_UNCACHED_KEY : UPCALL_MAX_KEY))
 		return -ENOENT;
 	for (const struct upcall_pin *pin = req->awaited_pins; pin; pin = pin->next) {
