@@ -11,6 +11,7 @@
  * A node with unstable writes stays until they are synced. Only its descriptor is sure to hear
  * that they were lost, so a COMMIT must find that node and no newer one.
  */
+#include <stdlib.h>
 #include <sys/resource.h>
 
 #include "nfs/fs/private.h"
@@ -21,10 +22,12 @@ enum {
 	DESCRIPTORS_PER_NODE = 4, /* up to three of its own, and one to spare */
 	IDLE_SWEEPS = 3,
 	EVICTION_TRIES = 8,
+	SHARDS_PER_LOOP = 8,
+	MAX_SHARDS = 128, /* a volume can pass the limit by a node in each */
 	HELD_PASSED = 64, /* a hoard of open files must not hide the few that can go */
 };
 
-static size_t descriptors;
+static size_t descriptors, shard_count = 1;
 static atomic_size_t nodes;
 static _Atomic uint64_t last_serial;
 
@@ -34,6 +37,24 @@ void cache_start(void)
 
 	getrlimit(RLIMIT_NOFILE, &limit);
 	descriptors = limit.rlim_cur;
+	while (shard_count < MIN(SHARDS_PER_LOOP * rpc_loop_count(), MAX_SHARDS))
+		shard_count *= 2;
+}
+
+/* Under the volume's trees_lock, before its first node. An export that is not used needs none. */
+int cache_prepare(struct fs_volume *volume)
+{
+	struct fs_shard *shards;
+
+	if (volume->shards)
+		return 0;
+	shards = aligned_alloc(CACHE_LINE, shard_count * sizeof(*shards));
+	if (!shards)
+		return -ENOMEM;
+	for (size_t i = 0; i < shard_count; i++)
+		shards[i] = (struct fs_shard){ .lock = PTHREAD_MUTEX_INITIALIZER };
+	volume->shards = shards;
+	return 0;
 }
 
 /* The cache has the descriptors that connections, opens and locks leave. */
@@ -56,7 +77,7 @@ uint64_t cache_last_serial(void)
 
 static struct fs_shard *shard_of(struct fs_volume *volume, uint64_t key)
 {
-	return &volume->shards[inode_key_shard(key)];
+	return &volume->shards[inode_key_shard(key, shard_count)];
 }
 
 static struct fs_node *find_locked(struct fs_shard *shard, uint64_t key, struct slice handle)
@@ -98,9 +119,12 @@ struct fs_node *cache_find(struct fs_volume *volume, struct slice handle)
 {
 	struct fs_handle_fields fields = fs_handle_parse(handle);
 	uint64_t key = inode_key(fields.fs_id, fields.ino);
-	struct fs_shard *shard = shard_of(volume, key);
+	struct fs_shard *shard;
 	struct fs_node *node;
 
+	if (unlikely(!volume->shards))
+		return NULL;
+	shard = shard_of(volume, key);
 	pthread_mutex_lock(&shard->lock);
 	node = use_locked(find_locked(shard, key, handle));
 	pthread_mutex_unlock(&shard->lock);
@@ -132,14 +156,25 @@ static struct fs_node *give_notice_locked(struct fs_shard *shard, struct fs_node
 	return node->dirty ? fs_node_get(node) : unlink_locked(shard, node);
 }
 
-/* Takes the reference. A node that has found a user meanwhile stays. */
-static void dismiss(struct fs_shard *shard, struct fs_node *node)
+/* Unless the node has unstable writes, or a user besides the caller. Returns whether it did. */
+bool cache_forget_unused(struct fs_node *node)
 {
-	sync_unstable(node);
+	struct fs_shard *shard = shard_of(node->info.volume, node->key);
+	bool unused;
+
 	pthread_mutex_lock(&shard->lock);
-	if (node->cached && node->refs == 2 && !node->dirty)
+	unused = node->cached && node->refs == 2 && !node->dirty;
+	if (unused)
 		unlink_locked(shard, node)->refs--;
 	pthread_mutex_unlock(&shard->lock);
+	return unused;
+}
+
+/* Takes the reference. A node that has found a user meanwhile stays. */
+static void dismiss(struct fs_node *node)
+{
+	sync_unstable(node);
+	cache_forget_unused(node);
 	fs_node_put(node);
 }
 
@@ -182,7 +217,7 @@ struct fs_node *cache_add(struct fs_node *node)
 	}
 	pthread_mutex_unlock(&shard->lock);
 	if (surplus)
-		dismiss(shard, surplus);
+		dismiss(surplus);
 	return node;
 }
 
@@ -214,12 +249,12 @@ static void sweep_shard(struct fs_shard *shard, bool everything)
 	pthread_mutex_unlock(&shard->lock);
 	while ((node = idle)) {
 		idle = node->next_idle;
-		dismiss(shard, node);
+		dismiss(node);
 	}
 }
 
 void cache_sweep(struct fs_volume *volume)
 {
-	for (size_t i = 0; i < FS_SHARDS; i++)
+	for (size_t i = 0; i < shard_count; i++)
 		sweep_shard(&volume->shards[i], volume->retired);
 }

@@ -4,7 +4,11 @@
 
 #include "nfs/fs/private.h"
 
-#define SHARD_BYTES (HINTS_MAX_BYTES / FS_SHARDS)
+enum {
+	SHARDS = 16
+};
+
+#define SHARD_BYTES (HINTS_MAX_BYTES / SHARDS)
 
 /* How many times eviction passes over an entry since its last use. Files need their parents'. */
 enum {
@@ -27,7 +31,7 @@ static struct shard {
 	_Alignas(CACHE_LINE) pthread_mutex_t lock;
 	struct table entries;
 	size_t bytes;
-} shards[FS_SHARDS] = { [0 ... FS_SHARDS - 1] = { .lock = PTHREAD_MUTEX_INITIALIZER } };
+} shards[SHARDS] = { [0 ... SHARDS - 1] = { .lock = PTHREAD_MUTEX_INITIALIZER } };
 
 static _Atomic uint64_t epoch;
 
@@ -47,7 +51,7 @@ static size_t size_for(const char *name)
 
 static struct shard *lock_shard(uint64_t key)
 {
-	struct shard *shard = &shards[inode_key_shard(key)];
+	struct shard *shard = &shards[inode_key_shard(key, SHARDS)];
 
 	pthread_mutex_lock(&shard->lock);
 	return shard;

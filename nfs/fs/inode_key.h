@@ -6,10 +6,6 @@
 
 #include "rpc/table.h"
 
-enum {
-	FS_SHARDS = 16
-};
-
 #define FIBONACCI_HASH UINT64_C(0x9e3779b97f4a7c15)
 
 static inline uint64_t inode_key(uint32_t fs_id, uint64_t ino)
@@ -23,9 +19,10 @@ static inline uint32_t inode_key_hash(uint64_t key)
 	return (uint32_t)(key * FIBONACCI_HASH >> 32);
 }
 
-static inline size_t inode_key_shard(uint64_t key)
+/* @count is a power of two, up to 256. The table itself goes by the low bits. */
+static inline size_t inode_key_shard(uint64_t key, size_t count)
 {
-	return (inode_key_hash(key) >> 24) % FS_SHARDS;
+	return (inode_key_hash(key) >> 24) & (count - 1);
 }
 
 static inline bool inode_key_add(struct table *table, struct table_node *entry, const uint64_t *key)

@@ -214,8 +214,14 @@ static void begin_name_removal(struct fs_node *dir, const char *name, struct nam
 	    fs_name_is_dots(name))
 		return;
 	named->doomed = cache_find_inode(dir->tree, fs_inode_id_of(&named->stx));
-	if (!named->doomed && dir->tree->locator->removed)
-		open_child(dir, name, &named->doomed, &stx);
+	if (dir->tree->locator->removed) {
+		if (!named->doomed)
+			open_child(dir, name, &named->doomed, &stx);
+	} else if (named->doomed && cache_forget_unused(named->doomed)) {
+		/* The kernel remembers that a name is gone only if the file was not open. */
+		fs_node_put(named->doomed);
+		named->doomed = NULL;
+	}
 }
 
 /* A removed file's descriptors are closed, so that its space is freed now. */

@@ -56,7 +56,7 @@ struct stable_volume {
 };
 
 struct fs_volume {
-	struct fs_shard shards[FS_SHARDS];
+	struct fs_shard *_Atomic shards; /* from its first tree on */
 	struct rpc_gate gate;
 	uint64_t id;
 	char *path;
@@ -217,10 +217,12 @@ int node_io_fd(struct fs_node *node, int access);
 
 /* cache.c */
 void cache_start(void);
+int cache_prepare(struct fs_volume *volume);
 struct fs_node *cache_find(struct fs_volume *volume, struct slice handle);
 struct fs_node *cache_find_inode(const struct fs_tree *tree, struct fs_inode_id id);
 struct fs_node *cache_add(struct fs_node *node);
 void cache_forget(struct fs_node *node);
+bool cache_forget_unused(struct fs_node *node);
 void cache_sweep(struct fs_volume *volume);
 size_t cache_count(void);
 uint64_t cache_last_serial(void);

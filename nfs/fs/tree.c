@@ -150,15 +150,16 @@ static int attach(struct fs_volume *volume, int fd, bool is_submount, struct fs_
 		.search = SEARCH_INITIALIZER,
 	};
 	err = tree->fd < 0 ? tree->fd : identify(tree);
-	if (err) {
-		tree_free(tree);
-		return err;
-	}
 	pthread_mutex_lock(&volume->trees_lock);
-	LIST_INSERT_HEAD(&volume->trees, tree, link);
-	*result = tree_get(tree);
+	err = err ?: cache_prepare(volume);
+	if (!err) {
+		LIST_INSERT_HEAD(&volume->trees, tree, link);
+		*result = tree_get(tree);
+	}
 	pthread_mutex_unlock(&volume->trees_lock);
-	return 0;
+	if (err)
+		tree_free(tree);
+	return err;
 }
 
 /* The path has no links in it, unless a client of an enclosing export has since made one. */

@@ -32,7 +32,7 @@ uint64_t fs_volume_id_for(const char *path, struct slice fsid)
 
 struct fs_volume *fs_volume_new(const char *path, struct slice fsid)
 {
-	struct fs_volume *volume = aligned_alloc(CACHE_LINE, sizeof(*volume));
+	struct fs_volume *volume = malloc(sizeof(*volume));
 	char *path_copy = strdup(path);
 
 	if (!volume || !path_copy) {
@@ -52,8 +52,6 @@ struct fs_volume *fs_volume_new(const char *path, struct slice fsid)
 	for (size_t at = 0; at < fsid.len; at += XDR_UNIT)
 		volume->fsid =
 			(volume->fsid << 32 | volume->fsid >> 32) ^ load_be32(fsid.data + at);
-	for (size_t i = 0; i < FS_SHARDS; i++)
-		pthread_mutex_init(&volume->shards[i].lock, NULL);
 	rpc_gate_init(&volume->gate);
 
 	pthread_mutex_lock(&volumes_lock);
@@ -142,6 +140,7 @@ static void on_sweep_timer(evutil_socket_t fd, short events, void *arg)
 			continue;
 		}
 		LIST_REMOVE(volume, link);
+		free(volume->shards);
 		free(volume->path);
 		free(volume);
 	}
