@@ -1,0 +1,15 @@
+#!/bin/bash
+# Each fuzz target's seeds, which must get the answers that they name, and then what it has kept.
+# shellcheck disable=SC2317 # the functions are called through `check`
+. tests/lab/tap.sh
+
+replay() {
+	tests/fuzz/jail "${BUILD:-build/asan}/tests/fuzz/tool_corpus" "$@" 2>&1 | tail -n 60
+}
+
+for seeds in tests/fuzz/seeds/*; do
+	target=${seeds##*/}
+	check "$target: the seeds get past the door" replay seeds "$target" "$seeds"
+	check "$target: the corpus draws no finding" replay replay "$target" "tests/fuzz/corpus/$target"
+done
+done_testing
