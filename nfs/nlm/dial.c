@@ -17,6 +17,12 @@ enum {
 
 static const struct timeval patience = { .tv_sec = 4 };
 
+/* libtirpc makes its one null credential at first use, and threads that race there leak theirs. */
+void dial_start(void)
+{
+	authnone_create();
+}
+
 void dial_hang_up(struct dialed *dialed)
 {
 	if (!dialed->client)

@@ -8,6 +8,9 @@ struct dialed {
 	int fd;
 };
 
+/* Main thread, before any other uses libtirpc. */
+void dial_start(void);
+
 /* Leaves @dialed open if it still works, or else opens it. False if that fails. */
 bool dial(struct dialed *dialed, const struct callout_target *target);
 

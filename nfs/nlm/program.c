@@ -4,6 +4,7 @@
  */
 #include "nfs/grace.h"
 #include "nfs/nfs.h"
+#include "nfs/nlm/dial.h"
 #include "nfs/nlm/private.h"
 #include "rpc/dispatch.h"
 #include "rpc/reply.h"
@@ -313,6 +314,7 @@ int nlm_start(void)
 		.nprocs = ARRAY_SIZE(procs),
 	};
 
+	dial_start();
 	rpc_program_add(&program);
 	return nlm_hosts_start();
 }
