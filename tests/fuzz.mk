@@ -11,6 +11,8 @@ $(FUZZ_DAEMON): daemon/main.c $(call objects,daemon/main.c)
 
 $(O)/libtests.a: $(FUZZ_DAEMON)
 
+$(O)/tests/fuzz/tool_corpus: private LDFLAGS += -Wl,--wrap=malloc,--wrap=calloc
+
 # SAN=fuzz. Only the server is instrumented, so that the harness's own branches count for nothing.
 FLAGS_fuzz = $(FLAGS_asan) $(if $(filter $(O)/obj/tests/%,$@),,-fsanitize=fuzzer-no-link)
 

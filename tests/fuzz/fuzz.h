@@ -33,6 +33,10 @@ void corpus_print(struct slice input);
 size_t mutate_words(uint8_t *data, size_t len, size_t max, struct slice donor, uint64_t *seed);
 size_t mutate_graft(uint8_t *data, size_t len, size_t max, struct slice donor, uint64_t *seed);
 
+/* scarce.c. The daemon's @n-th allocation from now fails; 0 is none. Returns whether the last such
+ * has. */
+bool scarce_fail_nth(long n);
+
 /* stage.c */
 
 #define STAGE_CONTROL "/run/control"

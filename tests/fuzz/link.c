@@ -14,7 +14,7 @@ enum {
 
 struct link_req {
 	struct rpc_req req;
-	uint8_t *call; /* NULL in a callback */
+	bool is_ours; /* and not a callback */
 };
 
 static const struct {
@@ -32,6 +32,7 @@ static const struct {
 /* The loop's driver has all these from the post of the task to that of the semaphore. */
 static struct xprt *connections[ARRAY_SIZE(peers)];
 static struct link_exchange *current;
+static uint8_t *call;
 static struct buffer reply;
 static struct rpc_task task;
 static sem_t done;
@@ -63,12 +64,8 @@ static void link_send(struct xprt *xprt, struct rpc_req *req)
 
 static void link_release(struct xprt *xprt, struct rpc_req *req)
 {
-	uint8_t *call = container_of(req, struct link_req, req)->call;
-
-	if (call) {
-		free(call);
+	if (container_of(req, struct link_req, req)->is_ours)
 		sem_post(&done);
-	}
 }
 
 static void link_idle(struct xprt *xprt)
@@ -97,31 +94,31 @@ static const struct xprt_ops ops[] = {
 	OPS(XPRT_RDMA, 0, RPC_MAX_PAYLOAD),
 };
 
-static struct xprt *connection_at(size_t index)
+static void open_connection(size_t index)
 {
 	struct rpc_peer peer = { .reserved_port = peers[index].port < IPPORT_RESERVED };
 	struct rpc_loop *loop = rpc_loop_at(0);
 
 	if (connections[index])
-		return connections[index];
+		return;
 	addr_parse(peers[index].address, &peer.addr);
 	if (peers[index].kind != XPRT_RDMA)
 		peer.called = peer.addr;
 	addr_set_port(&peer.addr, peers[index].port);
 	connections[index] = must_allocate(sizeof(struct xprt));
 	xprt_init(connections[index], &ops[peers[index].kind], loop, rpc_loop_pool(loop), &peer);
-	return connections[index];
 }
 
 static void submit(struct rpc_task *unused)
 {
-	struct xprt *xprt = connection_at(current->connection % ARRAY_SIZE(peers));
+	struct xprt *xprt = connections[current->connection % ARRAY_SIZE(peers)];
 	struct rpc_req *req = rpc_req_new(xprt);
-	uint8_t *call = must_allocate(current->call.len);
 
-	expect(req, "no memory for a request");
-	memcpy(call, current->call.data, current->call.len);
-	container_of(req, struct link_req, req)->call = call;
+	if (!req) {
+		sem_post(&done);
+		return;
+	}
+	container_of(req, struct link_req, req)->is_ours = true;
 	req->call = slice_make(call, current->call.len);
 	if (xprt->ops->kind == XPRT_UDP)
 		req->reply_limit = DATAGRAM_REPLY;
@@ -170,7 +167,11 @@ void link_exchange(struct link_exchange *exchange)
 	current = exchange;
 	exchange->sinks_used = reply.len = 0;
 	buffer_reserve(&reply, 0);
+	call = memcpy(must_allocate(exchange->call.len), exchange->call.data, exchange->call.len);
+	if (rpc_loop_count())
+		open_connection(exchange->connection % ARRAY_SIZE(peers));
 	run_on_loop(submit);
+	free(call);
 	exchange->reply = slice_make(reply.data, reply.len);
 	if (reply.len)
 		check_reply(exchange);

@@ -3,6 +3,7 @@
  *
  *   identity  nsm  nlm  client4   begin the body of such a file, which gets its name and checksum
  *   bare      misnamed            the next file goes without one of those
+ *   later                         the next file is of a later format
  *   start                         start the daemon; if it refuses, the script ends
  */
 #include <inttypes.h>
@@ -16,6 +17,8 @@
 #include "rpc/xdr.h"
 #include "tests/fuzz/script.h"
 
+#define MAGIC "rnfsdsta"
+
 enum {
 	HASH_SIZE = 16,
 	VERIFIER_SIZE = 8,
@@ -28,9 +31,9 @@ extern uint8_t counters_end[] __asm__("__stop___sancov_cntrs") __attribute__((we
 static uint8_t *shared_counters;
 
 /* These are only ever set in a child. */
-static bool bare, misnamed, started;
-static struct text bare_path; /* of a file that is damaged now */
-static struct buffer bare_content;
+static bool bare, misnamed, later, started;
+static struct text bad_path; /* of a file that must be refused */
+static struct buffer bad_content;
 
 static size_t counters_size(void)
 {
@@ -51,20 +54,23 @@ static void write_file(struct script *script, const char *name)
 	struct buffer file = { 0 };
 	uint8_t sum[HASH_SIZE];
 
-	buffer_append(&file, "rnfsdsta\0\0\0\1", bare ? 0 : 3 * XDR_UNIT);
+	if (!bare) {
+		buffer_append(&file, MAGIC, strlen(MAGIC));
+		script_put_u32(&file, later ? 2 : 1);
+	}
 	buffer_append(&file, script->out.data, script->out.len);
 	crypto_generichash_blake2b(sum, sizeof(sum), file.data, file.len, NULL, 0);
 	buffer_append(&file, sum, bare ? 0 : sizeof(sum));
 	local_write(path.s, slice_make(file.data, file.len), 0600);
 
-	if (strcmp(path.s, bare_path.s) == 0)
-		bare_path.s[0] = '\0';
-	if (bare && !misnamed) {
-		bare_path = path;
-		bare_content.len = 0;
-		buffer_append(&bare_content, file.data, file.len);
+	if (strcmp(path.s, bad_path.s) == 0)
+		bad_path.s[0] = '\0';
+	if ((bare || later) && !misnamed) {
+		bad_path = path;
+		bad_content.len = 0;
+		buffer_append(&bad_content, file.data, file.len);
 	}
-	bare = misnamed = false;
+	bare = misnamed = later = false;
 	free(file.data);
 }
 
@@ -103,10 +109,10 @@ static void deliver_client4(struct script *script)
 static void start(void)
 {
 	started = stage_start_daemon();
-	if (bare_path.s[0])
-		expect(!started && local_holds(bare_path.s,
-					       slice_make(bare_content.data, bare_content.len)),
-		       "%s is damaged, but was accepted or replaced", bare_path.s);
+	if (bad_path.s[0])
+		expect(!started && local_holds(bad_path.s,
+					       slice_make(bad_content.data, bad_content.len)),
+		       "%s is unusable, but was accepted or replaced", bad_path.s);
 	else
 		expect(started || !fuzz_strict, "the daemon has refused good files");
 	if (!started)
@@ -133,6 +139,7 @@ static bool take_word(struct script *script, struct slice word)
 			script_begin(script, files[i].deliver);
 	}
 	bare |= script_is(word, "bare");
+	later |= script_is(word, "later");
 	misnamed |= script_is(word, "misnamed");
 	if (script_is(word, "start"))
 		start();

@@ -12,4 +12,7 @@ for seeds in tests/fuzz/seeds/*; do
 	check "$target: the seeds get past the door" replay seeds "$target" "$seeds"
 	check "$target: the corpus draws no finding" replay replay "$target" "tests/fuzz/corpus/$target"
 done
+for target in nfs3 nfs4; do
+	check "$target: any one allocation may fail" replay starve $target tests/fuzz/seeds/$target
+done
 done_testing

@@ -1,6 +1,7 @@
 /*
  * tool_corpus replay TARGET FILE   runs each input in the file
  * tool_corpus seeds TARGET FILE    the same, and requires the answers that each says it gets
+ * tool_corpus starve TARGET FILE   runs each again and again, failing one allocation after another
  * tool_corpus unpack PREFIX FILE   writes each input to a file of its own, for libFuzzer
  * tool_corpus pack FILE...         prints such files as one
  */
@@ -20,6 +21,20 @@ static void run(struct slice input, void *target)
 	count++;
 }
 
+/* Nothing may be left the worse for it: in the end the seed gets its usual answers. */
+static void starve(struct slice input, void *target)
+{
+	long n = 0;
+
+	do {
+		scarce_fail_nth(++n);
+		run(input, target);
+	} while (scarce_fail_nth(0));
+	fuzz_strict = true;
+	run(input, target);
+	fuzz_strict = false;
+}
+
 static void unpack(struct slice input, void *prefix)
 {
 	local_write(text("%s%zu", (char *)prefix, count++).s, input, 0644);
@@ -28,6 +43,7 @@ static void unpack(struct slice input, void *prefix)
 int main(int argc, char **argv)
 {
 	const char *command = argc > 1 ? argv[1] : "";
+	bool starves = strcmp(command, "starve") == 0;
 
 	fuzz_strict = strcmp(command, "seeds") == 0;
 	if (strcmp(command, "pack") == 0) {
@@ -39,11 +55,11 @@ int main(int argc, char **argv)
 		}
 	} else if (argc == 4 && strcmp(command, "unpack") == 0) {
 		corpus_each(argv[3], unpack, argv[2]);
-	} else if (argc == 4 && (fuzz_strict || strcmp(command, "replay") == 0)) {
+	} else if (argc == 4 && (fuzz_strict || starves || strcmp(command, "replay") == 0)) {
 		const struct fuzz_target *target = fuzz_target_named(argv[2]);
 
 		target->start();
-		corpus_each(argv[3], run, (void *)target);
+		corpus_each(argv[3], starves ? starve : run, (void *)target);
 		expect(count > 0, "%s has no inputs", argv[3]);
 		printf("# ran %zu inputs\n", count);
 	} else {
