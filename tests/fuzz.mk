@@ -37,5 +37,5 @@ coverage:
 	@$(MAKE) -s $(PARALLEL) SAN=coverage all test-programs
 	@find build/coverage -name '*.gcno' | sed 's/gcno$$/gcda/' | \
 		xargs sh -c 'rm -f "$$@" && umask 0 && touch "$$@"' sh
-	$(SUDO) env ASAN_BUILD=build/coverage tests/run 'host ' BUILD=build/coverage; \
+	$(SUDO) env COVERAGE=1 tests/run 'host ' BUILD=build/coverage; \
 		status=$$?; tests/lab/coverage build/coverage && exit $$status

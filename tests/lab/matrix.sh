@@ -3,7 +3,8 @@
 # this and defines:  cell TIER PLACE BUILD [NAME=VALUE...]
 # TIER is check or full; the cells of `make check` are part of `make check-full` too.
 
-plain=build asan=${ASAN_BUILD:-build/asan} tsan=build/tsan
+plain=build asan=build/asan tsan=build/tsan
+[[ ! ${COVERAGE-} ]] || asan=build/coverage
 defer=FORCE_DEFER=1
 
 wire_cells() {
