@@ -9,7 +9,8 @@
 
 [[ ${1-} =~ ^[1-9][0-9]*$ ]] || { echo "usage: $0 MINUTES" >&2; exit 2; }
 [[ $(</proc/cmdline) == *job=*rnfsd-vm* ]] ||
-	exec tests/lab/vm -c 1 -m 1024 -t $(($1 * 60 + 1200)) tests/lab/isolate -N "$0" "$1"
+	exec tests/lab/vm -c 1 -m 1024 -t $(($1 * 60 + 1200)) tests/lab/isolate -N \
+		setarch -R env BUILD="${BUILD:-build}" "$0" "$1"
 
 . tests/mount/lib.sh
 . tests/lab/clients.sh
@@ -173,6 +174,7 @@ rest() {
 		sample
 		sleep 1
 	done >"$1"
+	diag "at rest: $(tail -n 1 "$1")" >&3
 }
 
 # median FILE COLUMN
