@@ -122,10 +122,12 @@ visit() {
 }
 
 # Giving a transport its address again makes the kernel drop its connection, with calls in flight.
+# A writer that finds the transport locked may never be woken, hence the time limit.
 break_connections() {
 	# shellcheck disable=SC2016 # for the inner shell
 	$1 sh -c 'for file in /sys/kernel/sunrpc/xprt-switches/*/xprt-*/dstaddr; do
-			read -r address <"$file" && [ "$address" = 192.0.2.1 ] && echo "$address" >"$file" && broke=1
+			read -r address <"$file" && [ "$address" = 192.0.2.1 ] || continue
+			timeout -s KILL 10 sh -c "echo $address >$file" && broke=1 || echo "# $file was busy" >&3
 		done 2>/dev/null; [ "$broke" ]'
 }
 
