@@ -202,9 +202,15 @@ static int scan_submounts(struct fs_volume *volume, uint32_t fs_id, struct fs_tr
 	if (!mounts)
 		return -errno;
 	while (err && getmntent_r(mounts, &mount, line, sizeof(line))) {
-		if (!is_below(mount.mnt_dir, volume->path) ||
-		    strcmp(mount.mnt_type, "autofs") == 0 ||
-		    attach_path(volume, mount.mnt_dir, true, tree))
+		int attach_err;
+
+		if (!is_below(mount.mnt_dir, volume->path) || strcmp(mount.mnt_type, "autofs") == 0)
+			continue;
+		attach_err = attach_path(volume, mount.mnt_dir, true, tree);
+		/* It may be the one, so the handle is not known to be stale. */
+		if (is_shortage(attach_err))
+			err = attach_err;
+		if (attach_err)
 			continue;
 		if ((*tree)->fs_id == fs_id)
 			err = 0;

@@ -1,6 +1,7 @@
 /* File handles last as long as their files, and lead nowhere else. */
 #include <stdio.h>
 #include <sys/mount.h>
+#include <sys/resource.h>
 
 #include "tests/wire/harness.h"
 
@@ -267,6 +268,32 @@ static void an_unexported_disk_can_be_unmounted(void)
 	assert_useless(&file);
 }
 
+static void a_shortage_of_descriptors_makes_no_handle_stale(void)
+{
+	struct rlimit usual, few;
+	const struct fh *file;
+	struct v3_attr attr;
+	uint32_t status;
+
+	mount_here("tmpfs", "disk", NULL);
+	local_write("disk/file", TEXT, 0644);
+	export_to("*(rw,crossmnt)");
+	file = handle("disk/file");
+	server_stop(server);
+	start_again();
+	assert_ok(v3_getattr(client, &root, &attr));
+
+	must(prlimit(server->pid, RLIMIT_NOFILE, NULL, &usual));
+	few = (struct rlimit){ 0, usual.rlim_max };
+	do {
+		must(prlimit(server->pid, RLIMIT_NOFILE, &few, NULL));
+		status = v3_getattr(client, file, &attr);
+	} while (status == ST_DELAY && ++few.rlim_cur < usual.rlim_cur);
+	must(prlimit(server->pid, RLIMIT_NOFILE, &usual, NULL));
+	assert_true(few.rlim_cur > 0);
+	assert_ok(status);
+}
+
 static const struct wire_test tests[] = {
 	WIRE_TEST(handles_follow_renames),
 	WIRE_TEST(a_removed_file_is_stale),
@@ -276,6 +303,8 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(symlinks_are_not_followed),
 	WIRE_TEST(an_unexported_mount_stays_hidden),
 	WIRE_TEST(crossmnt_and_nohide_reveal_a_mount),
+	WIRE_TEST(a_shortage_of_descriptors_makes_no_handle_stale, .only = ON_TCP,
+		  .many_users = true),
 	WIRE_TEST(an_unexported_disk_can_be_unmounted),
 	WIRE_TEST(another_servers_handles_are_refused),
 	WIRE_TEST(handles_outlast_restarts_and_reordering),
