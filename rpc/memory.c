@@ -40,10 +40,15 @@ static LIST_HEAD(, rpc_pool) pools;
 /* Every buffer that exists, in use or spare. It changes only when one is made or freed. */
 static _Alignas(CACHE_LINE) atomic_size_t buffer_bytes;
 
-/* The last sixteenth of the budget is for the requests themselves. Only floors may go beyond. */
-static bool buffers_fit(void)
+/*
+ * The last eighth of the budget is for the requests themselves, though hosts that hold little may
+ * have half of it. Only floors may go beyond.
+ */
+static bool buffers_fit(const struct rpc_account *account)
 {
-	return buffer_bytes <= rpc_settings.memory_budget / 16 * 15;
+	size_t sixteenths = rpc_host_holds_little(account->host, RPC_BUFFERS) ? 15 : 14;
+
+	return buffer_bytes <= rpc_settings.memory_budget / 16 * sixteenths;
 }
 
 /* Only this is drawn from the budget. Small calls therefore never touch a shared line. */
@@ -166,22 +171,22 @@ static struct rpc_buf *take_spare(struct rpc_pool *pool, unsigned int index, boo
 }
 
 /* Frees spare buffers, of any pool, until the rest fit. Returns whether they do. */
-static bool make_room(void)
+static bool make_room(const struct rpc_account *account)
 {
 	struct rpc_pool *pool;
 	struct rpc_buf *buf;
 
-	if (buffers_fit())
+	if (buffers_fit(account))
 		return true;
 	pthread_mutex_lock(&pools_lock);
 	LIST_FOREACH(pool, &pools, link) {
 		for (unsigned int index = CLASSES; index-- > 0 && pool->spare_bytes > 0;) {
-			while (!buffers_fit() && (buf = take_spare(pool, index, false)))
+			while (!buffers_fit(account) && (buf = take_spare(pool, index, false)))
 				buf_free(buf);
 		}
 	}
 	pthread_mutex_unlock(&pools_lock);
-	return buffers_fit();
+	return buffers_fit(account);
 }
 
 /* The buffer is counted before it is made, which is slow, so that threads cannot all slip in. */
@@ -191,7 +196,7 @@ static int grow(struct rpc_pool *pool, const struct rpc_account *account, size_t
 	int err = -EAGAIN;
 
 	buffer_bytes += size;
-	if (make_room() || account->held + size <= RPC_ACCOUNT_FLOOR)
+	if (make_room(account) || account->held + size <= RPC_ACCOUNT_FLOOR)
 		err = buf_new(pool, size, buf);
 	if (err)
 		buffer_bytes -= size;

@@ -39,7 +39,7 @@ struct loop_timing {
 };
 
 enum {
-	LOOP_SPARE_REQUESTS = 256
+	LOOP_SPARE_REQUESTS = 128
 };
 
 /* Requests are too large for malloc()'s quick path. */
