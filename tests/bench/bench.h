@@ -134,6 +134,7 @@ unsigned int work4_check(struct call *call, struct slot *slot, const struct run 
 bool work_is_on_big(const struct load *load);
 enum stability work_stability(const struct run *run);
 void check_status(uint32_t status);
+bool is_put_off(const struct run *run, uint32_t status);
 void check_written(const struct run *run, uint32_t count, uint32_t committed);
 void check_inode(const struct run *run, size_t file, uint64_t fileid);
 void check_entry(const struct run *run, struct slice name, uint64_t fileid);

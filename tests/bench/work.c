@@ -23,6 +23,15 @@ void check_status(uint32_t status)
 	expect(status == ST_OK, "a call failed with status %u", status);
 }
 
+/* Ganesha runs out of descriptors when many files are read. Any other failure is an error. */
+bool is_put_off(const struct run *run, uint32_t status)
+{
+	if (status == ST_DELAY && run->load.files == FILES_MANY)
+		return true;
+	check_status(status);
+	return false;
+}
+
 void check_written(const struct run *run, uint32_t count, uint32_t committed)
 {
 	expect(count == run->load.size && committed >= work_stability(run),

@@ -78,7 +78,8 @@ unsigned int work3_check(struct call *call, struct slot *slot, const struct run 
 					   : v3_get_created(call, &object));
 		break;
 	case WORK_READ:
-		check_status(v3_get_read(call, &data));
+		if (is_put_off(run, v3_get_read(call, &data)))
+			return 0;
 		data_check(data.bytes, slot->offset, run->load.size);
 		break;
 	default:

@@ -170,7 +170,8 @@ unsigned int work4_check(struct call *call, struct slot *slot, const struct run 
 		check_status(call->compound.status);
 		break;
 	case WORK_READ:
-		check_status(v4_first(call, OP_READ));
+		if (is_put_off(run, v4_first(call, OP_READ)))
+			return 0;
 		get_bool(call);
 		data_check(get_payload(call), slot->offset, run->load.size);
 		break;
