@@ -144,6 +144,7 @@ int nfs_admit(struct rpc_req *req, const struct nfs_share *share, struct nfs_obj
 
 	object->caller.read_only = flavor->read_only;
 	object->caller.sync = !object->entry->async;
+	object->caller.exclusive = object->entry->exclusive;
 	return map_identity(req, object->entry, flavor, &object->caller.cred);
 }
 

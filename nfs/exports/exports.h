@@ -49,6 +49,7 @@ struct export_entry {
 	uid_t anonuid;
 	gid_t anongid;
 	bool async;
+	bool exclusive;
 	bool nohide;
 	bool crossmnt;
 	bool subtree_check;

@@ -39,6 +39,7 @@ static const struct option_switch {
 	{ "root_squash", "no_root_squash", FLAVOR(root_squash) },
 	{ "all_squash", "no_all_squash", FLAVOR(all_squash) },
 	{ "async", "sync", ENTRY(async) },
+	{ "exclusive", "no_exclusive", ENTRY(exclusive) },
 	{ "no_wdelay", "wdelay", ENTRY(no_wdelay) },
 	{ "nohide", "hide", ENTRY(nohide) },
 	{ "crossmnt", "nocrossmnt", ENTRY(crossmnt) },

@@ -18,19 +18,19 @@ enum {
 /* A tag for the inode above, the count below. */
 static _Atomic uint64_t slots[1 << SLOT_BITS];
 
-static uint64_t mix(struct fs_inode_id id)
+uint64_t change_hash(struct fs_inode_id id)
 {
 	return (id.ino + id.dev * UINT64_C(0xc2b2ae3d27d4eb4f)) * FIBONACCI_HASH;
 }
 
 static _Atomic uint64_t *slot_of(struct fs_inode_id id)
 {
-	return &slots[mix(id) >> (64 - SLOT_BITS)];
+	return &slots[change_hash(id) >> (64 - SLOT_BITS)];
 }
 
 static uint64_t tag_of(struct fs_inode_id id)
 {
-	return mix(id) << COUNT_BITS;
+	return change_hash(id) << COUNT_BITS;
 }
 
 uint32_t change_count(struct fs_inode_id id)
@@ -40,7 +40,7 @@ uint32_t change_count(struct fs_inode_id id)
 	return (slot & ~COUNT_MASK) == tag_of(id) ? slot & COUNT_MASK : 0;
 }
 
-void change_end(struct fs_inode_id id)
+static void count_change(struct fs_inode_id id)
 {
 	_Atomic uint64_t *slot = slot_of(id);
 	uint64_t old = *slot;
@@ -53,8 +53,16 @@ void change_end(struct fs_inode_id id)
 
 void change_begin(struct fs_inode_id id)
 {
+	alone_note_begun(id);
 	if (change_count(id) == 0)
-		change_end(id);
+		count_change(id);
+}
+
+void change_end_if(struct fs_inode_id id, bool changed)
+{
+	if (changed)
+		count_change(id);
+	alone_note_ended(id);
 }
 
 /* Read @count before @stx: old attributes under a new value would be cached for good. */

@@ -25,7 +25,8 @@ struct rpc_pipe;
 struct fs_caller {
 	struct fs_cred cred;
 	bool read_only;
-	bool sync; /* changes must be stable before they are reported */
+	bool sync;	/* changes must be stable before they are reported */
+	bool exclusive; /* nothing but this server changes the files */
 };
 
 struct fs_attr {
@@ -149,6 +150,21 @@ static inline const struct fs_node_info *fs_info(const struct fs_node *node)
 
 /* -ESTALE once the last name is gone, unless the node is pinned. */
 int fs_getattr(const struct fs_caller *caller, struct fs_node *node, struct fs_attr *attr);
+
+/* Attributes from before a change that the same thread goes on to make. */
+struct fs_before {
+	struct fs_attr attr;
+	bool was_quiet; /* false if they cannot be vouched for */
+
+	/* Private. */
+	size_t index;
+	uint32_t begun_elsewhere;
+};
+
+int fs_read_before(const struct fs_caller *caller, struct fs_node *node, struct fs_before *before);
+
+/* Once the attributes have been read again: whether no other change can lie in between. */
+bool fs_changed_alone(const struct fs_before *before);
 
 /* @opened says that the caller holds the file open for writing, which allows a change of size. */
 int fs_setattr(const struct fs_caller *caller, struct fs_node *node, const struct fs_sattr *sattr,

@@ -7,13 +7,9 @@
 /* File systems differ on times past 2038, so the verifier loses a bit of each half. */
 #define VERIFIER_HALF_MASK 0x7fffffff
 
-static int begin_dir_change(const struct fs_caller *caller, const struct fs_node *dir)
+static int begin_modifying_dir(const struct fs_caller *caller, const struct fs_node *dir)
 {
-	int err = dir->info.type == S_IFDIR ? begin_modifying(caller) : -ENOTDIR;
-
-	if (!err)
-		change_begin(dir->info.id);
-	return err;
+	return dir->info.type == S_IFDIR ? begin_modifying(caller) : -ENOTDIR;
 }
 
 static mode_t creation_mode(const struct fs_node *dir, const struct fs_create *how)
@@ -45,15 +41,17 @@ static int make_symlink(const struct fs_node *dir, const char *name, struct slic
 static int unmake(const struct fs_node *dir, const char *name, mode_t type, int err)
 {
 	struct statx stx;
+	bool removed;
 
 	if (!is_shortage(err))
 		return err;
 	if (stat_at(dir->fd, name, &stx) || (stx.stx_mode & S_IFMT) != type ||
-	    (type == S_IFREG && stx.stx_size > 0) ||
-	    unlinkat(dir->fd, name, type == S_IFDIR ? AT_REMOVEDIR : 0))
+	    (type == S_IFREG && stx.stx_size > 0))
 		return -EIO;
-	change_end(dir->info.id);
-	return err;
+	change_begin(dir->info.id);
+	removed = unlinkat(dir->fd, name, type == S_IFDIR ? AT_REMOVEDIR : 0) == 0;
+	change_end_if(dir->info.id, removed);
+	return removed ? err : -EIO;
 }
 
 static int make_object(struct fs_node *dir, const char *name, const struct fs_create *how,
@@ -63,6 +61,7 @@ static int make_object(struct fs_node *dir, const char *name, const struct fs_cr
 	struct statx stx;
 	int result;
 
+	change_begin(dir->info.id);
 	if (how->type == S_IFREG)
 		result = errno_unless(
 			openat(dir->fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode));
@@ -72,10 +71,10 @@ static int make_object(struct fs_node *dir, const char *name, const struct fs_cr
 		result = make_symlink(dir, name, how->link_text);
 	else
 		result = errno_unless(mknodat(dir->fd, name, how->type | mode, how->device));
+	change_end_if(dir->info.id, result >= 0);
 	if (result < 0)
 		return result;
 
-	change_end(dir->info.id);
 	if (how->type == S_IFREG) {
 		result = node_from_fd(dir->tree, result, true, node, &stx);
 		if (!result)
@@ -158,7 +157,7 @@ static int create_once(const struct fs_caller *caller, struct fs_node *dir, cons
 		       const struct fs_create *how, struct fs_node **node)
 {
 	struct fs_sattr sattr = remaining_sattr(caller, how);
-	int err = begin_dir_change(caller, dir) ?: make_object(dir, name, how, node);
+	int err = begin_modifying_dir(caller, dir) ?: make_object(dir, name, how, node);
 
 	if (err == -EEXIST && how->mode != FS_CREATE_GUARDED) {
 		err = use_existing(caller, dir, name, how, node);
@@ -200,6 +199,7 @@ static void begin_name_change(const struct fs_node *dir, const char *name, struc
 {
 	named->doomed = NULL;
 	named->exists = stat_at(dir->fd, name, &named->stx) == 0;
+	change_begin(dir->info.id);
 	if (named->exists)
 		change_begin(fs_inode_id_of(&named->stx));
 }
@@ -227,10 +227,9 @@ static void begin_name_removal(struct fs_node *dir, const char *name, struct nam
 /* A removed file's descriptors are closed, so that its space is freed now. */
 static void end_name_change(const struct fs_node *dir, const struct named *named, bool changed)
 {
-	if (changed)
-		change_end(dir->info.id);
-	if (changed && named->exists)
-		change_end(fs_inode_id_of(&named->stx));
+	change_end_if(dir->info.id, changed);
+	if (named->exists)
+		change_end_if(fs_inode_id_of(&named->stx), changed);
 	if (changed && named->doomed)
 		node_check_removed(named->doomed);
 	fs_node_put(named->doomed);
@@ -239,7 +238,7 @@ static void end_name_change(const struct fs_node *dir, const struct named *named
 int fs_remove(const struct fs_caller *caller, struct fs_node *dir, const char *name,
 	      enum fs_remove_kind kind)
 {
-	int err = begin_dir_change(caller, dir);
+	int err = begin_modifying_dir(caller, dir);
 	struct named victim;
 
 	if (err)
@@ -255,7 +254,7 @@ int fs_remove(const struct fs_caller *caller, struct fs_node *dir, const char *n
 int fs_rename(const struct fs_caller *caller, struct fs_node *from_dir, const char *from,
 	      struct fs_node *to_dir, const char *to)
 {
-	int err = begin_dir_change(caller, from_dir) ?: begin_dir_change(caller, to_dir);
+	int err = begin_modifying_dir(caller, from_dir) ?: begin_modifying_dir(caller, to_dir);
 	struct named moved, replaced;
 	bool changed;
 
@@ -286,7 +285,7 @@ int fs_rename(const struct fs_caller *caller, struct fs_node *from_dir, const ch
 int fs_link(const struct fs_caller *caller, struct fs_node *node, struct fs_node *dir,
 	    const char *name)
 {
-	int err = begin_dir_change(caller, dir);
+	int err = begin_modifying_dir(caller, dir);
 	struct statx stx;
 
 	if (err)
@@ -296,12 +295,13 @@ int fs_link(const struct fs_caller *caller, struct fs_node *node, struct fs_node
 	if (node->info.type == S_IFDIR)
 		return -EISDIR;
 	change_begin(node->info.id);
+	change_begin(dir->info.id);
 	err = errno_unless(
 		linkat(AT_FDCWD, fd_path(node->fd).text, dir->fd, name, AT_SYMLINK_FOLLOW));
+	change_end_if(node->info.id, !err);
+	change_end_if(dir->info.id, !err);
 	if (err)
 		return err == -ENOENT ? -ESTALE : err;
-	change_end(node->info.id);
-	change_end(dir->info.id);
 	/* The usual next step is to remove the old name. */
 	if (dir->tree->locator->named && stat_at(node->fd, "", &stx) == 0)
 		note_name(dir, name, &stx, &node->info.handle);

@@ -249,11 +249,21 @@ bool stable_park(struct fs_node *node, struct rpc_req *req, struct fs_write *wri
 /* Once a second. */
 void stable_tick(struct fs_volume *volume);
 
-/* change.c: a change to an inode lies between change_begin() and change_end(). */
+/* change.c: each attempt to change an inode lies between one begin and one end. */
 void change_begin(struct fs_inode_id id);
-void change_end(struct fs_inode_id id);
+void change_end_if(struct fs_inode_id id, bool changed);
+uint64_t change_hash(struct fs_inode_id id);
 uint32_t change_count(struct fs_inode_id id);
 uint64_t change_value(const struct statx *stx, uint32_t count);
+
+static inline void change_end(struct fs_inode_id id)
+{
+	change_end_if(id, true);
+}
+
+/* alone.c, for change.c. */
+void alone_note_begun(struct fs_inode_id id);
+void alone_note_ended(struct fs_inode_id id);
 
 /* sighting.c: what this thread has seen of @node in the present moment, or NULL. */
 const struct statx *sighting_of(const struct fs_node *node, uint32_t count);

@@ -46,6 +46,7 @@ enum rpc_verdict nfs3_setattr(struct rpc_req *req)
 	struct slice handle = nfs3_get_handle(&req->args);
 	struct timespec ctime = { 0 };
 	struct nfs_object object;
+	struct fs_before before;
 	struct fs_sattr sattr;
 	struct nfs3_post post;
 	bool guarded;
@@ -59,18 +60,19 @@ enum rpc_verdict nfs3_setattr(struct rpc_req *req)
 		return RPC_GARBAGE;
 
 	err = nfs_resolve(req, handle, &object);
+	nfs3_observe_before(&object, &before);
 	if (!err && guarded) {
 		err = fs_getattr(&object.caller, object.node, &post.attr);
 		if (!err && !has_ctime(&post, ctime)) {
 			nfs3_observed(&object, &post);
 			xdr_put_u32(&req->reply, NFSERR_NOT_SYNC);
-			nfs3_put_wcc(&req->reply, &post);
+			nfs3_put_wcc(&req->reply, NULL, &post);
 			return nfs3_finish(&object, 0);
 		}
 	}
 	if (!err)
 		err = fs_setattr(&object.caller, object.node, &sattr, false);
-	return nfs3_finish(&object, nfs3_put_wcc_result(req, &object, err));
+	return nfs3_finish(&object, nfs3_put_wcc_result(req, &object, &before, err));
 }
 
 /* 3.3.4 */

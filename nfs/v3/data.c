@@ -73,7 +73,7 @@ enum rpc_verdict nfs3_write(struct rpc_req *req)
 		err = fs_authorise_io(&file.caller, file.node, W_OK, false, &attr)
 			      ?: fs_write(&file.caller, file.node, offset, data,
 					  stable ? req : NULL, write);
-	err = nfs3_put_wcc_result(req, &file, err);
+	err = nfs3_put_wcc_result(req, &file, NULL, err);
 	if (!err) {
 		xdr_put_u32(&req->reply, (uint32_t)write->result);
 		xdr_put_u32(&req->reply, stable ? NFS_FILE_SYNC : NFS_UNSTABLE);
@@ -95,7 +95,7 @@ enum rpc_verdict nfs3_commit(struct rpc_req *req)
 	if (req->args.bad)
 		return RPC_GARBAGE;
 	err = nfs_resolve(req, handle, &file) ?: fs_commit(&file.caller, file.node, &verifier);
-	err = nfs3_put_wcc_result(req, &file, err);
+	err = nfs3_put_wcc_result(req, &file, NULL, err);
 	if (!err)
 		xdr_put_u64(&req->reply, verifier);
 	return nfs3_finish(&file, err);

@@ -58,11 +58,13 @@ static enum rpc_verdict make(struct rpc_req *req, const struct nfs3_dirop *op,
 {
 	struct nfs_object dir, child = { 0 };
 	struct nfs3_post post, dir_post;
+	struct fs_before before;
 	int err;
 
 	if (req->args.bad)
 		return RPC_GARBAGE;
 	err = nfs3_resolve_dirop(req, op, &dir);
+	nfs3_observe_before(&dir, &before);
 	if (!err) {
 		child.caller = dir.caller;
 		err = fs_create(&dir.caller, dir.node, op->name.text, how, &child.node);
@@ -77,7 +79,7 @@ static enum rpc_verdict make(struct rpc_req *req, const struct nfs3_dirop *op,
 		nfs3_observe(&child, 0, &post);
 		nfs3_put_post_op(&req->reply, &post);
 	}
-	nfs3_put_wcc(&req->reply, &dir_post);
+	nfs3_put_wcc(&req->reply, &before, &dir_post);
 	nfs_object_put(&child);
 	return nfs3_finish(&dir, err);
 }
@@ -136,7 +138,7 @@ enum rpc_verdict nfs3_mknod(struct rpc_req *req)
 		return RPC_GARBAGE;
 	if (!how.type || how.type == S_IFREG || how.type == S_IFDIR || how.type == S_IFLNK) {
 		xdr_put_u32(&req->reply, NFSERR_BADTYPE);
-		nfs3_put_wcc(&req->reply, &(struct nfs3_post){ .known = false });
+		nfs3_put_wcc(&req->reply, NULL, &(struct nfs3_post){ .known = false });
 		return RPC_REPLY;
 	}
 	nfs3_get_sattr(&req->args, &how.sattr);
@@ -150,6 +152,7 @@ enum rpc_verdict nfs3_mknod(struct rpc_req *req)
 
 static enum rpc_verdict remove_name(struct rpc_req *req, enum fs_remove_kind kind)
 {
+	struct fs_before before;
 	struct nfs_object dir;
 	struct nfs3_dirop op;
 	int err;
@@ -157,9 +160,11 @@ static enum rpc_verdict remove_name(struct rpc_req *req, enum fs_remove_kind kin
 	nfs3_get_dirop(&req->args, &op);
 	if (req->args.bad)
 		return RPC_GARBAGE;
-	err = nfs3_resolve_dirop(req, &op, &dir)
-		      ?: fs_remove(&dir.caller, dir.node, op.name.text, kind);
-	return nfs3_finish(&dir, nfs3_put_wcc_result(req, &dir, err));
+	err = nfs3_resolve_dirop(req, &op, &dir);
+	nfs3_observe_before(&dir, &before);
+	if (!err)
+		err = fs_remove(&dir.caller, dir.node, op.name.text, kind);
+	return nfs3_finish(&dir, nfs3_put_wcc_result(req, &dir, &before, err));
 }
 
 /* 3.3.12 */
@@ -174,17 +179,20 @@ enum rpc_verdict nfs3_rmdir(struct rpc_req *req)
 	return remove_name(req, FS_REMOVE_DIR);
 }
 
-/* Ends a procedure on two objects. The second is a directory; @put encodes the first. */
+/* Ends a procedure on two objects. Without @first_before, the first gets only a post_op_attr. */
 static enum rpc_verdict finish_pair(struct rpc_req *req, struct nfs_object *first,
-				    struct nfs_object *dir, int err,
-				    void (*put)(struct xdr_out *out, const struct nfs3_post *post))
+				    const struct fs_before *first_before, struct nfs_object *dir,
+				    const struct fs_before *dir_before, int err)
 {
 	struct nfs3_post first_post, dir_post;
 
 	err = nfs3_observe(dir, nfs3_observe(first, err, &first_post), &dir_post);
 	nfs3_put_status(req, err);
-	put(&req->reply, &first_post);
-	nfs3_put_wcc(&req->reply, &dir_post);
+	if (first_before)
+		nfs3_put_wcc(&req->reply, first_before, &first_post);
+	else
+		nfs3_put_post_op(&req->reply, &first_post);
+	nfs3_put_wcc(&req->reply, dir_before, &dir_post);
 	nfs_object_put(first);
 	return nfs3_finish(dir, err);
 }
@@ -193,6 +201,7 @@ static enum rpc_verdict finish_pair(struct rpc_req *req, struct nfs_object *firs
 enum rpc_verdict nfs3_rename(struct rpc_req *req)
 {
 	struct nfs_object from_dir, to_dir = { 0 };
+	struct fs_before from_before, to_before;
 	struct nfs3_dirop from, to;
 	int err;
 
@@ -201,10 +210,12 @@ enum rpc_verdict nfs3_rename(struct rpc_req *req)
 	if (req->args.bad)
 		return RPC_GARBAGE;
 	err = nfs3_resolve_dirop(req, &from, &from_dir) ?: nfs3_resolve_dirop(req, &to, &to_dir);
+	nfs3_observe_before(&from_dir, &from_before);
+	nfs3_observe_before(&to_dir, &to_before);
 	if (!err)
 		err = fs_rename(&to_dir.caller, from_dir.node, from.name.text, to_dir.node,
 				to.name.text);
-	return finish_pair(req, &from_dir, &to_dir, err, nfs3_put_wcc);
+	return finish_pair(req, &from_dir, &from_before, &to_dir, &to_before, err);
 }
 
 /* 3.3.15 */
@@ -212,6 +223,7 @@ enum rpc_verdict nfs3_link(struct rpc_req *req)
 {
 	struct slice handle = nfs3_get_handle(&req->args);
 	struct nfs_object file, dir = { 0 };
+	struct fs_before before;
 	struct nfs3_dirop op;
 	int err;
 
@@ -219,7 +231,8 @@ enum rpc_verdict nfs3_link(struct rpc_req *req)
 	if (req->args.bad)
 		return RPC_GARBAGE;
 	err = nfs_resolve(req, handle, &file) ?: nfs3_resolve_dirop(req, &op, &dir);
+	nfs3_observe_before(&dir, &before);
 	if (!err)
 		err = fs_link(&dir.caller, file.node, dir.node, op.name.text);
-	return finish_pair(req, &file, &dir, err, nfs3_put_post_op);
+	return finish_pair(req, &file, NULL, &dir, &before, err);
 }

@@ -4,8 +4,8 @@
  * A procedure decodes everything, resolves its handles, and only then changes anything; so one
  * that is parked can be replayed from the top. Only WRITE may be parked afterwards, for its sync.
  *
- * Replies carry no pre-operation attributes. They would promise that nothing else changed the
- * file in between, which a server in user space cannot know.
+ * Pre-operation attributes promise that nothing else changed the file in between, which a server
+ * in user space can know only of an exclusive export.
  */
 #pragma once
 
@@ -35,6 +35,9 @@ void nfs3_get_dirop(struct xdr_in *in, struct nfs3_dirop *op);
 /* nfs_resolve() for the directory of @op, and then any fault in its name. */
 int nfs3_resolve_dirop(struct rpc_req *req, const struct nfs3_dirop *op, struct nfs_object *dir);
 
+/* Reads @object's pre-operation attributes, if it has a node and they may be of use. */
+void nfs3_observe_before(const struct nfs_object *object, struct fs_before *before);
+
 /* An object's attributes after an operation, if they can be had. */
 struct nfs3_post {
 	bool known;
@@ -54,14 +57,18 @@ void nfs3_observed(const struct nfs_object *object, struct nfs3_post *post);
 void nfs3_put_status(struct rpc_req *req, int err);
 void nfs3_put_attr(struct xdr_out *out, const struct nfs3_post *post);
 void nfs3_put_post_op(struct xdr_out *out, const struct nfs3_post *post);
-void nfs3_put_wcc(struct xdr_out *out, const struct nfs3_post *post);
+
+/* Here and below, @before may be NULL. */
+void nfs3_put_wcc(struct xdr_out *out, const struct fs_before *before,
+		  const struct nfs3_post *post);
 
 /*
  * Encode a status with the object's post_op_attr, or its wcc_data, and return the error. The
  * first is for procedures that change nothing, and fails them if there are no attributes.
  */
 int nfs3_put_result(struct rpc_req *req, const struct nfs_object *object, int err);
-int nfs3_put_wcc_result(struct rpc_req *req, const struct nfs_object *object, int err);
+int nfs3_put_wcc_result(struct rpc_req *req, const struct nfs_object *object,
+			const struct fs_before *before, int err);
 
 /* The end of every procedure: lets go of @object, and turns @err into a verdict. */
 static inline enum rpc_verdict nfs3_finish(struct nfs_object *object, int err)

@@ -2,6 +2,10 @@
 #include "nfs/v3/nfs3.h"
 #include "rpc/reply.h"
 
+enum {
+	WCC_ATTR_SIZE = 24,
+};
+
 enum time_how {
 	DONT_CHANGE = 0,
 	SET_TO_SERVER_TIME = 1,
@@ -70,6 +74,13 @@ int nfs3_resolve_dirop(struct rpc_req *req, const struct nfs3_dirop *op, struct 
 						  : op->name_err;
 }
 
+void nfs3_observe_before(const struct nfs_object *object, struct fs_before *before)
+{
+	before->was_quiet = false;
+	if (object->node && object->caller.exclusive)
+		fs_read_before(&object->caller, object->node, before);
+}
+
 void nfs3_observed(const struct nfs_object *object, struct nfs3_post *post)
 {
 	post->known = true;
@@ -132,9 +143,22 @@ void nfs3_put_post_op(struct xdr_out *out, const struct nfs3_post *post)
 		nfs3_put_attr(out, post);
 }
 
-void nfs3_put_wcc(struct xdr_out *out, const struct nfs3_post *post)
+static void put_pre_op(struct xdr_out *out, const struct statx *stx)
 {
-	xdr_put_bool(out, false);
+	uint8_t *at = xdr_claim(out, WCC_ATTR_SIZE);
+
+	if (at)
+		store_time(store_time(store_be64(at, stx->stx_size), stx->stx_mtime),
+			   stx->stx_ctime);
+}
+
+void nfs3_put_wcc(struct xdr_out *out, const struct fs_before *before, const struct nfs3_post *post)
+{
+	bool atomic = before && post->known && fs_changed_alone(before);
+
+	xdr_put_bool(out, atomic);
+	if (atomic)
+		put_pre_op(out, &before->attr.stx);
 	nfs3_put_post_op(out, post);
 }
 
@@ -153,13 +177,14 @@ int nfs3_put_result(struct rpc_req *req, const struct nfs_object *object, int er
 	return err;
 }
 
-int nfs3_put_wcc_result(struct rpc_req *req, const struct nfs_object *object, int err)
+int nfs3_put_wcc_result(struct rpc_req *req, const struct nfs_object *object,
+			const struct fs_before *before, int err)
 {
 	struct nfs3_post post;
 
 	err = nfs3_observe(object, err, &post);
 	nfs3_put_status(req, err);
-	nfs3_put_wcc(&req->reply, &post);
+	nfs3_put_wcc(&req->reply, before, &post);
 	return err;
 }
 

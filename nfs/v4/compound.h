@@ -149,10 +149,10 @@ int nfs4_find_parent(struct compound *c, const struct nfs4_file *dir, struct nfs
 int nfs4_find_child(struct compound *c, const struct nfs4_file *dir, const char *name,
 		    struct nfs4_file *child);
 
-/* A directory's or a file's change attribute around an operation. It is never atomic. */
+/* A directory's or a file's change attribute around an operation. */
 struct nfs4_change {
 	const struct nfs_object *object;
-	uint64_t before;
+	struct fs_before before;
 };
 
 /* names.c. Fails on the pseudo file system, which is read-only. */

@@ -6,25 +6,29 @@
 
 nfs4_status_t nfs4_change_begin(struct nfs4_change *change, const struct nfs4_file *file)
 {
-	struct fs_attr attr;
-	int err =
-		file->pseudo ? -EROFS : fs_getattr(&file->object.caller, file->object.node, &attr);
+	const struct nfs_object *object = &file->object;
 
-	*change = (struct nfs4_change){ &file->object, err ? 0 : attr.change };
-	return nfs4_status(err);
+	if (file->pseudo)
+		return NFSERR_ROFS;
+	change->object = object;
+	return nfs4_status(fs_read_before(&object->caller, object->node, &change->before));
 }
 
 void nfs4_put_change(struct xdr_out *out, const struct nfs4_change *change)
 {
-	struct fs_attr attr;
+	uint64_t before = change->before.attr.change;
+	struct fs_attr after;
+	bool atomic = false;
 
 	if (!change->object)
-		attr.change = change->before;
-	else if (fs_getattr(&change->object->caller, change->object->node, &attr))
-		attr.change = change->before + 1;
-	xdr_put_bool(out, false);
-	xdr_put_u64(out, change->before);
-	xdr_put_u64(out, attr.change);
+		after.change = before;
+	else if (fs_getattr(&change->object->caller, change->object->node, &after))
+		after.change = before + 1;
+	else
+		atomic = fs_changed_alone(&change->before);
+	xdr_put_bool(out, atomic);
+	xdr_put_u64(out, before);
+	xdr_put_u64(out, after.change);
 }
 
 /* The checks that come before any change to a name in @dir. @name_status is nfs4_get_name()'s. */

@@ -91,7 +91,7 @@ static void options_reach_the_fields_that_are_enforced(void **state)
 	struct loaded loaded =
 		load("/x//a/ -anonuid=7,mp=/m h(sec=none,rw,insecure,sec=sys,ro,secure,"
 		     "all_squash,anongid=-2,async,nohide,crossmnt,nordirplus,no_acl,"
-		     "no_auth_nlm,xprtsec=tls:none,fsid=0x01020304)");
+		     "exclusive,no_auth_nlm,xprtsec=tls:none,fsid=0x01020304)");
 	const struct nfs_export *exp = exports_find(loaded.table, "/x/a");
 	const struct export_entry *entry = exp->entries;
 	const struct export_flavor *none = &entry->flavors[0], *sys = &entry->flavors[1];
@@ -103,7 +103,8 @@ static void options_reach_the_fields_that_are_enforced(void **state)
 		    sys->all_squash);
 	assert_true(entry->anonuid == 7 && entry->anongid == UINT32_MAX - 1);
 	assert_true(entry->async && entry->nohide && entry->crossmnt && entry->nordirplus &&
-		    entry->no_acl && entry->insecure_locks && entry->mountpoint);
+		    entry->no_acl && entry->exclusive && entry->insecure_locks &&
+		    entry->mountpoint);
 	assert_string_equal(entry->mountpoint_path, "/m");
 	assert_int_equal(exp->fsid_len, 4);
 	assert_memory_equal(exp->fsid, "\1\2\3\4", 4);
@@ -142,7 +143,7 @@ static void write_valid(struct buffer *file, uint64_t meaning, uint64_t style)
 					       "crossmnt",    "nohide",
 					       "no_acl",      "anonuid=-2",
 					       "anongid=12",  "mp",
-					       "mp=/a\\040b" };
+					       "mp=/a\\040b", "exclusive" };
 	static const char *const blanks[] = { " ", "\t", " \t ", " \\\n", "\\\r\n\t" };
 	static const char *const ends[] = { "\n",	    "\r\n", " \n\n",
 					    " # note \\\n", "\r",   "\n\xef\xbb\xbf" };

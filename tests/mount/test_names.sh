@@ -81,6 +81,25 @@ preserved_time() {
 	same "$(TZ=UTC stat -c %y {"$share","$other"}/old)" "$time"$'\n'"$time"
 }
 
+# A client that is told that only its own change came between two states keeps its cached names.
+exclusive_export() {
+	local point=$work/exclusive before
+	mkdir "$work/own"
+	echo "$work/own *(rw,$squash,exclusive)" >>"$work/exports"
+	"$BUILD/rnfsctl" reload
+	nfs_mount "$work/own" "$point" actimeo=600
+	other_client "$work/own" "$point.other"
+	touch "$point"/{1..20}
+	before=$(calls LOOKUP "$point")
+	rm "$point"/{1..18}
+	same "$(calls LOOKUP "$point")" "$before"
+
+	sleep "${pause_ms}e-3"
+	rm "$point.other/19"
+	rm "$point/20"
+	[[ ! -e $point/19 ]]
+}
+
 other=$work/other
 printf -v longest '%0255d' 1
 # NFSv3 shows a change only through time stamps, which advance once a clock tick.
@@ -104,4 +123,5 @@ check 'a file removed while open can still be read' removed_while_open
 check 'cp -p keeps the time to the nanosecond' preserved_time
 check "each reopen sees another client's overwrite" "$data" overwrite "$other/byte" "$mnt/byte" "$pause_ms"
 check 'each reopen sees a local overwrite' "$data" overwrite "$share/local" "$mnt/local" $tick_ms
+check "on an exclusive export rm looks nothing up again, yet sees another's rm" exclusive_export
 finish
