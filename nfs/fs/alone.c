@@ -34,17 +34,14 @@ void alone_note_ended(struct fs_inode_id id)
 	tallies[index_of(id)].ended++;
 }
 
-int fs_read_before(const struct fs_caller *caller, struct fs_node *node, struct fs_before *before)
+void alone_watch(struct fs_inode_id id, struct fs_before *before)
 {
-	size_t index = index_of(node->info.id);
+	size_t index = index_of(id);
 	uint32_t begun = tallies[index].begun;
-	bool was_quiet = caller->exclusive && tallies[index].ended == begun;
-	int err = fs_getattr(caller, node, &before->attr);
 
-	before->was_quiet = was_quiet && !err;
+	before->was_quiet = tallies[index].ended == begun;
 	before->index = index;
 	before->begun_elsewhere = begun - begun_here[index];
-	return err;
 }
 
 bool fs_changed_alone(const struct fs_before *before)

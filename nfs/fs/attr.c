@@ -34,6 +34,20 @@ int fs_getattr(const struct fs_caller *caller, struct fs_node *node, struct fs_a
 	return 0;
 }
 
+int fs_read_before(const struct fs_caller *caller, struct fs_node *node, struct fs_before *before)
+{
+	int err;
+
+	before->was_quiet = false;
+	if (caller->exclusive) {
+		alone_watch(node->info.id, before);
+		rpc_end_moment(); /* a sighting would be older than the watch */
+	}
+	err = fs_getattr(caller, node, &before->attr);
+	before->was_quiet &= !err;
+	return err;
+}
+
 int may_access(const struct fs_caller *caller, const struct fs_node *node, int mode)
 {
 	return cred_assume(&caller->cred)

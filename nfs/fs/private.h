@@ -261,7 +261,8 @@ static inline void change_end(struct fs_inode_id id)
 	change_end_if(id, true);
 }
 
-/* alone.c, for change.c. */
+/* alone.c. A watch begins before the attributes are read. */
+void alone_watch(struct fs_inode_id id, struct fs_before *before);
 void alone_note_begun(struct fs_inode_id id);
 void alone_note_ended(struct fs_inode_id id);
 

@@ -58,10 +58,12 @@ static int open_as_owner(const struct fs_node *node, int flags)
 	if (lent == before.stx_mode)
 		return open_again(node, flags);
 
+	change_begin(node->info.id);
 	fd = set_mode(node, lent) ?: open_again(node, flags);
 	/* If a local process has set the mode meanwhile, its choice stands. */
 	if (stat_at(node->fd, "", &after) || after.stx_mode == lent)
 		set_mode(node, before.stx_mode);
+	change_end(node->info.id);
 	return fd;
 }
 

@@ -66,7 +66,7 @@ enum rpc_verdict nfs3_setattr(struct rpc_req *req)
 		if (!err && !has_ctime(&post, ctime)) {
 			nfs3_observed(&object, &post);
 			xdr_put_u32(&req->reply, NFSERR_NOT_SYNC);
-			nfs3_put_wcc(&req->reply, NULL, &post);
+			nfs3_put_wcc(&req->reply, 0, NULL, &post);
 			return nfs3_finish(&object, 0);
 		}
 	}

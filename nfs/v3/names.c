@@ -79,7 +79,7 @@ static enum rpc_verdict make(struct rpc_req *req, const struct nfs3_dirop *op,
 		nfs3_observe(&child, 0, &post);
 		nfs3_put_post_op(&req->reply, &post);
 	}
-	nfs3_put_wcc(&req->reply, &before, &dir_post);
+	nfs3_put_wcc(&req->reply, err, &before, &dir_post);
 	nfs_object_put(&child);
 	return nfs3_finish(&dir, err);
 }
@@ -138,7 +138,7 @@ enum rpc_verdict nfs3_mknod(struct rpc_req *req)
 		return RPC_GARBAGE;
 	if (!how.type || how.type == S_IFREG || how.type == S_IFDIR || how.type == S_IFLNK) {
 		xdr_put_u32(&req->reply, NFSERR_BADTYPE);
-		nfs3_put_wcc(&req->reply, NULL, &(struct nfs3_post){ .known = false });
+		nfs3_put_wcc(&req->reply, 0, NULL, &(struct nfs3_post){ .known = false });
 		return RPC_REPLY;
 	}
 	nfs3_get_sattr(&req->args, &how.sattr);
@@ -189,10 +189,10 @@ static enum rpc_verdict finish_pair(struct rpc_req *req, struct nfs_object *firs
 	err = nfs3_observe(dir, nfs3_observe(first, err, &first_post), &dir_post);
 	nfs3_put_status(req, err);
 	if (first_before)
-		nfs3_put_wcc(&req->reply, first_before, &first_post);
+		nfs3_put_wcc(&req->reply, err, first_before, &first_post);
 	else
 		nfs3_put_post_op(&req->reply, &first_post);
-	nfs3_put_wcc(&req->reply, dir_before, &dir_post);
+	nfs3_put_wcc(&req->reply, err, dir_before, &dir_post);
 	nfs_object_put(first);
 	return nfs3_finish(dir, err);
 }

@@ -58,8 +58,11 @@ void nfs3_put_status(struct rpc_req *req, int err);
 void nfs3_put_attr(struct xdr_out *out, const struct nfs3_post *post);
 void nfs3_put_post_op(struct xdr_out *out, const struct nfs3_post *post);
 
-/* Here and below, @before may be NULL. */
-void nfs3_put_wcc(struct xdr_out *out, const struct fs_before *before,
+/*
+ * Here and below, @before may be NULL. It is left out after an error, as the call may have changed
+ * something that the client knows nothing of.
+ */
+void nfs3_put_wcc(struct xdr_out *out, int err, const struct fs_before *before,
 		  const struct nfs3_post *post);
 
 /*

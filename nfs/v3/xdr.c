@@ -152,9 +152,10 @@ static void put_pre_op(struct xdr_out *out, const struct statx *stx)
 			   stx->stx_ctime);
 }
 
-void nfs3_put_wcc(struct xdr_out *out, const struct fs_before *before, const struct nfs3_post *post)
+void nfs3_put_wcc(struct xdr_out *out, int err, const struct fs_before *before,
+		  const struct nfs3_post *post)
 {
-	bool atomic = before && post->known && fs_changed_alone(before);
+	bool atomic = !err && before && post->known && fs_changed_alone(before);
 
 	xdr_put_bool(out, atomic);
 	if (atomic)
@@ -184,7 +185,7 @@ int nfs3_put_wcc_result(struct rpc_req *req, const struct nfs_object *object,
 
 	err = nfs3_observe(object, err, &post);
 	nfs3_put_status(req, err);
-	nfs3_put_wcc(&req->reply, before, &post);
+	nfs3_put_wcc(&req->reply, err, before, &post);
 	return err;
 }
 

@@ -66,6 +66,17 @@ static void failed_changes_do_not_break_the_chain(void)
 	assert_follows(&top, &wcc[1]);
 }
 
+static void change_that_fails_halfway_is_not_claimed(void)
+{
+	const struct v3_sattr too_large = { .set = SET_SIZE, .size = UINT64_C(1) << 63 };
+	struct v3_object made;
+
+	export_to(EXCLUSIVE);
+	assert_int_equal(v3_create(client, &root, "file", CREATE_GUARDED, &too_large, &made),
+			 ST_FBIG);
+	assert_false(made.dir.before.present);
+}
+
 struct change_info {
 	bool atomic;
 	uint64_t before, after;
@@ -142,6 +153,7 @@ static void overlapping_changes_are_not_claimed(void)
 static const struct wire_test tests[] = {
 	WIRE_TEST(v3_changes_form_a_chain),
 	WIRE_TEST(failed_changes_do_not_break_the_chain),
+	WIRE_TEST(change_that_fails_halfway_is_not_claimed),
 	WIRE_TEST(v4_changes_form_a_chain, .only = ON_CONNECTIONS),
 	WIRE_TEST(nothing_is_claimed_by_default, .only = ON_CONNECTIONS),
 	WIRE_TEST(overlapping_changes_are_not_claimed, .settings = "loops = 2;"),
