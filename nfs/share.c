@@ -244,8 +244,7 @@ static int publish(struct nfs_shares *shares)
 	unsigned int count = rpc_loop_count(), made = 0;
 	struct shares_hold **holds = calloc(count, sizeof(*holds));
 
-	while (holds && made < count &&
-	       (holds[made] = aligned_alloc(CACHE_LINE, sizeof(**holds)))) {
+	while (holds && made < count && (holds[made] = alloc_apart(sizeof(**holds)))) {
 		*holds[made++] = (struct shares_hold){ .refs = 1, .shares = shares };
 		shares->refs++;
 	}
@@ -317,7 +316,7 @@ int nfs_shares_start(void)
 {
 	struct exports_table *empty = calloc(1, sizeof(*empty));
 
-	slots = aligned_alloc(CACHE_LINE, rpc_loop_count() * sizeof(*slots));
+	slots = alloc_apart(rpc_loop_count() * sizeof(*slots));
 	if (!slots || !empty) {
 		free(empty);
 		return -ENOMEM;

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/queue.h>
@@ -64,6 +65,14 @@ static inline struct slice slice_from_string(const char *string)
 static inline bool slice_equal(struct slice a, struct slice b)
 {
 	return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
+}
+
+/* Zeroed memory that shares no cache line with any other. */
+static inline void *alloc_apart(size_t size)
+{
+	void *memory = aligned_alloc(CACHE_LINE, roundup(size, CACHE_LINE));
+
+	return memory ? memset(memory, 0, size) : NULL;
 }
 
 /* Milliseconds since boot, to the nearest kernel tick: cheap enough for every request. */

@@ -286,7 +286,7 @@ int loops_start(unsigned int count)
 {
 	int err = 0;
 
-	loops = aligned_alloc(CACHE_LINE, count * sizeof(*loops));
+	loops = alloc_apart(count * sizeof(*loops));
 	if (!loops)
 		return -ENOMEM;
 	loop_count = count;

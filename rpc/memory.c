@@ -51,7 +51,7 @@ static bool buffers_fit(const struct rpc_account *account)
 	return buffer_bytes <= rpc_settings.memory_budget / 16 * sixteenths;
 }
 
-/* Only this is drawn from the budget. Small calls therefore never touch a shared line. */
+/* Only this is drawn from the budget. A few small calls touch no shared line. */
 static size_t above_floor(size_t held)
 {
 	return held > RPC_ACCOUNT_FLOOR ? held - RPC_ACCOUNT_FLOOR : 0;

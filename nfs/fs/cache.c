@@ -48,7 +48,7 @@ int cache_prepare(struct fs_volume *volume)
 
 	if (volume->shards)
 		return 0;
-	shards = aligned_alloc(CACHE_LINE, shard_count * sizeof(*shards));
+	shards = alloc_apart(shard_count * sizeof(*shards));
 	if (!shards)
 		return -ENOMEM;
 	for (size_t i = 0; i < shard_count; i++)

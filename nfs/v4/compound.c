@@ -27,13 +27,8 @@ static struct op_counts *counts; /* one for each loop */
 
 int nfs4_op_counts_start(void)
 {
-	size_t size = rpc_loop_count() * sizeof(*counts);
-
-	counts = aligned_alloc(CACHE_LINE, size);
-	if (!counts)
-		return -ENOMEM;
-	memset(counts, 0, size);
-	return 0;
+	counts = alloc_apart(rpc_loop_count() * sizeof(*counts));
+	return counts ? 0 : -ENOMEM;
 }
 
 uint64_t nfs4_op_count(uint32_t opcode)

@@ -113,7 +113,7 @@ static void join_loop(struct rpc_task *task)
 
 static void admit(int fd, const union net_addr *addr)
 {
-	struct tcp_conn *conn = xprt_connection_allowed(addr) ? calloc(1, sizeof(*conn)) : NULL;
+	struct tcp_conn *conn = xprt_connection_allowed(addr) ? alloc_apart(sizeof(*conn)) : NULL;
 	struct rpc_peer peer = socket_peer(addr);
 	struct rpc_loop *loop = rpc_loop_pick();
 
