@@ -2,9 +2,10 @@
  * A connection's send queue, on its loop.
  *
  * Pulls and replies wait in one line. Each flush turns as many as the queue has room for into one
- * chain, and posts it with one call; a request with more moves than that is posted in parts. Work
- * requests complete in order, so a completion is asked for only where something waits on it, and
- * often enough to keep the queue from filling with finished work.
+ * chain, and posts it with one call; a request with more moves than that is posted in parts. A
+ * completion is asked for only where something waits on it, and often enough to keep the queue from
+ * filling with finished work. It vouches for earlier Sends and Writes, but never for a Read:
+ * Soft-iWARP reports a Send while an earlier Read is still waiting for its data.
  */
 #include <event2/event.h>
 
@@ -204,12 +205,15 @@ void rdma_sendq_completed(struct rdma_conn *conn, uint32_t position)
 	struct rdma_sendq *sendq = &conn->sendq;
 	struct rpc_req *base;
 
-	sendq->tail = position;
+	if ((int32_t)(position - sendq->tail) > 0)
+		sendq->tail = position;
 	TAILQ_FOREACH_SAFE(base, &sendq->posted, link) {
 		struct rdma_req *req = rdma_req_of(base);
 
 		if ((int32_t)(position - req->done_at) < 0)
 			break;
+		if (req->stage == RDMA_PULLING && position != req->done_at)
+			continue;
 		TAILQ_REMOVE(&sendq->posted, base, link);
 		if (req->stage == RDMA_PULLING)
 			rdma_call_pulled(conn, req);
@@ -241,7 +245,8 @@ static void on_watchdog(evutil_socket_t fd, short what, void *arg)
 {
 	struct rdma_conn *conn = arg;
 	struct rdma_sendq *sendq = &conn->sendq;
-	bool owed = sendq->signalled != sendq->tail, quiet = !sendq->watched_closely;
+	bool owed = sendq->signalled != sendq->tail || !TAILQ_EMPTY(&sendq->posted);
+	bool quiet = !sendq->watched_closely;
 
 	if (conn->xprt.closed)
 		return;
