@@ -13,14 +13,14 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#include "daemon/control.h"
-#include "daemon/listeners.h"
-#include "daemon/metrics.h"
-#include "daemon/rpcbind.h"
-#include "daemon/service.h"
+#include "daemon/control/control.h"
+#include "daemon/service/listeners.h"
+#include "daemon/service/metrics.h"
+#include "daemon/service/rpcbind.h"
+#include "daemon/service/service.h"
 #include "nfs/fs/cred.h"
-#include "rpc/log.h"
-#include "rpc/timer.h"
+#include "rpc/util/log.h"
+#include "rpc/util/timer.h"
 
 static struct event_base *base;
 

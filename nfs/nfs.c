@@ -2,15 +2,15 @@
 
 #include <sodium.h>
 
-#include "nfs/access.h"
-#include "nfs/grace.h"
-#include "nfs/groups.h"
-#include "nfs/lock/lock.h"
+#include "nfs/base/statedir.h"
+#include "nfs/common/access.h"
+#include "nfs/idmap/groups.h"
 #include "nfs/nlm/nlm.h"
-#include "nfs/nsm/nsm.h"
+#include "nfs/nlm/nsm.h"
 #include "nfs/programs.h"
-#include "nfs/state.h"
-#include "rpc/log.h"
+#include "nfs/state/grace.h"
+#include "nfs/state/lock/lock.h"
+#include "rpc/util/log.h"
 
 struct nfs_settings nfs_settings = NFS_DEFAULT_SETTINGS;
 

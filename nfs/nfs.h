@@ -1,7 +1,7 @@
 /* The NFS service, as the daemon sees it. */
 #pragma once
 
-#include "rpc/base.h"
+#include "rpc/util/base.h"
 
 struct exports_table;
 struct nfs_export;

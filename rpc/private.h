@@ -3,9 +3,9 @@
 
 #include <pthread.h>
 
-#include "rpc/dispatch.h"
-#include "rpc/stats.h"
-#include "rpc/xprt.h"
+#include "rpc/proto/dispatch.h"
+#include "rpc/sched/xprt.h"
+#include "rpc/stats/stats.h"
 
 /* A counter that one thread at a time adds to, and any thread reads. */
 typedef _Atomic uint64_t counter_t;
@@ -71,7 +71,7 @@ struct rpc_loop {
 	LIST_HEAD(, traffic_table) traffic;
 	struct spare_requests spare[XPRT_KINDS];
 
-	/* lease.c's. */
+	/* handoff.c's. */
 	_Atomic uint64_t lease; /* odd while lent */
 	pthread_mutex_t lease_lock;
 	struct runner *runner;
@@ -100,7 +100,7 @@ void latency_flush(struct rpc_loop *loop);
 /* traffic.c */
 void traffic_count(const struct rpc_req *req, size_t bytes_out);
 
-/* lease.c: a thread's loan of its loop while it runs a handler. */
+/* handoff.c: a thread's loan of its loop while it runs a handler. */
 struct runner {
 	struct rpc_loop *loop;
 	uint64_t ticket;
@@ -124,7 +124,7 @@ struct runner *lease_runner(void);
 void lease_give_away(struct runner *runner);
 void lease_await_taker(const struct runner *runner);
 
-/* gate.c */
+/* io_limiter.c */
 int gates_start(void);
 void gate_count_blocked(struct rpc_gate *gate, bool unforeseen);
 
@@ -161,13 +161,13 @@ int drc_start(void);
 void drc_end(struct rpc_req *req, bool keep);
 void drc_stats(struct rpc_stats *stats);
 
-/* memory.c */
+/* budget.c */
 int memory_start(void);
 
 /* upcall.c */
 void upcall_unpin(struct rpc_req *req);
 
-/* upcall_memo.c */
+/* memo.c */
 struct upcall_scope {
 	unsigned int cache, epoch;
 };

@@ -4,7 +4,7 @@
 #include <sched.h>
 
 #include "rpc/private.h"
-#include "rpc/timer.h"
+#include "rpc/util/timer.h"
 
 struct rpc_settings rpc_settings = RPC_DEFAULT_SETTINGS;
 

@@ -1,7 +1,7 @@
 /* Starting and stopping the RPC core. Called by the main thread. */
 #pragma once
 
-#include "rpc/base.h"
+#include "rpc/util/base.h"
 
 struct event_base;
 

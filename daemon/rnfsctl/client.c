@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/protocol.h"
-#include "rpc/log.h"
+#include "daemon/control/protocol.h"
+#include "rpc/util/log.h"
 
 static int connect_to(const char *path)
 {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/rnfsctl/client.h"
-#include "rpc/log.h"
+#include "rpc/util/log.h"
 
 #define FLAGS "afirsuv"
 

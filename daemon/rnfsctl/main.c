@@ -2,10 +2,10 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "daemon/protocol.h"
+#include "daemon/control/protocol.h"
 #include "daemon/rnfsctl/client.h"
 #include "daemon/rnfsctl/ping.h"
-#include "rpc/log.h"
+#include "rpc/util/log.h"
 
 #define TABLE_ROW(name, handler, ...) { name, __VA_ARGS__ },
 

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 
 #include "daemon/rnfsctl/client.h"
-#include "rpc/log.h"
-#include "rpc/wire.h"
+#include "rpc/proto/wire.h"
+#include "rpc/util/log.h"
 
 enum {
 	NFS_PROGRAM = 100003,

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "rpc/addr.h"
+#include "rpc/util/addr.h"
 
 #define PING_ARGUMENTS "HOST [--proto rdma|tcp|udp] [--port N]"
 

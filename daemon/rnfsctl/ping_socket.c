@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/rnfsctl/ping.h"
-#include "rpc/xdr.h"
+#include "rpc/util/xdr.h"
 
 #define LAST_FRAGMENT UINT32_C(0x80000000)
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/rnfsctl/client.h"
-#include "rpc/log.h"
+#include "rpc/util/log.h"
 
 #define CLEAR_SCREEN "\033[H\033[J"
 

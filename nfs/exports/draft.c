@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "nfs/exports/names.h"
+#include "nfs/exports/resolver.h"
 
 enum {
 	MESSAGE_MAX = 1536,

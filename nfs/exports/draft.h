@@ -97,7 +97,7 @@ bool path_fits(struct draft *draft, struct origin at, const char *path);
 /* Warns unless @path is a directory. */
 void path_check(struct draft *draft, struct origin at, const char *path);
 
-/* client.c */
+/* host_pattern.c */
 
 /* Sets the client of @entry, whose origin is set. Reports a fault. */
 enum draft_state client_parse(struct draft *draft, const char *text, struct export_entry *entry);

@@ -3,7 +3,7 @@
 #include <limits.h>
 
 #include "nfs/exports/draft.h"
-#include "nfs/exports/names.h"
+#include "nfs/exports/resolver.h"
 
 static const struct origin command = { "command line", 0 };
 

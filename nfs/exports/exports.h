@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/types.h>
 
-#include "rpc/req.h"
+#include "rpc/sched/req.h"
 
 enum {
 	EXPORT_MAX_FLAVORS = 8,

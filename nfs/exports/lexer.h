@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "rpc/base.h"
+#include "rpc/util/base.h"
 
 struct lexer {
 	const char *pos;   /* in text that ends with a NUL and has only LF for line ends */

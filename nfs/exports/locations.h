@@ -1,7 +1,7 @@
 /* The value of refer= and replicas=: PATH@HOST[+HOST]...[:PATH@HOST[+HOST]...]... */
 #pragma once
 
-#include "rpc/base.h"
+#include "rpc/util/base.h"
 
 struct export_location {
 	struct slice path;  /* absolute */

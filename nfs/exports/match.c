@@ -13,7 +13,7 @@
 #include <stdlib.h>
 
 #include "nfs/exports/draft.h"
-#include "nfs/exports/names.h"
+#include "nfs/exports/resolver.h"
 
 enum {
 	MEMO_BITS = 7,

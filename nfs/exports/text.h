@@ -1,7 +1,7 @@
 /* Reading files that people edit: exports and settings. */
 #pragma once
 
-#include "rpc/base.h"
+#include "rpc/util/base.h"
 
 #define TEXT_MAX_BYTES (64 * MiB)
 

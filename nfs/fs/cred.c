@@ -15,7 +15,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "rpc/log.h"
+#include "rpc/util/log.h"
 
 #define CAP(name) (UINT64_C(1) << CAP_##name)
 

@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-#include "rpc/base.h"
+#include "rpc/util/base.h"
 
 struct fs_cred {
 	uid_t uid;

@@ -3,7 +3,7 @@
 #include <sys/syscall.h>
 
 #include "nfs/fs/private.h"
-#include "rpc/log.h"
+#include "rpc/util/log.h"
 
 #define FD_DIRECTORY "/proc/self/fd/"
 

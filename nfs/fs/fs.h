@@ -14,8 +14,8 @@
 #include <sys/statvfs.h>
 
 #include "nfs/fs/cred.h"
-#include "nfs/fs/handle.h"
-#include "rpc/gate.h"
+#include "nfs/fs/handle/handle.h"
+#include "rpc/sched/io_limiter.h"
 
 struct fs_volume;
 struct fs_node;

@@ -2,7 +2,7 @@
 #include <sys/uio.h>
 
 #include "nfs/fs/private.h"
-#include "rpc/pipe.h"
+#include "rpc/mem/pipe.h"
 
 static int check_io_permission(const struct fs_caller *caller, const struct fs_node *node,
 			       int access, const struct statx *stx)

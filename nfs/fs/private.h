@@ -12,9 +12,9 @@
 #include <unistd.h>
 
 #include "nfs/fs/fs.h"
-#include "nfs/fs/inode_key.h"
-#include "nfs/fs/locate.h"
-#include "nfs/fs/search.h"
+#include "nfs/fs/handle/inode_key.h"
+#include "nfs/fs/handle/locate.h"
+#include "nfs/fs/handle/reconnect.h"
 
 #define FS_STATX_MASK (STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID)
 
@@ -46,7 +46,7 @@ struct fs_shard {
 	struct table nodes;
 };
 
-/* stable.c's. */
+/* stable_write.c's. */
 struct stable_volume {
 	pthread_mutex_t lock;
 	LIST_HEAD(, fs_node) syncing; /* those that have a syncer */
@@ -70,7 +70,7 @@ struct fs_volume {
 	pthread_mutex_t trees_lock;
 	LIST_HEAD(, fs_tree) trees;
 
-	LIST_ENTRY(fs_volume) link; /* under volume.c's lock */
+	LIST_ENTRY(fs_volume) link; /* under export.c's lock */
 };
 
 struct fs_node {
@@ -91,7 +91,7 @@ struct fs_node {
 	unsigned int idle_sweeps;
 	struct fs_node *next_idle;
 
-	/* sync.c's. */
+	/* commit.c's. */
 	atomic_bool dirty; /* has unstable writes */
 	atomic_uint sync_failures;
 	pthread_mutex_t sync_lock;
@@ -99,7 +99,7 @@ struct fs_node {
 	uint64_t syncs_begun, syncs_ended;
 	int sync_error;
 
-	/* stable.c's, under its lock in the volume. */
+	/* stable_write.c's, under its lock in the volume. */
 	bool has_syncer;
 	unsigned int sync_ticks;
 	struct fs_write *covered, *parked; /* by the sync that is running, and for the next */
@@ -170,7 +170,7 @@ static inline void note_name(const struct fs_node *dir, const char *name, const 
 		dir->tree->locator->named(dir, name, stx, handle);
 }
 
-/* tree.c. Those that find a tree give a reference. */
+/* mount.c. Those that find a tree give a reference. */
 int tree_of_root(struct fs_volume *volume, struct fs_tree **tree);
 int tree_by_fs_id(struct fs_volume *volume, uint32_t fs_id, bool submounts, struct fs_tree **tree);
 int tree_of_directory(struct fs_volume *volume, int fd, struct fs_tree **tree);
@@ -185,7 +185,7 @@ int tree_make_handle(const struct fs_tree *tree, int fd, const char *name, uint6
 void tree_sign_handle(const struct fs_tree *tree, uint64_t ino, uint16_t identity_type,
 		      struct slice identity, struct fs_handle *handle);
 
-/* known.c. A recalled @handle is the file's only if that still has this @ctime. */
+/* readdir_fh_cache.c. A recalled @handle is the file's only if that still has this @ctime. */
 bool known_recall(const struct fs_tree *tree, struct fs_inode_id id, struct fs_handle *handle,
 		  int64_t *ctime);
 /* @handle was taken before @stx, by the same name. */
@@ -215,7 +215,7 @@ int node_reopen(const struct fs_node *node, int flags);
 /* @access is R_OK or W_OK. Returns a descriptor that lives as long as the node. */
 int node_io_fd(struct fs_node *node, int access);
 
-/* cache.c */
+/* fdcache.c */
 void cache_start(void);
 int cache_prepare(struct fs_volume *volume);
 struct fs_node *cache_find(struct fs_volume *volume, struct slice handle);
@@ -227,10 +227,10 @@ void cache_sweep(struct fs_volume *volume);
 size_t cache_count(void);
 uint64_t cache_last_serial(void);
 
-/* volume.c */
+/* export.c */
 int volumes_start(void);
 
-/* sync.c */
+/* commit.c */
 void sync_start(void);
 uint64_t sync_verifier(void);
 void sync_note_failure(const struct fs_node *node, int err);
@@ -244,7 +244,7 @@ static inline int write_outcome(const struct fs_node *node, const struct fs_writ
 	return err ?: node->sync_failures == write->failures ? write->result : -EIO;
 }
 
-/* stable.c. False if the caller has to sync the node itself. */
+/* stable_write.c. False if the caller has to sync the node itself. */
 bool stable_park(struct fs_node *node, struct rpc_req *req, struct fs_write *write);
 /* Once a second. */
 void stable_tick(struct fs_volume *volume);
@@ -261,12 +261,12 @@ static inline void change_end(struct fs_inode_id id)
 	change_end_if(id, true);
 }
 
-/* alone.c. A watch begins before the attributes are read. */
+/* wcc.c. A watch begins before the attributes are read. */
 void alone_watch(struct fs_inode_id id, struct fs_before *before);
 void alone_note_begun(struct fs_inode_id id);
 void alone_note_ended(struct fs_inode_id id);
 
-/* sighting.c: what this thread has seen of @node in the present moment, or NULL. */
+/* attr_batch.c: what this thread has seen of @node in the present moment, or NULL. */
 const struct statx *sighting_of(const struct fs_node *node, uint32_t count);
 void sighting_note(const struct fs_node *node, const struct statx *stx, uint32_t count);
 

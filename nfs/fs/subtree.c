@@ -6,7 +6,7 @@
  * file opened by handle after a reboot, or may know only a hard link outside; then the hints and
  * the search of a server without privilege find one.
  */
-#include "nfs/fs/hints.h"
+#include "nfs/fs/handle/hints.h"
 #include "nfs/fs/private.h"
 
 /* Reads the path of @fd, and returns where the part below @tree's top starts, or -ENOENT. */

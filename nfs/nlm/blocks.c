@@ -13,7 +13,7 @@
 
 #include "nfs/nfs.h"
 #include "nfs/nlm/private.h"
-#include "rpc/log.h"
+#include "rpc/util/log.h"
 
 enum {
 	MAX_WAIT_MS = 24 * 60 * 60 * 1000, /* since the client last asked */

@@ -9,8 +9,8 @@
 
 #include "nfs/nlm/dial.h"
 #include "rpc/rpc.h"
-#include "rpc/table.h"
-#include "rpc/timer.h"
+#include "rpc/util/table.h"
+#include "rpc/util/timer.h"
 
 enum {
 	MAX_THREADS = 128,

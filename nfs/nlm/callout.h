@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "rpc/host.h"
-#include "rpc/xdr.h"
+#include "rpc/mem/peer_quota.h"
+#include "rpc/util/xdr.h"
 
 enum {
 	CALLOUT_FINISHED = -1,

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "nfs/fs/cred.h"
-#include "rpc/log.h"
+#include "rpc/util/log.h"
 
 enum {
 	MAX_ADDRESS_TEXT = 128,

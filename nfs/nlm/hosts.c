@@ -9,15 +9,15 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "nfs/grace.h"
+#include "nfs/base/statedir.h"
 #include "nfs/nfs.h"
+#include "nfs/nlm/nsm.h"
 #include "nfs/nlm/private.h"
-#include "nfs/nsm/nsm.h"
-#include "nfs/state.h"
-#include "rpc/log.h"
+#include "nfs/state/grace.h"
 #include "rpc/rpc.h"
-#include "rpc/timer.h"
-#include "rpc/xprt.h"
+#include "rpc/sched/xprt.h"
+#include "rpc/util/log.h"
+#include "rpc/util/timer.h"
 
 #define RECORD_PREFIX "nlm."
 

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "rpc/addr.h"
+#include "rpc/util/addr.h"
 
 struct fs_node;
 struct rpc_peer;

@@ -9,10 +9,10 @@
 
 #include <pthread.h>
 
-#include "nfs/access.h"
-#include "nfs/lock/lock.h"
+#include "nfs/common/access.h"
 #include "nfs/nlm/callout.h"
 #include "nfs/nlm/nlm.h"
+#include "nfs/state/lock/lock.h"
 
 enum {
 	NLM_VERSION = 4,
@@ -119,7 +119,7 @@ int nlm_host_record(struct nlm_host *host);
 /* Frees what the host had before, if @state shows that it has restarted since. */
 void nlm_host_note_state(struct nlm_host *host, uint32_t state);
 
-/* claims.c. All are under the host's mutex. */
+/* lockowners.c. All are under the host's mutex. */
 enum nlm_status nlm_status_from_errno(int err);
 enum nlm_status nlm_lock(struct nlm_host *host, struct fs_node *node, const struct nlm_args *args);
 enum nlm_status nlm_unlock(struct nlm_host *host, struct fs_node *node,

@@ -2,13 +2,13 @@
  * The procedures. Each decodes, resolves its file, checks the caller, and only then changes
  * anything. A _MSG procedure is its plain one, with the results sent as a call of their own.
  */
-#include "nfs/grace.h"
 #include "nfs/nfs.h"
 #include "nfs/nlm/dial.h"
 #include "nfs/nlm/private.h"
-#include "rpc/dispatch.h"
-#include "rpc/reply.h"
-#include "rpc/xprt.h"
+#include "nfs/state/grace.h"
+#include "rpc/proto/dispatch.h"
+#include "rpc/sched/reply.h"
+#include "rpc/sched/xprt.h"
 
 enum {
 	SHARE_READ = 1,

@@ -11,7 +11,7 @@
 #include "nfs/nfs.h"
 #include "nfs/programs.h"
 #include "nfs/v3/nfs3.h"
-#include "rpc/reply.h"
+#include "rpc/sched/reply.h"
 
 enum {
 	WANT_ACCESS = 0x1,

@@ -1,6 +1,6 @@
 /* The procedures on attributes, of files and of file systems. */
 #include "nfs/v3/nfs3.h"
-#include "rpc/xprt.h"
+#include "rpc/sched/xprt.h"
 
 enum {
 	FSF3_LINK = 0x01,

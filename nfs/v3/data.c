@@ -1,5 +1,5 @@
 /* The procedures on a file's contents. */
-#include "nfs/payload.h"
+#include "nfs/common/payload.h"
 #include "nfs/v3/nfs3.h"
 
 /* 3.3.5 */

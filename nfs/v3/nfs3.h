@@ -9,9 +9,9 @@
  */
 #pragma once
 
-#include "nfs/access.h"
-#include "nfs/status.h"
-#include "rpc/dispatch.h"
+#include "nfs/common/access.h"
+#include "nfs/common/status.h"
+#include "rpc/proto/dispatch.h"
 
 enum {
 	NFS3_ATTR_SIZE = 84,
@@ -97,7 +97,7 @@ enum rpc_verdict nfs3_read(struct rpc_req *req);
 enum rpc_verdict nfs3_write(struct rpc_req *req);
 enum rpc_verdict nfs3_commit(struct rpc_req *req);
 
-/* names.c */
+/* dirops.c */
 enum rpc_verdict nfs3_lookup(struct rpc_req *req);
 enum rpc_verdict nfs3_create(struct rpc_req *req);
 enum rpc_verdict nfs3_mkdir(struct rpc_req *req);

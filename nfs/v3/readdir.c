@@ -5,7 +5,7 @@
  * cookie verifier is always zero, and never checked.
  */
 #include "nfs/v3/nfs3.h"
-#include "rpc/reply.h"
+#include "rpc/sched/reply.h"
 
 enum {
 	MAX_RESULT = 256 * KiB,

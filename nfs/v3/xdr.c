@@ -1,6 +1,6 @@
 /* The structures that many procedures share: RFC 1813, 2.6. */
 #include "nfs/v3/nfs3.h"
-#include "rpc/reply.h"
+#include "rpc/sched/reply.h"
 
 enum {
 	WCC_ATTR_SIZE = 24,

@@ -3,14 +3,14 @@
 #include <stdlib.h>
 
 #include "nfs/nfs.h"
-#include "nfs/v4/barred.h"
-#include "nfs/v4/ops.h"
+#include "nfs/v4/ops/ops.h"
 #include "nfs/v4/referral.h"
-#include "nfs/v4/session.h"
-#include "nfs/v4/state.h"
-#include "rpc/drc.h"
+#include "nfs/v4/state/session.h"
+#include "nfs/v4/state/state.h"
+#include "nfs/v4/wrongsec.h"
+#include "rpc/proto/drc.h"
 #include "rpc/rpc.h"
-#include "rpc/xprt.h"
+#include "rpc/sched/xprt.h"
 
 enum {
 	OP_HEADER_SIZE = 2 * XDR_UNIT,

@@ -8,9 +8,9 @@
  */
 #pragma once
 
-#include "nfs/access.h"
+#include "nfs/common/access.h"
 #include "nfs/v4/proto.h"
-#include "rpc/reply.h"
+#include "rpc/sched/reply.h"
 
 /* An nfsstat4, or one of the two below, which never reach the wire. */
 typedef uint32_t nfs4_status_t;
@@ -31,7 +31,7 @@ struct nfs4_stateid {
 struct nfs4_file {
 	struct nfs_object object;	/* a real file, if it has a node */
 	const struct nfs_place *pseudo; /* or else a directory of the pseudo file system */
-	struct slice barred_handle;	/* see barred.h; in the call, or empty for the root */
+	struct slice barred_handle;	/* see wrongsec.h; in the call, or empty for the root */
 	bool has_stateid;
 	struct nfs4_stateid stateid; /* RFC 8881, 16.2.3.1.2 */
 };
@@ -155,6 +155,6 @@ struct nfs4_change {
 	struct fs_before before;
 };
 
-/* names.c. Fails on the pseudo file system, which is read-only. */
+/* dirops.c. Fails on the pseudo file system, which is read-only. */
 nfs4_status_t nfs4_change_begin(struct nfs4_change *change, const struct nfs4_file *file);
 void nfs4_put_change(struct xdr_out *out, const struct nfs4_change *change);

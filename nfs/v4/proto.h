@@ -1,7 +1,7 @@
 /* The numbers of NFS version 4: RFC 7531, 5662, 7863, 8275 and 8276. */
 #pragma once
 
-#include "nfs/status.h"
+#include "nfs/common/status.h"
 
 enum {
 	NFS4_HANDLE_MAX = 128,

@@ -1,7 +1,7 @@
 /*
  * The pseudo file system: the read-only directories that lead from the root to the exports
  * (RFC 7530, section 7). Each client sees only the way to what it may mount. These return a
- * negative errno, as nfs/access.h describes.
+ * negative errno, as nfs/common/access.h describes.
  */
 #pragma once
 

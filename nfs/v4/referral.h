@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "nfs/v4/attr.h"
+#include "nfs/v4/attr/attr.h"
 
 #define NFS4_ATTRS_OF_ABSENT \
 	(ATTR(FSID) | ATTR(RDATTR_ERROR) | ATTR(FS_LOCATIONS) | ATTR(MOUNTED_ON_FILEID))

@@ -11,9 +11,9 @@
 #include <stdlib.h>
 
 #include "rpc/gss/private.h"
-#include "rpc/log.h"
-#include "rpc/reply.h"
-#include "rpc/upcall.h"
+#include "rpc/sched/reply.h"
+#include "rpc/upcall/upcall.h"
+#include "rpc/util/log.h"
 
 enum {
 	THREADS = 4,

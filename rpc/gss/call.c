@@ -10,7 +10,7 @@
  * The last gap is req->reply_tail, which lies beyond the capacity that handlers see.
  */
 #include "rpc/gss/private.h"
-#include "rpc/log.h"
+#include "rpc/util/log.h"
 
 #define MAX_SEQUENCE UINT32_C(0x80000000)
 

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 
 #include "rpc/gss/private.h"
-#include "rpc/log.h"
-#include "rpc/timer.h"
+#include "rpc/util/log.h"
+#include "rpc/util/timer.h"
 
 enum {
 	EXPIRE_EVERY_MS = 60 * 1000

@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "rpc/xdr.h"
+#include "rpc/util/xdr.h"
 
 enum {
 	CONFOUNDERS = 64, /* drawn from the kernel at a time */

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "rpc/base.h"
+#include "rpc/util/base.h"
 
 enum {
 	ENCTYPE_BLOCK = 16, /* of every cipher here; also the size of a confounder */

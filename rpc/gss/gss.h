@@ -8,8 +8,8 @@
  */
 #pragma once
 
-#include "rpc/dispatch.h"
-#include "rpc/wire.h"
+#include "rpc/proto/dispatch.h"
+#include "rpc/proto/wire.h"
 
 /*
  * Until this is called the flavor is refused. The keytab is read afresh for each new context, so it

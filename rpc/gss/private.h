@@ -8,7 +8,7 @@
 #include "rpc/gss/gss.h"
 #include "rpc/gss/token.h"
 #include "rpc/gss/window.h"
-#include "rpc/table.h"
+#include "rpc/util/table.h"
 
 #define RPCSEC_SERVICE "nfs" /* the first part of the server's principals */
 

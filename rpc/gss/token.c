@@ -8,7 +8,7 @@
 
 #include <gssapi/gssapi_krb5.h>
 
-#include "rpc/xdr.h"
+#include "rpc/util/xdr.h"
 
 enum {
 	LUCID_VERSION = 1,

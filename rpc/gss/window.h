@@ -1,7 +1,7 @@
 /* The sequence numbers that a context has seen: RFC 2203, 5.3.3.1. All zero is an empty window. */
 #pragma once
 
-#include "rpc/base.h"
+#include "rpc/util/base.h"
 
 /* Wide, since one context spans a client's connections, and one of them may fall behind. */
 enum {

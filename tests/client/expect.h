@@ -1,7 +1,7 @@
 /* Failing a test from library code, and the small tools that may do so. */
 #pragma once
 
-#include "rpc/base.h"
+#include "rpc/util/base.h"
 
 /* Prints the message and fails the cmocka test that this thread runs, or else the program. */
 #define give_up(...) give_up_at(__FILE__, __LINE__, __VA_ARGS__)

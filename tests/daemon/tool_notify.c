@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#include "daemon/protocol.h"
+#include "daemon/control/protocol.h"
 #include "tests/client/expect.h"
 
 int main(int argc, char **argv)

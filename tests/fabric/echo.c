@@ -8,11 +8,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "rpc/dispatch.h"
-#include "rpc/reply.h"
-#include "rpc/xprt.h"
+#include "rpc/proto/dispatch.h"
+#include "rpc/sched/reply.h"
+#include "rpc/sched/xprt.h"
 #include "tests/client/local.h"
-#include "xprt/listen.h"
+#include "xprt/socket/listen.h"
 
 enum {
 	TAIL = 0x7461696c,

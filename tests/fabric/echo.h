@@ -1,7 +1,7 @@
 /* The RPC core and its transports inside the test's own process, serving one small program. */
 #pragma once
 
-#include "rpc/memory.h"
+#include "rpc/mem/budget.h"
 #include "rpc/rpc.h"
 #include "tests/client/verbs.h"
 #include "xprt/rdma/rdma.h"

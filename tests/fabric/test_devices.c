@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "rpc/stats.h"
+#include "rpc/stats/stats.h"
 #include "tests/fabric/echo.h"
 #include "tests/fabric/fake/fake.h"
 

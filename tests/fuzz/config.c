@@ -10,8 +10,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/protocol.h"
-#include "daemon/service.h"
+#include "daemon/control/protocol.h"
+#include "daemon/service/service.h"
 #include "tests/fuzz/script.h"
 
 #define INPUT "/tmp/input"

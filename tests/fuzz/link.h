@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "rpc/xprt.h"
+#include "rpc/sched/xprt.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {

@@ -11,7 +11,7 @@
  */
 #include <stdlib.h>
 
-#include "rpc/wire.h"
+#include "rpc/proto/wire.h"
 #include "tests/fuzz/transport.h"
 #include "xprt/rdma/chunks.h"
 

@@ -13,8 +13,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "nfs/state.h"
-#include "rpc/xdr.h"
+#include "nfs/base/statedir.h"
+#include "rpc/util/xdr.h"
 #include "tests/fuzz/script.h"
 
 #define MAGIC "rnfsdsta"

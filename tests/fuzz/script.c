@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "nfs/nfs.h"
-#include "rpc/dispatch.h"
-#include "rpc/wire.h"
+#include "rpc/proto/dispatch.h"
+#include "rpc/proto/wire.h"
 
 enum {
 	MAX_MESSAGES = 64,

@@ -17,7 +17,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "rpc/wire.h"
+#include "rpc/proto/wire.h"
 #include "tests/client/kerberos.h"
 #include "tests/client/server.h"
 #include "tests/fuzz/script.h"

@@ -9,7 +9,7 @@
 
 #include "nfs/fs/cred.h"
 #include "nfs/nlm/nlm.h"
-#include "nfs/v4/client.h"
+#include "nfs/v4/state/client.h"
 #include "tests/fuzz/link.h"
 
 enum {

@@ -12,8 +12,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "rpc/stats.h"
-#include "rpc/wire.h"
+#include "rpc/proto/wire.h"
+#include "rpc/stats/stats.h"
 #include "tests/fuzz/transport.h"
 
 #define LAST_FRAGMENT UINT32_C(0x80000000)

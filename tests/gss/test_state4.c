@@ -1,5 +1,5 @@
 /* NFSv4 under Kerberos: the choice of a flavor, and state that belongs to a principal. */
-#include "rpc/xdr.h"
+#include "rpc/util/xdr.h"
 #include "tests/gss/realm.h"
 
 #define GUARDED_OPS                                                               \

@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "rpc/gss/token.h"
-#include "rpc/xdr.h"
+#include "rpc/util/xdr.h"
 #include "tests/client/kerberos.h"
 #include "tests/client/test.h"
 

@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "nfs/lock/lock.h"
 #include "nfs/nfs.h"
+#include "nfs/state/lock/lock.h"
 #include "rpc/rpc.h"
 #include "tests/client/test.h"
 

@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "rpc/base.h"
+#include "rpc/util/base.h"
 #include "tests/mount/tool.h"
 
 enum {

@@ -1,7 +1,7 @@
-/* Seeded properties of rpc/memory.h. */
+/* Seeded properties of rpc/mem/budget.h. */
 #include <pthread.h>
 
-#include "rpc/memory.h"
+#include "rpc/mem/budget.h"
 #include "rpc/rpc.h"
 #include "tests/client/test.h"
 

@@ -1,5 +1,5 @@
-/* The memory that rpc/table.h takes. */
-#include "rpc/table.h"
+/* The memory that rpc/util/table.h takes. */
+#include "rpc/util/table.h"
 #include "tests/client/test.h"
 
 enum {

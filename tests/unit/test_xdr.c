@@ -1,7 +1,7 @@
-/* Seeded properties of rpc/xdr.h, with libtirpc as the judge. */
+/* Seeded properties of rpc/util/xdr.h, with libtirpc as the judge. */
 #include <rpc/rpc.h>
 
-#include "rpc/xdr.h"
+#include "rpc/util/xdr.h"
 #include "tests/client/test.h"
 
 enum {

@@ -4,7 +4,7 @@
  */
 #include <sodium.h>
 
-#include "nfs/fs/hints.h"
+#include "nfs/fs/handle/hints.h"
 #include "tests/client/test.h"
 
 #define VOLUME UINT64_C(0x978c3403fe368f42)

@@ -12,8 +12,8 @@
 
 #include <stdlib.h>
 
-#include "rpc/log.h"
-#include "xprt/rdma/manager.h"
+#include "rpc/util/log.h"
+#include "xprt/rdma/cm_thread.h"
 
 enum {
 	RNR_RETRY_FOREVER = 7,

@@ -8,9 +8,9 @@
 
 #include <rdma/rdma_cma.h>
 
-#include "rpc/xprt.h"
+#include "rpc/sched/xprt.h"
 #include "xprt/rdma/chunks.h"
-#include "xprt/rdma/lane.h"
+#include "xprt/rdma/poller.h"
 
 enum {
 	RDMA_SEND_DEPTH = 63,  /* the send queue is most of what an idle connection costs */
@@ -162,5 +162,5 @@ void rdma_sendq_add(struct rdma_conn *conn, struct rdma_req *req, enum rdma_stag
 void rdma_sendq_flush(struct xprt *xprt);
 void rdma_sendq_completed(struct rdma_conn *conn, uint32_t position);
 
-/* doorbell.c: ibv_post_send() for a thread of any credentials. 0 or a negative errno. */
+/* post_send.c: ibv_post_send() for a thread of any credentials. 0 or a negative errno. */
 int rdma_post_chain(struct ibv_qp *qp, struct ibv_send_wr *chain);

@@ -3,9 +3,9 @@
 
 #include <stdlib.h>
 
-#include "rpc/log.h"
+#include "rpc/util/log.h"
+#include "xprt/rdma/cm_thread.h"
 #include "xprt/rdma/conn.h"
-#include "xprt/rdma/manager.h"
 #include "xprt/rdma/rdma.h"
 
 static LIST_HEAD(, rdma_device) devices;

@@ -9,8 +9,8 @@
 
 #include <infiniband/verbs.h>
 
-#include "rpc/loop.h"
-#include "rpc/memory.h"
+#include "rpc/mem/budget.h"
+#include "rpc/sched/loop.h"
 
 struct rdma_device {
 	struct ibv_context *verbs;

@@ -8,7 +8,7 @@
 
 #include <rdma/rdma_cma.h>
 
-#include "rpc/base.h"
+#include "rpc/util/base.h"
 
 enum {
 	RDMA_DIAL_ATTEMPTS = 4,

@@ -1,7 +1,7 @@
 /* What a connection runs over. The client's connection manager chooses; we only find out. */
 #pragma once
 
-#include "rpc/base.h"
+#include "rpc/util/base.h"
 
 struct rdma_cm_id;
 

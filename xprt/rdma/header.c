@@ -1,7 +1,7 @@
 /* See header.h. Only rpcrdma_parse() checks bounds; the accessors rely on it. */
 #include "xprt/rdma/header.h"
 
-#include "rpc/wire.h"
+#include "rpc/proto/wire.h"
 
 #define PRIVATE_MAGIC UINT32_C(0xf6ab0e18)
 

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "rpc/req.h"
+#include "rpc/sched/req.h"
 
 enum {
 	RPCRDMA_VERSION = 1,

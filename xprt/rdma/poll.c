@@ -1,12 +1,12 @@
 /*
- * Delivering a lane's completions, on its loop. See lane.h.
+ * Delivering a lane's completions, on its loop. See poller.h.
  *
  * A busy lane is polled once in each turn of the loop, which costs no system call and no
  * interrupt. Only when a poll finds nothing is the queue armed, and the loop free to sleep.
  */
-#include "rpc/log.h"
+#include "rpc/util/log.h"
+#include "xprt/rdma/cm_thread.h"
 #include "xprt/rdma/conn.h"
-#include "xprt/rdma/manager.h"
 
 enum {
 	POLL_BATCH = 64,

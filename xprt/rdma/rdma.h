@@ -14,7 +14,7 @@
  */
 #pragma once
 
-#include "rpc/addr.h"
+#include "rpc/util/addr.h"
 #include "xprt/rdma/fabric.h"
 
 /* Which clients get Write lengths rounded up to four, as Solaris demands and RFC 8166 forbids. */

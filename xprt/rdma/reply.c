@@ -6,8 +6,8 @@
  */
 #include <stdlib.h>
 
-#include "rpc/log.h"
 #include "rpc/rpc.h"
+#include "rpc/util/log.h"
 #include "xprt/rdma/conn.h"
 
 /* A request and the largest Send; bulk data is admitted separately. */

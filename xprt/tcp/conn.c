@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "rpc/log.h"
 #include "rpc/rpc.h"
-#include "rpc/timer.h"
-#include "xprt/listen.h"
-#include "xprt/socket.h"
+#include "rpc/util/log.h"
+#include "rpc/util/timer.h"
+#include "xprt/socket/listen.h"
+#include "xprt/socket/socket.h"
 #include "xprt/tcp/tcp.h"
 
 enum {

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <sys/uio.h>
 
-#include "rpc/wire.h"
+#include "rpc/proto/wire.h"
 #include "xprt/tcp/tcp.h"
 
 enum {

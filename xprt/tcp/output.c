@@ -7,8 +7,8 @@
 #include <fcntl.h>
 #include <sys/uio.h>
 
-#include "rpc/pipe.h"
-#include "rpc/reply.h"
+#include "rpc/mem/pipe.h"
+#include "rpc/sched/reply.h"
 #include "xprt/tcp/tcp.h"
 
 enum {

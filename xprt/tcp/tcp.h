@@ -3,7 +3,7 @@
 
 #include <event2/event.h>
 
-#include "rpc/xprt.h"
+#include "rpc/sched/xprt.h"
 
 #define TCP_LAST_FRAGMENT UINT32_C(0x80000000)
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "rpc/addr.h"
+#include "rpc/util/addr.h"
 #include "tests/client/expect.h"
 #include "tests/fabric/fake/fake.h"
 

@@ -1,0 +1,25 @@
+#include "daemon/config/report.h"
+
+#include <limits.h>
+#include <stdarg.h>
+
+#include "rpc/util/log.h"
+
+static void write_to_log(void *context, int level, const char *message)
+{
+	log_at(level, "%s", message);
+}
+
+const struct exports_reporter report_to_log = { .report = write_to_log };
+
+bool report(const struct exports_reporter *to, int level, const char *format, ...)
+{
+	char message[2 * PATH_MAX];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(message, sizeof(message), format, args);
+	va_end(args);
+	to->report(to->context, level, message);
+	return false;
+}

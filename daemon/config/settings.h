@@ -1,0 +1,96 @@
+/*
+ * The daemon's settings. Each source overrides the one before: the defaults, /etc/nfs.conf,
+ * rnfsd.conf and the command line. All go through one table, and so through the same checks.
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "daemon/config/report.h"
+#include "nfs/nfs.h"
+#include "rpc/rpc.h"
+#include "xprt/rdma/rdma.h"
+
+#define DEFAULT_EXPORTS "/etc/exports"
+
+enum {
+	SETTING_MAX_TEXT = 1024,
+	MAX_OVERRIDES = 64,
+};
+
+struct settings {
+	struct rpc_settings rpc; /* but for memory_budget */
+	struct nfs_settings nfs; /* but for state_dir */
+	unsigned int memory_budget_mib;
+	unsigned int port, mount_port, rdma_port;
+	unsigned int metrics_port; /* 0 for none */
+	bool rdma;
+	struct xprt_rdma_settings rdma_clients;
+	int log_level;
+	char listen[SETTING_MAX_TEXT]; /* hosts, with commas between; "" for every address */
+	char metrics_listen[SETTING_MAX_TEXT];
+	char state_dir[SETTING_MAX_TEXT];
+	char exports[SETTING_MAX_TEXT];
+	char nfs_conf[SETTING_MAX_TEXT];
+	char control_socket[SETTING_MAX_TEXT];
+};
+
+enum setting_type {
+	SETTING_BOOL,
+	SETTING_NUMBER,
+	SETTING_PATH,
+	SETTING_ADDRESSES,
+	SETTING_LOG_LEVEL,
+	SETTING_FABRICS,
+	SETTING_LEGACY,
+};
+
+struct setting {
+	const char *name; /* as in rnfsd.conf, with a dot after its group's */
+	enum setting_type type;
+	size_t offset, size;
+	unsigned int min, max; /* of a number; or, for a path, of its length */
+};
+
+struct command_line {
+	const char *directory; /* `rnfsd DIR` */
+	const char *config;
+	bool check, init;
+	struct override {
+		const char *option, *setting, *value;
+	} overrides[MAX_OVERRIDES];
+	unsigned int noverrides;
+};
+
+/* Exits after --help or --version, and with status 2 if it is wrong. */
+void command_line_parse(int argc, char **argv, struct command_line *line);
+
+/* Reads every source. Reports every fault, and then returns false. */
+bool settings_load(struct settings *settings, const struct command_line *line,
+		   const struct exports_reporter *reporter);
+
+/* NULL past the last, or if there is none. */
+const struct setting *setting_at(unsigned int index);
+const struct setting *setting_find(const char *name);
+
+/* The same, but in any case, and with dashes for underscores. */
+const struct setting *setting_find_similar(const char *name);
+
+bool setting_differs(const struct setting *setting, const struct settings *a,
+		     const struct settings *b);
+
+/* Checks and stores @value. A fault is reported as "@where: ...". */
+bool setting_assign(const struct setting *setting, struct settings *settings, const char *value,
+		    const char *where, const struct exports_reporter *reporter);
+
+/* What values of @setting look like, to follow "write". */
+void setting_describe(const struct setting *setting, char *text, size_t size);
+
+/* Between syslog levels and "error", "warning", "info" and "debug". -1 for an unknown name. */
+int log_level_parse(const char *name);
+const char *log_level_name(int level);
+
+/* The sources. rnfsd.conf names nfs.conf, and so reads it first; @path may be NULL. */
+bool rnfsd_conf_read(struct settings *settings, const char *path,
+		     const struct exports_reporter *reporter);
+bool nfs_conf_read(struct settings *settings, const struct exports_reporter *reporter);

@@ -1,0 +1,97 @@
+/* The commands that concern the daemon as a whole. */
+#include <unistd.h>
+
+#include "daemon/control/control.h"
+#include "daemon/service/counters.h"
+#include "daemon/service/listeners.h"
+#include "daemon/service/rpcbind.h"
+#include "daemon/service/service.h"
+#include "rpc/util/log.h"
+
+static json_t *describe_listeners(FILE *text)
+{
+	const struct listener *listener;
+	json_t *list = json_array();
+
+	for (unsigned int i = 0; (listener = listener_at(i)); i++) {
+		const char *kind = xprt_kind_name(listener->kind);
+
+		fprintf(text, "listening  %s %s for %s\n", kind,
+			addr_endpoint(&listener->addr).text, listener_role(listener));
+		json_array_append_new(list, json_pack("{ss ss si sb sb}", "transport", kind,
+						      "address", addr_host(&listener->addr).text,
+						      "port", addr_port(&listener->addr), "nfs",
+						      listener->nfs, "mount", listener->mount));
+	}
+	return list;
+}
+
+static void describe_load(struct command *command)
+{
+	json_int_t grace, busy, threads;
+	struct counters now;
+
+	counters_read(&now);
+	grace = (json_int_t)now.nfs.grace_seconds;
+	busy = (json_int_t)now.rpc.busy_threads;
+	threads = (json_int_t)now.rpc.threads;
+	if (grace)
+		fprintf(command->text, "grace      at most %lld s left\n", grace);
+	else
+		fputs("grace      over\n", command->text);
+	fprintf(command->text, "threads    %lld busy of %lld\n", busy, threads);
+	json_object_update_new(command->result,
+			       json_pack("{sI sI sI}", "grace_seconds", grace, "busy_threads", busy,
+					 "threads", threads));
+}
+
+bool command_status(struct command *command)
+{
+	struct service_status status = service_status();
+	struct exports_table *table = service_exports();
+	json_int_t uptime = (clock_ms() - status.started_ms) / 1000;
+	const char *level = log_level_name(log_level()), *rpcbind = rpcbind_state();
+
+	fprintf(command->text,
+		"rnfsd      " RNFSD_VERSION ", process %d, up %lld s\n"
+		"status     %s\n"
+		"log level  %s\n"
+		"rpcbind    %s\n",
+		getpid(), uptime, status.summary, level, rpcbind);
+	describe_load(command);
+	json_object_update_new(command->result,
+			       json_pack("{ss si sI ss sI si sI sI sb ss ss so}", "version",
+					 RNFSD_VERSION, "pid", getpid(), "uptime", uptime, "status",
+					 status.summary, "exports", (json_int_t)table->count,
+					 "refused_lines", table->refused, "reloads",
+					 (json_int_t)status.reloads, "failed_reloads",
+					 (json_int_t)status.failed_reloads, "last_reload_failed",
+					 status.last_reload_failed, "log_level", level, "rpcbind",
+					 rpcbind, "listeners", describe_listeners(command->text)));
+	exports_free(table);
+	return true;
+}
+
+bool command_reload(struct command *command)
+{
+	bool good = service_reload(&command->to_both);
+
+	json_object_set_new(command->result, "reloaded", json_boolean(good));
+	if (good)
+		fprintf(command->text, "reloaded: %s\n", service_status().summary);
+	return good;
+}
+
+bool command_log_level(struct command *command)
+{
+	int level = command->argc > 1 ? log_level_parse(command->argv[1]) : log_level();
+
+	if (level < 0)
+		return report(&command->to_caller, LOG_ERR,
+			      "unknown level \"%s\"; use error, warning, info or debug",
+			      command->argv[1]);
+	log_set_level(level);
+	json_object_set_new(command->result, "log_level", json_string(log_level_name(level)));
+	fprintf(command->text, "%s\n", log_level_name(level));
+	return true;
+}

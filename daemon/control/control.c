@@ -1,0 +1,226 @@
+#include "daemon/control/control.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <semaphore.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/service/listeners.h"
+#include "rpc/sched/thread.h"
+#include "rpc/util/log.h"
+
+enum {
+	MAX_COMMANDS = 64, /* at once; further callers wait */
+	PEER_TIMEOUT_S = 30,
+	RETRY_US = 100000,
+};
+
+#define TABLE_ROW(name, handler, fewest, most, ...) { name, handler, fewest, most },
+
+static const struct {
+	const char *name;
+	command_handler *handler;
+	int fewest, most;
+} commands[] = { CONTROL_COMMANDS(TABLE_ROW) };
+
+static struct sockaddr_un address;
+static int listener = -1;
+static sem_t slots;
+
+json_t *json_text(const char *text)
+{
+	json_t *string = json_string(text);
+	char *escaped = string ? NULL : malloc(4 * strlen(text) + 1), *end = escaped;
+
+	if (!escaped)
+		return string;
+	for (const unsigned char *c = (const unsigned char *)text; *c; c++)
+		end += *c > 0x7f ? sprintf(end, "\\%03o", *c) : sprintf(end, "%c", *c);
+	string = json_string(escaped);
+	free(escaped);
+	return string;
+}
+
+static void tell_caller(void *messages, int level, const char *message)
+{
+	json_array_append_new(messages, json_pack("{ss so}", "level", log_level_name(level), "text",
+						  json_text(message)));
+}
+
+static void tell_both(void *messages, int level, const char *message)
+{
+	log_at(level, "%s", message);
+	tell_caller(messages, level, message);
+}
+
+static bool run(struct command *command)
+{
+	if (command->argc == 0)
+		return report(&command->to_caller, LOG_ERR,
+			      "the command is malformed, or longer than %d bytes or %d words",
+			      CONTROL_MAX_REQUEST, CONTROL_MAX_WORDS);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (strcmp(commands[i].name, command->argv[0]) == 0 &&
+		    command->argc > commands[i].fewest && command->argc - 1 <= commands[i].most)
+			return commands[i].handler(command);
+	return report(&command->to_caller, LOG_ERR,
+		      "rnfsd " RNFSD_VERSION
+		      " has no such command; use the rnfsctl that came with it");
+}
+
+struct request {
+	char bytes[CONTROL_MAX_REQUEST + 1];
+	char *words[CONTROL_MAX_WORDS + 1];
+};
+
+/* Returns the number of words; 0 unless the whole of a well-formed request arrived. */
+static int receive(FILE *peer, struct request *request)
+{
+	size_t len = fread(request->bytes, 1, sizeof(request->bytes), peer);
+	int count = 0;
+
+	if (!feof(peer) || len == 0 || request->bytes[len - 1] != '\0')
+		return 0;
+	for (char *word = request->bytes; word < request->bytes + len; word += strlen(word) + 1) {
+		if (count == CONTROL_MAX_WORDS)
+			return 0;
+		request->words[count++] = word;
+	}
+	request->words[count] = NULL;
+	return count;
+}
+
+static json_t *answer(int argc, char **argv)
+{
+	json_t *messages = json_array(), *reply;
+	char *text = NULL;
+	size_t len = 0;
+	struct command command = {
+		.argc = argc,
+		.argv = argv,
+		.to_caller = { tell_caller, messages },
+		.to_both = { tell_both, messages },
+		.result = json_object(),
+		.text = open_memstream(&text, &len),
+	};
+	bool good = command.text && run(&command);
+
+	if (command.text)
+		fclose(command.text);
+	reply = json_pack("{sb so so}", "ok", good, "messages", messages, "result", command.result);
+	if (text && len)
+		json_object_set_new(reply, "text", json_text(text));
+	free(text);
+	return reply;
+}
+
+static void *serve(void *arg)
+{
+	struct request *request = malloc(sizeof(*request));
+	FILE *peer = arg;
+	json_t *reply = request ? answer(receive(peer, request), request->words) : NULL;
+	char *bytes = json_dumps(reply, JSON_COMPACT);
+
+	if (bytes)
+		dprintf(fileno(peer), "%s\n", bytes);
+	free(bytes);
+	json_decref(reply);
+	free(request);
+	fclose(peer);
+	sem_post(&slots);
+	return NULL;
+}
+
+static bool accept_one(void)
+{
+	const struct timeval timeout = { .tv_sec = PEER_TIMEOUT_S };
+	int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+	FILE *peer;
+
+	if (fd < 0)
+		return false;
+	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
+	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
+	peer = fdopen(fd, "r");
+	if (peer && thread_spawn(serve, peer) == 0)
+		return true;
+	if (peer)
+		fclose(peer);
+	else
+		close(fd);
+	return false;
+}
+
+static void *accept_forever(void *unused)
+{
+	for (;;) {
+		if (sem_wait(&slots) == 0 && !accept_one()) {
+			sem_post(&slots);
+			usleep(RETRY_US); /* out of descriptors or threads */
+		}
+	}
+	return NULL;
+}
+
+/* The lock, held until exit, tells the socket of a live daemon from one that was left behind. */
+static int claim(const char *path)
+{
+	char name[PATH_MAX];
+	struct stat st;
+	int lock;
+
+	snprintf(name, sizeof(name), "%s", path);
+	mkdir(dirname(name), 0755);
+	snprintf(name, sizeof(name), "%s.lock", path);
+	lock = open(name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+	if (lock < 0)
+		return -errno;
+	if (flock(lock, LOCK_EX | LOCK_NB)) {
+		close(lock);
+		return -EADDRINUSE;
+	}
+	if (lstat(path, &st) == 0 && S_ISSOCK(st.st_mode))
+		unlink(path);
+	return 0;
+}
+
+static int open_socket(const char *path)
+{
+	int fd, err = control_address(path, &address) ? claim(path) : -ENAMETOOLONG;
+
+	if (err)
+		return err;
+	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return -errno;
+	/* Nobody can connect before listen(), by when the mode is right. */
+	if (bind(fd, (struct sockaddr *)&address, sizeof(address)) || chmod(path, 0600) ||
+	    listen(fd, SOMAXCONN)) {
+		err = -errno;
+		close(fd);
+		return err;
+	}
+	listener = fd;
+	return 0;
+}
+
+void control_start(const char *path)
+{
+	int err;
+
+	sem_init(&slots, 0, MAX_COMMANDS);
+	err = open_socket(path) ?: thread_spawn(accept_forever, NULL);
+	if (err)
+		log_warn("rnfsctl will not reach this server: %s: %s; name another path with "
+			 "control_socket in rnfsd.conf, or $RNFSD_SOCKET",
+			 path, listen_strerror(err));
+}
+
+void control_stop(void)
+{
+	if (listener >= 0)
+		unlink(address.sun_path);
+}

@@ -1,0 +1,37 @@
+/*
+ * The control socket, and the commands behind it (see protocol.h).
+ *
+ * Only the daemon's own user, and root, can connect. Each command runs on a thread of its own, with
+ * the daemon's credentials, and may block.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "daemon/config/report.h"
+#include "daemon/control/protocol.h"
+
+struct command {
+	int argc;
+	char **argv;			   /* argv[0] is the command's name */
+	struct exports_reporter to_caller; /* for the caller's standard error */
+	struct exports_reporter to_both;   /* and for the log */
+	json_t *result;			   /* an empty object, to be filled */
+	FILE *text;			   /* if written to, the result for people */
+};
+
+/* Returns whether it succeeded, having reported why not. */
+typedef bool command_handler(struct command *command);
+
+#define DECLARE_HANDLER(name, handler, ...) command_handler handler;
+CONTROL_COMMANDS(DECLARE_HANDLER)
+
+/* A JSON string of any bytes: if they are not UTF-8, those past ASCII become octal escapes. */
+json_t *json_text(const char *text);
+
+/* { path, client, options, file, line } */
+json_t *describe_entry(const struct nfs_export *exp, const struct export_entry *entry);
+
+/* Main thread. Serving does not depend on the socket, so a failure is only logged. */
+void control_start(const char *path);
+void control_stop(void);

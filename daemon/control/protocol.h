@@ -1,0 +1,47 @@
+/*
+ * What rnfsctl and the daemon say over the control socket.
+ *
+ * The client sends a command and its arguments, each ending in a NUL (paths need not be UTF-8),
+ * and shuts down its side. The daemon answers with one JSON object and closes:
+ *
+ *   ok        whether the command succeeded
+ *   messages  [{ level, text }], for standard error
+ *   result    what --json prints
+ *   text      what is printed otherwise; if absent, the result is printed as names and values
+ */
+#pragma once
+
+#include <sys/un.h>
+
+#include "rpc/util/base.h"
+
+/* To add a command, add a row, and define its handler anywhere in daemon/. */
+/* clang-format off */
+#define CONTROL_COMMANDS(ROW) \
+	/*  name, handler, fewest and most arguments, their names, summary */ \
+	ROW("status", command_status, 0, 0, "", "listeners, exports, grace and busy threads") \
+	ROW("stats", command_stats, 0, 0, "", "counters since the start") \
+	ROW("top", command_top, 0, 2, "[SECONDS [COUNT]]", "live traffic by client and export") \
+	ROW("rdma", command_rdma, 0, 0, "", "RDMA connections: device, fabric and terms") \
+	ROW("clients", command_clients, 0, 0, "", "NFSv4 clients, and NFSv3 clients that lock") \
+	ROW("locks", command_locks, 0, 1, "[PATH]", "who holds or waits for a lock") \
+	ROW("opens", command_opens, 0, 1, "[PATH]", "who has a file open") \
+	ROW("evict", command_evict, 1, 1, "ID|ADDRESS", "take a dead client's opens and locks") \
+	ROW("reload", command_reload, 0, 0, "", "read the files again; all or nothing") \
+	ROW("exportfs", command_exportfs, 2, CONTROL_MAX_WORDS, "[-afiorsuv] [HOST:/PATH]...", "list or change exports") \
+	ROW("explain", command_explain, 2, 3, "ADDRESS PATH [FLAVOR]", "why a client may or may not mount") \
+	ROW("log-level", command_log_level, 0, 1, "[LEVEL]", "show it, or set error, warning, info or debug")
+/* clang-format on */
+
+enum {
+	CONTROL_MAX_PATH = sizeof(((struct sockaddr_un *)0)->sun_path) - 1,
+	CONTROL_MAX_REQUEST = 1024 * 1024,
+	CONTROL_MAX_WORDS = 16384,
+};
+
+/* $RNFSD_SOCKET; or "control" in /run/rnfsd or, for other users than root, $XDG_RUNTIME_DIR/rnfsd.
+ */
+void control_default_path(char *path, size_t size);
+
+/* False if @path is too long. */
+bool control_address(const char *path, struct sockaddr_un *addr);

@@ -1,0 +1,125 @@
+#include "daemon/service/counters.h"
+
+#include "daemon/control/control.h"
+
+#define RPC(field)  #field, offsetof(struct counters, rpc.field)
+#define NFS(field)  #field, offsetof(struct counters, nfs.field)
+#define RDMA(field) "rdma_" #field, offsetof(struct counters, rdma.field)
+
+static const struct counter table[] = {
+	{ RPC(calls), COUNTER_BY_TRANSPORT, "RPC calls received" },
+	{ RPC(deferred), COUNTER_BY_TRANSPORT, "Times that a request was parked" },
+	{ RPC(bytes_in), COUNTER_BY_TRANSPORT, "Bytes received" },
+	{ RPC(bytes_out), COUNTER_BY_TRANSPORT, "Bytes sent" },
+	{ RPC(connections), COUNTER_BY_TRANSPORT | COUNTER_GAUGE, "Open connections" },
+	{ RPC(requests), COUNTER_GAUGE, "Requests received and not yet finished" },
+	{ RPC(bad_calls), 0, "Messages that were not RPC, or drew an RPC error" },
+	{ RPC(hand_offs), 0, "Times that a loop changed thread" },
+	{ RPC(threads), COUNTER_GAUGE, "Threads that drive a loop, are blocked or are spare" },
+	{ RPC(busy_threads), COUNTER_GAUGE,
+	  "Threads that are running a request, or blocked in one" },
+	{ RPC(memory_used), COUNTER_GAUGE, "Bytes drawn from the memory budget" },
+	{ RPC(reply_cache_hits), 0, "Retransmissions answered from the reply cache" },
+	{ RPC(reply_cache_entries), COUNTER_GAUGE, "Replies in the reply cache" },
+	{ RPC(gss_contexts), COUNTER_GAUGE, "Kerberos security contexts" },
+	{ RDMA(devices), COUNTER_GAUGE, "RDMA devices that have connections" },
+	{ RDMA(legacy_connections), COUNTER_GAUGE, "RDMA connections that get rounded lengths" },
+	{ RDMA(registrations), COUNTER_GAUGE, "Registered memory regions" },
+	{ RDMA(registered_bytes), COUNTER_GAUGE, "Bytes in registered memory regions" },
+	{ RDMA(refused), 0, "RDMA connection requests refused" },
+	{ RDMA(posts), 0, "Chains of work requests posted" },
+	{ RDMA(work_requests), 0, "RDMA Sends, Reads and Writes posted" },
+	{ RDMA(completions), 0, "Completions polled, of Receives too" },
+	{ RDMA(wakeups), 0, "Completion events taken" },
+	{ RDMA(header_errors), 0, "Calls answered with RDMA_ERROR" },
+	{ RDMA(resent_calls), 0, "RDMA calls that came again before they were answered" },
+	{ NFS(exports), COUNTER_GAUGE, "Exported paths" },
+	{ NFS(cached_files), COUNTER_GAUGE, "Files held open by the descriptor cache" },
+	{ NFS(syncs), 0, "Syncs to stable storage" },
+	{ NFS(sync_errors), 0, "Syncs that failed" },
+	{ NFS(scans), 0, "Scans of an export for files that had moved" },
+	{ NFS(refusals), 0, "Requests refused by an export's clients, flavors or port rule" },
+	{ NFS(grace_seconds), COUNTER_GAUGE, "The most that is left of the grace period" },
+};
+
+void counters_read(struct counters *counters)
+{
+	rpc_stats_read(&counters->rpc);
+	nfs_stats_read(&counters->nfs);
+	xprt_rdma_stats_read(&counters->rdma);
+}
+
+const struct counter *counter_at(unsigned int index)
+{
+	return index < ARRAY_SIZE(table) ? &table[index] : NULL;
+}
+
+static void set_count(json_t *object, const char *name, uint64_t count)
+{
+	json_object_set_new(object, name, json_integer((json_int_t)count));
+}
+
+/* Borrowed from @parent. If memory is out it is NULL, which jansson takes as a failed call. */
+static json_t *add_object(json_t *parent, const char *name)
+{
+	json_object_set_new(parent, name, json_object());
+	return json_object_get(parent, name);
+}
+
+static void add_procs(json_t *procs, const struct rpc_stats *stats)
+{
+	const struct rpc_program *program;
+
+	for (unsigned int i = 0; (program = rpc_program_at(i)); i++) {
+		json_t *counts = add_object(procs, program->name);
+
+		for (uint32_t proc = 0; proc < program->nprocs; proc++)
+			if (program->procs[proc].name)
+				set_count(counts, program->procs[proc].name, stats->procs[i][proc]);
+	}
+}
+
+static void add_operations(json_t *operations)
+{
+	struct nfs4_op_stats stats;
+
+	for (unsigned int i = 0; nfs4_op_stats_read(i, &stats); i++)
+		set_count(operations, stats.name, stats.runs);
+}
+
+static void add_upcalls(json_t *upcalls)
+{
+	struct upcall_stats stats;
+
+	for (unsigned int i = 0; upcall_stats_read(i, &stats); i++) {
+		json_t *cache = add_object(upcalls, stats.name);
+
+		set_count(cache, "upcalls", stats.upcalls);
+		set_count(cache, "timeouts", stats.timeouts);
+		set_count(cache, "entries", stats.entries);
+	}
+}
+
+bool command_stats(struct command *command)
+{
+	struct counters counters;
+
+	counters_read(&counters);
+	for (const struct counter *counter = table; counter < table + ARRAY_SIZE(table);
+	     counter++) {
+		const uint64_t *values = counter_values(counter, &counters);
+		json_t *by_transport;
+
+		if (!(counter->flags & COUNTER_BY_TRANSPORT)) {
+			set_count(command->result, counter->name, values[0]);
+			continue;
+		}
+		by_transport = add_object(command->result, counter->name);
+		for (enum xprt_kind kind = 0; kind < XPRT_KINDS; kind++)
+			set_count(by_transport, xprt_kind_name(kind), values[kind]);
+	}
+	add_upcalls(add_object(command->result, "upcalls"));
+	add_procs(add_object(command->result, "procs"), &counters.rpc);
+	add_operations(add_object(command->result, "nfs4_operations"));
+	return true;
+}

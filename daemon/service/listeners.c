@@ -1,0 +1,179 @@
+#include "daemon/service/listeners.h"
+
+#include <netdb.h>
+
+#include "rpc/util/log.h"
+#include "xprt/rdma/rdma.h"
+#include "xprt/socket/listen.h"
+
+#define EVERY_ADDRESS "0.0.0.0,::"
+#define LOOPBACK      "127.0.0.1,::1"
+
+enum {
+	MAX_ADDRESSES = 64,
+	LISTENERS_PER_ADDRESS = 5,
+};
+
+struct addresses {
+	union net_addr at[MAX_ADDRESSES];
+	unsigned int count;
+	bool chosen; /* by the administrator, so that each must work */
+};
+
+static struct listener listeners[MAX_ADDRESSES * LISTENERS_PER_ADDRESS];
+static unsigned int nlisteners;
+
+const struct listener *listener_at(unsigned int index)
+{
+	return index < nlisteners ? &listeners[index] : NULL;
+}
+
+const char *listener_role(const struct listener *listener)
+{
+	return !listener->mount ? "NFS" : listener->nfs ? "NFS and MOUNT" : "MOUNT";
+}
+
+const char *listen_strerror(int err)
+{
+	return err == -EADDRINUSE ? "it is in use" : strerror(-err);
+}
+
+static bool add_address(struct addresses *addresses, union net_addr addr)
+{
+	for (unsigned int i = 0; i < addresses->count; i++)
+		if (memcmp(&addresses->at[i], &addr, addr_size(&addr)) == 0)
+			return true;
+	if (addresses->count == MAX_ADDRESSES) {
+		log_error("cannot listen on more than %d addresses; name fewer, or none for all",
+			  MAX_ADDRESSES);
+		return false;
+	}
+	addresses->at[addresses->count++] = addr;
+	return true;
+}
+
+static bool resolve(const char *hosts, struct addresses *addresses)
+{
+	char copy[SETTING_MAX_TEXT], *rest;
+	bool good = true;
+
+	snprintf(copy, sizeof(copy), "%s", hosts);
+	for (char *host = strtok_r(copy, ", \t", &rest); host;
+	     host = strtok_r(NULL, ", \t", &rest)) {
+		struct addrinfo hints = { .ai_socktype = SOCK_STREAM }, *found;
+		int err = getaddrinfo(host, NULL, &hints, &found);
+
+		if (err) {
+			log_error("cannot listen on %s: %s; write its address instead", host,
+				  gai_strerror(err));
+			return false;
+		}
+		for (const struct addrinfo *each = found; each && good; each = each->ai_next)
+			good = add_address(addresses, addr_from(each->ai_addr));
+		freeaddrinfo(found);
+	}
+	return good;
+}
+
+static const char *remedy(const struct listener *listener, int err)
+{
+	switch (err) {
+	case -EADDRINUSE:
+		return listener->nfs
+			       ? "; stop the other NFS server (for the kernel's: systemctl stop "
+				 "nfs-server), or choose another port"
+			       : "; stop the other server (for the kernel's: systemctl stop "
+				 "nfs-mountd), or choose another with --mount-port";
+	case -EADDRNOTAVAIL:
+		return "; name an address that this machine has";
+	case -EACCES:
+		return "; ports below 1024 need CAP_NET_BIND_SERVICE";
+	default:
+		return "";
+	}
+}
+
+/* Returns false if the daemon should not start. */
+static bool open_one(struct listener listener, unsigned int port, bool chosen)
+{
+	static int (*const listen_on[XPRT_KINDS])(const union net_addr *) = {
+		[XPRT_TCP] = tcp_listen,
+		[XPRT_UDP] = udp_listen,
+		[XPRT_RDMA] = xprt_rdma_listen,
+	};
+	const char *kind = xprt_kind_name(listener.kind);
+	bool no_ipv6, no_device;
+	int err;
+
+	addr_set_port(&listener.addr, port);
+	err = listen_on[listener.kind](&listener.addr);
+	if (!err) {
+		listeners[nlisteners++] = listener;
+		log_info("listening on %s %s for %s", kind, addr_endpoint(&listener.addr).text,
+			 listener_role(&listener));
+		return true;
+	}
+
+	no_ipv6 = !chosen && listener.addr.sa.sa_family == AF_INET6 &&
+		  (err == -EAFNOSUPPORT || err == -EADDRNOTAVAIL);
+	no_device = listener.kind == XPRT_RDMA && (err == -ENODEV || err == -EADDRNOTAVAIL);
+	if (no_ipv6)
+		log_info("not listening on %s %s: this machine has no IPv6", kind,
+			 addr_endpoint(&listener.addr).text);
+	else if (no_device)
+		log_warn("not listening on %s %s until an RDMA device has that address", kind,
+			 addr_endpoint(&listener.addr).text);
+	else
+		log_error("cannot listen on %s %s: %s%s", kind, addr_endpoint(&listener.addr).text,
+			  listen_strerror(err), remedy(&listener, err));
+	return no_ipv6 || no_device;
+}
+
+static bool open_address(const struct settings *settings, union net_addr addr, bool rdma,
+			 bool chosen)
+{
+	bool v3 = settings->nfs.v3, shared = settings->mount_port == settings->port;
+
+	for (enum xprt_kind kind = XPRT_TCP; kind <= XPRT_UDP; kind++) {
+		bool nfs = kind == XPRT_TCP || (v3 && settings->nfs.udp);
+
+		if (nfs && !open_one((struct listener){ kind, addr, true, v3 && shared },
+				     settings->port, chosen))
+			return false;
+		if (v3 && !(nfs && shared) &&
+		    !open_one((struct listener){ kind, addr, false, true }, settings->mount_port,
+			      chosen))
+			return false;
+	}
+	return !rdma || open_one((struct listener){ XPRT_RDMA, addr, true, false },
+				 settings->rdma_port, chosen);
+}
+
+bool listeners_open(const struct settings *settings, bool local)
+{
+	struct addresses addresses = { .chosen = settings->listen[0] };
+	bool device = xprt_rdma_device_present();
+
+	if (!resolve(addresses.chosen ? settings->listen
+		     : local	      ? LOOPBACK
+				      : EVERY_ADDRESS,
+		     &addresses))
+		return false;
+	xprt_rdma_configure(&settings->rdma_clients);
+	for (unsigned int i = 0; i < addresses.count; i++)
+		if (!open_address(settings, addresses.at[i], settings->rdma, addresses.chosen))
+			return false;
+	if (nlisteners == 0) {
+		log_error("\"%s\" names no address to listen on; correct or remove it",
+			  settings->listen);
+		return false;
+	}
+
+	if (settings->rdma && !device)
+		log_warn("RDMA was asked for, but there is no RDMA device (see `rdma link`); "
+			 "serving TCP");
+	if (!settings->rdma && device)
+		log_info("this machine has an RDMA device; to serve over it, add --rdma, or "
+			 "\"rdma = true;\" to /etc/rnfsd.conf");
+	return true;
+}

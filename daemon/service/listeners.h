@@ -1,0 +1,23 @@
+/* The sockets that clients reach. Fixed once listeners_open() has returned. */
+#pragma once
+
+#include "daemon/config/settings.h"
+#include "rpc/sched/xprt.h"
+
+struct listener {
+	enum xprt_kind kind;
+	union net_addr addr;
+	bool nfs, mount; /* what the port is advertised for; any program is answered on any */
+};
+
+/* Opens and logs all that @settings asks for, or logs why not. @local is for `rnfsd DIR`. */
+bool listeners_open(const struct settings *settings, bool local);
+
+/* NULL past the last. */
+const struct listener *listener_at(unsigned int index);
+
+/* "NFS", "MOUNT" or both. */
+const char *listener_role(const struct listener *listener);
+
+/* As strerror(), but never says "already": scripts search the log for "ready". */
+const char *listen_strerror(int err);

@@ -1,0 +1,238 @@
+/*
+ * The listener has a thread and an event base of its own, so that no scraper can delay the timers
+ * of the main thread. Every label value is one of our own constants, and needs no escaping.
+ */
+#include "daemon/service/metrics.h"
+
+#include <event2/buffer.h>
+#include <event2/event.h>
+#include <event2/http.h>
+#include <event2/listener.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "daemon/service/counters.h"
+#include "daemon/service/listeners.h"
+#include "daemon/service/service.h"
+#include "rpc/sched/thread.h"
+#include "rpc/util/log.h"
+
+#define LATENCY	 "rnfsd_call_duration_seconds"
+#define NS_PER_S 1e9
+
+enum {
+	MAX_HEADER_BYTES = 8192,
+	PEER_TIMEOUT_S = 10,
+	BACKLOG = 16,
+	RETRY_US = 100000,
+};
+
+struct family {
+	char name[64];
+};
+
+static struct family begin_family(struct evbuffer *out, const char *name, bool gauge,
+				  const char *help)
+{
+	struct family family;
+
+	snprintf(family.name, sizeof(family.name), "rnfsd_%s%s", name, gauge ? "" : "_total");
+	evbuffer_add_printf(out, "# HELP %s %s.\n# TYPE %s %s\n", family.name, help, family.name,
+			    gauge ? "gauge" : "counter");
+	return family;
+}
+
+static void put_single(struct evbuffer *out, const char *name, bool gauge, const char *help,
+		       uint64_t value)
+{
+	evbuffer_add_printf(out, "%s %" PRIu64 "\n", begin_family(out, name, gauge, help).name,
+			    value);
+}
+
+static void put_counter(struct evbuffer *out, const struct counter *counter, const uint64_t *values)
+{
+	bool gauge = counter->flags & COUNTER_GAUGE;
+	struct family family;
+
+	if (!(counter->flags & COUNTER_BY_TRANSPORT)) {
+		put_single(out, counter->name, gauge, counter->help, values[0]);
+		return;
+	}
+	family = begin_family(out, counter->name, gauge, counter->help);
+	for (enum xprt_kind kind = 0; kind < XPRT_KINDS; kind++)
+		evbuffer_add_printf(out, "%s{transport=\"%s\"} %" PRIu64 "\n", family.name,
+				    xprt_kind_name(kind), values[kind]);
+}
+
+static void put_procs(struct evbuffer *out, const struct rpc_stats *stats)
+{
+	struct family family =
+		begin_family(out, "procedure_calls", false, "Calls of each procedure");
+	const struct rpc_program *program;
+
+	for (unsigned int i = 0; (program = rpc_program_at(i)); i++)
+		for (uint32_t proc = 0; proc < program->nprocs; proc++)
+			if (program->procs[proc].name)
+				evbuffer_add_printf(
+					out, "%s{program=\"%s\",procedure=\"%s\"} %" PRIu64 "\n",
+					family.name, program->name, program->procs[proc].name,
+					stats->procs[i][proc]);
+}
+
+static void put_operations(struct evbuffer *out)
+{
+	struct family family =
+		begin_family(out, "nfs4_operations", false, "Runs of each NFSv4 operation");
+	struct nfs4_op_stats stats;
+
+	for (unsigned int i = 0; nfs4_op_stats_read(i, &stats); i++)
+		evbuffer_add_printf(out, "%s{operation=\"%s\"} %" PRIu64 "\n", family.name,
+				    stats.name, stats.runs);
+}
+
+static void put_histogram(struct evbuffer *out, const char *program, const uint64_t *buckets,
+			  uint64_t sum_ns)
+{
+	uint64_t count = 0;
+
+	for (unsigned int i = 0; i < RPC_LATENCY_BUCKETS; i++) {
+		char bound[32] = "+Inf";
+
+		if (i + 1 < RPC_LATENCY_BUCKETS)
+			snprintf(bound, sizeof(bound), "%.9g",
+				 (double)((uint64_t)RPC_LATENCY_FIRST_NS << i) / NS_PER_S);
+		count += buckets[i];
+		evbuffer_add_printf(out, LATENCY "_bucket{program=\"%s\",le=\"%s\"} %" PRIu64 "\n",
+				    program, bound, count);
+	}
+	evbuffer_add_printf(out, LATENCY "_sum{program=\"%s\"} %.9f\n", program,
+			    (double)sum_ns / NS_PER_S);
+	evbuffer_add_printf(out, LATENCY "_count{program=\"%s\"} %" PRIu64 "\n", program, count);
+}
+
+static void put_latency(struct evbuffer *out, const struct rpc_stats *stats)
+{
+	const struct rpc_program *program;
+
+	evbuffer_add_printf(out,
+			    "# HELP " LATENCY " Time from the arrival of a call to its reply.\n"
+			    "# TYPE " LATENCY " histogram\n");
+	for (unsigned int i = 0; (program = rpc_program_at(i)); i++)
+		put_histogram(out, program->name, stats->latency[i], stats->latency_ns[i]);
+}
+
+static void put_upcalls(struct evbuffer *out, const char *name, bool gauge, const char *help,
+			size_t offset)
+{
+	struct family family = begin_family(out, name, gauge, help);
+	struct upcall_stats stats;
+
+	for (unsigned int i = 0; upcall_stats_read(i, &stats); i++)
+		evbuffer_add_printf(out, "%s{cache=\"%s\"} %" PRIu64 "\n", family.name, stats.name,
+				    *(const uint64_t *)((const char *)&stats + offset));
+}
+
+static void put_service(struct evbuffer *out)
+{
+	struct service_status status = service_status();
+	struct exports_table *table = service_exports();
+
+	put_single(out, "uptime_seconds", true, "Time since the start",
+		   (clock_ms() - status.started_ms) / 1000);
+	put_single(out, "refused_lines", true,
+		   "Lines of the exports files whose paths are not served", table->refused);
+	put_single(out, "reloads", false, "Reloads tried", status.reloads);
+	put_single(out, "last_reload_failed", true, "1 if the last reload changed nothing",
+		   status.last_reload_failed);
+	exports_free(table);
+}
+
+static void on_scrape(struct evhttp_request *request, void *unused)
+{
+	struct evbuffer *out = evhttp_request_get_output_buffer(request);
+	const struct counter *counter;
+	struct counters counters;
+
+	counters_read(&counters);
+	for (unsigned int i = 0; (counter = counter_at(i)); i++)
+		put_counter(out, counter, counter_values(counter, &counters));
+	put_procs(out, &counters.rpc);
+	put_operations(out);
+	put_latency(out, &counters.rpc);
+	put_upcalls(out, "upcalls", false, "Questions put to a name service",
+		    offsetof(struct upcall_stats, upcalls));
+	put_upcalls(out, "upcall_timeouts", false, "Questions that were not answered in time",
+		    offsetof(struct upcall_stats, timeouts));
+	put_upcalls(out, "upcall_entries", true, "Answers in the cache",
+		    offsetof(struct upcall_stats, entries));
+	put_service(out);
+
+	evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
+			  "text/plain; version=0.0.4; charset=utf-8");
+	evhttp_send_reply(request, HTTP_OK, "OK", NULL);
+}
+
+/* Out of descriptors, the listener stays readable, and the loop would spin. */
+static void on_accept_error(struct evconnlistener *listener, void *unused)
+{
+	usleep(RETRY_US);
+}
+
+static void *run(void *base)
+{
+	event_base_dispatch(base);
+	return NULL;
+}
+
+static int listen_on(struct event_base *base, struct evhttp *http, const union net_addr *addr)
+{
+	struct evconnlistener *listener = evconnlistener_new_bind(
+		base, NULL, NULL,
+		LEV_OPT_REUSEABLE | LEV_OPT_CLOSE_ON_EXEC |
+			(addr->sa.sa_family == AF_INET6 ? LEV_OPT_BIND_IPV6ONLY : 0),
+		BACKLOG, &addr->sa, (int)addr_size(addr));
+
+	if (!listener)
+		return -errno;
+	evconnlistener_set_error_cb(listener, on_accept_error);
+	return evhttp_bind_listener(http, listener) ? 0 : -ENOMEM;
+}
+
+bool metrics_start(const struct settings *settings)
+{
+	static struct event_base *base;
+	static struct evhttp *http;
+	char hosts[SETTING_MAX_TEXT], *rest = hosts;
+	union net_addr addr;
+	int err;
+
+	if (!settings->metrics_port)
+		return true;
+	base = event_base_new();
+	http = base ? evhttp_new(base) : NULL;
+	if (!http || evhttp_set_cb(http, "/metrics", on_scrape, NULL)) {
+		log_error("cannot serve metrics: out of memory");
+		return false;
+	}
+	evhttp_set_allowed_methods(http, EVHTTP_REQ_GET);
+	evhttp_set_max_headers_size(http, MAX_HEADER_BYTES);
+	evhttp_set_max_body_size(http, 0);
+	evhttp_set_timeout(http, PEER_TIMEOUT_S);
+
+	snprintf(hosts, sizeof(hosts), "%s", settings->metrics_listen);
+	while (rest && addr_parse(strsep(&rest, ","), &addr)) {
+		addr_set_port(&addr, settings->metrics_port);
+		err = listen_on(base, http, &addr);
+		if (err) {
+			log_error("cannot listen on %s for metrics: %s; change metrics_port or "
+				  "metrics_listen",
+				  addr_endpoint(&addr).text, listen_strerror(err));
+			return false;
+		}
+		log_info("listening on http://%s/metrics", addr_endpoint(&addr).text);
+	}
+	err = thread_spawn(run, base);
+	if (err)
+		log_error("cannot serve metrics: %s", strerror(-err));
+	return !err;
+}

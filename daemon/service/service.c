@@ -1,0 +1,187 @@
+#include "daemon/service/service.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include "rpc/sched/thread.h"
+#include "rpc/upcall/upcall.h"
+#include "rpc/util/log.h"
+
+struct command_line service_command_line;
+struct settings service_settings;
+
+static pthread_mutex_t change_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool reload_queued;
+
+/* Taken after change_lock, and never held across a wait. */
+static pthread_mutex_t state_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct exports_table *current;
+static struct service_status status;
+
+void service_lock(void)
+{
+	pthread_mutex_lock(&change_lock);
+}
+
+void service_unlock(void)
+{
+	pthread_mutex_unlock(&change_lock);
+}
+
+struct exports_table *service_exports(void)
+{
+	struct exports_table *table;
+
+	pthread_mutex_lock(&state_lock);
+	table = exports_hold(current);
+	pthread_mutex_unlock(&state_lock);
+	return table;
+}
+
+struct service_status service_status(void)
+{
+	struct service_status copy;
+
+	pthread_mutex_lock(&state_lock);
+	copy = status;
+	pthread_mutex_unlock(&state_lock);
+	return copy;
+}
+
+/* Ends a hold of state_lock in which something changed. */
+static void announce_and_unlock(void)
+{
+	char *summary = status.summary;
+	size_t len, size = sizeof(status.summary);
+
+	len = snprintf(summary, size, "serving %zu export%s", current->count,
+		       current->count == 1 ? "" : "s");
+	if (current->refused)
+		len += snprintf(summary + len, size - len, "; %u line%s refused", current->refused,
+				current->refused == 1 ? "" : "s");
+	if (status.last_reload_failed)
+		snprintf(summary + len, size - len, "; the last reload failed and changed nothing");
+	pthread_mutex_unlock(&state_lock);
+	sd_notifyf(0, "STATUS=%s", service_status().summary);
+}
+
+struct exports_table *service_read_exports(bool resolve_hosts,
+					   const struct exports_reporter *reporter)
+{
+	const char *file = service_settings.exports;
+	char dir[PATH_MAX];
+
+	if (service_command_line.directory)
+		return exports_for_directory(service_command_line.directory,
+					     service_settings.listen, reporter);
+
+	snprintf(dir, sizeof(dir), "%s.d", file);
+	if (strcmp(file, DEFAULT_EXPORTS) == 0 && access(file, F_OK) != 0 && errno == ENOENT) {
+		report(reporter, LOG_WARNING,
+		       "%s does not exist; list directories there, or run "
+		       "`rnfsd DIR`",
+		       file);
+		file = NULL;
+	}
+	return exports_load(file, dir, resolve_hosts, reporter);
+}
+
+bool service_publish(struct exports_table *table, const struct exports_reporter *reporter)
+{
+	struct exports_table *old;
+	int err = nfs_set_exports(exports_hold(table));
+
+	if (err) {
+		exports_free(table);
+		return report(reporter, LOG_ERR, "cannot serve the exports: %s", strerror(-err));
+	}
+	upcall_expire_all();
+	exports_prefetch(table);
+
+	pthread_mutex_lock(&state_lock);
+	old = current;
+	current = table;
+	if (!old)
+		status.started_ms = clock_ms();
+	announce_and_unlock();
+	exports_free(old);
+	return true;
+}
+
+static void adopt_settings(const struct settings *fresh, const struct exports_reporter *reporter)
+{
+	const struct setting *setting;
+
+	log_set_level(fresh->log_level);
+	for (unsigned int i = 0; (setting = setting_at(i)); i++)
+		if (setting->type != SETTING_LOG_LEVEL &&
+		    setting_differs(setting, fresh, &service_settings))
+			report(reporter, LOG_WARNING, "the new value of %s needs a restart",
+			       setting->name);
+}
+
+static bool reload(const struct exports_reporter *reporter)
+{
+	struct exports_table *table;
+	struct settings fresh;
+
+	if (!settings_load(&fresh, &service_command_line, reporter))
+		return false;
+	table = service_read_exports(false, reporter);
+	if (!table || table->refused) {
+		exports_free(table);
+		return false;
+	}
+	if (!service_publish(table, reporter))
+		return false;
+	adopt_settings(&fresh, reporter);
+	return true;
+}
+
+bool service_reload(const struct exports_reporter *reporter)
+{
+	bool good;
+
+	service_lock();
+	reload_queued = false;
+	sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_ns() / 1000);
+	good = reload(reporter);
+
+	pthread_mutex_lock(&state_lock);
+	status.reloads++;
+	status.failed_reloads += !good;
+	status.last_reload_failed = !good;
+	announce_and_unlock();
+	sd_notify(0, "READY=1");
+
+	if (good)
+		log_info("reloaded: %s", service_status().summary);
+	else
+		report(reporter, LOG_ERR,
+		       "reload failed: nothing changed, and the previous exports "
+		       "stay in force");
+	service_unlock();
+	return good;
+}
+
+static void *reload_thread(void *unused)
+{
+	service_reload(&report_to_log);
+	return NULL;
+}
+
+void service_reload_soon(void)
+{
+	int err;
+
+	/* One that has yet to read the files serves this request too. */
+	if (atomic_exchange(&reload_queued, true))
+		return;
+	err = thread_spawn(reload_thread, NULL);
+	if (err) {
+		reload_queued = false;
+		log_error("reload failed: cannot start a thread: %s", strerror(-err));
+	}
+}

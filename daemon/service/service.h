@@ -1,0 +1,42 @@
+/*
+ * What the daemon is serving, and the changes to it.
+ *
+ * A change builds its whole table first and then swaps it in, under one lock. It may wait on a
+ * disk or a name service, so it never runs on the main thread, and readers never wait for it.
+ */
+#pragma once
+
+#include "daemon/config/settings.h"
+
+/* Written only before the first thread starts. */
+extern struct command_line service_command_line;
+extern struct settings service_settings;
+
+struct service_status {
+	int64_t started_ms;
+	uint64_t reloads, failed_reloads;
+	bool last_reload_failed;
+	char summary[160];
+};
+
+/* Reads the exports that the settings name. NULL, with a report, if they cannot be read. */
+struct exports_table *service_read_exports(bool resolve_hosts,
+					   const struct exports_reporter *reporter);
+
+/* Takes @table, and serves it. For the first, and between service_lock() and service_unlock(). */
+bool service_publish(struct exports_table *table, const struct exports_reporter *reporter);
+
+void service_lock(void);
+void service_unlock(void);
+
+/* Reads settings and exports again. Either all of it takes effect, or none. */
+bool service_reload(const struct exports_reporter *reporter);
+
+/* The same on a thread of its own, reporting to the log. */
+void service_reload_soon(void);
+
+/* The table in force, for the caller to exports_free(). Any thread. */
+struct exports_table *service_exports(void);
+
+/* Any thread. */
+struct service_status service_status(void);

@@ -1,0 +1,287 @@
+#include "nfs/common/access.h"
+
+#include "nfs/idmap/groups.h"
+#include "nfs/idmap/kerberos.h"
+#include "nfs/nfs.h"
+#include "rpc/proto/dispatch.h"
+#include "rpc/util/log.h"
+
+enum {
+	NFS3_GETATTR = 1,
+	NFS3_FSINFO = 19,
+};
+
+static _Atomic uint64_t refusals;
+
+uint64_t nfs_refusal_count(void)
+{
+	return refusals;
+}
+
+void nfs_log_refusal(const struct rpc_req *req, const char *path, const struct export_entry *entry,
+		     const char *reason)
+{
+	const char *kind = req->program->number == MOUNT_PROGRAM ? "mount" : req->program->name;
+
+	refusals++;
+	if (entry)
+		log_limited(LOG_NOTICE, "refused %s request from %s for %s (%s at %s:%u): %s", kind,
+			    addr_endpoint(&req->peer->addr).text, path, entry->client, entry->file,
+			    entry->line, reason);
+	else
+		log_limited(LOG_NOTICE, "refused %s request from %s for %s: %s", kind,
+			    addr_endpoint(&req->peer->addr).text, path, reason);
+}
+
+static int refuse(const struct rpc_req *req, const struct nfs_object *object, int err,
+		  const char *reason)
+{
+	nfs_log_refusal(req, object->share->exp->path, object->entry, reason);
+	return err;
+}
+
+static int refuse_flavor(const struct rpc_req *req, const struct nfs_object *object)
+{
+	return refuse(req, object, -EPROTOTYPE, "its security flavor is not in sec=");
+}
+
+/* RFC 2623, 2.3.2: a client without a ticket may ask these of an export's root, to mount it. */
+static bool is_mount_probe(const struct rpc_req *req)
+{
+	return req->program->number == NFS_PROGRAM && req->version == 3 &&
+	       (req->procedure == NFS3_GETATTR || req->procedure == NFS3_FSINFO);
+}
+
+/* Clients lock with AUTH_SYS whatever they mounted with, so the kernel's server allows that too. */
+static bool is_exempt_lock(const struct rpc_req *req, const struct export_entry *entry)
+{
+	return req->program->number == NLM_PROGRAM &&
+	       (entry->insecure_locks ||
+		(req->cred.flavor == RPC_AUTH_SYS && nfs_entry_has_kerberos(entry)));
+}
+
+/* MOUNT is how a client learns the flavors, so any will do there. */
+static const struct export_flavor *flavor_for(const struct rpc_req *req, struct nfs_object *object)
+{
+	static const struct export_flavor probe = { .read_only = true, .all_squash = true };
+	const struct export_entry *entry = object->entry;
+
+	for (unsigned int i = 0; i < entry->nflavors; i++) {
+		if (entry->flavors[i].flavor == req->cred.flavor)
+			return &entry->flavors[i];
+	}
+	if (req->program->number == MOUNT_PROGRAM || is_exempt_lock(req, entry))
+		return &entry->flavors[0];
+	object->root_only = is_mount_probe(req) && nfs_entry_has_kerberos(entry);
+	return object->root_only ? &probe : NULL;
+}
+
+static int map_identity(struct rpc_req *req, const struct export_entry *entry,
+			const struct export_flavor *flavor, struct fs_cred *cred)
+{
+	const struct rpc_cred *claimed = &req->cred;
+	int err = 0;
+
+	if (flavor->all_squash || claimed->flavor == RPC_AUTH_NONE) {
+		*cred = (struct fs_cred){ .uid = entry->anonuid, .gid = entry->anongid };
+		return 0;
+	}
+	*cred = (struct fs_cred){
+		.uid = claimed->uid,
+		.gid = claimed->gid,
+		.groups = claimed->groups,
+		.ngroups = claimed->ngroups,
+		.root_group_as = flavor->root_squash ? entry->anongid : 0,
+	};
+	if (claimed->principal)
+		err = nfs_kerberos_identify(req, cred);
+	else if (nfs_settings.manage_gids && req->program->number != MOUNT_PROGRAM)
+		err = nfs_groups_replace(req, cred);
+	if (cred->uid == (uid_t)-1 || (cred->uid == 0 && flavor->root_squash))
+		cred->uid = entry->anonuid;
+	if (cred->gid == (gid_t)-1 || (cred->gid == 0 && flavor->root_squash))
+		cred->gid = entry->anongid;
+	return err;
+}
+
+static const char *why_unmatched(const struct nfs_share *share)
+{
+	return nfs_share_is_closed(share) ? "not exported while a line for it is refused"
+					  : "unmatched host";
+}
+
+static int refer(const struct rpc_req *req, const struct nfs_object *object)
+{
+	if (req->program->number == NFS_PROGRAM && req->version == 4)
+		return -EREMOTE;
+	return refuse(req, object, -EACCES, "it is a referral, which only NFSv4 can follow");
+}
+
+int nfs_admit(struct rpc_req *req, const struct nfs_share *share, struct nfs_object *object)
+{
+	const struct export_flavor *flavor;
+	int err;
+
+	req->subject = share->id;
+	object->share = share;
+	object->entry = NULL;
+	object->root_only = false;
+	object->node = NULL;
+	err = exports_match(share->exp, req, &object->entry);
+	if (err)
+		return err == -EACCES ? refuse(req, object, err, why_unmatched(share)) : err;
+	flavor = flavor_for(req, object);
+	if (!flavor)
+		return refuse_flavor(req, object);
+	/* A port vouches for a claimed identity; a ticket needs no such help. */
+	if (flavor->secure && !req->peer->reserved_port && !req->cred.principal &&
+	    !(req->program->number == RQUOTA_PROGRAM && nfs_settings.insecure_quota))
+		return refuse(
+			req, object, -EPERM,
+			"illegal port; a client that cannot use one below 1024 needs \"insecure\"");
+	if (unlikely(object->entry->refer))
+		return refer(req, object);
+
+	object->caller.read_only = flavor->read_only;
+	object->caller.sync = !object->entry->async;
+	object->caller.exclusive = object->entry->exclusive;
+	return map_identity(req, object->entry, flavor, &object->caller.cred);
+}
+
+static int enter(struct rpc_req *req, const struct nfs_share *share, struct nfs_object *object)
+{
+	return nfs_admit(req, share, object) ?: rpc_gate_enter(fs_volume_gate(share->volume), req);
+}
+
+int nfs_resolve(struct rpc_req *req, struct slice handle, struct nfs_object *object)
+{
+	const struct nfs_share *share;
+	struct fs_handle_fields fields;
+	int err = fs_handle_check(handle);
+
+	object->node = NULL;
+	if (err)
+		return err;
+	fields = fs_handle_parse(handle);
+	share = nfs_share_by_id(nfs_shares_of(req), fields.volume_id);
+	if (!share || fields.kind != FS_HANDLE_FILE)
+		return -ESTALE;
+	err = enter(req, share, object);
+	err = err ?: fs_resolve(share->volume, handle, object->entry->crossmnt, &object->node);
+	if (!err && object->root_only && !fs_info(object->node)->is_root) {
+		nfs_object_put(object);
+		return refuse_flavor(req, object);
+	}
+	if (!err && unlikely(object->entry->subtree_check)) {
+		err = fs_check_subtree(&object->caller, object->node);
+		if (err)
+			nfs_object_put(object);
+	}
+	return err;
+}
+
+int nfs_resolve_root(struct rpc_req *req, const struct nfs_share *share, struct nfs_object *object)
+{
+	int err = enter(req, share, object);
+
+	if (err)
+		return err;
+	if (object->entry->mountpoint &&
+	    !fs_is_mount_point(object->entry->mountpoint_path ?: share->exp->path))
+		return refuse(req, object, -ENOENT,
+			      "nothing is mounted there, as \"mountpoint\" demands");
+	return fs_root(share->volume, &object->node);
+}
+
+int nfs_resolve_barred(struct rpc_req *req, struct slice handle, struct nfs_object *object)
+{
+	const struct export_entry *entry = object->entry;
+	struct fs_volume *volume = object->share->volume;
+	int err = entry->refer ? -EREMOTE : rpc_gate_enter(fs_volume_gate(volume), req);
+
+	object->caller = (struct fs_caller){
+		.cred = { .uid = entry->anonuid, .gid = entry->anongid },
+		.read_only = true,
+	};
+	if (err)
+		return err;
+	return handle.len ? fs_resolve(volume, handle, entry->crossmnt, &object->node)
+			  : fs_root(volume, &object->node);
+}
+
+static bool is_inside(const struct nfs_place *place, const struct nfs_share *share)
+{
+	while (place && place != share->place)
+		place = place->parent;
+	return place != NULL;
+}
+
+/* The export whose root is the directory that @name has just led to. */
+static const struct nfs_share *nested_share(struct rpc_req *req, const struct nfs_object *dir,
+					    const char *name, const struct fs_attr *attr)
+{
+	const struct nfs_place *place =
+		nfs_places_named(nfs_shares_of(req), slice_from_string(name));
+
+	for (; place; place = place->next_same_name) {
+		if (place->share && is_inside(place->parent, dir->share) &&
+		    fs_volume_is_at(place->share->volume, attr))
+			return place->share;
+	}
+	return NULL;
+}
+
+/* Returns 1 if the look-up leads into @nested; 0 if that is hidden, or not for this client. */
+static int cross(struct rpc_req *req, const struct nfs_object *dir, const struct nfs_share *nested,
+		 enum nfs_crossing crossing, struct nfs_object *child)
+{
+	const struct export_entry *entry;
+	int err = exports_match(nested->exp, req, &entry);
+
+	if (nfs_share_is_closed(nested) && (crossing == NFS_CROSS_ALL || dir->entry->crossmnt))
+		return nfs_admit(req, nested, child);
+	if (err)
+		return err == -EACCES ? 0 : err;
+	if (crossing != NFS_CROSS_ALL && !entry->nohide && !dir->entry->crossmnt)
+		return 0;
+	return nfs_resolve_root(req, nested, child) ?: 1;
+}
+
+int nfs_lookup(struct rpc_req *req, const struct nfs_object *dir, const char *name,
+	       enum nfs_crossing crossing, struct nfs_object *child, struct fs_attr *attr)
+{
+	const struct nfs_share *nested = NULL;
+	bool mount_point;
+	int err;
+
+	*child = *dir;
+	child->node = NULL;
+	err = fs_lookup(&dir->caller, dir->node, name, &child->node, attr);
+	mount_point = err == -EXDEV;
+	if (mount_point || (!err && crossing == NFS_CROSS_ALL && S_ISDIR(attr->stx.stx_mode)))
+		nested = nested_share(req, dir, name, attr);
+	if (!nested && !mount_point)
+		return err;
+
+	if (nested) {
+		struct nfs_object root = { 0 };
+
+		err = cross(req, dir, nested, crossing, &root);
+		if (err) {
+			nfs_object_put(child);
+			*child = root;
+		}
+		if (err < 0)
+			return err;
+	}
+	if (child->node)
+		err = 0;
+	else if (dir->entry->crossmnt && !nested)
+		err = fs_lookup_mounted(dir->node, name, &child->node);
+	else
+		err = fs_lookup_covered(dir->node, name, &child->node);
+	err = err ?: fs_getattr(&child->caller, child->node, attr);
+	if (err)
+		nfs_object_put(child);
+	return err;
+}

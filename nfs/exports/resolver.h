@@ -1,0 +1,44 @@
+/*
+ * What the name service is asked about clients. Private to nfs/exports/.
+ *
+ * No key depends on the table, so answers outlive a reload. Everything here may block.
+ */
+#pragma once
+
+#include <netdb.h>
+
+#include "rpc/upcall/upcall.h"
+
+enum names_question {
+	NAMES_ADDRESSES,   /* a host name -> an array of union net_addr */
+	NAMES_OF_ADDRESS,  /* a numeric address -> its confirmed names, each ending in a NUL */
+	NAMES_IN_NETGROUP, /* netgroup, numeric address and its names, each ending in a NUL -> yes
+			    */
+	NAMES_QUESTIONS,
+};
+
+/*
+ * The C library reports a source that is down as it does a netgroup that does not exist. So these
+ * say no more than that the group was not found: never since the start, or although it once was.
+ */
+enum {
+	NAMES_GROUP_UNKNOWN = -ENODATA,
+	NAMES_GROUP_VANISHED = -ENOLINK,
+};
+
+enum {
+	NAMES_MAX_BYTES = 768 /* of all the names of one address; further aliases are left out */
+};
+
+extern const struct upcall_ops names_ops[NAMES_QUESTIONS];
+
+/*
+ * getaddrinfo() with the canonical name and one result for each address. Returns 0, -ENOENT, or
+ * -EAGAIN if the service could not say.
+ */
+int names_look_up(const char *host, struct addrinfo **found);
+
+/* The same, or -ETIMEDOUT. */
+int names_look_up_within(const char *host, unsigned int timeout_s, struct addrinfo **found);
+
+bool names_include(const struct addrinfo *found, const union net_addr *addr);

@@ -1,0 +1,190 @@
+/*
+ * Finding a file by the name under which it was last seen, and failing that by a search.
+ *
+ * A name proves nothing. It is opened with O_PATH, beneath a directory of the tree and through no
+ * link or mount, and what it leads to counts only if it has the handle's identity.
+ */
+#include "nfs/fs/handle/hints.h"
+#include "nfs/fs/private.h"
+#include "rpc/util/xdr.h"
+
+enum {
+	/* Of PATH_MAX bytes each. This also ends a walk round a loop of outdated hints. */
+	MAX_PATH_PIECES = 32,
+};
+
+static int open_hinted(struct fs_tree *tree, struct fs_inode_id id, unsigned int pieces);
+
+static int open_below(struct fs_tree *tree, struct fs_inode_id dir, const char *path,
+		      unsigned int pieces)
+{
+	int dir_fd = open_hinted(tree, dir, pieces), fd;
+
+	if (dir_fd < 0)
+		return dir_fd;
+	fd = open_beneath(dir_fd, path);
+	close(dir_fd);
+	return fd;
+}
+
+/* The path is built backwards, as far as the nearest directory that is open. */
+static int open_hinted(struct fs_tree *tree, struct fs_inode_id id, unsigned int pieces)
+{
+	char path[PATH_MAX], *start = path + sizeof(path);
+
+	if (same_inode(id, tree->top))
+		return open_beneath(tree->fd, ".");
+	for (char end = '\0'; start - path > NAME_MAX; end = '/') {
+		struct fs_node *dir;
+		struct fs_name name;
+		struct hint hint;
+		size_t len;
+
+		if (!hint_of_inode(tree->fs_id, id, &hint, &name))
+			return -ENOENT;
+		len = strlen(hint.name);
+		*--start = end;
+		start = memcpy(start - len, hint.name, len);
+		id = hint.parent;
+		if (same_inode(id, tree->top))
+			return open_beneath(tree->fd, start);
+		dir = cache_find_inode(tree, id);
+		if (dir) {
+			int fd = open_beneath(dir->fd, start);
+
+			fs_node_put(dir);
+			return fd;
+		}
+	}
+	return pieces < MAX_PATH_PIECES ? open_below(tree, id, start, pieces + 1) : -ENOENT;
+}
+
+int open_by_hints(struct fs_tree *tree, struct fs_inode_id id)
+{
+	return open_hinted(tree, id, 1);
+}
+
+/* Its signature. */
+static uint64_t tag_of(struct slice handle)
+{
+	return load_be64(handle.data + handle.len - sizeof(uint64_t));
+}
+
+static bool is_inode(int fd, struct fs_inode_id id)
+{
+	struct statx stx;
+
+	return stat_at(fd, "", &stx) == 0 && same_inode(fs_inode_id_of(&stx), id);
+}
+
+/* -EEXIST if the inode is there but has become another file, and -ENOENT if it is not there. */
+static int try_inode(struct fs_tree *tree, struct fs_inode_id id, struct slice handle,
+		     struct fs_node **node)
+{
+	int fd = open_by_hints(tree, id);
+	struct identity identity;
+	int err = fd < 0 ? fd : identity_of(tree, fd, "", &identity);
+
+	if (!err && identity_matches(tree, &identity, handle))
+		return node_from_handle(tree, fd, handle, node);
+	if (!err)
+		err = is_inode(fd, id) ? -EEXIST : -ENOENT;
+	if (fd >= 0)
+		close(fd);
+	return err == -EEXIST || err == -EACCES || is_shortage(err) ? err : -ENOENT;
+}
+
+/* A handle has only part of an inode number, so an inode's fate counts only if the tag agrees. */
+static int try_candidate(struct fs_tree *tree, const struct hint_candidate *candidate,
+			 struct slice handle, struct fs_node **node)
+{
+	bool is_ours = candidate->handle_tag == tag_of(handle);
+	int err = try_inode(tree, candidate->id, handle, node);
+
+	if (!err && !is_ours)
+		hint_set_tag(tree->fs_id, candidate->id, tag_of(handle));
+	if (err == -EEXIST)
+		return is_ours ? -ESTALE : -ENOENT;
+	return err == -ENOENT && is_ours && search_saw_nothing_of(tree, candidate->epoch) ? -ESTALE
+											  : err;
+}
+
+/*
+ * -ESTALE if the file is known to be gone, -ENOENT if it may have moved, and -EACCES if it may be
+ * where it was, but the way there is now closed to the server.
+ */
+static int follow_hints(struct fs_tree *tree, struct slice handle, struct fs_node **node)
+{
+	struct hint_candidate candidate = { .id = tree->top };
+	uint32_t ino = fs_handle_parse(handle).ino;
+	int err = -ENOENT;
+
+	if (ino == (uint32_t)tree->top.ino)
+		err = try_candidate(tree, &candidate, handle, node);
+	for (unsigned int nth = 0; err && hint_candidate(tree->fs_id, ino, nth, &candidate);
+	     nth++) {
+		int result = try_candidate(tree, &candidate, handle, node);
+
+		if (result != -ENOENT)
+			err = result;
+	}
+	return err;
+}
+
+/* Hints come before the record of what is gone: a file can leave the tree and return. */
+static int find(struct fs_tree *tree, struct slice handle, struct fs_node **node)
+{
+	int err;
+
+	cred_raise();
+	err = follow_hints(tree, handle, node);
+	if ((err == -ENOENT || err == -EACCES) && !gone_has(handle)) {
+		int searched = search_for(tree, handle);
+
+		*node = cache_find(tree->volume, handle);
+		err = *node ? 0 : follow_hints(tree, handle, node);
+		if (err && err != -ESTALE && searched != -ESTALE)
+			return -EAGAIN;
+	}
+	return err == -ENOENT ? -ESTALE : err;
+}
+
+bool locate_by_name_confirms(const struct fs_node *node)
+{
+	const struct fs_tree *tree = node->tree;
+	struct fs_node *dir = NULL;
+	struct fs_name name;
+	struct hint hint;
+	struct statx stx;
+	bool there;
+
+	if (!hint_of_inode(tree->fs_id, node->info.id, &hint, &name) ||
+	    !(same_inode(hint.parent, tree->top) || (dir = cache_find_inode(tree, hint.parent))))
+		return false;
+	there = stat_at(dir ? dir->fd : tree->fd, hint.name, &stx) == 0 &&
+		same_inode(fs_inode_id_of(&stx), node->info.id);
+	fs_node_put(dir);
+	return there;
+}
+
+static void named(const struct fs_node *dir, const char *name, const struct statx *stx,
+		  const struct fs_handle *handle)
+{
+	struct hint hint = {
+		.id = fs_inode_id_of(stx),
+		.parent = dir->info.id,
+		.is_directory = S_ISDIR(stx->stx_mode),
+		.name = name,
+		.handle_tag = handle ? tag_of(fs_handle_bytes(handle)) : 0,
+	};
+
+	hint_note(dir->tree->fs_id, &hint, HINT_NEEDED);
+}
+
+static void removed(const struct fs_node *node)
+{
+	hint_drop(node->tree->fs_id, node->info.id);
+	gone_note(&node->info.handle, INT64_MAX);
+}
+
+const struct fs_locator locate_by_name = { find, named, removed };

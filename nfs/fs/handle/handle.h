@@ -1,0 +1,76 @@
+/*
+ * File handles. Clients keep them across restarts and upgrades, so this layout is a promise, and
+ * so are the hashes that go into it:
+ *
+ *    0  version, 1
+ *    1  kind
+ *    2  the identity's type, 16 bits: below 256 the kernel's own, or an fs_identity_type
+ *    4  volume id, 64 bits
+ *   12  file system id, 32 bits
+ *   16  low 32 bits of the inode number, which index the descriptor cache and the hints
+ *   20  the identity: up to 36 bytes, in whole words
+ *  end  SipHash-2-4 of all that, 64 bits, under the key in the state directory
+ *
+ * Our numbers are big-endian. Nothing in a handle depends on the server's privileges or on where
+ * the file is.
+ */
+#pragma once
+
+#include "rpc/util/base.h"
+
+enum {
+	FS_HANDLE_MAX = 64,
+	FS_HANDLE_KEY_SIZE = 16,
+	FS_KERNEL_HANDLE_MAX = 36,
+};
+
+enum fs_handle_kind {
+	FS_HANDLE_FILE = 1,
+	FS_HANDLE_PSEUDO = 2, /* a directory of NFSv4's pseudo file system: only the id counts */
+};
+
+/* For where the kernel has no handle that it could open and that fits. */
+enum fs_identity_type {
+	FS_IDENTITY_DIGEST = 0xff01, /* fs_stable_hash() of "file" and the kernel's bytes */
+	FS_IDENTITY_BIRTH = 0xff02,  /* inode number and birth time in nanoseconds, 64 bits each */
+};
+
+struct fs_handle {
+	uint8_t len;
+	uint8_t bytes[FS_HANDLE_MAX];
+};
+
+struct fs_handle_fields {
+	enum fs_handle_kind kind;
+	uint64_t volume_id;
+	uint32_t fs_id, ino;
+	uint16_t kernel_type; /* these two are the identity */
+	struct slice kernel;
+};
+
+static inline struct slice fs_handle_bytes(const struct fs_handle *handle)
+{
+	return slice_make(handle->bytes, handle->len);
+}
+
+/* @bytes has passed fs_handle_check(). */
+static inline struct fs_handle fs_handle_from_bytes(struct slice bytes)
+{
+	struct fs_handle handle = { .len = (uint8_t)bytes.len };
+
+	memcpy(handle.bytes, bytes.data, bytes.len);
+	return handle;
+}
+
+void fs_handle_set_key(const uint8_t key[FS_HANDLE_KEY_SIZE]);
+
+/* A hash of the two parts that is the same on every start with this state directory. */
+uint64_t fs_stable_hash(struct slice first, struct slice second);
+
+void fs_handle_make(struct fs_handle *handle, const struct fs_handle_fields *fields);
+
+/* -EBADR if @bytes is not shaped like a handle of ours, -ESTALE if we did not sign it. */
+int fs_handle_check(struct slice bytes);
+
+/* @bytes has passed that check. */
+struct fs_handle_fields fs_handle_parse(struct slice bytes);

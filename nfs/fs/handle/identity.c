@@ -1,0 +1,211 @@
+/*
+ * A file's identity, which is the part of its handle that names it.
+ *
+ * It is the kernel's handle wherever there is one; making those takes no privilege. An overlay
+ * usually has none, but since Linux 6.6 it gives a file id, which copy-up does not change. The last
+ * resort is the inode number with the birth time, which tells apart the files that reuse a number.
+ *
+ * Copy-up gives a file a new birth time. But the numbers of a lower layer are never reused, so a
+ * file that is older than the upper layer is known by its number alone, with birth time 0.
+ */
+#include "nfs/fs/handle/identity.h"
+
+#include "nfs/fs/private.h"
+#include "rpc/util/xdr.h"
+
+#ifndef AT_HANDLE_FID
+#define AT_HANDLE_FID 0x200
+#endif
+
+enum {
+	BIRTH_AT = sizeof(uint64_t),
+	BIRTH_SIZE = 2 * sizeof(uint64_t),
+	LOWER_SLOT_BITS = 17,
+};
+
+/*
+ * Inodes that have a handle with birth time 0, so that they keep it once they are copied up. One
+ * that is displaced from here gets a second handle, and both are good.
+ */
+static _Atomic uint64_t lower_slots[1 << LOWER_SLOT_BITS];
+
+static uint64_t lower_tag(const struct fs_tree *tree, const struct identity *identity)
+{
+	return (load_be64(identity->bytes) ^ (uint64_t)tree->fs_id << 32) * FIBONACCI_HASH;
+}
+
+static _Atomic uint64_t *lower_slot(uint64_t tag)
+{
+	return &lower_slots[tag >> (64 - LOWER_SLOT_BITS)];
+}
+
+static void remember_lower(const struct fs_tree *tree, const struct identity *identity)
+{
+	uint64_t tag = lower_tag(tree, identity);
+
+	*lower_slot(tag) = tag;
+}
+
+static int64_t birth_of(const struct statx *stx)
+{
+	return stx->stx_mask & STATX_BTIME ? timestamp_ns(stx->stx_btime) : 0;
+}
+
+bool identity_is_lower(const struct fs_tree *tree, const struct statx *stx)
+{
+	return tree->is_overlay && birth_of(stx) < tree->upper_birth;
+}
+
+static int from_birth(const struct fs_tree *tree, int fd, const char *name,
+		      struct identity *identity)
+{
+	struct statx stx;
+	int err = stat_at(fd, name, &stx);
+	bool lower;
+
+	if (err)
+		return err;
+	/* Layers whose files have device numbers of their own also repeat each other's inodes. */
+	*identity = (struct identity){
+		.type = FS_IDENTITY_BIRTH,
+		.len = BIRTH_SIZE,
+		.may_be_copy = tree->is_overlay && fs_inode_id_of(&stx).dev == tree->top.dev,
+	};
+	lower = identity->may_be_copy && identity_is_lower(tree, &stx);
+	store_be64(store_be64(identity->bytes, stx.stx_ino), lower ? 0 : (uint64_t)birth_of(&stx));
+	return 0;
+}
+
+static int from_kernel(const struct fs_tree *tree, int fd, const char *name,
+		       struct identity *identity)
+{
+	bool openable = tree->identity_source == IDENTITY_FROM_HANDLE;
+	union kernel_handle kernel;
+	int mount_id;
+
+	kernel.header.handle_bytes = MAX_HANDLE_SZ;
+	if (name_to_handle_at(fd, name, &kernel.header, &mount_id,
+			      AT_EMPTY_PATH | (openable ? 0 : AT_HANDLE_FID)))
+		return -errno;
+	identity->may_be_copy = false;
+	if (openable && kernel.header.handle_bytes <= FS_KERNEL_HANDLE_MAX) {
+		identity->type = (uint16_t)kernel.header.handle_type;
+		identity->len = (uint8_t)kernel.header.handle_bytes;
+		memcpy(identity->bytes, kernel.header.f_handle, identity->len);
+		return 0;
+	}
+	identity->type = FS_IDENTITY_DIGEST;
+	identity->len = sizeof(uint64_t);
+	store_be64(identity->bytes,
+		   fs_stable_hash(slice_from_string("file"),
+				  slice_make(kernel.header.f_handle, kernel.header.handle_bytes)));
+	return 0;
+}
+
+int identity_of(const struct fs_tree *tree, int fd, const char *name, struct identity *identity)
+{
+	if (unlikely(tree->identity_source == IDENTITY_FROM_BIRTH))
+		return from_birth(tree, fd, name, identity);
+	return from_kernel(tree, fd, name, identity);
+}
+
+bool identity_matches(const struct fs_tree *tree, const struct identity *identity,
+		      struct slice handle)
+{
+	struct fs_handle_fields fields = fs_handle_parse(handle);
+
+	if (fields.kernel_type != identity->type || fields.kernel.len != identity->len)
+		return false;
+	if (!identity->may_be_copy || load_be64(fields.kernel.data + BIRTH_AT) != 0)
+		return memcmp(fields.kernel.data, identity->bytes, identity->len) == 0;
+	if (load_be64(fields.kernel.data) != load_be64(identity->bytes))
+		return false;
+	remember_lower(tree, identity);
+	return true;
+}
+
+static void keep_lower_identity(const struct fs_tree *tree, struct identity *identity)
+{
+	uint64_t tag = lower_tag(tree, identity);
+
+	if (load_be64(identity->bytes + BIRTH_AT) == 0)
+		remember_lower(tree, identity);
+	else if (*lower_slot(tag) == tag)
+		store_be64(identity->bytes + BIRTH_AT, 0);
+}
+
+void tree_sign_handle(const struct fs_tree *tree, uint64_t ino, uint16_t identity_type,
+		      struct slice identity, struct fs_handle *handle)
+{
+	fs_handle_make(handle, &(struct fs_handle_fields){
+				       .kind = FS_HANDLE_FILE,
+				       .volume_id = tree->volume->id,
+				       .fs_id = tree->fs_id,
+				       .ino = (uint32_t)ino,
+				       .kernel_type = identity_type,
+				       .kernel = identity,
+			       });
+}
+
+int tree_make_handle(const struct fs_tree *tree, int fd, const char *name, uint64_t ino,
+		     struct fs_handle *handle)
+{
+	struct identity identity = { 0 };
+	int err = identity_of(tree, fd, name, &identity);
+
+	if (err)
+		return err;
+	if (unlikely(identity.may_be_copy))
+		keep_lower_identity(tree, &identity);
+	tree_sign_handle(tree, ino, identity.type, slice_make(identity.bytes, identity.len),
+			 handle);
+	return 0;
+}
+
+/* An overlay's root is its upper layer's, and everything else in that layer is younger. */
+static int64_t birth_of_mount(int fd)
+{
+	struct statx stx = { 0 };
+	uint64_t below = 0;
+	int at = open_resolving(fd, ".", O_PATH, 0);
+
+	/* The climb ends where the mount does, or at the root of a chroot, which is its own parent.
+	 */
+	while (at >= 0) {
+		bool moved = stat_at(at, "", &stx) == 0 && stx.stx_ino != below;
+		int parent = moved ? open_resolving(at, "..", O_PATH, RESOLVE_NO_XDEV) : -1;
+
+		below = stx.stx_ino;
+		close(at);
+		at = parent;
+	}
+	return birth_of(&stx);
+}
+
+/* The last two come from a kernel built without the call, and from a container's filter. */
+static bool is_unsupported(int err)
+{
+	return err == -EOPNOTSUPP || err == -EINVAL || err == -ENOSYS || err == -EPERM;
+}
+
+int identity_choose(struct fs_tree *tree, struct identity *top)
+{
+	int err;
+
+	if (tree->is_overlay)
+		tree->upper_birth = birth_of_mount(tree->fd);
+	tree->identity_source = IDENTITY_FROM_HANDLE;
+	err = identity_of(tree, tree->fd, "", top);
+	if (is_unsupported(err) && tree->is_overlay) {
+		tree->identity_source = IDENTITY_FROM_FILE_ID;
+		err = identity_of(tree, tree->fd, "", top);
+	}
+	if (!is_unsupported(err))
+		return err;
+	tree->identity_source = IDENTITY_FROM_BIRTH;
+	err = identity_of(tree, tree->fd, "", top);
+	/* The top may yet be copied up. */
+	if (tree->is_overlay)
+		top->len = BIRTH_AT;
+	return err;
+}

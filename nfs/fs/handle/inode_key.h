@@ -1,0 +1,50 @@
+/*
+ * Tables keyed by what a handle tells of an inode: its file system's id, and the low half of its
+ * number. Several entries may have one key.
+ */
+#pragma once
+
+#include "rpc/util/table.h"
+
+#define FIBONACCI_HASH UINT64_C(0x9e3779b97f4a7c15)
+
+static inline uint64_t inode_key(uint32_t fs_id, uint64_t ino)
+{
+	return (uint64_t)fs_id << 32 | (uint32_t)ino;
+}
+
+/* Inode numbers are not a peer's to choose, so Fibonacci hashing is enough. */
+static inline uint32_t inode_key_hash(uint64_t key)
+{
+	return (uint32_t)(key * FIBONACCI_HASH >> 32);
+}
+
+/* @count is a power of two, up to 256. The table itself goes by the low bits. */
+static inline size_t inode_key_shard(uint64_t key, size_t count)
+{
+	return (inode_key_hash(key) >> 24) & (count - 1);
+}
+
+static inline bool inode_key_add(struct table *table, struct table_node *entry, const uint64_t *key)
+{
+	return table_add_hashed(table, entry, TABLE_KEY(*key), inode_key_hash(*key));
+}
+
+static inline struct table_node *inode_key_first(const struct table *table, uint64_t key)
+{
+	return table_find_hashed(table, TABLE_KEY(key), inode_key_hash(key));
+}
+
+/* Equal keys share a bucket, and a search stops at the first of them. */
+static inline struct table_node *inode_key_next(const struct table_node *entry, uint64_t key)
+{
+	UT_hash_handle *next = entry->hh.hh_next;
+
+	while (next && *(const uint64_t *)next->key != key)
+		next = next->hh_next;
+	return container_or_null(next, struct table_node, hh);
+}
+
+#define INODE_KEY_FOREACH(entry, table, key)                                     \
+	for (struct table_node * (entry) = inode_key_first(table, key); (entry); \
+	     (entry) = inode_key_next(entry, key))

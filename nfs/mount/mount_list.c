@@ -1,0 +1,75 @@
+#include "nfs/mount/mount_list.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "rpc/util/table.h"
+
+/* Past this, the oldest is forgotten. */
+enum {
+	MAX_MOUNTS = 16384
+};
+
+struct mount {
+	struct table_node node;
+	char text[]; /* the host and the path, each with its NUL */
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct table mounts;
+
+static const char *path_of(const struct mount *mount)
+{
+	return mount->text + strlen(mount->text) + 1;
+}
+
+static void forget(struct table_node *node)
+{
+	table_remove(&mounts, node);
+	free(container_of(node, struct mount, node));
+}
+
+void mount_list_add(const char *host, const char *path)
+{
+	size_t size = strlen(host) + strlen(path) + 2;
+	struct mount *mount = malloc(sizeof(*mount) + size);
+	struct slice key;
+
+	if (!mount)
+		return;
+	stpcpy(stpcpy(mount->text, host) + 1, path);
+	key = slice_make(mount->text, size);
+
+	pthread_mutex_lock(&lock);
+	if (table_find(&mounts, key) || !table_add(&mounts, &mount->node, key))
+		free(mount);
+	else if (table_count(&mounts) > MAX_MOUNTS)
+		forget(mounts.head);
+	pthread_mutex_unlock(&lock);
+}
+
+void mount_list_remove(const char *host, const char *path)
+{
+	pthread_mutex_lock(&lock);
+	TABLE_FOREACH(node, &mounts) {
+		const struct mount *mount = container_of(node, struct mount, node);
+
+		if (strcmp(mount->text, host) == 0 && (!path || strcmp(path_of(mount), path) == 0))
+			forget(node);
+	}
+	pthread_mutex_unlock(&lock);
+}
+
+void mount_list_encode(struct xdr_out *out)
+{
+	pthread_mutex_lock(&lock);
+	TABLE_FOREACH(node, &mounts) {
+		const struct mount *mount = container_of(node, struct mount, node);
+
+		xdr_put_bool(out, true);
+		xdr_put_string(out, mount->text);
+		xdr_put_string(out, path_of(mount));
+	}
+	pthread_mutex_unlock(&lock);
+	xdr_put_bool(out, false);
+}

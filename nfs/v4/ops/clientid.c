@@ -1,0 +1,309 @@
+/* The operations that establish a client: RFC 7530, 16.33-34 and RFC 8881, 18.35, 18.50-51. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "nfs/base/statedir.h"
+#include "nfs/v4/attr/attr.h"
+#include "nfs/v4/ops/ops.h"
+#include "nfs/v4/state/client.h"
+
+enum {
+	EXCHGID_USE_NON_PNFS = 0x00010000,
+	EXCHGID_UPDATE = 0x40000000,
+	EXCHGID_CLIENT_FLAGS = 0x00000103 | 0x00070000 | EXCHGID_UPDATE,
+};
+
+#define EXCHGID_CONFIRMED UINT32_C(0x80000000)
+
+enum state_protection {
+	SP4_NONE = 0,
+	SP4_MACH_CRED = 1,
+	SP4_SSV = 2,
+};
+
+/* RFC 8881, 18.35.3: a server must guard these if it is asked to. */
+#define GUARDABLE_OPS                                                             \
+	(NFS4_OP_BIT(OP_BACKCHANNEL_CTL) | NFS4_OP_BIT(OP_BIND_CONN_TO_SESSION) | \
+	 NFS4_OP_BIT(OP_EXCHANGE_ID) | NFS4_OP_BIT(OP_CREATE_SESSION) |           \
+	 NFS4_OP_BIT(OP_DESTROY_SESSION) | NFS4_OP_BIT(OP_DESTROY_CLIENTID))
+
+struct exchange_args {
+	uint64_t verifier;
+	struct slice name;
+	uint32_t flags;
+	bool machine_cred;
+	uint64_t guarded_ops;
+	struct rpc_host *sponsor;
+};
+
+static uint64_t random_verifier(void)
+{
+	uint64_t verifier;
+
+	arc4random_buf(&verifier, sizeof(verifier));
+	return verifier;
+}
+
+static bool is_busy(struct nfs4_client *client)
+{
+	bool busy;
+
+	pthread_mutex_lock(&client->lock);
+	busy = table_count(&client->states_by_owner) > 0 || !LIST_EMPTY(&client->sessions);
+	pthread_mutex_unlock(&client->lock);
+	return busy;
+}
+
+/* Whether another principal's claim to this client's name must be refused. */
+static bool is_taken(const struct compound *c, struct nfs4_client *client)
+{
+	return client && !nfs4_same_principal(c, client) && !nfs4_client_is_silent(client) &&
+	       is_busy(client);
+}
+
+static void put_client_address(struct xdr_out *out, const union net_addr *addr)
+{
+	char universal[sizeof(struct addr_text) + sizeof(".255.255")];
+
+	snprintf(universal, sizeof(universal), "%s.%u.%u", addr_host(addr).text,
+		 addr_port(addr) >> 8, addr_port(addr) & 0xff);
+	xdr_put_string(out, addr->sa.sa_family == AF_INET ? "tcp" : "tcp6");
+	xdr_put_string(out, universal);
+}
+
+static nfs4_status_t set_client_id(struct compound *c, struct rpc_host *sponsor, struct slice name,
+				   uint64_t verifier)
+{
+	struct nfs4_client *client = nfs4_registry_find(0, name, true), *unconfirmed;
+
+	if (is_taken(c, client)) {
+		put_client_address(c->out, &client->addr);
+		return NFS4ERR_CLID_INUSE;
+	}
+	if (client && client->verifier == verifier && nfs4_same_principal(c, client)) {
+		/* Only its callback address changes, and 4.0 callbacks are for delegations. */
+		unconfirmed = nfs4_registry_find(0, name, false);
+		if (unconfirmed)
+			nfs4_registry_drop(unconfirmed);
+	} else {
+		client = nfs4_registry_add(c, sponsor, name, verifier);
+		if (!client)
+			return NFSERR_DELAY;
+	}
+	client->pending_verifier = random_verifier();
+	xdr_put_u64(c->out, client->id);
+	xdr_put_u64(c->out, client->pending_verifier);
+	return NFS_OK;
+}
+
+nfs4_status_t nfs4_setclientid(struct compound *c)
+{
+	uint64_t verifier = xdr_get_u64(c->in);
+	struct slice name = xdr_get_opaque(c->in, NFS4_OPAQUE_MAX);
+	struct rpc_host *sponsor;
+	nfs4_status_t status;
+
+	xdr_get_u32(c->in); /* the callback's program, netid, address and ident */
+	xdr_get_opaque(c->in, NFS4_OPAQUE_MAX);
+	xdr_get_opaque(c->in, NFS4_OPAQUE_MAX);
+	xdr_get_u32(c->in);
+	status = c->in->bad ? NFS4ERR_BADXDR : nfs4_find_sponsor(c, &sponsor);
+	if (status)
+		return status;
+	nfs4_registry_lock();
+	status = set_client_id(c, sponsor, name, verifier);
+	nfs4_registry_unlock();
+	rpc_host_put(sponsor);
+	return status;
+}
+
+static nfs4_status_t confirm_client_id(struct compound *c, struct nfs4_client *client,
+				       uint64_t verifier)
+{
+	if (!client)
+		return NFS4ERR_STALE_CLIENTID;
+	if (!nfs4_same_principal(c, client))
+		return NFS4ERR_CLID_INUSE;
+	if (verifier != client->pending_verifier &&
+	    (!client->confirmed || verifier != client->confirm_verifier))
+		return NFS4ERR_STALE_CLIENTID;
+	client->confirm_verifier = verifier;
+	if (client->confirmed)
+		return NFS_OK;
+	if (is_taken(c, nfs4_registry_find(0, client->name, true)))
+		return NFS4ERR_CLID_INUSE;
+	nfs4_forget_names_habit(&client->addr);
+	return nfs4_registry_confirm(client) ? NFS_OK : NFSERR_DELAY;
+}
+
+nfs4_status_t nfs4_setclientid_confirm(struct compound *c)
+{
+	uint64_t id = xdr_get_u64(c->in);
+	uint64_t verifier = xdr_get_u64(c->in);
+	nfs4_status_t status;
+
+	if (c->in->bad)
+		return NFS4ERR_BADXDR;
+	nfs4_registry_lock();
+	status = confirm_client_id(c, nfs4_registry_find_id(0, id), verifier);
+	nfs4_registry_unlock();
+
+	/* 4.0 has no way to say that it has finished reclaiming; but a rebooted client never
+	 * starts. */
+	if (!status && nfs4_enter_client(c, id))
+		nfs4_record_reclaimed(c->client, true);
+	return status;
+}
+
+nfs4_status_t nfs4_renew(struct compound *c)
+{
+	uint64_t id = xdr_get_u64(c->in);
+
+	return c->in->bad ? NFS4ERR_BADXDR : nfs4_use_clientid(c, id);
+}
+
+static void skip_array(struct xdr_in *in)
+{
+	for (uint32_t count = xdr_get_u32(in); count > 0 && !in->bad; count--)
+		xdr_get_opaque(in, NFS4_OPAQUE_MAX);
+}
+
+static nfs4_status_t get_state_protection(struct compound *c, struct exchange_args *args)
+{
+	struct xdr_in *in = c->in;
+	enum state_protection how = xdr_get_bounded(in, SP4_SSV);
+
+	if (how == SP4_NONE)
+		return NFS_OK;
+	args->guarded_ops = (uint64_t)nfs4_get_bitmap(in) & GUARDABLE_OPS;
+	nfs4_get_bitmap(in); /* what the machine would like to do in its users' place */
+	args->machine_cred = how == SP4_MACH_CRED;
+	if (args->machine_cred)
+		return nfs4_has_integrity(c) ? NFS_OK : NFSERR_INVAL;
+	skip_array(in);
+	skip_array(in);
+	xdr_get_u64(in);
+	return NFS4ERR_ENCR_ALG_UNSUPP;
+}
+
+static void skip_implementation_id(struct xdr_in *in)
+{
+	if (xdr_get_bounded(in, 1)) {
+		xdr_get_opaque(in, NFS4_OPAQUE_MAX);
+		xdr_get_opaque(in, NFS4_OPAQUE_MAX);
+		xdr_get_fixed(in, 3 * XDR_UNIT);
+	}
+}
+
+/* The numbered cases of 18.35.4. */
+static nfs4_status_t exchange(struct compound *c, const struct exchange_args *args,
+			      struct nfs4_client **result)
+{
+	struct nfs4_client *client = nfs4_registry_find(c->minor, args->name, true);
+	bool update = args->flags & EXCHGID_UPDATE;
+
+	*result = client;
+	if (update && !client)
+		return NFSERR_NOENT; /* 7 */
+	if (update && !nfs4_same_principal(c, client))
+		return NFSERR_PERM; /* 9 */
+	if (client && nfs4_same_principal(c, client) && nfs4_check_guard(c, client))
+		return NFS4ERR_WRONG_CRED;
+	if (update)
+		return client->verifier == args->verifier ? NFS_OK : NFS4ERR_NOT_SAME; /* 6, 8 */
+	if (is_taken(c, client))
+		return NFS4ERR_CLID_INUSE; /* 3 */
+	if (client && !nfs4_same_principal(c, client))
+		nfs4_registry_drop(client);
+	else if (client && client->verifier == args->verifier)
+		return NFS_OK;							   /* 2 */
+	*result = nfs4_registry_add(c, args->sponsor, args->name, args->verifier); /* 1, 4, 5 */
+	if (!*result)
+		return NFSERR_DELAY;
+	(*result)->machine_cred = args->machine_cred;
+	(*result)->guarded_ops = args->guarded_ops;
+	return NFS_OK;
+}
+
+static void put_exchange_results(struct xdr_out *out, const struct nfs4_client *client)
+{
+	struct slice server =
+		slice_make(state_identity.server_id, sizeof(state_identity.server_id));
+
+	xdr_put_u64(out, client->id);
+	xdr_put_u32(out, client->create_sequence + 1);
+	xdr_put_u32(out, EXCHGID_USE_NON_PNFS | (client->confirmed ? EXCHGID_CONFIRMED : 0));
+	xdr_put_u32(out, client->machine_cred ? SP4_MACH_CRED : SP4_NONE);
+	if (client->machine_cred) {
+		nfs4_put_bitmap(out, client->guarded_ops);
+		nfs4_put_bitmap(out, 0);
+	}
+	xdr_put_u64(out, 0); /* the owner's minor and major ids, and the scope */
+	xdr_put_opaque(out, server);
+	xdr_put_opaque(out, server);
+	xdr_put_u32(out, 0); /* no implementation id */
+}
+
+nfs4_status_t nfs4_exchange_id(struct compound *c)
+{
+	struct exchange_args args = { 0 };
+	struct nfs4_client *client;
+	nfs4_status_t status;
+
+	args.verifier = xdr_get_u64(c->in);
+	args.name = xdr_get_opaque(c->in, NFS4_OPAQUE_MAX);
+	args.flags = xdr_get_u32(c->in);
+	status = get_state_protection(c, &args);
+	skip_implementation_id(c->in);
+	if (c->in->bad)
+		return NFS4ERR_BADXDR;
+	if (status || args.flags & ~EXCHGID_CLIENT_FLAGS)
+		return status ?: NFSERR_INVAL;
+	status = nfs4_find_sponsor(c, &args.sponsor);
+	if (status)
+		return status;
+	nfs4_registry_lock();
+	status = exchange(c, &args, &client);
+	if (!status)
+		put_exchange_results(c->out, client);
+	nfs4_registry_unlock();
+	rpc_host_put(args.sponsor);
+	return status;
+}
+
+nfs4_status_t nfs4_destroy_clientid(struct compound *c)
+{
+	uint64_t id = xdr_get_u64(c->in);
+	nfs4_status_t status = NFS_OK;
+	struct nfs4_client *client;
+
+	if (c->in->bad)
+		return NFS4ERR_BADXDR;
+	nfs4_registry_lock();
+	client = nfs4_registry_find_id(c->minor, id);
+	if (!client)
+		status = NFS4ERR_STALE_CLIENTID;
+	else if (nfs4_check_guard(c, client))
+		status = NFS4ERR_WRONG_CRED;
+	else if (client == c->client || is_busy(client))
+		status = NFS4ERR_CLIENTID_BUSY;
+	else
+		nfs4_registry_drop(client);
+	nfs4_registry_unlock();
+	return status;
+}
+
+nfs4_status_t nfs4_reclaim_complete(struct compound *c)
+{
+	bool one_fs = xdr_get_bool(c->in);
+
+	if (c->in->bad)
+		return NFS4ERR_BADXDR;
+	/* That form follows a migration, which never happens here. */
+	if (one_fs)
+		return nfs4_is_set(&c->current) ? NFS_OK : NFS4ERR_NOFILEHANDLE;
+	if (atomic_exchange(&c->client->reclaim_complete, true))
+		return NFS4ERR_COMPLETE_ALREADY;
+	nfs4_record_reclaimed(c->client, false);
+	return NFS_OK;
+}

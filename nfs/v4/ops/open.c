@@ -1,0 +1,415 @@
+/* OPEN: RFC 7530, 16.16 and RFC 8881, 18.16. No delegation is ever granted. */
+#include "nfs/v4/attr/attr.h"
+#include "nfs/v4/ops/ops.h"
+#include "nfs/v4/state/state.h"
+
+enum create_mode {
+	UNCHECKED = 0,
+	GUARDED = 1,
+	EXCLUSIVE = 2,
+	EXCLUSIVE_WITH_ATTRS = 3,
+};
+
+enum claim {
+	CLAIM_NULL = 0,
+	CLAIM_PREVIOUS = 1,
+	CLAIM_DELEGATE_CUR = 2,
+	CLAIM_DELEGATE_PREV = 3,
+	CLAIM_FH = 4,
+	CLAIM_DELEG_CUR_FH = 5,
+	CLAIM_DELEG_PREV_FH = 6,
+};
+
+enum {
+	WANT_MASK = 0xff00,
+	WANT_NO_DELEGATION = 0x0400,
+	WANT_CANCEL = 0x0500,
+	WANT_FLAGS = 0x30000,
+
+	RESULT_CONFIRM = 0x02,
+	RESULT_LOCKTYPE_POSIX = 0x04,
+	RESULT_MAY_NOTIFY_LOCK = 0x20,
+
+	DELEGATE_NONE = 0,
+	DELEGATE_NONE_EXT = 3,
+	WHY_NOT_WANTED = 0,
+	WHY_NOT_FOR_THIS_TYPE = 3,
+	WHY_CANCELLED = 7,
+};
+
+struct open_args {
+	uint32_t seqid;
+	uint32_t access, want, deny;
+	uint64_t client;
+	struct slice owner;
+	bool create;
+	enum create_mode mode;
+	uint64_t verifier;
+	struct nfs4_fattr fattr;
+	enum claim claim;
+	struct fs_name name;
+	nfs4_status_t name_status;
+};
+
+struct opening {
+	const struct open_args *args;
+	struct nfs4_sattr sattr;
+	struct nfs4_change change; /* no object unless it is opened by name */
+	struct nfs4_file found;
+	const struct nfs4_file *file; /* that, or the current file */
+	bool created;
+	bool reserved; /* its share reservation is held, under this id, but not yet granted */
+	uint32_t state_id;
+};
+
+static void get_claim(struct compound *c, struct open_args *args)
+{
+	args->claim =
+		xdr_get_bounded(c->in, c->minor > 0 ? CLAIM_DELEG_PREV_FH : CLAIM_DELEGATE_PREV);
+	if (args->claim == CLAIM_PREVIOUS)
+		xdr_get_u32(c->in); /* the delegation that it had, which it does not get back */
+	if (args->claim == CLAIM_DELEGATE_CUR || args->claim == CLAIM_DELEG_CUR_FH)
+		nfs4_get_stateid(c->in);
+	if (args->claim != CLAIM_PREVIOUS && args->claim < CLAIM_FH)
+		args->name_status = nfs4_get_name(c, &args->name);
+}
+
+static void get_args(struct compound *c, struct open_args *args)
+{
+	struct xdr_in *in = c->in;
+
+	args->name_status = NFS_OK;
+	args->fattr = (struct nfs4_fattr){ .values = slice_from_string("") };
+	args->seqid = xdr_get_u32(in);
+	args->access = xdr_get_u32(in);
+	args->want = c->minor > 0 ? args->access & (WANT_MASK | WANT_FLAGS) : 0;
+	args->access &= ~args->want;
+	args->deny = xdr_get_u32(in);
+	args->client = xdr_get_u64(in);
+	args->owner = xdr_get_opaque(in, NFS4_OPAQUE_MAX);
+	args->create = xdr_get_bool(in);
+	args->mode = args->create
+			     ? xdr_get_bounded(in, c->minor > 0 ? EXCLUSIVE_WITH_ATTRS : EXCLUSIVE)
+			     : UNCHECKED;
+	args->verifier = args->mode >= EXCLUSIVE ? xdr_get_u64(in) : 0;
+	if (args->create && args->mode != EXCLUSIVE)
+		nfs4_get_fattr(in, &args->fattr);
+	get_claim(c, args);
+}
+
+/* 4.0: an owner that was never confirmed starts again, as a new one does. */
+static nfs4_status_t take_seqid(struct compound *c, const struct open_args *args,
+				struct nfs4_trash *trash)
+{
+	struct nfs4_owner *owner = nfs4_owner_find(c->client, NFS4_OPEN_STATE, args->owner);
+	nfs4_status_t status;
+
+	if (owner && (owner->confirmed || owner->busy))
+		return nfs4_seqid_begin(c, owner, args->seqid);
+	status = owner ? NFS_OK : nfs4_owner_add(c, NFS4_OPEN_STATE, args->owner, &owner);
+	if (status)
+		return status;
+	status = nfs4_seqid_begin_anew(c, owner, args->seqid);
+	nfs4_owner_clear(owner, trash);
+	return status;
+}
+
+static nfs4_status_t begin(struct compound *c, const struct open_args *args)
+{
+	struct nfs4_trash trash = LIST_HEAD_INITIALIZER(trash);
+	nfs4_status_t status = nfs4_use_clientid(c, args->client);
+
+	if (status)
+		return status;
+	pthread_mutex_lock(&c->client->lock);
+	status = c->minor == 0 ? take_seqid(c, args, &trash) : NFS_OK;
+	/* Asked now as well, so that no file is created for an open that cannot be had. */
+	if (!status && args->create)
+		status = nfs4_check_state_limit(c, NFS4_OPEN_STATE);
+	pthread_mutex_unlock(&c->client->lock);
+	nfs4_trash_empty(&trash);
+	return status;
+}
+
+static nfs4_status_t check_args(const struct compound *c, const struct open_args *args)
+{
+	if (args->access < NFS4_SHARE_READ || args->access > NFS4_SHARE_BOTH ||
+	    args->deny > NFS4_SHARE_BOTH || (args->want & WANT_MASK) > WANT_CANCEL ||
+	    (args->create && args->claim != CLAIM_NULL))
+		return NFSERR_INVAL;
+	if (args->mode == EXCLUSIVE_WITH_ATTRS &&
+	    args->fattr.bits & NFS4_ATTRS_WRITABLE & ~NFS4_ATTRS_EXCLUSIVE)
+		return NFSERR_INVAL;
+	if (args->claim == CLAIM_DELEGATE_CUR || args->claim == CLAIM_DELEG_CUR_FH)
+		return NFS4ERR_BAD_STATEID;
+	if (args->claim == CLAIM_DELEGATE_PREV || args->claim == CLAIM_DELEG_PREV_FH)
+		return NFSERR_NOTSUPP;
+	if (args->claim == CLAIM_NULL && (nfs4_need_directory(&c->current) || args->name_status))
+		return nfs4_need_directory(&c->current) ?: args->name_status;
+	return nfs4_check_grace(c, args->claim == CLAIM_PREVIOUS);
+}
+
+static nfs4_status_t create_file(struct compound *c, struct opening *opening)
+{
+	static const enum fs_create_mode modes[] = { FS_CREATE_UNCHECKED, FS_CREATE_GUARDED,
+						     FS_CREATE_EXCLUSIVE, FS_CREATE_EXCLUSIVE };
+	const struct open_args *args = opening->args;
+	struct fs_create how = { .type = S_IFREG,
+				 .mode = modes[args->mode],
+				 .verifier = args->verifier };
+	/* On record first, so that no file is created for an open that cannot be had. */
+	int made = nfs4_record_keep(c->client)
+			   ?: nfs4_create_object(&c->current.object, args->name.text, &how,
+						 &opening->sattr, &opening->found);
+
+	opening->created = made > 0;
+
+	/* A file that is there can be opened, although none could have been made. */
+	if (made == -EROFS && args->mode == UNCHECKED) {
+		made = nfs4_find_child(c, &c->current, args->name.text, &opening->found);
+		made = made == -ENOENT ? -EROFS : made;
+	}
+	return nfs4_status(MIN(made, 0));
+}
+
+static nfs4_status_t find_file(struct compound *c, struct opening *opening)
+{
+	const struct open_args *args = opening->args;
+	nfs4_status_t status = NFS_OK;
+
+	opening->file = args->claim == CLAIM_NULL ? &opening->found : &c->current;
+	if (args->claim == CLAIM_NULL && (args->create || !c->current.pseudo))
+		status = nfs4_change_begin(&opening->change, &c->current);
+	if (!status && args->create)
+		status = create_file(c, opening);
+	else if (!status && args->claim == CLAIM_NULL)
+		status = nfs4_status(
+			nfs4_find_child(c, &c->current, args->name.text, &opening->found));
+	if (status)
+		return status;
+	status = nfs4_need_regular(c, opening->file);
+
+	/* 16.16.5: in 4.0 that error is for every special file. */
+	return status == NFSERR_INVAL ? NFS4ERR_SYMLINK : status;
+}
+
+/* Opens the descriptor too, so that its errors come now. */
+static int check_permission(const struct opening *opening, int mode)
+{
+	const struct nfs_object *file = &opening->file->object;
+	bool reclaim = opening->args->claim == CLAIM_PREVIOUS;
+	struct fs_attr attr;
+	int granted = mode;
+
+	/* The maker of a file may use it whatever its mode, and its owner may get that open back.
+	 */
+	if (!opening->created && !reclaim)
+		granted = fs_access(&file->caller, file->node, mode);
+	if (granted == 0 && mode == R_OK)
+		granted = fs_access(&file->caller, file->node, X_OK);
+	if (granted <= 0)
+		return granted ?: mode == W_OK && file->caller.read_only ? -EROFS : -EACCES;
+	return fs_authorise_io(&file->caller, file->node, mode, !reclaim, &attr);
+}
+
+static nfs4_status_t check_permissions(const struct opening *opening)
+{
+	uint32_t access = opening->args->access;
+	int err = access & NFS4_SHARE_WRITE ? check_permission(opening, W_OK) : 0;
+
+	return nfs4_status(err ?: access & NFS4_SHARE_READ ? check_permission(opening, R_OK) : 0);
+}
+
+/* Under the client's lock: makes the reservation final and encodes its stateid. */
+static uint32_t grant(struct compound *c, struct opening *opening, struct nfs4_state *open)
+{
+	const struct open_args *args = opening->args;
+	uid_t uid = opening->file->object.caller.cred.uid;
+
+	open->accesses_seen |= 1U << args->access;
+	open->denies_seen |= 1U << args->deny;
+	if (args->access & NFS4_SHARE_READ)
+		open->reader = uid;
+	if (args->access & NFS4_SHARE_WRITE)
+		open->writer = uid;
+	open->opener = nfs4_caller(c);
+	open->owner->confirmed |= args->claim == CLAIM_PREVIOUS;
+	nfs4_put_new_stateid(c, open);
+	return RESULT_LOCKTYPE_POSIX | (open->owner->confirmed ? 0 : RESULT_CONFIRM) |
+	       (c->minor > 0 ? RESULT_MAY_NOTIFY_LOCK : 0);
+}
+
+/* Under the client's lock. */
+static nfs4_status_t extend_state(struct compound *c, struct opening *opening, uint32_t *flags,
+				  uint64_t *blocker, struct nfs4_trash *trash)
+{
+	const struct open_args *args = opening->args;
+	struct fs_node *node = opening->file->object.node;
+	struct nfs4_owner *owner = nfs4_owner_find(c->client, NFS4_OPEN_STATE, args->owner);
+	nfs4_status_t status =
+		owner ? NFS_OK : nfs4_owner_add(c, NFS4_OPEN_STATE, args->owner, &owner);
+	struct nfs4_state *open;
+
+	if (status)
+		return status;
+	open = nfs4_state_by_owner(c->client, owner, fs_info(node)->id);
+	if (!open) {
+		status = nfs4_state_add(c, owner, fs_info(node)->id, &open);
+		if (status) {
+			nfs4_owner_settle(c->client, owner);
+			return status;
+		}
+		open->node = fs_node_pin(node);
+	}
+
+	/* It must not conflict with its own reservation. */
+	status = nfs4_reservation_extend(
+		open, args->access & ~(opening->reserved ? open->access : 0),
+		args->deny & ~(opening->reserved ? open->deny : 0), blocker);
+	if (!status) {
+		opening->reserved = true;
+		opening->state_id = open->id;
+	}
+	if (!status && flags)
+		*flags = grant(c, opening, open);
+	else if (!open->access)
+		nfs4_state_remove(open, trash);
+	return status;
+}
+
+/* With @flags, for those of the result, it also grants the open. */
+static nfs4_status_t reserve(struct compound *c, struct opening *opening, uint32_t *flags)
+{
+	struct nfs4_trash trash = LIST_HEAD_INITIALIZER(trash);
+	nfs4_status_t status;
+	uint64_t blocker;
+
+	do {
+		blocker = 0;
+		pthread_mutex_lock(&c->client->lock);
+		status = extend_state(c, opening, flags, &blocker, &trash);
+		pthread_mutex_unlock(&c->client->lock);
+		nfs4_trash_empty(&trash);
+	} while (blocker && nfs4_client_make_way(blocker));
+	if (status == NFS4ERR_SHARE_DENIED && opening->args->claim == CLAIM_PREVIOUS)
+		return NFS4ERR_RECLAIM_CONFLICT;
+	return status;
+}
+
+static bool truncates(const struct opening *opening)
+{
+	return !opening->created && opening->sattr.given & ATTR(SIZE) &&
+	       opening->sattr.fs.size == 0;
+}
+
+static nfs4_status_t truncate_file(const struct opening *opening)
+{
+	const struct nfs_object *file = &opening->file->object;
+
+	if (!(opening->args->access & NFS4_SHARE_WRITE))
+		return NFSERR_INVAL;
+	return nfs4_status(fs_setattr(&file->caller, file->node,
+				      &(struct fs_sattr){ .valid = FS_SET_SIZE }, true));
+}
+
+/* The union of the values that have a bit in @seen. */
+static uint32_t granted_bits(uint32_t seen)
+{
+	uint32_t bits = 0;
+
+	for (uint32_t value = NFS4_SHARE_READ; value <= NFS4_SHARE_BOTH; value++)
+		bits |= seen & 1U << value ? value : 0;
+	return bits;
+}
+
+/* Leaves what has been granted, which may by now include another OPEN of the same owner. */
+static void withdraw(struct compound *c, const struct opening *opening)
+{
+	struct nfs4_trash trash = LIST_HEAD_INITIALIZER(trash);
+	struct nfs4_state *open;
+
+	pthread_mutex_lock(&c->client->lock);
+	open = nfs4_state_by_id(c->client, opening->state_id);
+	if (open && open->accesses_seen)
+		nfs4_reservation_reduce(open, granted_bits(open->accesses_seen),
+					granted_bits(open->denies_seen));
+	else if (open)
+		nfs4_state_remove(open, &trash);
+	pthread_mutex_unlock(&c->client->lock);
+	nfs4_trash_empty(&trash);
+}
+
+/*
+ * The file is truncated only once the reservation is held. In 4.1 the owner's CLOSE or
+ * OPEN_DOWNGRADE may come meanwhile, so what it has taken away is reserved again with the grant.
+ */
+static nfs4_status_t conclude(struct compound *c, struct opening *opening, uint32_t *flags)
+{
+	nfs4_status_t status = NFS_OK;
+
+	if (truncates(opening))
+		status = reserve(c, opening, NULL) ?: truncate_file(opening);
+	status = status ?: reserve(c, opening, flags);
+	if (status && opening->reserved)
+		withdraw(c, opening);
+	return status;
+}
+
+static nfs4_attrs_t attrs_set(const struct opening *opening)
+{
+	if (!opening->created)
+		return truncates(opening) ? ATTR(SIZE) : 0;
+	/* The client must set the times that hold its verifier. */
+	return opening->sattr.given |
+	       (opening->args->mode >= EXCLUSIVE ? ATTR(TIME_ACCESS) | ATTR(TIME_MODIFY) : 0);
+}
+
+static void put_no_delegation(struct xdr_out *out, uint32_t want)
+{
+	xdr_put_u32(out, want ? DELEGATE_NONE_EXT : DELEGATE_NONE);
+	if (want)
+		xdr_put_u32(out, want == WANT_NO_DELEGATION ? WHY_NOT_WANTED
+				 : want == WANT_CANCEL	    ? WHY_CANCELLED
+							    : WHY_NOT_FOR_THIS_TYPE);
+}
+
+static nfs4_status_t open_file(struct compound *c, struct opening *opening)
+{
+	const struct open_args *args = opening->args;
+	uint32_t flags = 0;
+	nfs4_status_t status = nfs4_sattr_init(c, &args->fattr, S_IFREG, &opening->sattr);
+
+	status = status ?: find_file(c, opening) ?: check_permissions(opening);
+	status = status ?: nfs4_record_opener(c, args->claim == CLAIM_PREVIOUS);
+	status = status ?: conclude(c, opening, &flags);
+	if (status)
+		return status;
+
+	nfs4_put_change(c->out, &opening->change);
+	xdr_put_u32(c->out, flags);
+	nfs4_put_bitmap(c->out, attrs_set(opening));
+	put_no_delegation(c->out, args->want & WANT_MASK);
+
+	if (args->claim == CLAIM_NULL) {
+		opening->found.stateid = c->current.stateid;
+		opening->found.has_stateid = true;
+		nfs4_set_current(c, &opening->found);
+		opening->found.object.node = NULL;
+	}
+	return NFS_OK;
+}
+
+nfs4_status_t nfs4_open(struct compound *c)
+{
+	struct open_args args;
+	struct opening opening = { .args = &args };
+	nfs4_status_t status;
+
+	get_args(c, &args);
+	if (c->in->bad)
+		return NFS4ERR_BADXDR;
+	status = begin(c, &args) ?: check_args(c, &args) ?: open_file(c, &opening);
+	nfs4_sattr_fini(&opening.sattr);
+	nfs4_file_clear(&opening.found);
+	return status;
+}

@@ -1,0 +1,64 @@
+#include "nfs/v4/state/inspect.h"
+
+#include "nfs/nfs.h"
+#include "nfs/v4/state/state.h"
+
+struct inspection {
+	void (*visit_client)(const struct nfs4_client_info *client, void *arg);
+	void (*visit_open)(const struct nfs4_open_info *open, void *arg);
+	void *arg;
+};
+
+static void describe_client(struct nfs4_client *client, void *context)
+{
+	const struct inspection *inspection = context;
+	int64_t silent_ms = client->users ? 0 : clock_ms() - client->renewed_at;
+	struct nfs4_client_info info = {
+		.id = client->id,
+		.addr = client->addr,
+		.name = client->name,
+		.minor = client->minor,
+		.transport = client->transport,
+		.lease_left_ms = nfs_settings.lease_s * INT64_C(1000) - silent_ms,
+	};
+
+	if (client->confirmed)
+		inspection->visit_client(&info, inspection->arg);
+}
+
+void nfs4_inspect_clients(void (*visit)(const struct nfs4_client_info *client, void *arg),
+			  void *arg)
+{
+	if (nfs_settings.v4)
+		nfs4_clients_each(describe_client,
+				  &(struct inspection){ .visit_client = visit, .arg = arg });
+}
+
+static void describe_opens(struct nfs4_client *client, void *context)
+{
+	const struct inspection *inspection = context;
+
+	pthread_mutex_lock(&client->lock);
+	TABLE_FOREACH(node, &client->states_by_owner) {
+		const struct nfs4_state *state = container_of(node, struct nfs4_state, by_owner);
+
+		if (state->kind == NFS4_OPEN_STATE && state->node)
+			inspection->visit_open(&(struct nfs4_open_info){ client->id, state->node,
+									 state->access,
+									 state->deny },
+					       inspection->arg);
+	}
+	pthread_mutex_unlock(&client->lock);
+}
+
+void nfs4_inspect_opens(void (*visit)(const struct nfs4_open_info *open, void *arg), void *arg)
+{
+	if (nfs_settings.v4)
+		nfs4_clients_each(describe_opens,
+				  &(struct inspection){ .visit_open = visit, .arg = arg });
+}
+
+bool nfs4_evict(uint64_t id)
+{
+	return nfs4_client_evict(id, true, "it was evicted");
+}

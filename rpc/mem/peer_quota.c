@@ -1,0 +1,196 @@
+#include "rpc/mem/peer_quota.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "rpc/mem/budget.h"
+#include "rpc/rpc.h"
+#include "rpc/util/log.h"
+#include "rpc/util/table.h"
+
+enum {
+	MAX_CLIENT_IDS = 65536,
+	MAX_CALLOUTS = 32768,
+
+	KEPT_PART = 8,
+	LITTLE_PART = 256,
+	LITTLE_COUNT = 16, /* however small the limit */
+};
+
+struct rpc_host {
+	struct table_node node;
+	union net_addr addr;
+	unsigned int refs; /* under hosts_lock */
+	atomic_size_t held[RPC_RESOURCES];
+};
+
+static pthread_mutex_t hosts_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct table hosts;
+static struct rpc_host strangers = { .refs = 1 };
+
+static struct {
+	_Alignas(CACHE_LINE) atomic_size_t used;
+} totals[RPC_RESOURCES];
+
+static struct rpc_host *host_new(const union net_addr *addr)
+{
+	struct rpc_host *host = calloc(1, sizeof(*host));
+
+	if (!host)
+		return NULL;
+	host->addr = *addr;
+	if (table_add(&hosts, &host->node, addr_bytes(&host->addr)))
+		return host;
+	free(host);
+	return NULL;
+}
+
+struct rpc_host *rpc_host_at(const union net_addr *addr)
+{
+	struct rpc_host *host;
+
+	pthread_mutex_lock(&hosts_lock);
+	host = container_or_null(table_find(&hosts, addr_bytes(addr)), struct rpc_host, node);
+	host = host ?: host_new(addr) ?: &strangers;
+	host->refs++;
+	pthread_mutex_unlock(&hosts_lock);
+	return host;
+}
+
+struct rpc_host *rpc_strangers(void)
+{
+	return rpc_host_get(&strangers);
+}
+
+struct rpc_host *rpc_host_get(struct rpc_host *host)
+{
+	if (!host)
+		return NULL;
+	pthread_mutex_lock(&hosts_lock);
+	host->refs++;
+	pthread_mutex_unlock(&hosts_lock);
+	return host;
+}
+
+void rpc_host_put(struct rpc_host *host)
+{
+	if (!host)
+		return;
+	pthread_mutex_lock(&hosts_lock);
+	if (--host->refs == 0) {
+		for (size_t i = 0; i < RPC_RESOURCES; i++)
+			assert(host->held[i] == 0);
+		table_remove(&hosts, &host->node);
+		free(host);
+	}
+	pthread_mutex_unlock(&hosts_lock);
+}
+
+/* The other quarter is for the files that requests are using, and the server's own. */
+static size_t descriptor_limit(void)
+{
+	static atomic_size_t limit;
+	struct rlimit descriptors;
+
+	if (!limit && getrlimit(RLIMIT_NOFILE, &descriptors) == 0)
+		limit = descriptors.rlim_cur / 4 * 3;
+	return limit;
+}
+
+static size_t limit_of(enum rpc_resource resource)
+{
+	switch (resource) {
+	case RPC_CONNECTIONS:
+		return rpc_settings.max_connections;
+	case RPC_DESCRIPTORS:
+		return descriptor_limit();
+	case RPC_CLIENT_IDS:
+		return MAX_CLIENT_IDS;
+	case RPC_CALLOUTS:
+		return MAX_CALLOUTS;
+	default:
+		return rpc_settings.memory_budget;
+	}
+}
+
+/* A little memory is enough to work with: a large call and a large reply, and small ones. */
+static size_t a_little_of(enum rpc_resource resource)
+{
+	if (resource == RPC_BUFFERS)
+		return 3 * RPC_MAX_PAYLOAD;
+	return MAX(limit_of(resource) / LITTLE_PART, LITTLE_COUNT);
+}
+
+bool rpc_host_allows(const struct rpc_host *host, enum rpc_resource resource, size_t amount)
+{
+	size_t limit = limit_of(resource), total = totals[resource].used + amount;
+
+	if (total <= limit - limit / KEPT_PART && host != &strangers)
+		return true;
+	return total <= limit && (!host || host->held[resource] + amount <= a_little_of(resource));
+}
+
+bool rpc_host_holds_little(const struct rpc_host *host, enum rpc_resource resource)
+{
+	return !host || host->held[resource] < a_little_of(resource);
+}
+
+void rpc_host_charge(struct rpc_host *host, enum rpc_resource resource, size_t amount)
+{
+	totals[resource].used += amount;
+	if (host)
+		host->held[resource] += amount;
+}
+
+void rpc_host_credit(struct rpc_host *host, enum rpc_resource resource, size_t amount)
+{
+	totals[resource].used -= amount;
+	if (host)
+		host->held[resource] -= amount;
+}
+
+bool rpc_host_asks(const struct rpc_host *host, enum rpc_resource resource, size_t amount)
+{
+	static const struct {
+		const char *what, *remedy;
+	} words[] = {
+		[RPC_CONNECTIONS] = { "connections", "; raise max_connections" },
+		[RPC_DESCRIPTORS] = { "descriptors", "; raise LimitNOFILE" },
+		[RPC_BUFFERS] = { "bytes of buffers", "; raise memory_budget_mib" },
+		[RPC_STATE] = { "bytes of state", "; raise memory_budget_mib" },
+		[RPC_CLIENT_IDS] = { "NFSv4 client ids", "" },
+		[RPC_CALLOUTS] = { "calls to lock managers", "" },
+	};
+
+	if (rpc_host_allows(host, resource, amount))
+		return true;
+	if (host == &strangers)
+		log_limited(LOG_NOTICE, "refused more %s to the hosts that no export lists",
+			    words[resource].what);
+	else if (host)
+		log_limited(LOG_WARNING,
+			    "refused more %s to %s: it has %zu, and all hosts %zu of %zu%s",
+			    words[resource].what, addr_host(&host->addr).text,
+			    (size_t)host->held[resource], rpc_resource_used(resource),
+			    limit_of(resource), words[resource].remedy);
+	return false;
+}
+
+bool rpc_host_take(struct rpc_host *host, enum rpc_resource resource, size_t amount)
+{
+	if (!rpc_host_asks(host, resource, amount))
+		return false;
+	rpc_host_charge(host, resource, amount);
+	return true;
+}
+
+size_t rpc_resource_used(enum rpc_resource resource)
+{
+	return totals[resource].used;
+}
+
+bool rpc_resource_is_half_used(enum rpc_resource resource)
+{
+	return totals[resource].used > limit_of(resource) / 2;
+}

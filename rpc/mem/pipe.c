@@ -1,0 +1,72 @@
+#include "rpc/mem/pipe.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "rpc/sched/loop.h"
+
+/* A pipe pins page cache rather than budget, so their number is the limit. */
+enum {
+	PIPES_PER_LOOP = 16
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct rpc_pipe *spare;
+static atomic_uint pipes;
+
+static void pipe_free(struct rpc_pipe *pipe)
+{
+	close(pipe->read_fd);
+	close(pipe->write_fd);
+	free(pipe);
+}
+
+static struct rpc_pipe *pipe_new(void)
+{
+	struct rpc_pipe *pipe = malloc(sizeof(*pipe));
+	int fds[2];
+
+	if (!pipe || pipe2(fds, O_CLOEXEC | O_NONBLOCK)) {
+		free(pipe);
+		return NULL;
+	}
+	*pipe = (struct rpc_pipe){ .read_fd = fds[0], .write_fd = fds[1] };
+	if (fcntl(pipe->write_fd, F_SETPIPE_SZ, (int)RPC_PIPE_SIZE) < 0) {
+		pipe_free(pipe);
+		return NULL;
+	}
+	return pipe;
+}
+
+struct rpc_pipe *rpc_pipe_get(void)
+{
+	struct rpc_pipe *pipe;
+
+	pthread_mutex_lock(&lock);
+	pipe = spare;
+	if (pipe)
+		spare = pipe->next;
+	pthread_mutex_unlock(&lock);
+	if (pipe)
+		return pipe;
+
+	if (pipes++ < PIPES_PER_LOOP * rpc_loop_count() && (pipe = pipe_new()))
+		return pipe;
+	pipes--;
+	return NULL;
+}
+
+void rpc_pipe_put(struct rpc_pipe *pipe)
+{
+	if (pipe->held > 0) {
+		pipe_free(pipe);
+		pipes--;
+		return;
+	}
+	pthread_mutex_lock(&lock);
+	pipe->next = spare;
+	spare = pipe;
+	pthread_mutex_unlock(&lock);
+}

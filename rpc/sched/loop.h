@@ -1,0 +1,50 @@
+/*
+ * The event loops.
+ *
+ * At any moment one thread, the driver, owns a loop and everything on it: its event base, its
+ * connections and their queues. Which thread that is changes whenever a handler blocks, so
+ * loop-owned state needs no lock but may not be thread-local. Event callbacks and tasks must not
+ * block. They run with the credentials of whichever caller the driver last served.
+ */
+#pragma once
+
+#include "rpc/util/base.h"
+
+struct event_base;
+struct rpc_loop;
+struct rpc_pool;
+
+/* Work for a loop's driver. Embed it in the object that it concerns. */
+struct rpc_task {
+	struct rpc_task *next;
+	void (*run)(struct rpc_task *task);
+};
+
+unsigned int rpc_loop_count(void);
+struct rpc_loop *rpc_loop_at(unsigned int index);
+unsigned int rpc_loop_index(const struct rpc_loop *loop);
+
+/* The loop for a new connection. Any thread. */
+struct rpc_loop *rpc_loop_pick(void);
+
+/* Only the driver may use the base: it has no lock. */
+struct event_base *rpc_loop_base(struct rpc_loop *loop);
+
+/* The loop's pool of ordinary memory. */
+struct rpc_pool *rpc_loop_pool(struct rpc_loop *loop);
+
+/* Has the driver call @run, after the tasks posted before it. Any thread; cannot fail. */
+void rpc_loop_post(struct rpc_loop *loop, struct rpc_task *task, void (*run)(struct rpc_task *));
+
+/* Called by a handler that is about to wait: another thread takes over its loop at once. */
+void rpc_will_block(void);
+
+/*
+ * A number of the calling thread's, which stays the same only while it runs calls that had all
+ * arrived when the moment began. What one of them finds out was therefore true while each of the
+ * next was waiting, and is as good an answer for those. It is 0 outside a handler.
+ */
+uint64_t rpc_moment(void);
+
+/* For a handler that has done something which later findings must reflect. */
+void rpc_end_moment(void);

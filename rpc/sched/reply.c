@@ -1,0 +1,118 @@
+#include "rpc/sched/reply.h"
+
+#include "rpc/mem/pipe.h"
+#include "rpc/sched/xprt.h"
+
+enum {
+	STARVE_LIMIT_MS = 10000
+};
+
+/* The bytes that count against reply_limit. */
+static size_t inline_size(const struct rpc_req *req)
+{
+	size_t size = rpc_reply_size(req);
+
+	for (unsigned int i = 0; i < req->sinks_used; i++)
+		size -= xdr_padded(req->sinks[i].len);
+	return size;
+}
+
+static size_t less(size_t from, size_t amount)
+{
+	return from > amount ? from - amount : 0;
+}
+
+size_t rpc_reply_room(const struct rpc_req *req)
+{
+	return MIN(less(req->reply_limit, inline_size(req)),
+		   less(RPC_MAX_MESSAGE, rpc_reply_size(req)));
+}
+
+bool rpc_reply_fits(const struct rpc_req *req)
+{
+	return !req->reply.overflow && inline_size(req) <= req->reply_limit;
+}
+
+size_t rpc_payload_room(const struct rpc_req *req, size_t other)
+{
+	size_t sink = req->sinks_used < req->nsinks ? req->sinks[req->sinks_used].room : 0;
+	size_t room = sink ? less(RPC_MAX_MESSAGE, rpc_reply_size(req)) : rpc_reply_room(req);
+
+	room = less(room, other) & ~(XDR_UNIT - 1);
+	return MIN(MIN(room, sink ?: room), req->xprt->ops->max_payload);
+}
+
+static int starve(struct rpc_req *req)
+{
+	int64_t now = clock_ms();
+
+	if (!req->starved_since)
+		req->starved_since = now;
+	if (now - req->starved_since > STARVE_LIMIT_MS || req->xprt->closed)
+		return -EAGAIN;
+	req->starved = true;
+	return -EINPROGRESS;
+}
+
+int rpc_reply_grow(struct rpc_req *req, size_t more)
+{
+	size_t size = MIN(req->reply.len + more + req->reply_tail, RPC_MAX_MESSAGE);
+	struct rpc_buf *buf;
+	int err;
+
+	if (size <= req->reply.capacity + req->reply_tail)
+		return 0;
+	err = rpc_buf_get(req->xprt->pool, &req->xprt->account, size, &buf);
+	if (err)
+		return starve(req);
+	memcpy(buf->data, req->reply.base, req->reply.len);
+	rpc_buf_put(req->reply_buf);
+	req->reply_buf = buf;
+	req->reply.base = buf->data;
+	req->reply.capacity = buf->size - req->reply_tail;
+	return 0;
+}
+
+uint8_t *rpc_payload_claim(struct rpc_req *req, size_t len)
+{
+	size_t offset = req->reply.len;
+	uint8_t *at = xdr_claim(&req->reply, len);
+
+	if (at && req->sinks_used < req->nsinks) {
+		struct rpc_sink *sink = &req->sinks[req->sinks_used++];
+
+		assert(!sink->room || len <= sink->room);
+		sink->offset = (uint32_t)offset;
+		sink->len = sink->room ? (uint32_t)len : 0;
+	}
+	return at;
+}
+
+struct rpc_pipe *rpc_payload_pipe(struct rpc_req *req)
+{
+	/* The reply cache and wrapping need the bytes, so neither can have a pipe in a reply. */
+	if (!(req->xprt->ops->flags & XPRT_CAN_SPLICE) || req->spliced.pipe || req->drc ||
+	    req->reply_tail)
+		return NULL;
+	return rpc_pipe_get();
+}
+
+void rpc_payload_splice(struct rpc_req *req, struct rpc_pipe *pipe)
+{
+	req->spliced = (struct rpc_spliced){
+		.pipe = pipe,
+		.offset = (uint32_t)req->reply.len,
+		.len = (uint32_t)pipe->held,
+	};
+}
+
+void rpc_reply_truncate(struct rpc_req *req, size_t len)
+{
+	xdr_truncate(&req->reply, len);
+	while (req->sinks_used > 0 && req->sinks[req->sinks_used - 1].offset > len)
+		req->sinks_used--;
+	if (req->spliced.pipe && req->spliced.offset > len) {
+		rpc_pipe_put(req->spliced.pipe);
+		req->spliced = (struct rpc_spliced){ 0 };
+	}
+}

@@ -1,0 +1,176 @@
+/*
+ * A request: one call, its reply, and everything that either needs.
+ *
+ * A transport embeds it first in a structure of its own that holds the transport context (chunk
+ * lists, a datagram's addresses). That whole object is what waits when a request is parked, so
+ * nothing is ever copied out or restored. It has one owner at a time:
+ *
+ *   transport -> xprt_submit() -> ready queue -> handler -> ops->send() -> rpc_req_free()
+ *                                     ^             |
+ *                                     +-- parked <--+
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "rpc/mem/budget.h"
+#include "rpc/sched/loop.h"
+#include "rpc/util/addr.h"
+#include "rpc/util/xdr.h"
+
+enum {
+	RPC_SYS_GROUPS = 16,   /* RFC 5531, appendix A */
+	RPC_MAX_SINKS = 8,     /* directly placed results in one reply */
+	RPC_SMALL_CALL = 384,  /* calls and replies up to these sizes */
+	RPC_SMALL_REPLY = 768, /* need no buffer of their own */
+	RPC_PROGRAM_STATE = 64,
+};
+
+enum rpc_flavor {
+	RPC_AUTH_NONE = 0,
+	RPC_AUTH_SYS = 1,
+	RPC_AUTH_GSS = 6,
+
+	/* RPCSEC_GSS with Kerberos and each of its services: RFC 2623, section 2.2. */
+	RPC_AUTH_KRB5 = 390003,
+	RPC_AUTH_KRB5I = 390004,
+	RPC_AUTH_KRB5P = 390005,
+};
+
+static inline bool rpc_is_kerberos(uint32_t flavor)
+{
+	return flavor >= RPC_AUTH_KRB5;
+}
+
+/* A digest of a principal's name, the same at every start. All zero stands for none. */
+struct rpc_principal_id {
+	uint8_t bytes[16];
+};
+
+struct rpc_principal {
+	struct slice name; /* "alice@EXAMPLE.ORG", with a NUL after it */
+	struct rpc_principal_id id;
+};
+
+/* Who the caller claims to be, before any squashing. */
+struct rpc_cred {
+	enum rpc_flavor flavor;
+	uid_t uid;
+	gid_t gid;
+	uint32_t ngroups;
+	gid_t groups[RPC_SYS_GROUPS];
+	const struct rpc_principal *principal; /* under Kerberos, where the ids are -1; else NULL */
+};
+
+/* rpc/gss/'s part of a request. */
+struct rpc_gss_call {
+	struct rpcsec_context *context; /* a reference, until the reply is sealed */
+	uint32_t proc, sequence, service;
+};
+
+struct rpc_peer {
+	union net_addr addr;
+	union net_addr called; /* our end, whatever its port; AF_UNSPEC over RDMA */
+	bool reserved_port;    /* satisfies the "secure" export option */
+};
+
+/*
+ * A place in the caller's memory for one result that is eligible for direct placement (RFC 8267,
+ * section 4). Sinks pair with such results in order. The result stays where it was encoded, whole
+ * and padded; the transport cuts it out.
+ */
+struct rpc_sink {
+	uint32_t room;	 /* set by the transport; 0 means that this result goes inline */
+	uint32_t offset; /* of the result's first byte in the reply */
+	uint32_t len;	 /* without the pad; never more than room */
+};
+
+/* File pages that stand in for a run of reply bytes. Only if the transport has XPRT_CAN_SPLICE. */
+struct rpc_spliced {
+	struct rpc_pipe *pipe;
+	uint32_t offset; /* in the reply, where the transport inserts the bytes and their pad */
+	uint32_t len;
+};
+
+struct rpc_req {
+	/* Set by rpc_req_new(). */
+	struct xprt *xprt;
+	TAILQ_ENTRY(rpc_req) link; /* for the current owner's queue */
+
+	/* Set by the transport before xprt_submit(). */
+	const struct rpc_peer *peer; /* default: the connection's */
+	struct slice call;	     /* the whole RPC message, reassembled; any alignment */
+	struct rpc_buf *call_buf;    /* put with the request; NULL if the bytes lie elsewhere */
+	size_t reply_limit;	     /* reply bytes outside sinks; default RPC_MAX_MESSAGE */
+	unsigned int nsinks;
+
+	/* For the transport's send(). */
+	struct xdr_out reply;	   /* the whole RPC message, in small_reply or reply_buf */
+	struct rpc_buf *reply_buf; /* from xprt->pool, or NULL */
+	unsigned int sinks_used;   /* the rest received nothing */
+	struct rpc_spliced spliced;
+	bool is_callback; /* "reply" holds a call from us to the client (RFC 8167) */
+
+	/* Set by the dispatcher, for handlers. */
+	uint32_t xid;
+	uint32_t version, procedure;
+	const struct rpc_program *program;
+	struct xdr_in args;
+
+	/* Set by a handler whose reply says "try again": the reply cache must not keep it. */
+	bool changed_nothing;
+
+	/* Set by a handler: what the call concerned, for rpc/stats/traffic.h. */
+	uint64_t subject;
+
+	/* The program's own: survives parking, and is cleaned up once the handler has finished. */
+	void (*cleanup)(struct rpc_req *req);
+
+	/* Private to rpc/. */
+	struct rpc_task task;
+	atomic_uint holds;
+	unsigned int runs, forced_parks;
+	int64_t arrived_ns, starved_since;
+	bool deferred, starved, answered, rejected, hang_up;
+	const struct rpc_proc *proc;
+	unsigned int program_index;
+	struct slice all_args; /* within the call, and unwrapped */
+	size_t results_offset;
+	size_t reply_tail; /* kept free after the results, if they are to be wrapped */
+	struct rpc_gss_call gss;
+	const struct rpc_gate *gate_pass; /* the gate whose queue it may skip, once */
+	struct drc_entry *drc;
+	struct upcall_pin *pins, *awaited_pins;
+
+	/* Nothing from here on is zeroed. */
+	struct rpc_cred cred;
+	struct rpc_sink sinks[RPC_MAX_SINKS];
+	_Alignas(max_align_t) uint8_t program_state[RPC_PROGRAM_STATE];
+	uint8_t small_call[RPC_SMALL_CALL]; /* the transport may keep the call here */
+	uint8_t small_reply[RPC_SMALL_REPLY];
+};
+
+TAILQ_HEAD(rpc_req_queue, rpc_req);
+
+/*
+ * Makes a request of ops->req_size bytes, with the transport's part zeroed. It holds a reference
+ * to @xprt and is charged to its account. NULL if memory is out. Driver only.
+ */
+struct rpc_req *rpc_req_new(struct xprt *xprt);
+
+/* The one end of every request. Calls ops->release() first. Driver only. */
+void rpc_req_free(struct rpc_req *req);
+
+/*
+ * Parking, for the things that a handler can wait on.
+ *
+ * The handler's thread calls rpc_req_park() as it links @req into a wait list, and then returns
+ * RPC_DEFER. Whoever unlinks it calls rpc_req_wake(), from any thread, and must not touch it
+ * again. It runs again when both have happened, in either order, even if its connection has
+ * closed meanwhile.
+ */
+void rpc_req_park(struct rpc_req *req);
+void rpc_req_wake(struct rpc_req *req);
+
+/* Under --force-defer, parks @req and returns true, as many times as the settings ask. */
+bool rpc_req_force_park(struct rpc_req *req);

@@ -1,0 +1,109 @@
+/*
+ * What the RPC core asks of a transport, and what it offers one.
+ *
+ * A struct xprt is one connection, or one datagram socket. It belongs to its loop: except where
+ * noted, only the driver may call the functions here, and only the driver calls the ops. The
+ * core never calls an op from inside one of these functions, other than release() from
+ * xprt_close(), so a transport need not fear re-entry.
+ */
+#pragma once
+
+#include "rpc/sched/req.h"
+
+enum xprt_kind {
+	XPRT_TCP,
+	XPRT_UDP,
+	XPRT_RDMA,
+	XPRT_KINDS,
+};
+
+const char *xprt_kind_name(enum xprt_kind kind);
+
+enum xprt_flags {
+	XPRT_CAN_SPLICE = 1 << 0, /* send() honours req->spliced */
+	XPRT_DATAGRAM = 1 << 1,	  /* unconnected, unreliable and shared by many peers */
+};
+
+/* None may block. */
+struct xprt_ops {
+	enum xprt_kind kind;
+	enum xprt_flags flags;
+	size_t req_size; /* of the structure that embeds a struct rpc_req first; one for a kind */
+	size_t max_payload; /* the largest READ or WRITE worth offering */
+
+	/* Takes @req and queues its reply; frees it when the wire is done. Not called once closed.
+	 */
+	void (*send)(struct xprt *xprt, struct rpc_req *req);
+	/* Pushes out what send() has queued: after a batch of replies, or one large one. */
+	void (*flush)(struct xprt *xprt);
+	/* Answers xprt_wait_for_room(): try again to admit calls. Not called once closed. */
+	void (*resume)(struct xprt *xprt);
+	/* Optional. Ends the connection, so that the peer sends its calls again on another. */
+	void (*hang_up)(struct xprt *xprt, const char *reason);
+	/* Optional. Lets go of the transport context of a request, answered or not. */
+	void (*release)(struct xprt *xprt, struct rpc_req *req);
+	/* Runs once, after xprt_close(), when the last reference has gone. Frees @xprt. */
+	void (*destroy)(struct xprt *xprt);
+};
+
+struct xprt {
+	/* Fixed by xprt_init(); handlers may read these. */
+	const struct xprt_ops *ops;
+	struct rpc_loop *loop;
+	struct rpc_pool *pool; /* where large replies are built */
+	struct rpc_peer peer;
+	uint64_t serial; /* never 0, and never used again */
+	struct rpc_account account;
+	atomic_bool closed;
+
+	/* Private to rpc/. */
+	atomic_uint refs;
+	unsigned int requests;
+	struct rpc_req_queue ready;
+	bool congested, starved, wants_resume;
+	unsigned int lists; /* which of the loop's lists it is on */
+	TAILQ_ENTRY(xprt) links[4];
+	struct rpc_task destroy_task;
+};
+
+/* Whether there is room for another connection from @addr. Logs if not. Any thread. */
+bool xprt_connection_allowed(const union net_addr *addr);
+
+/* @peer is NULL for a datagram socket. The transport holds one reference, until xprt_close(). */
+void xprt_init(struct xprt *xprt, const struct xprt_ops *ops, struct rpc_loop *loop,
+	       struct rpc_pool *pool, const struct rpc_peer *peer);
+
+/*
+ * Ends the connection for the core, once: calls that have not started are freed, and those that
+ * have will finish and be freed unanswered. The transport frees the requests that it holds
+ * itself, now or when the hardware has let go of them. destroy() runs later, as a task.
+ */
+void xprt_close(struct xprt *xprt);
+
+/* Any thread. */
+void xprt_get(struct xprt *xprt);
+void xprt_put(struct xprt *xprt);
+
+/* False while the connection has its fill of requests, or the budget has no room for one. */
+bool xprt_may_admit(const struct xprt *xprt);
+
+/*
+ * After xprt_may_admit() or rpc_buf_get() has refused: asks for one ops->resume(), when this
+ * connection next frees a request or a few milliseconds have passed.
+ */
+void xprt_wait_for_room(struct xprt *xprt);
+
+/*
+ * Hands over a complete message. If it needs no answer (it is not RPC, or it is a client's reply
+ * to a callback), the core just frees it.
+ */
+void xprt_submit(struct rpc_req *req);
+
+/* Whether the connection holds memory that others are short of, and so may not stall for long. */
+bool xprt_is_in_the_way(const struct xprt *xprt);
+
+/* While replies are backed up, the core runs no more of the connection's calls. */
+void xprt_set_congested(struct xprt *xprt, bool congested);
+
+/* Asks for ops->flush() at the end of this turn of the loop, as every send() does. */
+void xprt_want_flush(struct xprt *xprt);

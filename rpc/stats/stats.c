@@ -1,0 +1,36 @@
+#include "rpc/stats/stats.h"
+
+#include "rpc/gss/gss.h"
+#include "rpc/private.h"
+
+static void add_loop(struct rpc_stats *sum, const struct loop_stats *loop)
+{
+	for (size_t kind = 0; kind < XPRT_KINDS; kind++) {
+		sum->calls[kind] += loop->calls[kind];
+		sum->deferred[kind] += loop->deferred[kind];
+		sum->bytes_in[kind] += loop->bytes_in[kind];
+		sum->bytes_out[kind] += loop->bytes_out[kind];
+	}
+	sum->requests += loop->requests;
+	sum->bad_calls += loop->bad_calls;
+	sum->hand_offs += loop->hand_offs;
+	for (size_t program = 0; program < RPC_MAX_PROGRAMS; program++) {
+		for (size_t proc = 0; proc < RPC_MAX_PROCS; proc++)
+			sum->procs[program][proc] += loop->procs[program][proc];
+		for (size_t bucket = 0; bucket < RPC_LATENCY_BUCKETS; bucket++)
+			sum->latency[program][bucket] += loop->latency[program][bucket];
+		sum->latency_ns[program] += loop->latency_ns[program];
+	}
+}
+
+void rpc_stats_read(struct rpc_stats *stats)
+{
+	*stats = (struct rpc_stats){ .threads = thread_count(), .memory_used = rpc_budget_used() };
+	for (unsigned int i = 0; i < rpc_loop_count(); i++)
+		add_loop(stats, &rpc_loop_at(i)->stats);
+	for (enum xprt_kind kind = 0; kind < XPRT_KINDS; kind++)
+		stats->connections[kind] = xprt_connections(kind);
+	stats->busy_threads = loops_busy_threads();
+	drc_stats(stats);
+	stats->gss_contexts = rpcsec_context_count();
+}
