@@ -1,5 +1,5 @@
 AC_INIT([rnfsd], [0.1.0])
-AC_CONFIG_SRCDIR([rpc/req.h])
+AC_CONFIG_SRCDIR([daemon/main.c])
 AC_PREFIX_DEFAULT([/usr/local])
 
 : ${CFLAGS="-O2 -g"}

@@ -21,7 +21,7 @@ int nfs_open_state(const char *path)
 		return -EIO;
 	}
 	cred_start();
-	return state_open(path);
+	return statedir_open(path);
 }
 
 int nfs_start(const struct nfs_settings *settings)
@@ -33,7 +33,7 @@ int nfs_start(const struct nfs_settings *settings)
 	if (err)
 		return err;
 
-	err = fs_start(state_identity.handle_key) ?: nfs_shares_start() ?: lock_start();
+	err = fs_start(server_identity.handle_key) ?: nfs_exports_start() ?: lock_start();
 	if (!err && settings->manage_gids)
 		err = nfs_groups_start();
 	if (err) {
@@ -64,7 +64,7 @@ void nfs_stats_read(struct nfs_stats *stats)
 
 	fs_stats_read(&fs);
 	*stats = (struct nfs_stats){
-		.exports = nfs_share_count(),
+		.exports = nfs_export_count(),
 		.cached_files = fs.nodes,
 		.scans = fs.scans,
 		.syncs = fs.syncs,

@@ -4,7 +4,7 @@
 #include "rpc/util/base.h"
 
 struct exports_table;
-struct nfs_export;
+struct export_config;
 
 enum {
 	NFS_PROGRAM = 100003,
@@ -60,8 +60,8 @@ void nfs_announce(void);
  */
 int nfs_set_exports(struct exports_table *table);
 
-/* What a request that reaches @exp has as its subject. */
-uint64_t nfs_export_id(const struct nfs_export *exp);
+/* What a request that reaches @config has as its subject. */
+uint64_t nfs_export_id(const struct export_config *config);
 
 struct nfs_stats {
 	uint64_t exports;

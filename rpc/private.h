@@ -73,12 +73,12 @@ struct rpc_loop {
 
 	/* handoff.c's. */
 	_Atomic uint64_t lease; /* odd while lent */
-	pthread_mutex_t lease_lock;
-	struct runner *runner;
+	pthread_mutex_t handoff_lock;
+	struct worker *worker;
 
 	/* Fixed. */
 	unsigned int index;
-	struct rpc_pool *pool;
+	struct rpc_bufpool *pool;
 	int wake_fd;
 
 	/* Any thread's. */
@@ -101,32 +101,32 @@ void latency_flush(struct rpc_loop *loop);
 void traffic_count(const struct rpc_req *req, size_t bytes_out);
 
 /* handoff.c: a thread's loan of its loop while it runs a handler. */
-struct runner {
+struct worker {
 	struct rpc_loop *loop;
 	uint64_t ticket;
 	bool gave_away; /* this thread chose to lose the loop */
-	struct rpc_gate *gate;
+	struct io_limiter *limiter;
 
 	/*
-	 * The runner sets and clears @gate's bits, and whoever takes the loop sets
-	 * RUNNER_LOST_LOOP. The one that finds the other's already there counts the runner as
+	 * The runner sets and clears @limiter's bits, and whoever takes the loop sets
+	 * WORKER_LOST_LOOP. The one that finds the other's already there counts the runner as
 	 * blocked.
 	 */
 	atomic_uintptr_t whereabouts;
 };
 
-#define RUNNER_LOST_LOOP ((uintptr_t)1)
+#define WORKER_LOST_LOOP ((uintptr_t)1)
 
 int watchdog_start(void);
-void lease_lend(struct runner *runner, struct rpc_loop *loop);
-bool lease_reclaim(struct runner *runner);
-struct runner *lease_runner(void);
-void lease_give_away(struct runner *runner);
-void lease_await_taker(const struct runner *runner);
+void handoff_offer(struct worker *worker, struct rpc_loop *loop);
+bool handoff_withdraw(struct worker *worker);
+struct worker *handoff_worker(void);
+void handoff_now(struct worker *worker);
+void handoff_await_taker(const struct worker *worker);
 
 /* io_limiter.c */
-int gates_start(void);
-void gate_count_blocked(struct rpc_gate *gate, bool unforeseen);
+int io_limiters_start(void);
+void io_limiter_count_blocked(struct io_limiter *limiter, bool unforeseen);
 
 /* thread.c */
 struct pool_thread *thread_reserve(void);

@@ -53,7 +53,7 @@ int rpc_start(const struct rpc_settings *settings, struct event_base *service)
 	if (!err)
 		err = drc_start();
 	if (!err)
-		err = gates_start();
+		err = io_limiters_start();
 	if (!err)
 		err = loops_start(rpc_settings.loops);
 	return err ?: watchdog_start();

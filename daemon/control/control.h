@@ -30,7 +30,7 @@ CONTROL_COMMANDS(DECLARE_HANDLER)
 json_t *json_text(const char *text);
 
 /* { path, client, options, file, line } */
-json_t *describe_entry(const struct nfs_export *exp, const struct export_entry *entry);
+json_t *describe_entry(const struct export_config *exp, const struct export_entry *entry);
 
 /* Main thread. Serving does not depend on the socket, so a failure is only logged. */
 void control_start(const char *path);

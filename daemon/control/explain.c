@@ -12,7 +12,7 @@
 
 struct verdict {
 	const char *flavor; /* the one asked about; NULL for the first that works */
-	const struct nfs_export *exp;
+	const struct export_config *exp;
 	const struct export_entry *entry; /* the one that decided, if any did */
 	bool admitted, closed;
 	char reason[3 * PATH_MAX];
@@ -35,7 +35,7 @@ static int choose_export(const struct exports_table *table, const char *path,
 
 	snprintf(prefix, sizeof(prefix), "%s", path);
 	for (;;) {
-		const struct nfs_export *exp = exports_find(table, prefix);
+		const struct export_config *exp = exports_find(table, prefix);
 		int err = exp ? exports_match_address(exp, addr, &verdict->entry) : -EACCES;
 		char *slash = strrchr(prefix, '/');
 
@@ -126,7 +126,7 @@ static void judge(const struct exports_table *table, const char *path, const uni
 		judge_entry(path, verdict);
 }
 
-static void show_entry(FILE *out, json_t *list, const struct nfs_export *exp,
+static void show_entry(FILE *out, json_t *list, const struct export_config *exp,
 		       const struct export_entry *entry)
 {
 	fprintf(out, entry->line ? "  %s:%u: " : "  %s: ", entry->file, entry->line);
@@ -139,7 +139,7 @@ static void show_entry(FILE *out, json_t *list, const struct nfs_export *exp,
 
 static void show(struct command *command, const struct verdict *verdict)
 {
-	const struct nfs_export *exp = verdict->exp;
+	const struct export_config *exp = verdict->exp;
 	json_t *entries = json_array();
 
 	fprintf(command->text, "%s: %s\n", verdict->admitted ? "admitted" : "refused",

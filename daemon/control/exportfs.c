@@ -42,14 +42,14 @@ static json_t *options_text(const struct export_entry *entry)
 	return string;
 }
 
-json_t *describe_entry(const struct nfs_export *exp, const struct export_entry *entry)
+json_t *describe_entry(const struct export_config *exp, const struct export_entry *entry)
 {
 	return json_pack("{so so so so si}", "path", json_text(exp->path), "client",
 			 json_text(entry->client), "options", options_text(entry), "file",
 			 json_text(entry->file), "line", entry->line);
 }
 
-static void print_entry(const struct exportfs *call, const struct nfs_export *exp,
+static void print_entry(const struct exportfs *call, const struct export_config *exp,
 			const struct export_entry *entry)
 {
 	FILE *out = call->command->text;
@@ -80,7 +80,7 @@ static bool list(const struct exportfs *call)
 		return report(&call->command->to_caller, LOG_ERR, "out of memory");
 	entries = json_array();
 	for (size_t i = 0; i < table->count; i++) {
-		const struct nfs_export *exp = &table->exports[i];
+		const struct export_config *exp = &table->exports[i];
 
 		for (unsigned int j = 0; j < exp->nentries; j++) {
 			print_entry(call, exp, &exp->entries[j]);

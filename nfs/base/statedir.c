@@ -24,10 +24,10 @@ enum {
 	MAGIC_SIZE = sizeof(MAGIC) - 1,
 	HEADER_SIZE = MAGIC_SIZE + XDR_UNIT,
 	SUM_SIZE = 16,
-	MAX_FILE = HEADER_SIZE + STATE_MAX_BODY + SUM_SIZE,
+	MAX_FILE = HEADER_SIZE + STATEDIR_MAX_BODY + SUM_SIZE,
 };
 
-struct state_identity state_identity;
+struct server_identity server_identity;
 
 static const char *dir_path;
 static int dir_fd = -1;
@@ -51,7 +51,7 @@ static int damaged(const char *name)
 	return -EBADMSG;
 }
 
-ssize_t state_read(const char *name, uint8_t body[STATE_MAX_BODY])
+ssize_t statedir_read(const char *name, uint8_t body[STATEDIR_MAX_BODY])
 {
 	uint8_t file[MAX_FILE + 1], sum[SUM_SIZE];
 	int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC);
@@ -89,7 +89,7 @@ static int write_stably(const char *name, struct slice bytes)
 	return err;
 }
 
-int state_write(const char *name, struct slice body)
+int statedir_write(const char *name, struct slice body)
 {
 	uint8_t file[MAX_FILE];
 	struct xdr_out out = xdr_out_make(file, sizeof(file) - SUM_SIZE);
@@ -113,7 +113,7 @@ int state_write(const char *name, struct slice body)
 	return complain("write", name, err);
 }
 
-int state_remove(const char *name)
+int statedir_remove(const char *name)
 {
 	int err;
 
@@ -124,7 +124,7 @@ int state_remove(const char *name)
 	return err ? complain("remove", name, err) : 0;
 }
 
-int state_each(const char *prefix, int (*visit)(const char *name))
+int statedir_each(const char *prefix, int (*visit)(const char *name))
 {
 	DIR *dir = opendir(dir_path);
 	struct dirent *entry;
@@ -144,19 +144,19 @@ int state_each(const char *prefix, int (*visit)(const char *name))
 
 static int load_identity(void)
 {
-	uint8_t body[STATE_MAX_BODY];
-	ssize_t len = state_read(IDENTITY_FILE, body);
+	uint8_t body[STATEDIR_MAX_BODY];
+	ssize_t len = statedir_read(IDENTITY_FILE, body);
 
 	if (len == -ENOENT) {
-		randombytes_buf(&state_identity, sizeof(state_identity));
-		return state_write(IDENTITY_FILE,
-				   slice_make(&state_identity, sizeof(state_identity)));
+		randombytes_buf(&server_identity, sizeof(server_identity));
+		return statedir_write(IDENTITY_FILE,
+				      slice_make(&server_identity, sizeof(server_identity)));
 	}
 	if (len < 0)
 		return (int)len;
-	if (len != sizeof(state_identity))
+	if (len != sizeof(server_identity))
 		return damaged(IDENTITY_FILE);
-	memcpy(&state_identity, body, sizeof(state_identity));
+	memcpy(&server_identity, body, sizeof(server_identity));
 	return 0;
 }
 
@@ -184,7 +184,7 @@ static int make_directory(const char *path)
 	return err;
 }
 
-int state_open(const char *path)
+int statedir_open(const char *path)
 {
 	int err = make_directory(path);
 
@@ -204,5 +204,5 @@ int state_open(const char *path)
 	/* The last daemon may have been killed between a change and its sync. */
 	if (fsync(dir_fd) && errno != EINVAL)
 		return complain("sync", ".", -errno);
-	return state_each(TEMP_PREFIX, state_remove) ?: load_identity();
+	return statedir_each(TEMP_PREFIX, statedir_remove) ?: load_identity();
 }

@@ -11,27 +11,27 @@
 #include "nfs/fs/handle/handle.h"
 
 enum {
-	STATE_MAX_BODY = 8 * KiB,
-	STATE_SERVER_ID_SIZE = 16,
+	STATEDIR_MAX_BODY = 8 * KiB,
+	SERVER_ID_SIZE = 16,
 };
 
 /* What makes this the same server after a restart. */
-struct state_identity {
+struct server_identity {
 	uint8_t handle_key[FS_HANDLE_KEY_SIZE];
-	uint8_t server_id[STATE_SERVER_ID_SIZE];
+	uint8_t server_id[SERVER_ID_SIZE];
 };
 
-extern struct state_identity state_identity;
+extern struct server_identity server_identity;
 
 /* Creates and locks @path, and loads or makes the identity. Main thread. Logs any failure. */
-int state_open(const char *path);
+int statedir_open(const char *path);
 
 /* Returns the length of the body. Logs a damaged file, and returns -EBADMSG. */
-ssize_t state_read(const char *name, uint8_t body[STATE_MAX_BODY]);
+ssize_t statedir_read(const char *name, uint8_t body[STATEDIR_MAX_BODY]);
 
 /* Both return once the change is stable, and log any failure. */
-int state_write(const char *name, struct slice body);
-int state_remove(const char *name);
+int statedir_write(const char *name, struct slice body);
+int statedir_remove(const char *name);
 
 /* Calls @visit for each file whose name begins with @prefix, until one returns an error. */
-int state_each(const char *prefix, int (*visit)(const char *name));
+int statedir_each(const char *prefix, int (*visit)(const char *name));

@@ -36,7 +36,7 @@ void nfs_log_refusal(const struct rpc_req *req, const char *path, const struct e
 static int refuse(const struct rpc_req *req, const struct nfs_object *object, int err,
 		  const char *reason)
 {
-	nfs_log_refusal(req, object->share->exp->path, object->entry, reason);
+	nfs_log_refusal(req, object->exp->config->path, object->entry, reason);
 	return err;
 }
 
@@ -104,10 +104,10 @@ static int map_identity(struct rpc_req *req, const struct export_entry *entry,
 	return err;
 }
 
-static const char *why_unmatched(const struct nfs_share *share)
+static const char *why_unmatched(const struct nfs_export *exp)
 {
-	return nfs_share_is_closed(share) ? "not exported while a line for it is refused"
-					  : "unmatched host";
+	return nfs_export_is_closed(exp) ? "not exported while a line for it is refused"
+					 : "unmatched host";
 }
 
 static int refer(const struct rpc_req *req, const struct nfs_object *object)
@@ -117,19 +117,19 @@ static int refer(const struct rpc_req *req, const struct nfs_object *object)
 	return refuse(req, object, -EACCES, "it is a referral, which only NFSv4 can follow");
 }
 
-int nfs_admit(struct rpc_req *req, const struct nfs_share *share, struct nfs_object *object)
+int nfs_admit(struct rpc_req *req, const struct nfs_export *exp, struct nfs_object *object)
 {
 	const struct export_flavor *flavor;
 	int err;
 
-	req->subject = share->id;
-	object->share = share;
+	req->subject = exp->id;
+	object->exp = exp;
 	object->entry = NULL;
 	object->root_only = false;
 	object->node = NULL;
-	err = exports_match(share->exp, req, &object->entry);
+	err = exports_match(exp->config, req, &object->entry);
 	if (err)
-		return err == -EACCES ? refuse(req, object, err, why_unmatched(share)) : err;
+		return err == -EACCES ? refuse(req, object, err, why_unmatched(exp)) : err;
 	flavor = flavor_for(req, object);
 	if (!flavor)
 		return refuse_flavor(req, object);
@@ -148,14 +148,14 @@ int nfs_admit(struct rpc_req *req, const struct nfs_share *share, struct nfs_obj
 	return map_identity(req, object->entry, flavor, &object->caller.cred);
 }
 
-static int enter(struct rpc_req *req, const struct nfs_share *share, struct nfs_object *object)
+static int enter(struct rpc_req *req, const struct nfs_export *exp, struct nfs_object *object)
 {
-	return nfs_admit(req, share, object) ?: rpc_gate_enter(fs_volume_gate(share->volume), req);
+	return nfs_admit(req, exp, object) ?: io_limiter_enter(fs_export_limiter(exp->fs), req);
 }
 
 int nfs_resolve(struct rpc_req *req, struct slice handle, struct nfs_object *object)
 {
-	const struct nfs_share *share;
+	const struct nfs_export *exp;
 	struct fs_handle_fields fields;
 	int err = fs_handle_check(handle);
 
@@ -163,11 +163,11 @@ int nfs_resolve(struct rpc_req *req, struct slice handle, struct nfs_object *obj
 	if (err)
 		return err;
 	fields = fs_handle_parse(handle);
-	share = nfs_share_by_id(nfs_shares_of(req), fields.volume_id);
-	if (!share || fields.kind != FS_HANDLE_FILE)
+	exp = nfs_export_by_id(nfs_export_set_of(req), fields.export_id);
+	if (!exp || fields.kind != FS_HANDLE_FILE)
 		return -ESTALE;
-	err = enter(req, share, object);
-	err = err ?: fs_resolve(share->volume, handle, object->entry->crossmnt, &object->node);
+	err = enter(req, exp, object);
+	err = err ?: fs_resolve(exp->fs, handle, object->entry->crossmnt, &object->node);
 	if (!err && object->root_only && !fs_info(object->node)->is_root) {
 		nfs_object_put(object);
 		return refuse_flavor(req, object);
@@ -180,24 +180,24 @@ int nfs_resolve(struct rpc_req *req, struct slice handle, struct nfs_object *obj
 	return err;
 }
 
-int nfs_resolve_root(struct rpc_req *req, const struct nfs_share *share, struct nfs_object *object)
+int nfs_resolve_root(struct rpc_req *req, const struct nfs_export *exp, struct nfs_object *object)
 {
-	int err = enter(req, share, object);
+	int err = enter(req, exp, object);
 
 	if (err)
 		return err;
 	if (object->entry->mountpoint &&
-	    !fs_is_mount_point(object->entry->mountpoint_path ?: share->exp->path))
+	    !fs_is_mount_point(object->entry->mountpoint_path ?: exp->config->path))
 		return refuse(req, object, -ENOENT,
 			      "nothing is mounted there, as \"mountpoint\" demands");
-	return fs_root(share->volume, &object->node);
+	return fs_root(exp->fs, &object->node);
 }
 
-int nfs_resolve_barred(struct rpc_req *req, struct slice handle, struct nfs_object *object)
+int nfs_resolve_wrongsec(struct rpc_req *req, struct slice handle, struct nfs_object *object)
 {
 	const struct export_entry *entry = object->entry;
-	struct fs_volume *volume = object->share->volume;
-	int err = entry->refer ? -EREMOTE : rpc_gate_enter(fs_volume_gate(volume), req);
+	struct fs_export *fs = object->exp->fs;
+	int err = entry->refer ? -EREMOTE : io_limiter_enter(fs_export_limiter(fs), req);
 
 	object->caller = (struct fs_caller){
 		.cred = { .uid = entry->anonuid, .gid = entry->anongid },
@@ -205,40 +205,40 @@ int nfs_resolve_barred(struct rpc_req *req, struct slice handle, struct nfs_obje
 	};
 	if (err)
 		return err;
-	return handle.len ? fs_resolve(volume, handle, entry->crossmnt, &object->node)
-			  : fs_root(volume, &object->node);
+	return handle.len ? fs_resolve(fs, handle, entry->crossmnt, &object->node)
+			  : fs_root(fs, &object->node);
 }
 
-static bool is_inside(const struct nfs_place *place, const struct nfs_share *share)
+static bool is_inside(const struct nfs_pseudo_node *pseudo, const struct nfs_export *exp)
 {
-	while (place && place != share->place)
-		place = place->parent;
-	return place != NULL;
+	while (pseudo && pseudo != exp->pseudo)
+		pseudo = pseudo->parent;
+	return pseudo != NULL;
 }
 
 /* The export whose root is the directory that @name has just led to. */
-static const struct nfs_share *nested_share(struct rpc_req *req, const struct nfs_object *dir,
-					    const char *name, const struct fs_attr *attr)
+static const struct nfs_export *nested_export(struct rpc_req *req, const struct nfs_object *dir,
+					      const char *name, const struct fs_attr *attr)
 {
-	const struct nfs_place *place =
-		nfs_places_named(nfs_shares_of(req), slice_from_string(name));
+	const struct nfs_pseudo_node *pseudo =
+		nfs_pseudo_named(nfs_export_set_of(req), slice_from_string(name));
 
-	for (; place; place = place->next_same_name) {
-		if (place->share && is_inside(place->parent, dir->share) &&
-		    fs_volume_is_at(place->share->volume, attr))
-			return place->share;
+	for (; pseudo; pseudo = pseudo->next_same_name) {
+		if (pseudo->exp && is_inside(pseudo->parent, dir->exp) &&
+		    fs_export_is_at(pseudo->exp->fs, attr))
+			return pseudo->exp;
 	}
 	return NULL;
 }
 
 /* Returns 1 if the look-up leads into @nested; 0 if that is hidden, or not for this client. */
-static int cross(struct rpc_req *req, const struct nfs_object *dir, const struct nfs_share *nested,
+static int cross(struct rpc_req *req, const struct nfs_object *dir, const struct nfs_export *nested,
 		 enum nfs_crossing crossing, struct nfs_object *child)
 {
 	const struct export_entry *entry;
-	int err = exports_match(nested->exp, req, &entry);
+	int err = exports_match(nested->config, req, &entry);
 
-	if (nfs_share_is_closed(nested) && (crossing == NFS_CROSS_ALL || dir->entry->crossmnt))
+	if (nfs_export_is_closed(nested) && (crossing == NFS_CROSS_ALL || dir->entry->crossmnt))
 		return nfs_admit(req, nested, child);
 	if (err)
 		return err == -EACCES ? 0 : err;
@@ -250,7 +250,7 @@ static int cross(struct rpc_req *req, const struct nfs_object *dir, const struct
 int nfs_lookup(struct rpc_req *req, const struct nfs_object *dir, const char *name,
 	       enum nfs_crossing crossing, struct nfs_object *child, struct fs_attr *attr)
 {
-	const struct nfs_share *nested = NULL;
+	const struct nfs_export *nested = NULL;
 	bool mount_point;
 	int err;
 
@@ -259,7 +259,7 @@ int nfs_lookup(struct rpc_req *req, const struct nfs_object *dir, const char *na
 	err = fs_lookup(&dir->caller, dir->node, name, &child->node, attr);
 	mount_point = err == -EXDEV;
 	if (mount_point || (!err && crossing == NFS_CROSS_ALL && S_ISDIR(attr->stx.stx_mode)))
-		nested = nested_share(req, dir, name, attr);
+		nested = nested_export(req, dir, name, attr);
 	if (!nested && !mount_point)
 		return err;
 

@@ -17,7 +17,7 @@
 
 /* A file, with the right of this request's caller to reach it. Valid for that request only. */
 struct nfs_object {
-	const struct nfs_share *share;
+	const struct nfs_export *exp;
 	const struct export_entry *entry;
 	struct fs_caller caller;
 	struct fs_node *node; /* a reference, or NULL */
@@ -30,18 +30,18 @@ void nfs_log_refusal(const struct rpc_req *req, const char *path, const struct e
 uint64_t nfs_refusal_count(void);
 
 /* Fills in all of @object but its node, which is set to NULL. */
-int nfs_admit(struct rpc_req *req, const struct nfs_share *share, struct nfs_object *object);
+int nfs_admit(struct rpc_req *req, const struct nfs_export *exp, struct nfs_object *object);
 
 /* On failure, the node is NULL. */
 int nfs_resolve(struct rpc_req *req, struct slice handle, struct nfs_object *object);
-int nfs_resolve_root(struct rpc_req *req, const struct nfs_share *share, struct nfs_object *object);
+int nfs_resolve_root(struct rpc_req *req, const struct nfs_export *exp, struct nfs_object *object);
 
 /*
  * After -EPROTOTYPE from one of those two, gives @object its node after all, for an anonymous
  * caller who is only passing through. An empty @handle is the export's root. Tell the client
  * nothing of it.
  */
-int nfs_resolve_barred(struct rpc_req *req, struct slice handle, struct nfs_object *object);
+int nfs_resolve_wrongsec(struct rpc_req *req, struct slice handle, struct nfs_object *object);
 
 /* As MNT does, in mount.c. */
 int mount_resolve(struct rpc_req *req, struct slice path, struct nfs_object *object);

@@ -12,55 +12,57 @@ enum {
 };
 
 /* Each loop counts its requests' references apart, so that loops share no cache line. */
-struct shares_hold {
+struct export_set_ref {
 	_Alignas(CACHE_LINE) atomic_uint refs;
-	struct nfs_shares *shares;
+	struct nfs_export_set *exports;
 };
 
 static struct loop_slot {
 	_Alignas(CACHE_LINE) pthread_mutex_t lock;
-	struct shares_hold *hold;
+	struct export_set_ref *hold;
 } * slots;
 
-static struct nfs_shares *current; /* nfs_set_exports()'s own */
+static struct nfs_export_set *current; /* nfs_set_exports()'s own */
 static atomic_size_t current_count;
-static struct nfs_share_watcher *watchers;
+static struct nfs_export_watcher *watchers;
 
 static_assert(sizeof(struct nfs_req_state) <= RPC_PROGRAM_STATE, "it fits in a request");
 
-const struct nfs_share *nfs_share_by_id(const struct nfs_shares *shares, uint64_t id)
+const struct nfs_export *nfs_export_by_id(const struct nfs_export_set *exports, uint64_t id)
 {
 	return container_or_null(
-		table_find_hashed(&shares->shares_by_id, TABLE_KEY(id), (uint32_t)id),
-		struct nfs_share, by_id);
+		table_find_hashed(&exports->exports_by_id, TABLE_KEY(id), (uint32_t)id),
+		struct nfs_export, by_id);
 }
 
-const struct nfs_place *nfs_place_by_id(const struct nfs_shares *shares, uint64_t id)
+const struct nfs_pseudo_node *nfs_pseudo_by_id(const struct nfs_export_set *exports, uint64_t id)
 {
-	return container_or_null(table_find(&shares->places_by_id, TABLE_KEY(id)), struct nfs_place,
-				 by_id);
+	return container_or_null(table_find(&exports->pseudo_by_id, TABLE_KEY(id)),
+				 struct nfs_pseudo_node, by_id);
 }
 
-const struct nfs_place *nfs_place_by_path(const struct nfs_shares *shares, struct slice path)
+const struct nfs_pseudo_node *nfs_pseudo_by_path(const struct nfs_export_set *exports,
+						 struct slice path)
 {
-	return container_or_null(table_find(&shares->places_by_path, path), struct nfs_place,
+	return container_or_null(table_find(&exports->pseudo_by_path, path), struct nfs_pseudo_node,
 				 by_path);
 }
 
-const struct nfs_place *nfs_places_named(const struct nfs_shares *shares, struct slice name)
+const struct nfs_pseudo_node *nfs_pseudo_named(const struct nfs_export_set *exports,
+					       struct slice name)
 {
-	return container_or_null(table_find(&shares->places_by_name, name), struct nfs_place,
+	return container_or_null(table_find(&exports->pseudo_by_name, name), struct nfs_pseudo_node,
 				 by_name);
 }
 
-const struct nfs_share *nfs_share_above(const struct nfs_place *place)
+const struct nfs_export *nfs_export_above(const struct nfs_pseudo_node *pseudo)
 {
-	while ((place = place->parent) && !place->share)
+	while ((pseudo = pseudo->parent) && !pseudo->exp)
 		continue;
-	return place ? place->share : NULL;
+	return pseudo ? pseudo->exp : NULL;
 }
 
-size_t nfs_share_count(void)
+size_t nfs_export_count(void)
 {
 	return current_count;
 }
@@ -70,30 +72,30 @@ static size_t shares_in(const struct exports_table *table)
 	return table->count + table->closed;
 }
 
-static void shares_put(struct nfs_shares *shares)
+static void export_set_put(struct nfs_export_set *exports)
 {
-	if (--shares->refs > 0)
+	if (--exports->refs > 0)
 		return;
-	table_clear(&shares->shares_by_id);
-	table_clear(&shares->places_by_id);
-	table_clear(&shares->places_by_name);
-	TABLE_FOREACH(node, &shares->places_by_path) {
-		table_remove(&shares->places_by_path, node);
-		free(container_of(node, struct nfs_place, by_path));
+	table_clear(&exports->exports_by_id);
+	table_clear(&exports->pseudo_by_id);
+	table_clear(&exports->pseudo_by_name);
+	TABLE_FOREACH(node, &exports->pseudo_by_path) {
+		table_remove(&exports->pseudo_by_path, node);
+		free(container_of(node, struct nfs_pseudo_node, by_path));
 	}
-	for (size_t i = 0; shares->shares && i < shares_in(shares->table); i++) {
-		if (shares->shares[i].volume)
-			fs_volume_put(shares->shares[i].volume);
+	for (size_t i = 0; exports->exports && i < shares_in(exports->table); i++) {
+		if (exports->exports[i].fs)
+			fs_export_put(exports->exports[i].fs);
 	}
-	free(shares->shares);
-	exports_free(shares->table);
-	free(shares);
+	free(exports->exports);
+	exports_free(exports->table);
+	free(exports);
 }
 
-static void hold_put(struct shares_hold *hold)
+static void hold_put(struct export_set_ref *hold)
 {
 	if (hold && --hold->refs == 0) {
-		shares_put(hold->shares);
+		export_set_put(hold->exports);
 		free(hold);
 	}
 }
@@ -118,7 +120,7 @@ struct nfs_req_state *nfs_req_state(struct rpc_req *req)
 	return state;
 }
 
-const struct nfs_shares *nfs_shares_of(struct rpc_req *req)
+const struct nfs_export_set *nfs_export_set_of(struct rpc_req *req)
 {
 	struct nfs_req_state *state = nfs_req_state(req);
 
@@ -130,126 +132,127 @@ const struct nfs_shares *nfs_shares_of(struct rpc_req *req)
 		state->hold->refs++;
 		pthread_mutex_unlock(&slot->lock);
 	}
-	return state->hold->shares;
+	return state->hold->exports;
 }
 
-static bool index_by_name(struct nfs_shares *shares, struct nfs_place *place)
+static bool index_by_name(struct nfs_export_set *exports, struct nfs_pseudo_node *pseudo)
 {
-	struct nfs_place *first = (struct nfs_place *)nfs_places_named(shares, place->name);
+	struct nfs_pseudo_node *first =
+		(struct nfs_pseudo_node *)nfs_pseudo_named(exports, pseudo->name);
 
 	if (!first)
-		return table_add(&shares->places_by_name, &place->by_name, place->name);
-	place->next_same_name = first->next_same_name;
-	first->next_same_name = place;
+		return table_add(&exports->pseudo_by_name, &pseudo->by_name, pseudo->name);
+	pseudo->next_same_name = first->next_same_name;
+	first->next_same_name = pseudo;
 	return true;
 }
 
-static struct nfs_place *place_new(struct nfs_shares *shares, struct nfs_place *parent,
-				   struct slice path)
+static struct nfs_pseudo_node *pseudo_new(struct nfs_export_set *exports,
+					  struct nfs_pseudo_node *parent, struct slice path)
 {
-	struct nfs_place *place = calloc(1, sizeof(*place));
+	struct nfs_pseudo_node *pseudo = calloc(1, sizeof(*pseudo));
 	size_t name_at = parent ? parent->path.len + 1 : 0;
 
-	if (!place)
+	if (!pseudo)
 		return NULL;
-	place->path = path;
-	place->name = slice_make(path.data + name_at, path.len - name_at);
-	place->id = fs_stable_hash(slice_from_string("place"), path);
-	if (!table_add(&shares->places_by_path, &place->by_path, path)) {
-		free(place);
+	pseudo->path = path;
+	pseudo->name = slice_make(path.data + name_at, path.len - name_at);
+	pseudo->id = fs_stable_hash(slice_from_string("place"), path);
+	if (!table_add(&exports->pseudo_by_path, &pseudo->by_path, path)) {
+		free(pseudo);
 		return NULL;
 	}
 	if (parent) {
-		place->parent = parent;
-		place->next_sibling = parent->first_child;
-		parent->first_child = place;
+		pseudo->parent = parent;
+		pseudo->next_sibling = parent->first_child;
+		parent->first_child = pseudo;
 	}
-	if (!table_add(&shares->places_by_id, &place->by_id, TABLE_KEY(place->id)))
+	if (!table_add(&exports->pseudo_by_id, &pseudo->by_id, TABLE_KEY(pseudo->id)))
 		return NULL;
-	return index_by_name(shares, place) ? place : NULL;
+	return index_by_name(exports, pseudo) ? pseudo : NULL;
 }
 
 /* The top's path is empty, so that every other is its parent's, a slash and a name. */
-static struct nfs_place *place_for(struct nfs_shares *shares, const char *path)
+static struct nfs_pseudo_node *pseudo_for(struct nfs_export_set *exports, const char *path)
 {
-	struct nfs_place *place = shares->top;
+	struct nfs_pseudo_node *pseudo = exports->top;
 
-	while (place && path[place->path.len] && path[place->path.len + 1]) {
+	while (pseudo && path[pseudo->path.len] && path[pseudo->path.len + 1]) {
 		struct slice longer =
-			slice_make(path, strchrnul(path + place->path.len + 1, '/') - path);
+			slice_make(path, strchrnul(path + pseudo->path.len + 1, '/') - path);
 
-		place = (struct nfs_place *)nfs_place_by_path(shares, longer)
-				?: place_new(shares, place, longer);
+		pseudo = (struct nfs_pseudo_node *)nfs_pseudo_by_path(exports, longer)
+				 ?: pseudo_new(exports, pseudo, longer);
 	}
-	return place;
+	return pseudo;
 }
 
-uint64_t nfs_export_id(const struct nfs_export *exp)
+uint64_t nfs_export_id(const struct export_config *config)
 {
-	return fs_volume_id_for(exp->path, slice_make(exp->fsid, exp->fsid_len));
+	return fs_export_id_for(config->path, slice_make(config->fsid, config->fsid_len));
 }
 
-static bool share_init(struct nfs_shares *shares, struct nfs_share *share,
-		       const struct nfs_export *exp)
+static bool export_init(struct nfs_export_set *exports, struct nfs_export *exp,
+			const struct export_config *config)
 {
-	struct slice fsid = slice_make(exp->fsid, exp->fsid_len);
-	const struct nfs_share *old;
+	struct slice fsid = slice_make(config->fsid, config->fsid_len);
+	const struct nfs_export *old;
 
-	share->exp = exp;
-	share->id = nfs_export_id(exp);
-	old = current ? nfs_share_by_id(current, share->id) : NULL;
-	if (old && strcmp(old->exp->path, exp->path) == 0)
-		share->volume = fs_volume_get(old->volume);
+	exp->config = config;
+	exp->id = nfs_export_id(config);
+	old = current ? nfs_export_by_id(current, exp->id) : NULL;
+	if (old && strcmp(old->config->path, config->path) == 0)
+		exp->fs = fs_export_get(old->fs);
 	else
-		share->volume = fs_volume_new(exp->path, fsid);
-	share->place = place_for(shares, exp->path);
-	if (!share->volume || !share->place)
+		exp->fs = fs_export_new(config->path, fsid);
+	exp->pseudo = pseudo_for(exports, config->path);
+	if (!exp->fs || !exp->pseudo)
 		return false;
 
-	share->place->share = share;
-	for (unsigned int i = 0; i < exp->nentries; i++)
-		shares->has_referrals |= exp->entries[i].refer;
+	exp->pseudo->exp = exp;
+	for (unsigned int i = 0; i < config->nentries; i++)
+		exports->has_referrals |= config->entries[i].refer;
 	if (fsid.len == XDR_UNIT && load_be32(fsid.data) == 0)
-		shares->v4_root = share;
-	return table_add_hashed(&shares->shares_by_id, &share->by_id, TABLE_KEY(share->id),
-				(uint32_t)share->id);
+		exports->v4_root = exp;
+	return table_add_hashed(&exports->exports_by_id, &exp->by_id, TABLE_KEY(exp->id),
+				(uint32_t)exp->id);
 }
 
-static struct nfs_shares *shares_new(struct exports_table *table)
+static struct nfs_export_set *export_set_new(struct exports_table *table)
 {
-	struct nfs_shares *shares = calloc(1, sizeof(*shares));
+	struct nfs_export_set *exports = calloc(1, sizeof(*exports));
 	bool built;
 
-	if (!shares) {
+	if (!exports) {
 		exports_free(table);
 		return NULL;
 	}
-	shares->table = table;
-	shares->refs = 1;
-	clock_gettime(CLOCK_REALTIME, &shares->loaded_at);
-	shares->shares = calloc(shares_in(table) + 1, sizeof(*shares->shares));
-	shares->top = place_new(shares, NULL, slice_from_string(""));
-	built = shares->shares && shares->top;
+	exports->table = table;
+	exports->refs = 1;
+	clock_gettime(CLOCK_REALTIME, &exports->loaded_at);
+	exports->exports = calloc(shares_in(table) + 1, sizeof(*exports->exports));
+	exports->top = pseudo_new(exports, NULL, slice_from_string(""));
+	built = exports->exports && exports->top;
 	for (size_t i = 0; built && i < shares_in(table); i++)
-		built = share_init(shares, &shares->shares[i], &table->exports[i]);
+		built = export_init(exports, &exports->exports[i], &table->exports[i]);
 	if (built)
-		return shares;
-	shares_put(shares);
+		return exports;
+	export_set_put(exports);
 	return NULL;
 }
 
 /* All or nothing: every loop's hold is made before any is swapped. */
-static int publish(struct nfs_shares *shares)
+static int publish(struct nfs_export_set *exports)
 {
 	unsigned int count = rpc_loop_count(), made = 0;
-	struct shares_hold **holds = calloc(count, sizeof(*holds));
+	struct export_set_ref **holds = calloc(count, sizeof(*holds));
 
-	while (holds && made < count && (holds[made] = alloc_apart(sizeof(**holds)))) {
-		*holds[made++] = (struct shares_hold){ .refs = 1, .shares = shares };
-		shares->refs++;
+	while (holds && made < count && (holds[made] = alloc_cacheline(sizeof(**holds)))) {
+		*holds[made++] = (struct export_set_ref){ .refs = 1, .exports = exports };
+		exports->refs++;
 	}
 	for (unsigned int i = 0; i < made; i++) {
-		struct shares_hold *surplus = holds[i];
+		struct export_set_ref *surplus = holds[i];
 
 		if (made == count) {
 			pthread_mutex_lock(&slots[i].lock);
@@ -263,60 +266,60 @@ static int publish(struct nfs_shares *shares)
 	return made == count ? 0 : -ENOMEM;
 }
 
-void nfs_shares_watch(struct nfs_share_watcher *watcher)
+void nfs_exports_watch(struct nfs_export_watcher *watcher)
 {
 	watcher->next = watchers;
 	watchers = watcher;
 }
 
-static void retire_dropped(const struct nfs_shares *old, const struct nfs_shares *new)
+static void retire_dropped(const struct nfs_export_set *old, const struct nfs_export_set *new)
 {
-	const struct nfs_share *end = old->shares + shares_in(old->table);
+	const struct nfs_export *end = old->exports + shares_in(old->table);
 	int64_t deadline = clock_ms() + RETIRE_WAIT_MS;
 	bool dropped = false;
 
-	for (const struct nfs_share *share = old->shares; share < end; share++) {
-		const struct nfs_share *kept = nfs_share_by_id(new, share->id);
+	for (const struct nfs_export *exp = old->exports; exp < end; exp++) {
+		const struct nfs_export *kept = nfs_export_by_id(new, exp->id);
 
-		if (!kept || kept->volume != share->volume) {
-			fs_volume_retire(share->volume);
+		if (!kept || kept->fs != exp->fs) {
+			fs_export_retire(exp->fs);
 			dropped = true;
 		}
 	}
 	if (!dropped)
 		return;
-	for (const struct nfs_share_watcher *watcher = watchers; watcher; watcher = watcher->next)
-		watcher->let_go();
-	for (const struct nfs_share *share = old->shares; share < end; share++) {
-		if (fs_volume_retired(share->volume))
-			fs_volume_drain(share->volume, deadline);
+	for (const struct nfs_export_watcher *watcher = watchers; watcher; watcher = watcher->next)
+		watcher->on_unexport();
+	for (const struct nfs_export *exp = old->exports; exp < end; exp++) {
+		if (fs_export_retired(exp->fs))
+			fs_export_drain(exp->fs, deadline);
 	}
 }
 
 int nfs_set_exports(struct exports_table *table)
 {
-	struct nfs_shares *shares = shares_new(table);
-	int err = shares ? nfs_kerberos_prepare(table) ?: publish(shares) : -ENOMEM;
+	struct nfs_export_set *exports = export_set_new(table);
+	int err = exports ? nfs_kerberos_prepare(table) ?: publish(exports) : -ENOMEM;
 
 	if (err) {
-		if (shares)
-			shares_put(shares);
+		if (exports)
+			export_set_put(exports);
 		return err;
 	}
 	if (current) {
-		retire_dropped(current, shares);
-		shares_put(current);
+		retire_dropped(current, exports);
+		export_set_put(current);
 	}
-	current = shares;
+	current = exports;
 	current_count = table->count;
 	return 0;
 }
 
-int nfs_shares_start(void)
+int nfs_exports_start(void)
 {
 	struct exports_table *empty = calloc(1, sizeof(*empty));
 
-	slots = alloc_apart(rpc_loop_count() * sizeof(*slots));
+	slots = alloc_cacheline(rpc_loop_count() * sizeof(*slots));
 	if (!slots || !empty) {
 		free(empty);
 		return -ENOMEM;

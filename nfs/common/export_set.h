@@ -10,63 +10,63 @@
 #include "nfs/fs/fs.h"
 #include "rpc/util/table.h"
 
-struct nfs_share {
-	const struct nfs_export *exp;
-	struct fs_volume *volume;
+struct nfs_export {
+	const struct export_config *config;
+	struct fs_export *fs;
 	uint64_t id;
-	struct nfs_place *place;
+	struct nfs_pseudo_node *pseudo;
 	struct table_node by_id;
 };
 
 /* Its line was refused: it admits nobody, and no enclosing export leads into it. */
-static inline bool nfs_share_is_closed(const struct nfs_share *share)
+static inline bool nfs_export_is_closed(const struct nfs_export *exp)
 {
-	return share->exp->nentries == 0;
+	return exp->config->nentries == 0;
 }
 
 /*
  * A directory that is exported or lies above an export. Together they make a tree from "/",
  * which MOUNT searches, and which is NFSv4's pseudo file system.
  */
-struct nfs_place {
+struct nfs_pseudo_node {
 	struct slice path, name; /* both end where a longer path has a slash */
 	uint64_t id;
-	struct nfs_share *share; /* if it is exported */
-	struct nfs_place *parent, *first_child, *next_sibling;
-	struct nfs_place *next_same_name;
+	struct nfs_export *exp; /* if it is exported */
+	struct nfs_pseudo_node *parent, *first_child, *next_sibling;
+	struct nfs_pseudo_node *next_same_name;
 	struct table_node by_path, by_id, by_name;
 };
 
-struct nfs_shares {
+struct nfs_export_set {
 	struct exports_table *table;
-	struct nfs_share *shares;
-	struct nfs_place *top;
-	struct nfs_share *v4_root; /* the one with fsid=0, if any */
+	struct nfs_export *exports;
+	struct nfs_pseudo_node *top;
+	struct nfs_export *v4_root; /* the one with fsid=0, if any */
 	bool has_referrals;
 	struct timespec loaded_at;
 
 	/* Private. */
 	atomic_uint refs;
-	struct table shares_by_id, places_by_path, places_by_id, places_by_name;
+	struct table exports_by_id, pseudo_by_path, pseudo_by_id, pseudo_by_name;
 };
 
-int nfs_shares_start(void);
+int nfs_exports_start(void);
 
 /* For a module that holds files beyond one request, and so would keep a disk from unmounting. */
-struct nfs_share_watcher {
-	void (*let_go)(void); /* of every node whose volume is retired; may block */
-	struct nfs_share_watcher *next;
+struct nfs_export_watcher {
+	void (*on_unexport)(void); /* of every node whose volume is retired; may block */
+	struct nfs_export_watcher *next;
 };
 
 /* At start. */
-void nfs_shares_watch(struct nfs_share_watcher *watcher);
+void nfs_exports_watch(struct nfs_export_watcher *watcher);
 
 /* The set for @req. It takes the request's cleanup hook. */
-const struct nfs_shares *nfs_shares_of(struct rpc_req *req);
+const struct nfs_export_set *nfs_export_set_of(struct rpc_req *req);
 
 /* What a program keeps for the life of a request goes after this, in req->program_state. */
 struct nfs_req_state {
-	struct shares_hold *hold;
+	struct export_set_ref *hold;
 	void *data;
 	void (*cleanup)(struct rpc_req *req);
 	struct fs_write write;
@@ -74,14 +74,16 @@ struct nfs_req_state {
 
 struct nfs_req_state *nfs_req_state(struct rpc_req *req);
 
-const struct nfs_share *nfs_share_by_id(const struct nfs_shares *shares, uint64_t id);
-const struct nfs_place *nfs_place_by_id(const struct nfs_shares *shares, uint64_t id);
-const struct nfs_place *nfs_place_by_path(const struct nfs_shares *shares, struct slice path);
+const struct nfs_export *nfs_export_by_id(const struct nfs_export_set *exports, uint64_t id);
+const struct nfs_pseudo_node *nfs_pseudo_by_id(const struct nfs_export_set *exports, uint64_t id);
+const struct nfs_pseudo_node *nfs_pseudo_by_path(const struct nfs_export_set *exports,
+						 struct slice path);
 
 /* The first of the places whose last component is @name; see next_same_name. */
-const struct nfs_place *nfs_places_named(const struct nfs_shares *shares, struct slice name);
+const struct nfs_pseudo_node *nfs_pseudo_named(const struct nfs_export_set *exports,
+					       struct slice name);
 
-/* The nearest export that encloses @place, or NULL. */
-const struct nfs_share *nfs_share_above(const struct nfs_place *place);
+/* The nearest export that encloses @pseudo, or NULL. */
+const struct nfs_export *nfs_export_above(const struct nfs_pseudo_node *pseudo);
 
-size_t nfs_share_count(void);
+size_t nfs_export_count(void);

@@ -23,7 +23,7 @@ static void keep_strings(struct draft *draft, struct export_entry *entry)
 static void copy_table(struct draft *draft, const struct exports_table *table)
 {
 	for (size_t i = 0; table && i < table->count + table->closed; i++) {
-		const struct nfs_export *exp = &table->exports[i];
+		const struct export_config *exp = &table->exports[i];
 		struct draft_path path = { .real = draft_keep(draft, exp->path) };
 
 		if (exp->nentries == 0)
@@ -162,7 +162,7 @@ static struct draft_entry *drop(struct draft *draft, const struct wanted *wanted
 /* A single host starts from whichever entry admits it; any other client, from its own. */
 static bool inherit(struct draft *draft, const struct exports_table *files, struct wanted *wanted)
 {
-	const struct nfs_export *exp = exports_find(files, wanted->path.real);
+	const struct export_config *exp = exports_find(files, wanted->path.real);
 	const struct export_entry *base = NULL;
 	struct export_entry own = wanted->entry;
 

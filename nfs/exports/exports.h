@@ -72,7 +72,7 @@ struct export_entry {
 	const char *fsid_uuid; /* as written */
 };
 
-struct nfs_export {
+struct export_config {
 	char *path;	/* absolute, with symbolic links resolved */
 	char **aliases; /* other spellings that the files used, made absolute and tidy */
 	unsigned int naliases;
@@ -91,7 +91,7 @@ struct nfs_export {
 };
 
 struct exports_table {
-	struct nfs_export *exports; /* sorted by path, with strcmp() */
+	struct export_config *exports; /* sorted by path, with strcmp() */
 	size_t count;
 
 	/*
@@ -138,7 +138,7 @@ struct exports_table *exports_for_directory(const char *path, const char *addres
 					    const struct exports_reporter *reporter);
 
 /* The export of exactly @path, or NULL. */
-const struct nfs_export *exports_find(const struct exports_table *table, const char *path);
+const struct export_config *exports_find(const struct exports_table *table, const char *path);
 
 /* Whether a line for exactly @path was refused. */
 bool exports_closed(const struct exports_table *table, const char *path);
@@ -177,12 +177,12 @@ void exports_prefetch(const struct exports_table *table);
  * Finds the entry of @exp that admits the caller of @req. Returns 0, -EACCES if none does, or
  * upcall_get()'s -EINPROGRESS or -EAGAIN. Runs for every request.
  */
-int exports_match(const struct nfs_export *exp, struct rpc_req *req,
+int exports_match(const struct export_config *exp, struct rpc_req *req,
 		  const struct export_entry **entry);
 
 /*
  * The same for any address, but waits for the name service and uses no cache. With -EAGAIN,
  * *@entry is the one that could not be decided.
  */
-int exports_match_address(const struct nfs_export *exp, const union net_addr *addr,
+int exports_match_address(const struct export_config *exp, const union net_addr *addr,
 			  const struct export_entry **entry);

@@ -57,7 +57,7 @@ int exports_match_init(void)
 void exports_prefetch(const struct exports_table *table)
 {
 	for (size_t i = 0; i < table->count; i++) {
-		const struct nfs_export *exp = &table->exports[i];
+		const struct export_config *exp = &table->exports[i];
 
 		for (unsigned int j = 0; j < exp->nentries; j++)
 			if (exp->entries[j].kind == EXPORT_NAME)
@@ -170,7 +170,7 @@ static int network_to_entry(const void *network, const void *slot)
 	return network_compare(network, &(*(const struct export_entry *const *)slot)->network);
 }
 
-static const struct export_entry *find_address(const struct nfs_export *exp,
+static const struct export_entry *find_address(const struct export_config *exp,
 					       const union net_addr *addr)
 {
 	struct export_network host = network_of_host(addr);
@@ -206,7 +206,7 @@ static bool grants_no_more(const struct export_entry *entry, const struct export
 }
 
 /* -EAGAIN if an unknown netgroup comes before the match at @index, and would grant less. */
-static int check_unknown_groups(const struct nfs_export *exp, struct caller *caller,
+static int check_unknown_groups(const struct export_config *exp, struct caller *caller,
 				unsigned int index, const struct export_entry **found)
 {
 	for (unsigned int i = exp->naddresses; i < index; i++) {
@@ -224,7 +224,7 @@ static int check_unknown_groups(const struct nfs_export *exp, struct caller *cal
 	return 0;
 }
 
-static int search(const struct nfs_export *exp, struct caller *caller,
+static int search(const struct export_config *exp, struct caller *caller,
 		  const struct export_entry **found)
 {
 	const struct export_entry *own = find_address(exp, caller->addr), *undecided = NULL;
@@ -250,7 +250,7 @@ static int search(const struct nfs_export *exp, struct caller *caller,
 	return own ? 0 : undecided ? -EAGAIN : -EACCES;
 }
 
-static struct memo memo_key(const struct nfs_export *exp, const union net_addr *addr)
+static struct memo memo_key(const struct export_config *exp, const union net_addr *addr)
 {
 	struct memo key = { .serial = exp->serial, .family = addr->sa.sa_family };
 
@@ -270,7 +270,7 @@ static struct memo *memo_slot(const struct memo *key)
 	return &memos[mixed >> (64 - MEMO_BITS)];
 }
 
-static int match_remembering(const struct nfs_export *exp, struct rpc_req *req,
+static int match_remembering(const struct export_config *exp, struct rpc_req *req,
 			     const struct export_entry **entry)
 {
 	struct memo key = memo_key(exp, &req->peer->addr), *memo = memo_slot(&key);
@@ -290,7 +290,7 @@ static int match_remembering(const struct nfs_export *exp, struct rpc_req *req,
 	return *entry ? 0 : -EACCES;
 }
 
-int exports_match(const struct nfs_export *exp, struct rpc_req *req,
+int exports_match(const struct export_config *exp, struct rpc_req *req,
 		  const struct export_entry **entry)
 {
 	if (exp->nentries == 0)
@@ -301,7 +301,7 @@ int exports_match(const struct nfs_export *exp, struct rpc_req *req,
 	return 0;
 }
 
-int exports_match_address(const struct nfs_export *exp, const union net_addr *addr,
+int exports_match_address(const struct export_config *exp, const union net_addr *addr,
 			  const struct export_entry **entry)
 {
 	struct caller caller = { .addr = addr };

@@ -75,7 +75,7 @@ void exports_print_options(const struct export_entry *entry, bool complete, FILE
 void exports_print(const struct exports_table *table, FILE *out)
 {
 	for (size_t i = 0; i < table->count; i++) {
-		const struct nfs_export *exp = &table->exports[i];
+		const struct export_config *exp = &table->exports[i];
 
 		for (unsigned int j = 0; j < exp->nentries; j++) {
 			exports_print_word(exp->path, out);

@@ -219,7 +219,8 @@ static void refuse_fsid_clashes(struct draft *draft, struct group *groups, size_
 	qsort(groups, count, sizeof(*groups), by_position);
 }
 
-static void collect_aliases(struct draft *draft, const struct group *group, struct nfs_export *exp)
+static void collect_aliases(struct draft *draft, const struct group *group,
+			    struct export_config *exp)
 {
 	size_t count = 0;
 
@@ -243,7 +244,7 @@ static int by_address(const void *left, const void *right)
 }
 
 /* Duplicates are gone, so no two addresses are equal. */
-static void build_index(struct draft *draft, struct nfs_export *exp)
+static void build_index(struct draft *draft, struct export_config *exp)
 {
 	unsigned int count = 0;
 
@@ -263,7 +264,7 @@ static void build_index(struct draft *draft, struct nfs_export *exp)
 static void publish(struct draft *draft, struct group *group)
 {
 	static _Atomic uint64_t last_serial;
-	struct nfs_export exp = {
+	struct export_config exp = {
 		.path = group->begin->path.real,
 		.fsid_len = group->fsid_len,
 		.serial = ++last_serial,
@@ -289,7 +290,7 @@ static void publish(struct draft *draft, struct group *group)
 
 static void close_path(struct draft *draft, const struct group *group)
 {
-	struct nfs_export exp = { .path = group->begin->path.real };
+	struct export_config exp = { .path = group->begin->path.real };
 	struct exports_table *table = draft->table;
 
 	if (strlen(exp.path) > EXPORT_MAX_PATH)
@@ -334,10 +335,10 @@ static void build(struct draft *draft, struct group *groups)
 
 static int path_to_export(const void *path, const void *exp)
 {
-	return strcmp(path, ((const struct nfs_export *)exp)->path);
+	return strcmp(path, ((const struct export_config *)exp)->path);
 }
 
-const struct nfs_export *exports_find(const struct exports_table *table, const char *path)
+const struct export_config *exports_find(const struct exports_table *table, const char *path)
 {
 	if (table->count == 0)
 		return NULL;

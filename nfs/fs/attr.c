@@ -5,7 +5,7 @@
 
 int begin_reading(const struct fs_caller *caller, const struct fs_node *node)
 {
-	return node->tree->is_local ? cred_check(&caller->cred) : cred_assume(&caller->cred);
+	return node->mnt->is_local ? cred_check(&caller->cred) : cred_assume(&caller->cred);
 }
 
 int fs_getattr(const struct fs_caller *caller, struct fs_node *node, struct fs_attr *attr)
@@ -41,7 +41,7 @@ int fs_read_before(const struct fs_caller *caller, struct fs_node *node, struct 
 	before->was_quiet = false;
 	if (caller->exclusive) {
 		alone_watch(node->info.id, before);
-		rpc_end_moment(); /* a sighting would be older than the watch */
+		rpc_end_batch_epoch(); /* a sighting would be older than the watch */
 	}
 	err = fs_getattr(caller, node, &before->attr);
 	before->was_quiet &= !err;
@@ -92,7 +92,7 @@ int fs_statvfs(const struct fs_caller *caller, struct fs_node *node, struct stat
 
 void fs_limits(const struct fs_node *node, struct fs_limits *limits)
 {
-	*limits = node->tree->limits;
+	*limits = node->mnt->limits;
 }
 
 int begin_modifying(const struct fs_caller *caller)

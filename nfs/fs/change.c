@@ -45,7 +45,7 @@ static void count_change(struct fs_inode_id id)
 	_Atomic uint64_t *slot = slot_of(id);
 	uint64_t old = *slot;
 
-	rpc_end_moment();
+	rpc_end_batch_epoch();
 	while (!atomic_compare_exchange_weak(slot, &old,
 					     tag_of(id) | ((old & COUNT_MASK) % COUNT_MASK + 1)))
 		continue;

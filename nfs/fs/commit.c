@@ -36,7 +36,7 @@ void sync_note_failure(const struct fs_node *node, int err)
 	verifier++;
 	sync_errors++;
 	log_limited(LOG_ERR, "cannot write inode %ju of %s to disk: %s",
-		    (uintmax_t)node->info.id.ino, node->info.volume->path, strerror(-err));
+		    (uintmax_t)node->info.id.ino, node->info.exp->path, strerror(-err));
 }
 
 static int sync_now(struct fs_node *node)
@@ -48,7 +48,7 @@ static int sync_now(struct fs_node *node)
 		fd = node_io_fd(node, R_OK);
 	node->dirty = false;
 	/* Links and devices are never opened, and a local process's lease can keep a file shut. */
-	err = errno_unless(fd >= 0 ? fsync(fd) : syncfs(node->tree->fd));
+	err = errno_unless(fd >= 0 ? fsync(fd) : syncfs(node->mnt->fd));
 	syncs++;
 	/* A file system with no fsync has nothing to make stable. */
 	if (err == -EINVAL)

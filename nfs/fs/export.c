@@ -10,8 +10,8 @@ enum {
 	SWEEP_EVERY_MS = 1000
 };
 
-static pthread_mutex_t volumes_lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, fs_volume) volumes;
+static pthread_mutex_t exports_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, fs_export) exports;
 
 int fs_start(const uint8_t handle_key[FS_HANDLE_KEY_SIZE])
 {
@@ -20,153 +20,151 @@ int fs_start(const uint8_t handle_key[FS_HANDLE_KEY_SIZE])
 	fs_handle_set_key(handle_key);
 	cache_start();
 	sync_start();
-	return fds_start() ?: volumes_start();
+	return fds_start() ?: fs_exports_start();
 }
 
-uint64_t fs_volume_id_for(const char *path, struct slice fsid)
+uint64_t fs_export_id_for(const char *path, struct slice fsid)
 {
 	if (fsid.len)
 		return fs_stable_hash(slice_from_string("fsid"), fsid);
 	return fs_stable_hash(slice_from_string("path"), slice_from_string(path));
 }
 
-struct fs_volume *fs_volume_new(const char *path, struct slice fsid)
+struct fs_export *fs_export_new(const char *path, struct slice fsid)
 {
-	struct fs_volume *volume = malloc(sizeof(*volume));
+	struct fs_export *exp = malloc(sizeof(*exp));
 	char *path_copy = strdup(path);
 
-	if (!volume || !path_copy) {
-		free(volume);
+	if (!exp || !path_copy) {
+		free(exp);
 		free(path_copy);
 		return NULL;
 	}
-	*volume = (struct fs_volume){
-		.id = fs_volume_id_for(path, fsid),
+	*exp = (struct fs_export){
+		.id = fs_export_id_for(path, fsid),
 		.path = path_copy,
 		.has_fsid = fsid.len > 0,
 		.refs = 1,
 		.stable.lock = PTHREAD_MUTEX_INITIALIZER,
-		.trees_lock = PTHREAD_MUTEX_INITIALIZER,
+		.mounts_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	/* A number is reported as it is, and a UUID folded in half. */
 	for (size_t at = 0; at < fsid.len; at += XDR_UNIT)
-		volume->fsid =
-			(volume->fsid << 32 | volume->fsid >> 32) ^ load_be32(fsid.data + at);
-	rpc_gate_init(&volume->gate);
+		exp->fsid = (exp->fsid << 32 | exp->fsid >> 32) ^ load_be32(fsid.data + at);
+	io_limiter_init(&exp->limiter);
 
-	pthread_mutex_lock(&volumes_lock);
-	LIST_INSERT_HEAD(&volumes, volume, link);
-	pthread_mutex_unlock(&volumes_lock);
-	return volume;
+	pthread_mutex_lock(&exports_lock);
+	LIST_INSERT_HEAD(&exports, exp, link);
+	pthread_mutex_unlock(&exports_lock);
+	return exp;
 }
 
-struct fs_volume *fs_volume_get(struct fs_volume *volume)
+struct fs_export *fs_export_get(struct fs_export *exp)
 {
-	volume->refs++;
-	return volume;
+	exp->refs++;
+	return exp;
 }
 
 /* The sweeper's timer frees a volume, so that its walk of the list needs no references. */
-void fs_volume_put(struct fs_volume *volume)
+void fs_export_put(struct fs_export *exp)
 {
-	volume->refs--;
+	exp->refs--;
 }
 
-struct rpc_gate *fs_volume_gate(struct fs_volume *volume)
+struct io_limiter *fs_export_limiter(struct fs_export *exp)
 {
-	return &volume->gate;
+	return &exp->limiter;
 }
 
 static void sweep(void *arg)
 {
-	struct fs_volume *volume = arg;
+	struct fs_export *exp = arg;
 
-	cache_sweep(volume);
-	trees_drop_unused(volume);
-	volume->sweeping = false;
-	fs_volume_put(volume);
+	cache_sweep(exp);
+	mounts_drop_unused(exp);
+	exp->sweeping = false;
+	fs_export_put(exp);
 }
 
 /* Closing a file can hang, so each volume is swept on a thread of its own, one sweep at a time. */
-static bool start_sweep(struct fs_volume *volume)
+static bool start_sweep(struct fs_export *exp)
 {
 	bool in_use;
 
-	pthread_mutex_lock(&volume->trees_lock);
-	in_use = !LIST_EMPTY(&volume->trees);
-	pthread_mutex_unlock(&volume->trees_lock);
+	pthread_mutex_lock(&exp->mounts_lock);
+	in_use = !LIST_EMPTY(&exp->mounts);
+	pthread_mutex_unlock(&exp->mounts_lock);
 	if (!in_use)
 		return true;
-	if (atomic_exchange(&volume->sweeping, true))
+	if (atomic_exchange(&exp->sweeping, true))
 		return false;
-	if (rpc_run_in_background(sweep, fs_volume_get(volume))) {
-		volume->sweeping = false;
-		fs_volume_put(volume);
+	if (rpc_run_in_background(sweep, fs_export_get(exp))) {
+		exp->sweeping = false;
+		fs_export_put(exp);
 	}
 	return true;
 }
 
-void fs_volume_retire(struct fs_volume *volume)
+void fs_export_retire(struct fs_export *exp)
 {
-	volume->retired = true;
+	exp->retired = true;
 }
 
-void fs_volume_drain(struct fs_volume *volume, int64_t deadline)
+void fs_export_drain(struct fs_export *exp, int64_t deadline)
 {
 	bool started = false;
 
-	while (volume->searches || !(started = started || start_sweep(volume)) ||
-	       volume->sweeping) {
+	while (exp->searches || !(started = started || start_sweep(exp)) || exp->sweeping) {
 		if (clock_ms() >= deadline)
 			return;
 		usleep(200);
 	}
 }
 
-bool fs_volume_retired(const struct fs_volume *volume)
+bool fs_export_retired(const struct fs_export *exp)
 {
-	return volume->retired;
+	return exp->retired;
 }
 
 static void on_sweep_timer(evutil_socket_t fd, short events, void *arg)
 {
-	struct fs_volume *volume;
+	struct fs_export *exp;
 
-	pthread_mutex_lock(&volumes_lock);
-	LIST_FOREACH_SAFE(volume, &volumes, link) {
-		if (volume->refs > 0) {
-			stable_tick(volume);
-			start_sweep(volume);
+	pthread_mutex_lock(&exports_lock);
+	LIST_FOREACH_SAFE(exp, &exports, link) {
+		if (exp->refs > 0) {
+			stable_tick(exp);
+			start_sweep(exp);
 			continue;
 		}
-		LIST_REMOVE(volume, link);
-		free(volume->shards);
-		free(volume->path);
-		free(volume);
+		LIST_REMOVE(exp, link);
+		free(exp->shards);
+		free(exp->path);
+		free(exp);
 	}
-	pthread_mutex_unlock(&volumes_lock);
+	pthread_mutex_unlock(&exports_lock);
 }
 
-int volumes_start(void)
+int fs_exports_start(void)
 {
 	return rpc_timer_every(SWEEP_EVERY_MS, on_sweep_timer, NULL);
 }
 
-int fs_root(struct fs_volume *volume, struct fs_node **node)
+int fs_root(struct fs_export *exp, struct fs_node **node)
 {
-	struct fs_tree *tree;
+	struct fs_mount *mnt;
 	struct statx stx;
-	int err = tree_of_root(volume, &tree);
+	int err = mount_of_root(exp, &mnt);
 
 	if (err)
 		return err;
-	*node = cache_find_inode(tree, tree->top);
+	*node = cache_find_inode(mnt, mnt->top);
 	if (!*node) {
-		int fd = errno_unless(fcntl(tree->fd, F_DUPFD_CLOEXEC, 0));
+		int fd = errno_unless(fcntl(mnt->fd, F_DUPFD_CLOEXEC, 0));
 
-		err = fd < 0 ? fd : node_from_fd(tree, fd, false, node, &stx);
+		err = fd < 0 ? fd : node_from_fd(mnt, fd, false, node, &stx);
 	}
-	tree_put(tree);
+	mount_put(mnt);
 	return err;
 }
 
@@ -177,11 +175,11 @@ static bool identify_path(const char *path, struct statx *stx)
 	return statx(AT_FDCWD, path, AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, STATX_INO, stx) == 0;
 }
 
-bool fs_volume_is_at(const struct fs_volume *volume, const struct fs_attr *attr)
+bool fs_export_is_at(const struct fs_export *exp, const struct fs_attr *attr)
 {
 	struct statx stx;
 
-	return identify_path(volume->path, &stx) &&
+	return identify_path(exp->path, &stx) &&
 	       same_inode(fs_inode_id_of(&stx), fs_inode_id_of(&attr->stx));
 }
 

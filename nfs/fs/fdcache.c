@@ -41,19 +41,19 @@ void cache_start(void)
 		shard_count *= 2;
 }
 
-/* Under the volume's trees_lock, before its first node. An export that is not used needs none. */
-int cache_prepare(struct fs_volume *volume)
+/* Under the volume's mounts_lock, before its first node. An export that is not used needs none. */
+int cache_prepare(struct fs_export *exp)
 {
 	struct fs_shard *shards;
 
-	if (volume->shards)
+	if (exp->shards)
 		return 0;
-	shards = alloc_apart(shard_count * sizeof(*shards));
+	shards = alloc_cacheline(shard_count * sizeof(*shards));
 	if (!shards)
 		return -ENOMEM;
 	for (size_t i = 0; i < shard_count; i++)
 		shards[i] = (struct fs_shard){ .lock = PTHREAD_MUTEX_INITIALIZER };
-	volume->shards = shards;
+	exp->shards = shards;
 	return 0;
 }
 
@@ -75,9 +75,9 @@ uint64_t cache_last_serial(void)
 	return last_serial;
 }
 
-static struct fs_shard *shard_of(struct fs_volume *volume, uint64_t key)
+static struct fs_shard *shard_of(struct fs_export *exp, uint64_t key)
 {
-	return &volume->shards[inode_key_shard(key, shard_count)];
+	return &exp->shards[inode_key_shard(key, shard_count)];
 }
 
 static struct fs_node *find_locked(struct fs_shard *shard, uint64_t key, struct slice handle)
@@ -115,26 +115,26 @@ static struct fs_node *unlink_locked(struct fs_shard *shard, struct fs_node *nod
 	return node;
 }
 
-struct fs_node *cache_find(struct fs_volume *volume, struct slice handle)
+struct fs_node *cache_find(struct fs_export *exp, struct slice handle)
 {
 	struct fs_handle_fields fields = fs_handle_parse(handle);
 	uint64_t key = inode_key(fields.fs_id, fields.ino);
 	struct fs_shard *shard;
 	struct fs_node *node;
 
-	if (unlikely(!volume->shards))
+	if (unlikely(!exp->shards))
 		return NULL;
-	shard = shard_of(volume, key);
+	shard = shard_of(exp, key);
 	pthread_mutex_lock(&shard->lock);
 	node = use_locked(find_locked(shard, key, handle));
 	pthread_mutex_unlock(&shard->lock);
 	return node;
 }
 
-struct fs_node *cache_find_inode(const struct fs_tree *tree, struct fs_inode_id id)
+struct fs_node *cache_find_inode(const struct fs_mount *mnt, struct fs_inode_id id)
 {
-	uint64_t key = inode_key(tree->fs_id, id.ino);
-	struct fs_shard *shard = shard_of(tree->volume, key);
+	uint64_t key = inode_key(mnt->fs_id, id.ino);
+	struct fs_shard *shard = shard_of(mnt->exp, key);
 	struct fs_node *found = NULL;
 
 	pthread_mutex_lock(&shard->lock);
@@ -159,7 +159,7 @@ static struct fs_node *give_notice_locked(struct fs_shard *shard, struct fs_node
 /* Unless the node has unstable writes, or a user besides the caller. Returns whether it did. */
 bool cache_forget_unused(struct fs_node *node)
 {
-	struct fs_shard *shard = shard_of(node->info.volume, node->key);
+	struct fs_shard *shard = shard_of(node->info.exp, node->key);
 	bool unused;
 
 	pthread_mutex_lock(&shard->lock);
@@ -200,16 +200,16 @@ struct fs_node *cache_add(struct fs_node *node)
 	struct fs_node *found, *surplus = NULL;
 	struct fs_shard *shard;
 
-	node->key = inode_key(node->tree->fs_id, node->info.id.ino);
+	node->key = inode_key(node->mnt->fs_id, node->info.id.ino);
 	node->serial = ++last_serial;
-	shard = shard_of(node->info.volume, node->key);
+	shard = shard_of(node->info.exp, node->key);
 
 	pthread_mutex_lock(&shard->lock);
 	found = find_locked(shard, node->key, fs_handle_bytes(&node->info.handle));
 	if (found) {
 		surplus = node;
 		node = use_locked(found);
-	} else if (!node->info.volume->retired) {
+	} else if (!node->info.exp->retired) {
 		if (nodes >= max_nodes())
 			surplus = evict_locked(shard);
 		if (link_locked(shard, node))
@@ -224,7 +224,7 @@ struct fs_node *cache_add(struct fs_node *node)
 /* The caller holds a reference. A pinned node stays, since no handle can reopen a removed file. */
 void cache_forget(struct fs_node *node)
 {
-	struct fs_shard *shard = shard_of(node->info.volume, node->key);
+	struct fs_shard *shard = shard_of(node->info.exp, node->key);
 
 	pthread_mutex_lock(&shard->lock);
 	if (node->cached && node->pins == 0)
@@ -253,8 +253,8 @@ static void sweep_shard(struct fs_shard *shard, bool everything)
 	}
 }
 
-void cache_sweep(struct fs_volume *volume)
+void cache_sweep(struct fs_export *exp)
 {
 	for (size_t i = 0; i < shard_count; i++)
-		sweep_shard(&volume->shards[i], volume->retired);
+		sweep_shard(&exp->shards[i], exp->retired);
 }

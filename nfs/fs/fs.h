@@ -17,7 +17,7 @@
 #include "nfs/fs/handle/handle.h"
 #include "rpc/sched/io_limiter.h"
 
-struct fs_volume;
+struct fs_export;
 struct fs_node;
 struct rpc_pipe;
 
@@ -77,26 +77,26 @@ void fs_stats_read(struct fs_stats *stats);
 /* Volumes. */
 
 /* The id that handles carry for the export of @path, or for that @fsid if it is not empty. */
-uint64_t fs_volume_id_for(const char *path, struct slice fsid);
+uint64_t fs_export_id_for(const char *path, struct slice fsid);
 
 /* Touches no file: the directory is opened when it is used, and closed when it is idle. */
-struct fs_volume *fs_volume_new(const char *path, struct slice fsid);
-struct fs_volume *fs_volume_get(struct fs_volume *volume);
-void fs_volume_put(struct fs_volume *volume);
-struct rpc_gate *fs_volume_gate(struct fs_volume *volume);
+struct fs_export *fs_export_new(const char *path, struct slice fsid);
+struct fs_export *fs_export_get(struct fs_export *exp);
+void fs_export_put(struct fs_export *exp);
+struct io_limiter *fs_export_limiter(struct fs_export *exp);
 
 /* Ends service. Whoever holds a node of a retired volume should let go of it. */
-void fs_volume_retire(struct fs_volume *volume);
-bool fs_volume_retired(const struct fs_volume *volume);
+void fs_export_retire(struct fs_export *exp);
+bool fs_export_retired(const struct fs_export *exp);
 
 /* Then closes what no one holds, waiting at most until @deadline on clock_ms(). */
-void fs_volume_drain(struct fs_volume *volume, int64_t deadline);
+void fs_export_drain(struct fs_export *exp, int64_t deadline);
 
 /* The directory that is at the volume's path now. */
-int fs_root(struct fs_volume *volume, struct fs_node **node);
+int fs_root(struct fs_export *exp, struct fs_node **node);
 
 /* Whether @attr is that directory's. */
-bool fs_volume_is_at(const struct fs_volume *volume, const struct fs_attr *attr);
+bool fs_export_is_at(const struct fs_export *exp, const struct fs_attr *attr);
 
 /* Whether a file system is mounted on @path. */
 bool fs_is_mount_point(const char *path);
@@ -111,8 +111,7 @@ enum {
  * @handle has passed fs_handle_check(). With @submounts, it may be on a mount below the root.
  * -EAGAIN while the file is being searched for.
  */
-int fs_resolve(struct fs_volume *volume, struct slice handle, bool submounts,
-	       struct fs_node **node);
+int fs_resolve(struct fs_export *exp, struct slice handle, bool submounts, struct fs_node **node);
 
 /* -ESTALE if @node has left its volume, and -EACCES if the caller may not search the way to it. */
 int fs_check_subtree(const struct fs_caller *caller, const struct fs_node *node);
@@ -133,7 +132,7 @@ struct fs_inode_id fs_inode_id_of(const struct statx *stx);
 
 /* What never changes about a node. */
 struct fs_node_info {
-	struct fs_volume *volume;
+	struct fs_export *exp;
 	struct fs_handle handle;
 	struct fs_inode_id id;
 	uint64_t fsid; /* to report: stable across restarts */

@@ -54,11 +54,11 @@ static size_t read_cached(struct fs_node *node, uint64_t offset, void *buffer, s
 	struct iovec iov = { buffer, len };
 	ssize_t got;
 
-	if (node->tree->lacks_nowait)
+	if (node->mnt->lacks_nowait)
 		return 0;
 	got = preadv2(node->read_fd, &iov, 1, (off_t)offset, RWF_NOWAIT);
 	if (got < 0 && errno == EOPNOTSUPP)
-		node->tree->lacks_nowait = true;
+		node->mnt->lacks_nowait = true;
 	else if (got != (ssize_t)len)
 		rpc_will_block();
 	return (size_t)MAX(got, 0);

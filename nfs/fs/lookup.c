@@ -16,32 +16,32 @@ int fs_name_make(struct fs_name *name, struct slice bytes)
 }
 
 /* Takes @fd, a directory found by a walk that may have left the volume, or a negative errno. */
-static int node_if_inside(struct fs_volume *volume, int fd, struct fs_node **node)
+static int node_if_inside(struct fs_export *exp, int fd, struct fs_node **node)
 {
-	struct fs_tree *tree;
+	struct fs_mount *mnt;
 	struct statx stx;
-	int err = fd < 0 ? fd : tree_of_directory(volume, fd, &tree);
+	int err = fd < 0 ? fd : mount_of_directory(exp, fd, &mnt);
 
 	if (err) {
 		if (fd >= 0)
 			close(fd);
 		return err;
 	}
-	err = node_from_fd(tree, fd, false, node, &stx);
-	tree_put(tree);
+	err = node_from_fd(mnt, fd, false, node, &stx);
+	mount_put(mnt);
 	return err;
 }
 
 /* If something has been mounted on the parent, ".." leads into that, which may not be exported. */
 static int open_parent(const struct fs_node *dir, struct fs_node **node)
 {
-	bool is_top = same_inode(dir->info.id, dir->tree->top);
+	bool is_top = same_inode(dir->info.id, dir->mnt->top);
 	int fd = open_resolving(dir->fd, "..", O_PATH, is_top ? 0 : RESOLVE_NO_XDEV);
 	struct statx stx;
 
-	if (fd >= 0 && !is_top && tree_plainly_holds(dir->tree, fd))
-		return node_from_fd(dir->tree, fd, false, node, &stx);
-	return node_if_inside(dir->info.volume, fd == -EXDEV ? -EACCES : fd, node);
+	if (fd >= 0 && !is_top && mount_plainly_holds(dir->mnt, fd))
+		return node_from_fd(dir->mnt, fd, false, node, &stx);
+	return node_if_inside(dir->info.exp, fd == -EXDEV ? -EACCES : fd, node);
 }
 
 static int lookup_dots(const struct fs_caller *caller, struct fs_node *dir, const char *name,
@@ -75,7 +75,7 @@ int stat_child(const struct fs_node *dir, const char *name, struct statx *stx)
 int open_child(struct fs_node *dir, const char *name, struct fs_node **node, struct statx *stx)
 {
 	int fd = open_beneath(dir->fd, name);
-	int err = fd < 0 ? fd : node_from_fd(dir->tree, fd, false, node, stx);
+	int err = fd < 0 ? fd : node_from_fd(dir->mnt, fd, false, node, stx);
 
 	if (!err)
 		note_name(dir, name, stx, &(*node)->info.handle);
@@ -95,7 +95,7 @@ int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *n
 	err = stat_child(dir, name, &attr->stx);
 	if (err)
 		return err;
-	*node = cache_find_inode(dir->tree, fs_inode_id_of(&attr->stx));
+	*node = cache_find_inode(dir->mnt, fs_inode_id_of(&attr->stx));
 	if (*node && (*node)->serial <= nodes_before) {
 		note_name(dir, name, &attr->stx, &(*node)->info.handle);
 	} else {
@@ -113,7 +113,7 @@ int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *n
 int fs_lookup_mounted(struct fs_node *dir, const char *name, struct fs_node **node)
 {
 	cred_raise();
-	return node_if_inside(dir->info.volume,
+	return node_if_inside(dir->info.exp,
 			      open_resolving(dir->fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW, 0),
 			      node);
 }
@@ -126,16 +126,16 @@ int fs_lookup_covered(struct fs_node *dir, const char *name, struct fs_node **no
 	int copy, err;
 
 	/* No name would ever lead back to it. */
-	if (dir->tree->locator != &locate_by_handle)
+	if (dir->mnt->locator != &locate_by_handle)
 		return -EACCES;
 	cred_raise();
 	copy = open_tree(dir->fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
 	if (copy < 0)
 		return -EACCES;
 	err = stat_at(copy, name, &stx)
-		      ?: tree_make_handle(dir->tree, copy, name, stx.stx_ino, &handle);
+		      ?: mount_make_handle(dir->mnt, copy, name, stx.stx_ino, &handle);
 	close(copy);
-	return err ?: fs_resolve(dir->info.volume, fs_handle_bytes(&handle), true, node);
+	return err ?: fs_resolve(dir->info.exp, fs_handle_bytes(&handle), true, node);
 }
 
 /* Saves a search for the directory later. It stops at the first link or mount. */
@@ -164,8 +164,8 @@ int fs_lookup_path(struct fs_node *dir, const char *path, bool submounts, struct
 		RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS | (submounts ? 0 : RESOLVE_NO_XDEV);
 
 	cred_raise();
-	if (dir->tree->locator->named)
+	if (dir->mnt->locator->named)
 		note_path(dir, path);
-	return node_if_inside(dir->info.volume,
+	return node_if_inside(dir->info.exp,
 			      open_resolving(dir->fd, path, O_PATH | O_DIRECTORY, resolve), node);
 }

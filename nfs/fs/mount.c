@@ -42,16 +42,16 @@ static bool is_local(const struct statfs *stats)
  * f_fsid comes from the UUID on ext4, Btrfs, ZFS and tmpfs, but from the device number on XFS.
  * An overlay's is either, or changes with each mount; its top's identity has to be enough.
  */
-static int hash_file_system(const struct fs_tree *tree, const struct statfs *stats, bool with_uuid,
+static int hash_file_system(const struct fs_mount *mnt, const struct statfs *stats, bool with_uuid,
 			    const struct identity *top, uint64_t *hash)
 {
 	struct slice uuid = slice_make(&stats->f_fsid, sizeof(stats->f_fsid));
 	struct xfs_fsop_geom_v1 geometry;
 
-	if (!with_uuid || tree->is_overlay) {
+	if (!with_uuid || mnt->is_overlay) {
 		uuid.len = 0;
 	} else if (stats->f_type == XFS_SUPER_MAGIC) {
-		if (ioctl(tree->fd, XFS_IOC_FSGEOMETRY_V1, &geometry))
+		if (ioctl(mnt->fd, XFS_IOC_FSGEOMETRY_V1, &geometry))
 			return -errno;
 		uuid = slice_make(geometry.uuid, sizeof(geometry.uuid));
 	}
@@ -59,89 +59,89 @@ static int hash_file_system(const struct fs_tree *tree, const struct statfs *sta
 	return 0;
 }
 
-static int identify(struct fs_tree *tree)
+static int identify(struct fs_mount *mnt)
 {
-	const struct fs_volume *volume = tree->volume;
-	bool named_by_admin = volume->has_fsid && !tree->is_submount;
+	const struct fs_export *exp = mnt->exp;
+	bool named_by_admin = exp->has_fsid && !mnt->is_submount;
 	struct identity top;
 	struct statfs stats;
 	uint64_t hash = 0;
 	int err;
 
-	if (fstatfs(tree->fd, &stats))
+	if (fstatfs(mnt->fd, &stats))
 		return -errno;
-	tree->is_overlay = stats.f_type == OVERLAYFS_SUPER_MAGIC;
-	tree->is_local = is_local(&stats);
-	err = identity_choose(tree, &top)
-		      ?: hash_file_system(tree, &stats, !named_by_admin, &top, &hash);
+	mnt->is_overlay = stats.f_type == OVERLAYFS_SUPER_MAGIC;
+	mnt->is_local = is_local(&stats);
+	err = identity_choose(mnt, &top)
+		      ?: hash_file_system(mnt, &stats, !named_by_admin, &top, &hash);
 	if (err)
 		return err;
-	tree->fs_id = (uint32_t)hash;
-	tree->fsid = named_by_admin ? volume->fsid : hash ^ volume->id;
-	tree->locator = locate_by_handle_works(tree) ? &locate_by_handle : &locate_by_name;
-	tree->lists_inodes = tree->identity_source == IDENTITY_FROM_HANDLE && !tree->is_overlay &&
-			     stats.f_type != FUSE_SUPER_MAGIC;
-	tree->limits.max_name = (uint32_t)MIN(stats.f_namelen, NAME_MAX);
-	tree->limits.max_links = (uint32_t)MIN(fpathconf(tree->fd, _PC_LINK_MAX), INT32_MAX);
-	tree->limits.max_size = INT64_MAX;
+	mnt->fs_id = (uint32_t)hash;
+	mnt->fsid = named_by_admin ? exp->fsid : hash ^ exp->id;
+	mnt->locator = locate_by_handle_works(mnt) ? &locate_by_handle : &locate_by_name;
+	mnt->lists_inodes = mnt->identity_source == IDENTITY_FROM_HANDLE && !mnt->is_overlay &&
+			    stats.f_type != FUSE_SUPER_MAGIC;
+	mnt->limits.max_name = (uint32_t)MIN(stats.f_namelen, NAME_MAX);
+	mnt->limits.max_links = (uint32_t)MIN(fpathconf(mnt->fd, _PC_LINK_MAX), INT32_MAX);
+	mnt->limits.max_size = INT64_MAX;
 	return 0;
 }
 
-struct fs_tree *tree_get(struct fs_tree *tree)
+struct fs_mount *mount_get(struct fs_mount *mnt)
 {
-	tree->refs++;
-	return tree;
+	mnt->refs++;
+	return mnt;
 }
 
-static void tree_free(struct fs_tree *tree)
+static void mount_free(struct fs_mount *mnt)
 {
-	if (tree->fd >= 0)
-		close(tree->fd);
-	fs_volume_put(tree->volume);
-	free(tree);
+	if (mnt->fd >= 0)
+		close(mnt->fd);
+	fs_export_put(mnt->exp);
+	free(mnt);
 }
 
-void tree_put(struct fs_tree *tree)
+void mount_put(struct fs_mount *mnt)
 {
-	if (--tree->refs == 0)
-		tree_free(tree);
+	if (--mnt->refs == 0)
+		mount_free(mnt);
 }
 
 /* The known tree whose top is @top, or if that is NULL, whose id is @fs_id. */
-static struct fs_tree *find_tree(struct fs_volume *volume, const struct statx *top, uint32_t fs_id)
+static struct fs_mount *find_mount(struct fs_export *exp, const struct statx *top, uint32_t fs_id)
 {
-	struct fs_tree *tree;
+	struct fs_mount *mnt;
 
-	pthread_mutex_lock(&volume->trees_lock);
-	LIST_FOREACH(tree, &volume->trees, link) {
-		if (top ? tree->mount_id == top->stx_mnt_id &&
-				    same_inode(tree->top, fs_inode_id_of(top))
-			: tree->fs_id == fs_id) {
-			tree_get(tree);
+	pthread_mutex_lock(&exp->mounts_lock);
+	LIST_FOREACH(mnt, &exp->mounts, link) {
+		if (top ? mnt->mount_id == top->stx_mnt_id &&
+				    same_inode(mnt->top, fs_inode_id_of(top))
+			: mnt->fs_id == fs_id) {
+			mount_get(mnt);
 			break;
 		}
 	}
-	pthread_mutex_unlock(&volume->trees_lock);
-	return tree;
+	pthread_mutex_unlock(&exp->mounts_lock);
+	return mnt;
 }
 
 /* The tree whose top is the directory @fd. Two threads may each make one, which does no harm. */
-static int attach(struct fs_volume *volume, int fd, bool is_submount, struct fs_tree **result)
+static int attach(struct fs_export *exp, int fd, bool is_submount, struct fs_mount **result)
 {
-	struct fs_tree *tree;
+	struct fs_mount *mnt;
 	struct statx stx;
 	int err = stat_at(fd, "", &stx);
 
 	if (err)
 		return err;
-	*result = find_tree(volume, &stx, 0);
+	*result = find_mount(exp, &stx, 0);
 	if (*result)
 		return 0;
-	tree = malloc(sizeof(*tree));
-	if (!tree)
+	mnt = malloc(sizeof(*mnt));
+	if (!mnt)
 		return -ENOMEM;
-	*tree = (struct fs_tree){
-		.volume = fs_volume_get(volume),
+	*mnt = (struct fs_mount){
+		.exp = fs_export_get(exp),
 		.refs = 1,
 		.fd = open_resolving(fd, ".", O_RDONLY | O_DIRECTORY, 0),
 		.top = fs_inode_id_of(&stx),
@@ -149,39 +149,39 @@ static int attach(struct fs_volume *volume, int fd, bool is_submount, struct fs_
 		.is_submount = is_submount,
 		.search = SEARCH_INITIALIZER,
 	};
-	err = tree->fd < 0 ? tree->fd : identify(tree);
-	pthread_mutex_lock(&volume->trees_lock);
-	err = err ?: cache_prepare(volume);
+	err = mnt->fd < 0 ? mnt->fd : identify(mnt);
+	pthread_mutex_lock(&exp->mounts_lock);
+	err = err ?: cache_prepare(exp);
 	if (!err) {
-		LIST_INSERT_HEAD(&volume->trees, tree, link);
-		*result = tree_get(tree);
+		LIST_INSERT_HEAD(&exp->mounts, mnt, link);
+		*result = mount_get(mnt);
 	}
-	pthread_mutex_unlock(&volume->trees_lock);
+	pthread_mutex_unlock(&exp->mounts_lock);
 	if (err)
-		tree_free(tree);
+		mount_free(mnt);
 	return err;
 }
 
 /* The path has no links in it, unless a client of an enclosing export has since made one. */
-static int attach_path(struct fs_volume *volume, const char *path, bool is_submount,
-		       struct fs_tree **tree)
+static int attach_path(struct fs_export *exp, const char *path, bool is_submount,
+		       struct fs_mount **mnt)
 {
-	int err = volume->retired ? -ESTALE : cred_assume_server();
+	int err = exp->retired ? -ESTALE : cred_assume_server();
 	int fd = err ?: open_resolving(AT_FDCWD, path, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
 
 	if (fd < 0)
 		return fd;
-	err = attach(volume, fd, is_submount, tree);
+	err = attach(exp, fd, is_submount, mnt);
 	close(fd);
 	return err;
 }
 
-int tree_of_root(struct fs_volume *volume, struct fs_tree **tree)
+int mount_of_root(struct fs_export *exp, struct fs_mount **mnt)
 {
-	int err = attach_path(volume, volume->path, false, tree);
+	int err = attach_path(exp, exp->path, false, mnt);
 
-	if (err && !volume->retired)
-		log_limited(LOG_ERR, "cannot serve %s: %s", volume->path, strerror(-err));
+	if (err && !exp->retired)
+		log_limited(LOG_ERR, "cannot serve %s: %s", exp->path, strerror(-err));
 	return err;
 }
 
@@ -192,7 +192,7 @@ static bool is_below(const char *path, const char *top)
 	return strncmp(path, top, len) == 0 && path[len] == '/' && path[len + 1];
 }
 
-static int scan_submounts(struct fs_volume *volume, uint32_t fs_id, struct fs_tree **tree)
+static int scan_submounts(struct fs_export *exp, uint32_t fs_id, struct fs_mount **mnt)
 {
 	FILE *mounts = setmntent("/proc/self/mounts", "re");
 	char line[4 * PATH_MAX];
@@ -204,44 +204,44 @@ static int scan_submounts(struct fs_volume *volume, uint32_t fs_id, struct fs_tr
 	while (err && getmntent_r(mounts, &mount, line, sizeof(line))) {
 		int attach_err;
 
-		if (!is_below(mount.mnt_dir, volume->path) || strcmp(mount.mnt_type, "autofs") == 0)
+		if (!is_below(mount.mnt_dir, exp->path) || strcmp(mount.mnt_type, "autofs") == 0)
 			continue;
-		attach_err = attach_path(volume, mount.mnt_dir, true, tree);
+		attach_err = attach_path(exp, mount.mnt_dir, true, mnt);
 		/* It may be the one, so the handle is not known to be stale. */
-		if (is_shortage(attach_err))
+		if (is_transient(attach_err))
 			err = attach_err;
 		if (attach_err)
 			continue;
-		if ((*tree)->fs_id == fs_id)
+		if ((*mnt)->fs_id == fs_id)
 			err = 0;
 		else
-			tree_put(*tree);
+			mount_put(*mnt);
 	}
 	endmntent(mounts);
 	return err;
 }
 
-int tree_by_fs_id(struct fs_volume *volume, uint32_t fs_id, bool submounts, struct fs_tree **tree)
+int mount_by_fs_id(struct fs_export *exp, uint32_t fs_id, bool submounts, struct fs_mount **mnt)
 {
 	int err;
 
-	*tree = find_tree(volume, NULL, fs_id);
-	if (*tree)
+	*mnt = find_mount(exp, NULL, fs_id);
+	if (*mnt)
 		return 0;
-	err = tree_of_root(volume, tree);
+	err = mount_of_root(exp, mnt);
 	if (err)
 		return err == -ENOENT || err == -ENOTDIR || err == -ELOOP ? -ESTALE : err;
-	if ((*tree)->fs_id == fs_id)
+	if ((*mnt)->fs_id == fs_id)
 		return 0;
-	tree_put(*tree);
-	return submounts ? scan_submounts(volume, fs_id, tree) : -ESTALE;
+	mount_put(*mnt);
+	return submounts ? scan_submounts(exp, fs_id, mnt) : -ESTALE;
 }
 
 /*
- * Climbs from the directory @fd to the root of @volume, and gives the first top on the way: of a
+ * Climbs from the directory @fd to the root of @exp, and gives the first top on the way: of a
  * mount, or of the volume. -ESTALE if the climb never gets there.
  */
-static int climb(const struct fs_tree *root, int fd, int *mount_top)
+static int climb(const struct fs_mount *root, int fd, int *mount_top)
 {
 	struct statx stx, below = { 0 };
 	int at = open_resolving(fd, ".", O_PATH, 0), err = -ESTALE;
@@ -281,58 +281,58 @@ static size_t depth_of(struct slice path)
 }
 
 /*
- * The same climb in one step, for a directory on @tree's own mount. Its path only suggests how far
+ * The same climb in one step, for a directory on @mnt's own mount. Its path only suggests how far
  * up the top is; the proof is getting there. False proves nothing.
  */
-bool tree_plainly_holds(const struct fs_tree *tree, int fd)
+bool mount_plainly_holds(const struct fs_mount *mnt, int fd)
 {
 	static const char step[] = "../";
-	size_t top_depth = depth_of(slice_from_string(tree->volume->path)), depth;
+	size_t top_depth = depth_of(slice_from_string(mnt->exp->path)), depth;
 	char path[PATH_MAX], *end = path;
 	ssize_t len = fd_read_link(fd, path, sizeof(path));
 	struct statx stx;
 
 	depth = depth_of(slice_make(path, MAX(len, 0)));
-	if (tree->is_submount || depth < top_depth || depth - top_depth >= PATH_MAX / strlen(step))
+	if (mnt->is_submount || depth < top_depth || depth - top_depth >= PATH_MAX / strlen(step))
 		return false;
 	for (*end = '\0'; depth > top_depth; depth--)
 		end = stpcpy(end, step);
-	return stat_at(fd, path, &stx) == 0 && stx.stx_mnt_id == tree->mount_id &&
-	       same_inode(tree->top, fs_inode_id_of(&stx));
+	return stat_at(fd, path, &stx) == 0 && stx.stx_mnt_id == mnt->mount_id &&
+	       same_inode(mnt->top, fs_inode_id_of(&stx));
 }
 
-/* The tree that the directory @fd is in. -ESTALE if it is not inside @volume. */
-int tree_of_directory(struct fs_volume *volume, int fd, struct fs_tree **tree)
+/* The tree that the directory @fd is in. -ESTALE if it is not inside @exp. */
+int mount_of_directory(struct fs_export *exp, int fd, struct fs_mount **mnt)
 {
-	struct fs_tree *root;
-	int err = tree_of_root(volume, &root), mount_top = -1;
+	struct fs_mount *root;
+	int err = mount_of_root(exp, &root), mount_top = -1;
 
 	if (err)
 		return err;
 	err = climb(root, fd, &mount_top);
 	if (!err && mount_top >= 0)
-		err = attach(volume, mount_top, true, tree);
+		err = attach(exp, mount_top, true, mnt);
 	else if (!err)
-		*tree = tree_get(root);
+		*mnt = mount_get(root);
 	if (mount_top >= 0)
 		close(mount_top);
-	tree_put(root);
+	mount_put(root);
 	return err;
 }
 
-void trees_drop_unused(struct fs_volume *volume)
+void mounts_drop_unused(struct fs_export *exp)
 {
-	LIST_HEAD(, fs_tree) unused = LIST_HEAD_INITIALIZER(unused);
-	struct fs_tree *tree;
+	LIST_HEAD(, fs_mount) unused = LIST_HEAD_INITIALIZER(unused);
+	struct fs_mount *mnt;
 
-	pthread_mutex_lock(&volume->trees_lock);
-	LIST_FOREACH_SAFE(tree, &volume->trees, link) {
-		if (tree->refs == 1) {
-			LIST_REMOVE(tree, link);
-			LIST_INSERT_HEAD(&unused, tree, link);
+	pthread_mutex_lock(&exp->mounts_lock);
+	LIST_FOREACH_SAFE(mnt, &exp->mounts, link) {
+		if (mnt->refs == 1) {
+			LIST_REMOVE(mnt, link);
+			LIST_INSERT_HEAD(&unused, mnt, link);
 		}
 	}
-	pthread_mutex_unlock(&volume->trees_lock);
-	LIST_FOREACH_SAFE(tree, &unused, link)
-		tree_put(tree);
+	pthread_mutex_unlock(&exp->mounts_lock);
+	LIST_FOREACH_SAFE(mnt, &unused, link)
+		mount_put(mnt);
 }

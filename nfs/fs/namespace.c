@@ -43,7 +43,7 @@ static int unmake(const struct fs_node *dir, const char *name, mode_t type, int 
 	struct statx stx;
 	bool removed;
 
-	if (!is_shortage(err))
+	if (!is_transient(err))
 		return err;
 	if (stat_at(dir->fd, name, &stx) || (stx.stx_mode & S_IFMT) != type ||
 	    (type == S_IFREG && stx.stx_size > 0))
@@ -76,7 +76,7 @@ static int make_object(struct fs_node *dir, const char *name, const struct fs_cr
 		return result;
 
 	if (how->type == S_IFREG) {
-		result = node_from_fd(dir->tree, result, true, node, &stx);
+		result = node_from_fd(dir->mnt, result, true, node, &stx);
 		if (!result)
 			note_name(dir, name, &stx, &(*node)->info.handle);
 		return unmake(dir, name, S_IFREG, result);
@@ -213,8 +213,8 @@ static void begin_name_removal(struct fs_node *dir, const char *name, struct nam
 	if (!named->exists || (named->stx.stx_nlink > 1 && !S_ISDIR(named->stx.stx_mode)) ||
 	    fs_name_is_dots(name))
 		return;
-	named->doomed = cache_find_inode(dir->tree, fs_inode_id_of(&named->stx));
-	if (dir->tree->locator->removed) {
+	named->doomed = cache_find_inode(dir->mnt, fs_inode_id_of(&named->stx));
+	if (dir->mnt->locator->removed) {
 		if (!named->doomed)
 			open_child(dir, name, &named->doomed, &stx);
 	} else if (named->doomed && cache_forget_unused(named->doomed)) {
@@ -260,7 +260,7 @@ int fs_rename(const struct fs_caller *caller, struct fs_node *from_dir, const ch
 
 	if (err)
 		return err;
-	if (from_dir->info.volume != to_dir->info.volume)
+	if (from_dir->info.exp != to_dir->info.exp)
 		return -EXDEV;
 	if (fs_name_is_dots(from) || fs_name_is_dots(to))
 		return -EINVAL;
@@ -290,7 +290,7 @@ int fs_link(const struct fs_caller *caller, struct fs_node *node, struct fs_node
 
 	if (err)
 		return err;
-	if (node->info.volume != dir->info.volume)
+	if (node->info.exp != dir->info.exp)
 		return -EXDEV;
 	if (node->info.type == S_IFDIR)
 		return -EISDIR;
@@ -303,7 +303,7 @@ int fs_link(const struct fs_caller *caller, struct fs_node *node, struct fs_node
 	if (err)
 		return err == -ENOENT ? -ESTALE : err;
 	/* The usual next step is to remove the old name. */
-	if (dir->tree->locator->named && stat_at(node->fd, "", &stx) == 0)
+	if (dir->mnt->locator->named && stat_at(node->fd, "", &stx) == 0)
 		note_name(dir, name, &stx, &node->info.handle);
 	return sync_creation(caller, dir, node, false);
 }

@@ -17,7 +17,7 @@ static void node_free(struct fs_node *node)
 	if (node->read_fd >= 0 && node->read_fd != node->fd)
 		close(node->read_fd);
 	close(node->fd);
-	tree_put(node->tree);
+	mount_put(node->mnt);
 	free(node);
 }
 
@@ -36,8 +36,8 @@ struct fs_node *fs_node_pin(struct fs_node *node)
 void node_removed(struct fs_node *node)
 {
 	cache_forget(node);
-	if (node->tree->locator->removed)
-		node->tree->locator->removed(node);
+	if (node->mnt->locator->removed)
+		node->mnt->locator->removed(node);
 }
 
 /* Whether the name that it was opened by has been removed. */
@@ -63,8 +63,8 @@ void node_check_removed(struct fs_node *node)
 
 	if (stat_at(node->fd, "", &stx))
 		return;
-	one_name = S_ISDIR(stx.stx_mode) ||
-		   (stx.stx_nlink == 1 && identity_is_lower(node->tree, &stx));
+	one_name =
+		S_ISDIR(stx.stx_mode) || (stx.stx_nlink == 1 && identity_is_lower(node->mnt, &stx));
 	if (stx.stx_nlink == 0 || (node->hides_removal && one_name && has_lost_its_name(node)))
 		node_removed(node);
 }
@@ -77,15 +77,15 @@ void fs_node_unpin(struct fs_node *node)
 }
 
 /* An overlay only covers up what its lower layers hold. A directory in both has one link. */
-static bool hides_removal(const struct fs_tree *tree, const struct statx *stx)
+static bool hides_removal(const struct fs_mount *mnt, const struct statx *stx)
 {
-	return tree->is_overlay && tree->locator == &locate_by_name &&
-	       !same_inode(tree->top, fs_inode_id_of(stx)) &&
-	       (identity_is_lower(tree, stx) || (S_ISDIR(stx->stx_mode) && stx->stx_nlink == 1));
+	return mnt->is_overlay && mnt->locator == &locate_by_name &&
+	       !same_inode(mnt->top, fs_inode_id_of(stx)) &&
+	       (identity_is_lower(mnt, stx) || (S_ISDIR(stx->stx_mode) && stx->stx_nlink == 1));
 }
 
 /* Takes @fd, even on failure. */
-static int node_new(struct fs_tree *tree, int fd, bool writable, const struct statx *stx,
+static int node_new(struct fs_mount *mnt, int fd, bool writable, const struct statx *stx,
 		    const struct fs_handle *handle, struct fs_node **result)
 {
 	struct fs_node *node = malloc(sizeof(*node));
@@ -96,16 +96,16 @@ static int node_new(struct fs_tree *tree, int fd, bool writable, const struct st
 	}
 	*node = (struct fs_node){
 		.info = {
-			.volume = tree->volume,
+			.exp = mnt->exp,
 			.handle = *handle,
 			.id = fs_inode_id_of(stx),
-			.fsid = tree->fsid,
+			.fsid = mnt->fsid,
 			.type = stx->stx_mode & S_IFMT,
-			.is_root = !tree->is_submount && same_inode(tree->top, fs_inode_id_of(stx)),
+			.is_root = !mnt->is_submount && same_inode(mnt->top, fs_inode_id_of(stx)),
 		},
-		.tree = tree_get(tree),
+		.mnt = mount_get(mnt),
 		.refs = 1,
-		.hides_removal = hides_removal(tree, stx),
+		.hides_removal = hides_removal(mnt, stx),
 		.fd = fd,
 		.read_fd = writable ? fd : -1,
 		.write_fd = writable ? fd : -1,
@@ -116,20 +116,20 @@ static int node_new(struct fs_tree *tree, int fd, bool writable, const struct st
 	return 0;
 }
 
-int node_from_fd(struct fs_tree *tree, int fd, bool writable, struct fs_node **node,
+int node_from_fd(struct fs_mount *mnt, int fd, bool writable, struct fs_node **node,
 		 struct statx *stx)
 {
 	struct fs_handle handle;
-	int err = stat_at(fd, "", stx) ?: tree_make_handle(tree, fd, "", stx->stx_ino, &handle);
+	int err = stat_at(fd, "", stx) ?: mount_make_handle(mnt, fd, "", stx->stx_ino, &handle);
 
 	if (err) {
 		close(fd);
 		return err;
 	}
-	return node_new(tree, fd, writable, stx, &handle, node);
+	return node_new(mnt, fd, writable, stx, &handle, node);
 }
 
-int node_from_handle(struct fs_tree *tree, int fd, struct slice bytes, struct fs_node **node)
+int node_from_handle(struct fs_mount *mnt, int fd, struct slice bytes, struct fs_node **node)
 {
 	struct fs_handle handle = fs_handle_from_bytes(bytes);
 	struct statx stx;
@@ -139,13 +139,12 @@ int node_from_handle(struct fs_tree *tree, int fd, struct slice bytes, struct fs
 		close(fd);
 		return err ?: -ESTALE;
 	}
-	return node_new(tree, fd, false, &stx, &handle, node);
+	return node_new(mnt, fd, false, &stx, &handle, node);
 }
 
-int fs_resolve(struct fs_volume *volume, struct slice handle, bool submounts,
-	       struct fs_node **result)
+int fs_resolve(struct fs_export *exp, struct slice handle, bool submounts, struct fs_node **result)
 {
-	struct fs_node *node = cache_find(volume, handle);
+	struct fs_node *node = cache_find(exp, handle);
 
 	/* A file that has been opened for writing is in the upper layer. */
 	if (node && unlikely(node->hides_removal) && node->write_fd < 0 && !node->pins &&
@@ -155,17 +154,17 @@ int fs_resolve(struct fs_volume *volume, struct slice handle, bool submounts,
 		node = NULL;
 	}
 	if (unlikely(!node)) {
-		struct fs_tree *tree;
-		int err = tree_by_fs_id(volume, fs_handle_parse(handle).fs_id, submounts, &tree);
+		struct fs_mount *mnt;
+		int err = mount_by_fs_id(exp, fs_handle_parse(handle).fs_id, submounts, &mnt);
 
 		if (err)
 			return err;
-		err = tree->locator->find(tree, handle, &node);
-		tree_put(tree);
+		err = mnt->locator->find(mnt, handle, &node);
+		mount_put(mnt);
 		if (err)
 			return err;
 	}
-	if (node->tree->is_submount && !submounts) {
+	if (node->mnt->is_submount && !submounts) {
 		fs_node_put(node);
 		return -ESTALE;
 	}

@@ -12,7 +12,7 @@ bool fs_node_path(const struct fs_node *node, char path[PATH_MAX])
 	path[MAX(len, 0)] = '\0';
 	if (len > 1 && strcmp(path, "/ (deleted)") != 0)
 		return true;
-	snprintf(path, PATH_MAX, "%s", node->info.volume->path);
+	snprintf(path, PATH_MAX, "%s", node->info.exp->path);
 	return false;
 }
 

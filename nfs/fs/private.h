@@ -19,8 +19,8 @@
 #define FS_STATX_MASK (STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID)
 
 /* One mounted file system's part of a volume: from the export's root, or a mount below it. */
-struct fs_tree {
-	struct fs_volume *volume;
+struct fs_mount {
+	struct fs_export *exp;
 	atomic_uint refs;
 	int fd; /* its top directory */
 	struct fs_inode_id top;
@@ -30,7 +30,7 @@ struct fs_tree {
 	bool is_submount;
 	struct fs_limits limits;
 	atomic_bool lacks_nowait;
-	LIST_ENTRY(fs_tree) link;
+	LIST_ENTRY(fs_mount) link;
 
 	const struct fs_locator *locator;
 	enum identity_source identity_source;
@@ -47,7 +47,7 @@ struct fs_shard {
 };
 
 /* stable_write.c's. */
-struct stable_volume {
+struct stable_export {
 	pthread_mutex_t lock;
 	LIST_HEAD(, fs_node) syncing; /* those that have a syncer */
 	unsigned int syncers;
@@ -55,9 +55,9 @@ struct stable_volume {
 	atomic_size_t parked_bytes;
 };
 
-struct fs_volume {
+struct fs_export {
 	struct fs_shard *_Atomic shards; /* from its first tree on */
-	struct rpc_gate gate;
+	struct io_limiter limiter;
 	uint64_t id;
 	char *path;
 	bool has_fsid;
@@ -65,17 +65,17 @@ struct fs_volume {
 	atomic_uint refs;
 	atomic_bool retired, sweeping;
 	atomic_uint searches; /* threads that hold a tree */
-	struct stable_volume stable;
+	struct stable_export stable;
 
-	pthread_mutex_t trees_lock;
-	LIST_HEAD(, fs_tree) trees;
+	pthread_mutex_t mounts_lock;
+	LIST_HEAD(, fs_mount) mounts;
 
-	LIST_ENTRY(fs_volume) link; /* under export.c's lock */
+	LIST_ENTRY(fs_export) link; /* under export.c's lock */
 };
 
 struct fs_node {
 	struct fs_node_info info; /* first, for fs_info() */
-	struct fs_tree *tree;
+	struct fs_mount *mnt;
 	atomic_uint refs, pins;
 	uint64_t serial;    /* cache_last_serial(), once it was open */
 	bool hides_removal; /* an overlay's: its link count may never fall to zero */
@@ -113,7 +113,7 @@ static inline int errno_unless(long result)
 }
 
 /* Whether @err says nothing about the file, only about the moment. */
-static inline bool is_shortage(int err)
+static inline bool is_transient(int err)
 {
 	return err == -ENOMEM || err == -EMFILE || err == -ENFILE || err == -EAGAIN;
 }
@@ -166,43 +166,43 @@ union kernel_handle {
 static inline void note_name(const struct fs_node *dir, const char *name, const struct statx *stx,
 			     const struct fs_handle *handle)
 {
-	if (unlikely(dir->tree->locator->named))
-		dir->tree->locator->named(dir, name, stx, handle);
+	if (unlikely(dir->mnt->locator->named))
+		dir->mnt->locator->named(dir, name, stx, handle);
 }
 
 /* mount.c. Those that find a tree give a reference. */
-int tree_of_root(struct fs_volume *volume, struct fs_tree **tree);
-int tree_by_fs_id(struct fs_volume *volume, uint32_t fs_id, bool submounts, struct fs_tree **tree);
-int tree_of_directory(struct fs_volume *volume, int fd, struct fs_tree **tree);
-bool tree_plainly_holds(const struct fs_tree *tree, int fd);
-struct fs_tree *tree_get(struct fs_tree *tree);
-void tree_put(struct fs_tree *tree);
-void trees_drop_unused(struct fs_volume *volume);
+int mount_of_root(struct fs_export *exp, struct fs_mount **mnt);
+int mount_by_fs_id(struct fs_export *exp, uint32_t fs_id, bool submounts, struct fs_mount **mnt);
+int mount_of_directory(struct fs_export *exp, int fd, struct fs_mount **mnt);
+bool mount_plainly_holds(const struct fs_mount *mnt, int fd);
+struct fs_mount *mount_get(struct fs_mount *mnt);
+void mount_put(struct fs_mount *mnt);
+void mounts_drop_unused(struct fs_export *exp);
 
 /* identity.c */
-int tree_make_handle(const struct fs_tree *tree, int fd, const char *name, uint64_t ino,
-		     struct fs_handle *handle);
-void tree_sign_handle(const struct fs_tree *tree, uint64_t ino, uint16_t identity_type,
-		      struct slice identity, struct fs_handle *handle);
+int mount_make_handle(const struct fs_mount *mnt, int fd, const char *name, uint64_t ino,
+		      struct fs_handle *handle);
+void mount_sign_handle(const struct fs_mount *mnt, uint64_t ino, uint16_t identity_type,
+		       struct slice identity, struct fs_handle *handle);
 
 /* readdir_fh_cache.c. A recalled @handle is the file's only if that still has this @ctime. */
-bool known_recall(const struct fs_tree *tree, struct fs_inode_id id, struct fs_handle *handle,
+bool known_recall(const struct fs_mount *mnt, struct fs_inode_id id, struct fs_handle *handle,
 		  int64_t *ctime);
 /* @handle was taken before @stx, by the same name. */
-void known_remember(const struct fs_tree *tree, const struct statx *stx,
+void known_remember(const struct fs_mount *mnt, const struct statx *stx,
 		    const struct fs_handle *handle);
 
 /* by_name.c. With O_PATH, whatever is now where @id was last seen. */
-int open_by_hints(struct fs_tree *tree, struct fs_inode_id id);
+int open_by_hints(struct fs_mount *mnt, struct fs_inode_id id);
 
 /* by_handle.c */
-int tree_open_handle(const struct fs_tree *tree, struct slice handle, int flags);
+int mount_open_handle(const struct fs_mount *mnt, struct slice handle, int flags);
 
 /* node.c. Takes @fd, even on failure. It is O_PATH unless @writable. */
-int node_from_fd(struct fs_tree *tree, int fd, bool writable, struct fs_node **node,
+int node_from_fd(struct fs_mount *mnt, int fd, bool writable, struct fs_node **node,
 		 struct statx *stx);
 /* The same for an O_PATH descriptor that is known to be @handle's. -ESTALE if it has no name. */
-int node_from_handle(struct fs_tree *tree, int fd, struct slice handle, struct fs_node **node);
+int node_from_handle(struct fs_mount *mnt, int fd, struct slice handle, struct fs_node **node);
 /* The caller has seen that the file has no name left. */
 void node_removed(struct fs_node *node);
 /* Calls that, if it is so. */
@@ -217,18 +217,18 @@ int node_io_fd(struct fs_node *node, int access);
 
 /* fdcache.c */
 void cache_start(void);
-int cache_prepare(struct fs_volume *volume);
-struct fs_node *cache_find(struct fs_volume *volume, struct slice handle);
-struct fs_node *cache_find_inode(const struct fs_tree *tree, struct fs_inode_id id);
+int cache_prepare(struct fs_export *exp);
+struct fs_node *cache_find(struct fs_export *exp, struct slice handle);
+struct fs_node *cache_find_inode(const struct fs_mount *mnt, struct fs_inode_id id);
 struct fs_node *cache_add(struct fs_node *node);
 void cache_forget(struct fs_node *node);
 bool cache_forget_unused(struct fs_node *node);
-void cache_sweep(struct fs_volume *volume);
+void cache_sweep(struct fs_export *exp);
 size_t cache_count(void);
 uint64_t cache_last_serial(void);
 
 /* export.c */
-int volumes_start(void);
+int fs_exports_start(void);
 
 /* commit.c */
 void sync_start(void);
@@ -247,7 +247,7 @@ static inline int write_outcome(const struct fs_node *node, const struct fs_writ
 /* stable_write.c. False if the caller has to sync the node itself. */
 bool stable_park(struct fs_node *node, struct rpc_req *req, struct fs_write *write);
 /* Once a second. */
-void stable_tick(struct fs_volume *volume);
+void stable_tick(struct fs_export *exp);
 
 /* change.c: each attempt to change an inode lies between one begin and one end. */
 void change_begin(struct fs_inode_id id);

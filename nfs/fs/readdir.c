@@ -67,17 +67,17 @@ static int describe_opened(struct fs_node *dir, const char *name, struct fs_attr
 static int stat_with_new_handle(struct fs_node *dir, const char *name, struct fs_inode_id id,
 				struct statx *stx, struct fs_handle *handle)
 {
-	struct fs_node *node = cache_find_inode(dir->tree, id);
+	struct fs_node *node = cache_find_inode(dir->mnt, id);
 	int err = 0;
 
 	if (node)
 		*handle = node->info.handle;
 	else
-		err = tree_make_handle(dir->tree, dir->fd, name, id.ino, handle);
+		err = mount_make_handle(dir->mnt, dir->fd, name, id.ino, handle);
 	err = stat_child(dir, name, stx) ?: err;
 	fs_node_put(node);
 	if (!err && same_inode(id, fs_inode_id_of(stx)))
-		known_remember(dir->tree, stx, handle);
+		known_remember(dir->mnt, stx, handle);
 	return err;
 }
 
@@ -86,7 +86,7 @@ static int stat_with_handle(struct fs_node *dir, const char *name, struct fs_ino
 {
 	int64_t ctime;
 
-	if (known_recall(dir->tree, id, handle, &ctime)) {
+	if (known_recall(dir->mnt, id, handle, &ctime)) {
 		int err = stat_child(dir, name, stx);
 
 		if (err || timestamp_ns(stx->stx_ctime) == ctime)

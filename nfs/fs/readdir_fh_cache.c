@@ -25,11 +25,11 @@ static struct slot {
 
 static_assert(sizeof(struct slot) == CACHE_LINE, "a slot is one cache line");
 
-static struct slot *claim(const struct fs_tree *tree, uint64_t ino)
+static struct slot *claim(const struct fs_mount *mnt, uint64_t ino)
 {
-	struct slot *slot = &slots[inode_key_hash(inode_key(tree->fs_id, ino)) >> (32 - SLOT_BITS)];
+	struct slot *slot = &slots[inode_key_hash(inode_key(mnt->fs_id, ino)) >> (32 - SLOT_BITS)];
 
-	if (!tree->lists_inodes || !tree->is_local ||
+	if (!mnt->lists_inodes || !mnt->is_local ||
 	    atomic_flag_test_and_set_explicit(&slot->busy, memory_order_acquire))
 		return NULL;
 	return slot;
@@ -40,36 +40,36 @@ static void release(struct slot *slot)
 	atomic_flag_clear_explicit(&slot->busy, memory_order_release);
 }
 
-bool known_recall(const struct fs_tree *tree, struct fs_inode_id id, struct fs_handle *handle,
+bool known_recall(const struct fs_mount *mnt, struct fs_inode_id id, struct fs_handle *handle,
 		  int64_t *ctime)
 {
-	struct slot *slot = claim(tree, id.ino);
+	struct slot *slot = claim(mnt, id.ino);
 	bool found;
 
 	if (!slot)
 		return false;
-	found = slot->len > 0 && slot->fs_id == tree->fs_id && same_inode(slot->id, id);
+	found = slot->len > 0 && slot->fs_id == mnt->fs_id && same_inode(slot->id, id);
 	if (found) {
-		tree_sign_handle(tree, id.ino, slot->type, slice_make(slot->identity, slot->len),
-				 handle);
+		mount_sign_handle(mnt, id.ino, slot->type, slice_make(slot->identity, slot->len),
+				  handle);
 		*ctime = slot->ctime;
 	}
 	release(slot);
 	return found;
 }
 
-void known_remember(const struct fs_tree *tree, const struct statx *stx,
+void known_remember(const struct fs_mount *mnt, const struct statx *stx,
 		    const struct fs_handle *handle)
 {
 	struct fs_handle_fields fields = fs_handle_parse(fs_handle_bytes(handle));
 	bool settled = stx->stx_ctime.tv_sec <= time(NULL) - SETTLED_S;
-	struct slot *slot = claim(tree, stx->stx_ino);
+	struct slot *slot = claim(mnt, stx->stx_ino);
 
 	if (!slot)
 		return;
 	slot->id = fs_inode_id_of(stx);
 	slot->ctime = timestamp_ns(stx->stx_ctime);
-	slot->fs_id = tree->fs_id;
+	slot->fs_id = mnt->fs_id;
 	slot->type = fields.kernel_type;
 	slot->len = settled && fields.kernel.len <= MAX_IDENTITY ? (uint8_t)fields.kernel.len : 0;
 	memcpy(slot->identity, fields.kernel.data, slot->len);

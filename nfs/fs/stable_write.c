@@ -19,9 +19,9 @@ enum {
 	OVERDUE_TICKS = 3 /* two whole seconds */
 };
 
-static struct stable_volume *stable_of(const struct fs_node *node)
+static struct stable_export *stable_of(const struct fs_node *node)
 {
-	return &node->info.volume->stable;
+	return &node->info.exp->stable;
 }
 
 static size_t weight_of(const struct fs_write *write)
@@ -32,7 +32,7 @@ static size_t weight_of(const struct fs_write *write)
 /* False if no one is waiting, which ends the syncer. */
 static bool cover_waiting(struct fs_node *node)
 {
-	struct stable_volume *stable = stable_of(node);
+	struct stable_export *stable = stable_of(node);
 	bool any;
 
 	pthread_mutex_lock(&stable->lock);
@@ -50,7 +50,7 @@ static bool cover_waiting(struct fs_node *node)
 
 static void answer_covered(struct fs_node *node, int err)
 {
-	struct stable_volume *stable = stable_of(node);
+	struct stable_export *stable = stable_of(node);
 	struct fs_write *covered;
 
 	pthread_mutex_lock(&stable->lock);
@@ -85,7 +85,7 @@ static void start_syncer(struct rpc_task *task)
 	fs_node_put(node);
 }
 
-static bool has_room(const struct stable_volume *stable)
+static bool has_room(const struct stable_export *stable)
 {
 	return !stable->overdue && stable->parked_bytes <= MAX_PARKED_BYTES &&
 	       stable->syncers < rpc_settings.max_blocked;
@@ -93,7 +93,7 @@ static bool has_room(const struct stable_volume *stable)
 
 bool stable_park(struct fs_node *node, struct rpc_req *req, struct fs_write *write)
 {
-	struct stable_volume *stable = stable_of(node);
+	struct stable_export *stable = stable_of(node);
 	bool first;
 
 	pthread_mutex_lock(&stable->lock);
@@ -119,7 +119,7 @@ bool stable_park(struct fs_node *node, struct rpc_req *req, struct fs_write *wri
 	return true;
 }
 
-static void send_back(struct stable_volume *stable, struct fs_write **list)
+static void send_back(struct stable_export *stable, struct fs_write **list)
 {
 	for (struct fs_write *write; (write = *list);) {
 		struct rpc_req *req = write->req;
@@ -131,9 +131,9 @@ static void send_back(struct stable_volume *stable, struct fs_write **list)
 	}
 }
 
-void stable_tick(struct fs_volume *volume)
+void stable_tick(struct fs_export *exp)
 {
-	struct stable_volume *stable = &volume->stable;
+	struct stable_export *stable = &exp->stable;
 	struct fs_node *node;
 
 	pthread_mutex_lock(&stable->lock);

@@ -9,11 +9,11 @@
 #include "nfs/fs/handle/hints.h"
 #include "nfs/fs/private.h"
 
-/* Reads the path of @fd, and returns where the part below @tree's top starts, or -ENOENT. */
-static int path_from_top(const struct fs_tree *tree, int fd, char path[PATH_MAX])
+/* Reads the path of @fd, and returns where the part below @mnt's top starts, or -ENOENT. */
+static int path_from_top(const struct fs_mount *mnt, int fd, char path[PATH_MAX])
 {
 	char top[PATH_MAX];
-	int top_len = errno_unless(fd_read_link(tree->fd, top, sizeof(top)));
+	int top_len = errno_unless(fd_read_link(mnt->fd, top, sizeof(top)));
 	int len = errno_unless(fd_read_link(fd, path, PATH_MAX - 1));
 
 	if (top_len < 0 || len < 0)
@@ -30,17 +30,17 @@ static int path_from_top(const struct fs_tree *tree, int fd, char path[PATH_MAX]
 static int walk_to(const struct fs_caller *caller, const struct fs_node *node, int fd)
 {
 	char path[PATH_MAX];
-	int start = path_from_top(node->tree, fd, path);
+	int start = path_from_top(node->mnt, fd, path);
 	int err = start < 0 ? start : cred_assume(&caller->cred);
 	struct statx stx;
 	int found;
 
 	if (err)
 		return err;
-	found = open_beneath(node->tree->fd, path + start);
+	found = open_beneath(node->mnt->fd, path + start);
 	if (found == -EXDEV)
 		return 0; /* it is inside, under something that has been mounted there */
-	if (found == -EACCES || is_shortage(found))
+	if (found == -EACCES || is_transient(found))
 		return found;
 	if (found >= 0) {
 		err = stat_at(found, "", &stx);
@@ -62,9 +62,9 @@ static int prove(const struct fs_caller *caller, const struct fs_node *node)
 	if (err != -ENOENT)
 		return err;
 	cred_raise();
-	fd = open_by_hints(node->tree, node->info.id);
+	fd = open_by_hints(node->mnt, node->info.id);
 	if (fd < 0)
-		return is_shortage(fd) ? fd : -ENOENT;
+		return is_transient(fd) ? fd : -ENOENT;
 	if (stat_at(fd, "", &stx) == 0 && same_inode(fs_inode_id_of(&stx), node->info.id))
 		err = walk_to(caller, node, fd);
 	close(fd);
@@ -74,10 +74,10 @@ static int prove(const struct fs_caller *caller, const struct fs_node *node)
 int fs_check_subtree(const struct fs_caller *caller, const struct fs_node *node)
 {
 	struct slice handle = fs_handle_bytes(&node->info.handle);
-	int err = same_inode(node->info.id, node->tree->top) ? 0 : prove(caller, node);
+	int err = same_inode(node->info.id, node->mnt->top) ? 0 : prove(caller, node);
 
 	if (err == -ENOENT && !gone_has(handle))
-		err = search_for(node->tree, handle) ?: prove(caller, node);
+		err = search_for(node->mnt, handle) ?: prove(caller, node);
 	else if (err == -ENOENT)
 		return -ESTALE;
 

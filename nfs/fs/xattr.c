@@ -23,7 +23,7 @@ static int make_name(struct xattr_name *full, struct slice name)
 
 static bool supports(const struct fs_node *node, const char *name)
 {
-	return getxattr(fd_path(node->tree->fd).text, name, NULL, 0) >= 0 || errno != EOPNOTSUPP;
+	return getxattr(fd_path(node->mnt->fd).text, name, NULL, 0) >= 0 || errno != EOPNOTSUPP;
 }
 
 bool fs_xattrs_supported(struct fs_node *node)

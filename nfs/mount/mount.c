@@ -25,7 +25,7 @@ static bool locate(struct rpc_req *req, struct slice bytes, struct mount_path *p
 	if (bytes.len > MOUNT_PATH_MAX || memchr(bytes.data, 0, bytes.len))
 		return false;
 	*(char *)mempcpy(asked, bytes.data, bytes.len) = '\0';
-	exports_locate(nfs_shares_of(req)->table, asked, path->text);
+	exports_locate(nfs_export_set_of(req)->table, asked, path->text);
 	return true;
 }
 
@@ -34,33 +34,34 @@ static bool get_path(struct rpc_req *req, struct mount_path *path)
 	return locate(req, xdr_get_opaque(&req->args, MOUNT_PATH_MAX), path) && !req->args.bad;
 }
 
-static const struct nfs_share *deepest_share(const struct nfs_shares *shares, const char *path)
+static const struct nfs_export *deepest_export(const struct nfs_export_set *exports,
+					       const char *path)
 {
-	const struct nfs_place *place;
+	const struct nfs_pseudo_node *pseudo;
 	size_t len = strlen(path);
 
-	while (!(place = nfs_place_by_path(shares, slice_make(path, len))))
+	while (!(pseudo = nfs_pseudo_by_path(exports, slice_make(path, len))))
 		len = (size_t)((const char *)memrchr(path, '/', len) - path);
-	return place->share ?: nfs_share_above(place);
+	return pseudo->exp ?: nfs_export_above(pseudo);
 }
 
 /* The deepest export around @path that admits this client; failing that, the deepest of all. */
-static int choose_share(struct rpc_req *req, const char *path, const struct nfs_share **result)
+static int choose_export(struct rpc_req *req, const char *path, const struct nfs_export **result)
 {
-	const struct nfs_share *share = deepest_share(nfs_shares_of(req), path);
+	const struct nfs_export *exp = deepest_export(nfs_export_set_of(req), path);
 
-	if (!share) {
+	if (!exp) {
 		nfs_log_refusal(req, path, NULL, "not exported");
 		return -EACCES;
 	}
-	for (*result = share; share; share = nfs_share_above(share->place)) {
+	for (*result = exp; exp; exp = nfs_export_above(exp->pseudo)) {
 		const struct export_entry *entry;
-		int err = exports_match(share->exp, req, &entry);
+		int err = exports_match(exp->config, req, &entry);
 
-		if (nfs_share_is_closed(share))
+		if (nfs_export_is_closed(exp))
 			err = 0; /* to be refused there */
 		if (err != -EACCES) {
-			*result = share;
+			*result = exp;
 			return err;
 		}
 	}
@@ -69,15 +70,15 @@ static int choose_share(struct rpc_req *req, const char *path, const struct nfs_
 
 static int open_path(struct rpc_req *req, const char *path, struct nfs_object *object)
 {
-	const struct nfs_share *share;
+	const struct nfs_export *exp;
 	struct fs_node *root;
 	const char *rest;
 	int err;
 
-	err = choose_share(req, path, &share) ?: nfs_resolve_root(req, share, object);
+	err = choose_export(req, path, &exp) ?: nfs_resolve_root(req, exp, object);
 	if (err)
 		return err;
-	rest = path + share->place->path.len;
+	rest = path + exp->pseudo->path.len;
 	if (!rest[0] || !rest[1])
 		return 0;
 
@@ -171,17 +172,17 @@ static enum rpc_verdict mount_umntall(struct rpc_req *req)
 
 static void put_exports(struct rpc_req *req)
 {
-	const struct exports_table *table = nfs_shares_of(req)->table;
+	const struct exports_table *table = nfs_export_set_of(req)->table;
 	struct xdr_out *out = &req->reply;
 
-	for (const struct nfs_export *exp = table->exports; exp < table->exports + table->count;
-	     exp++) {
-		if (strlen(exp->path) > MOUNT_PATH_MAX)
+	for (const struct export_config *config = table->exports;
+	     config < table->exports + table->count; config++) {
+		if (strlen(config->path) > MOUNT_PATH_MAX)
 			continue;
 		xdr_put_bool(out, true);
-		xdr_put_string(out, exp->path);
-		for (unsigned int i = 0; i < exp->nentries; i++) {
-			const char *client = exp->entries[i].client;
+		xdr_put_string(out, config->path);
+		for (unsigned int i = 0; i < config->nentries; i++) {
+			const char *client = config->entries[i].client;
 
 			xdr_put_bool(out, true);
 			xdr_put_opaque(out, slice_make(client, strnlen(client, MOUNT_NAME_MAX)));

@@ -42,15 +42,15 @@ static unsigned int threads;
 struct callout *callout_new(const struct callout_ops *ops, const struct callout_target *target,
 			    uint32_t procedure, size_t size)
 {
-	struct rpc_host *host = rpc_host_at(&target->addr);
+	struct peer_quota *host = peer_quota_at(&target->addr);
 	struct callout *callout =
-		rpc_host_asks(host, RPC_CALLOUTS, 1) ? malloc(sizeof(*callout) + size) : NULL;
+		peer_quota_asks(host, RPC_CALLOUTS, 1) ? malloc(sizeof(*callout) + size) : NULL;
 
 	if (!callout) {
-		rpc_host_put(host);
+		peer_quota_put(host);
 		return NULL;
 	}
-	rpc_host_charge(host, RPC_CALLOUTS, 1);
+	peer_quota_charge(host, RPC_CALLOUTS, 1);
 	*callout = (struct callout){
 		.ops = ops, .target = *target, .procedure = procedure, .host = host
 	};
@@ -60,8 +60,8 @@ struct callout *callout_new(const struct callout_ops *ops, const struct callout_
 
 void callout_free(struct callout *callout)
 {
-	rpc_host_credit(callout->host, RPC_CALLOUTS, 1);
-	rpc_host_put(callout->host);
+	peer_quota_credit(callout->host, RPC_CALLOUTS, 1);
+	peer_quota_put(callout->host);
 	free(callout);
 }
 

@@ -48,7 +48,7 @@ struct callout {
 	unsigned int tries;
 	uint32_t status;
 
-	struct rpc_host *host;
+	struct peer_quota *host;
 	TAILQ_ENTRY(callout) link;
 	uint8_t bytes[];
 };

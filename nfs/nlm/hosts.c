@@ -46,7 +46,7 @@ static atomic_uint reclaimers; /* hosts on record at the start, and not evicted 
 static void plan_sweep(void);
 static bool forget_absent(void);
 
-static struct grace_party party = { .forget_absent = forget_absent };
+static struct grace_participant party = { .forget_absent = forget_absent };
 
 static struct identity identify(const struct rpc_peer *peer, struct slice name)
 {
@@ -117,7 +117,7 @@ static struct nlm_host *add_host(uint64_t number, const struct rpc_peer *peer, s
 		free(host);
 		return NULL;
 	}
-	host->machine = rpc_host_at(&host->addr);
+	host->machine = peer_quota_at(&host->addr);
 	plan_sweep();
 	return host;
 }
@@ -167,7 +167,7 @@ static void put_host(struct nlm_host *host)
 	pthread_mutex_lock(&hosts_mutex);
 	if (--host->refs == 0 && !host->recorded && owns_nothing(host)) {
 		table_remove(&hosts, &host->in_table);
-		rpc_host_put(host->machine);
+		peer_quota_put(host->machine);
 		free(host);
 	}
 	pthread_mutex_unlock(&hosts_mutex);
@@ -213,8 +213,8 @@ int nlm_host_record(struct nlm_host *host)
 	if (!host->recorded) {
 		struct rpc_peer peer = { host->addr, host->called, host->reserved_port };
 		struct identity identity = identify(&peer, host->name);
-		int err = state_write(record_name(host->number).text,
-				      slice_make(identity.bytes, identity.len));
+		int err = statedir_write(record_name(host->number).text,
+					 slice_make(identity.bytes, identity.len));
 
 		if (err)
 			return err;
@@ -226,7 +226,7 @@ int nlm_host_record(struct nlm_host *host)
 
 static bool forget(struct nlm_host *host)
 {
-	if (host->recorded && state_remove(record_name(host->number).text) == 0)
+	if (host->recorded && statedir_remove(record_name(host->number).text) == 0)
 		host->recorded = false;
 	return !host->recorded;
 }
@@ -395,7 +395,7 @@ static void drop_retired(struct nlm_host *host, void *unused)
 	nlm_shares_drop(host, true);
 }
 
-static void let_go(void)
+static void on_unexport(void)
 {
 	each_host(NULL, drop_retired, NULL);
 }
@@ -442,7 +442,7 @@ static int load_host(const char *file, struct slice record)
 	if (!valid || in.bad || strcmp(file, record_name(number).text) != 0) {
 		log_warn("dropping the unusable lock record %s; its client will lose its locks",
 			 file);
-		return state_remove(file);
+		return statedir_remove(file);
 	}
 
 	host = open_host(number, &peer, name);
@@ -456,18 +456,18 @@ static int load_host(const char *file, struct slice record)
 
 static int load_record(const char *file)
 {
-	uint8_t body[STATE_MAX_BODY];
-	ssize_t len = state_read(file, body);
+	uint8_t body[STATEDIR_MAX_BODY];
+	ssize_t len = statedir_read(file, body);
 
 	return len < 0 ? (int)len : load_host(file, slice_make(body, (size_t)len));
 }
 
 int nlm_hosts_start(void)
 {
-	static struct nfs_share_watcher watcher = { .let_go = let_go };
-	int err = state_each(RECORD_PREFIX, load_record);
+	static struct nfs_export_watcher watcher = { .on_unexport = on_unexport };
+	int err = statedir_each(RECORD_PREFIX, load_record);
 
-	nfs_shares_watch(&watcher);
+	nfs_exports_watch(&watcher);
 	if (reclaimers)
 		grace_join(&party);
 	return err;

@@ -96,7 +96,7 @@ void nlm_claims_drop(struct nlm_host *host, bool only_retired)
 	TABLE_FOREACH(node, &host->claims) {
 		struct nlm_claim *claim = container_of(node, struct nlm_claim, in_host);
 
-		if (!only_retired || fs_volume_retired(fs_info(claim->node)->volume))
+		if (!only_retired || fs_export_retired(fs_info(claim->node)->exp))
 			drop_claim(claim);
 	}
 }

@@ -131,8 +131,8 @@ static enum rpc_verdict nsm_notify(struct rpc_req *req)
 /* A client ignores a notice with the state that it last heard. */
 static int advance_state(void)
 {
-	uint8_t body[STATE_MAX_BODY];
-	ssize_t len = state_read(STATE_FILE, body);
+	uint8_t body[STATEDIR_MAX_BODY];
+	ssize_t len = statedir_read(STATE_FILE, body);
 
 	if (len < 0 && len != -ENOENT)
 		return (int)len;
@@ -142,7 +142,7 @@ static int advance_state(void)
 		return 0;
 	our_state += 2;
 	store_be32(body, our_state);
-	return state_write(STATE_FILE, slice_make(body, XDR_UNIT));
+	return statedir_write(STATE_FILE, slice_make(body, XDR_UNIT));
 }
 
 int nsm_start(void)

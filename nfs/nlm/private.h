@@ -60,7 +60,7 @@ struct nlm_host {
 	union net_addr addr, called;
 	bool reserved_port;
 	struct slice name;
-	struct rpc_host *machine; /* which pays for its locks and shares */
+	struct peer_quota *machine; /* which pays for its locks and shares */
 
 	/* Under the mutex of the table of hosts. */
 	struct table_node in_table;

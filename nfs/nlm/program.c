@@ -127,7 +127,7 @@ static enum nlm_status admit(struct nlm_call *call, bool exclusive)
 	if (reclaim && !(grace_allows_reclaim() && call->host->may_reclaim))
 		return NLM4_DENIED;
 	/* An unexport that came since the handle was resolved has already been past this host. */
-	return fs_volume_retired(call->file.share->volume) ? NLM4_STALE_FH : NLM4_GRANTED;
+	return fs_export_retired(call->file.exp->fs) ? NLM4_STALE_FH : NLM4_GRANTED;
 }
 
 static enum nlm_status lock(struct nlm_call *call)

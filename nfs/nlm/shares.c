@@ -76,14 +76,14 @@ static enum nlm_status reserve(struct shared_file *file, struct nlm_host *host,
 	}
 	if (!own) {
 		if (host->shares == MAX_SHARES ||
-		    !rpc_host_asks(host->machine, RPC_DESCRIPTORS, FS_NODE_DESCRIPTORS) ||
+		    !peer_quota_asks(host->machine, RPC_DESCRIPTORS, FS_NODE_DESCRIPTORS) ||
 		    !(own = malloc(sizeof(*own) + oh.len)))
 			return NLM4_DENIED_NOLOCKS;
 		*own = (struct share){ .host = host, .node = fs_node_pin(node), .oh_len = oh.len };
 		memcpy(own->oh, oh.data, oh.len);
 		LIST_INSERT_HEAD(&file->shares, own, link);
 		host->shares++;
-		rpc_host_charge(host->machine, RPC_DESCRIPTORS, FS_NODE_DESCRIPTORS);
+		peer_quota_charge(host->machine, RPC_DESCRIPTORS, FS_NODE_DESCRIPTORS);
 	}
 	own->deny = args->share_deny;
 	own->access = args->share_access;
@@ -116,7 +116,7 @@ static void free_shares(struct share_list *dropped)
 
 	LIST_FOREACH_SAFE(share, dropped, link) {
 		share->host->shares--;
-		rpc_host_credit(share->host->machine, RPC_DESCRIPTORS, FS_NODE_DESCRIPTORS);
+		peer_quota_credit(share->host->machine, RPC_DESCRIPTORS, FS_NODE_DESCRIPTORS);
 		fs_node_unpin(share->node);
 		free(share);
 	}
@@ -156,7 +156,7 @@ void nlm_shares_drop(struct nlm_host *host, bool only_retired)
 
 		LIST_FOREACH_SAFE(share, &file->shares, link) {
 			if (share->host == host &&
-			    (!only_retired || fs_volume_retired(fs_info(share->node)->volume)))
+			    (!only_retired || fs_export_retired(fs_info(share->node)->exp)))
 				move_to(&dropped, share);
 		}
 		free_file_if_unused(file);

@@ -9,12 +9,12 @@ enum {
 	RETRY_MS = 1000
 };
 
-static struct grace_party *parties;
+static struct grace_participant *parties;
 static atomic_uint expected; /* parties that have not left */
 static atomic_bool active, reclaiming, ending;
 static int64_t ends_at;
 
-void grace_join(struct grace_party *party)
+void grace_join(struct grace_participant *party)
 {
 	party->next = parties;
 	parties = party;
@@ -25,7 +25,7 @@ static bool forget_absent(void)
 {
 	bool forgotten = true;
 
-	for (struct grace_party *party = parties; party; party = party->next)
+	for (struct grace_participant *party = parties; party; party = party->next)
 		forgotten &= party->forget_absent();
 	return forgotten;
 }
@@ -66,7 +66,7 @@ int grace_start(void)
 	return rpc_timer_once(length, on_deadline, NULL) ? 0 : -ENOMEM;
 }
 
-void grace_leave(struct grace_party *party)
+void grace_leave(struct grace_participant *party)
 {
 	if (--expected == 0)
 		end_grace("every client has reclaimed");

@@ -7,23 +7,23 @@
 
 #include "rpc/util/base.h"
 
-struct grace_party {
+struct grace_participant {
 	/*
 	 * Forgets, stably, the clients that did not come back. May block. Until it returns true, it
 	 * is called again and grace does not end.
 	 */
 	bool (*forget_absent)(void);
-	struct grace_party *next;
+	struct grace_participant *next;
 };
 
 /* At start, for a protocol that has clients on record. */
-void grace_join(struct grace_party *party);
+void grace_join(struct grace_participant *party);
 
 /* After every protocol has had its chance to join. */
 int grace_start(void);
 
 /* The party's last client has reclaimed. Once for each party, from a thread that may block. */
-void grace_leave(struct grace_party *party);
+void grace_leave(struct grace_participant *party);
 
 /* Whether new state must be refused. */
 bool grace_active(void);

@@ -27,7 +27,7 @@ static struct op_counts *counts; /* one for each loop */
 
 int nfs4_op_counts_start(void)
 {
-	counts = alloc_apart(rpc_loop_count() * sizeof(*counts));
+	counts = alloc_cacheline(rpc_loop_count() * sizeof(*counts));
 	return counts ? 0 : -ENOMEM;
 }
 
@@ -135,7 +135,7 @@ static nfs4_status_t check_op(struct compound *c, const struct nfs4_op *op)
 	/* A request that was parked, or has restored a handle, is not behind the right gate yet. */
 	if (!status && op->flags & NFS4_NEEDS_FILE && c->current.object.node)
 		status = nfs4_status(
-			rpc_gate_enter(fs_volume_gate(c->current.object.share->volume), c->req));
+			io_limiter_enter(fs_export_limiter(c->current.object.exp->fs), c->req));
 
 	/* The client counts a DELAY as having used up its seqid: RFC 7530, 9.1.7. */
 	c->turned_away = status == NFSERR_DELAY && c->minor == 0 && op->flags & NFS4_HAS_SEQID;
@@ -149,7 +149,7 @@ static nfs4_status_t execute(struct compound *c, const struct nfs4_op *op)
 
 	/* What follows a LOCK, say, must see all that the lock's last holder did. */
 	if (op->flags & NFS4_CHANGES)
-		rpc_end_moment();
+		rpc_end_batch_epoch();
 	if (status == NFS4_REPLAYED) {
 		/* A replayed OPEN leaves its file as the current one, like the first. */
 		status = c->replay_status;
@@ -245,8 +245,8 @@ static void compound_free(struct rpc_req *req)
 	if (c->session)
 		nfs4_sequence_end(c);
 	nfs4_leave_client(c);
-	nfs4_file_clear(&c->current);
-	nfs4_file_clear(&c->saved);
+	nfs4_fh_clear(&c->current);
+	nfs4_fh_clear(&c->saved);
 	free(c);
 }
 

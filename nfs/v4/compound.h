@@ -28,10 +28,10 @@ struct nfs4_stateid {
 };
 
 /* The current or the saved file handle. */
-struct nfs4_file {
-	struct nfs_object object;	/* a real file, if it has a node */
-	const struct nfs_place *pseudo; /* or else a directory of the pseudo file system */
-	struct slice barred_handle;	/* see wrongsec.h; in the call, or empty for the root */
+struct nfs4_fh {
+	struct nfs_object object;	      /* a real file, if it has a node */
+	const struct nfs_pseudo_node *pseudo; /* or else a directory of the pseudo file system */
+	struct slice wrongsec_handle; /* see wrongsec.h; in the call, or empty for the root */
 	bool has_stateid;
 	struct nfs4_stateid stateid; /* RFC 8881, 16.2.3.1.2 */
 };
@@ -44,7 +44,7 @@ struct compound {
 	uint32_t index, count; /* of operations */
 	uint32_t opcode;
 	size_t status_at, count_at;
-	struct nfs4_file current, saved;
+	struct nfs4_fh current, saved;
 
 	/* The session's client, or in 4.0 the one that an operation last named. */
 	struct nfs4_client *client;
@@ -110,17 +110,17 @@ static inline nfs4_status_t nfs4_since_4_1(const struct compound *c, nfs4_status
 	return c->minor > 0 ? status : in_4_0;
 }
 
-static inline mode_t nfs4_type_of(const struct nfs4_file *file)
+static inline mode_t nfs4_type_of(const struct nfs4_fh *file)
 {
 	return file->object.node ? fs_info(file->object.node)->type : S_IFDIR;
 }
 
-static inline bool nfs4_is_set(const struct nfs4_file *file)
+static inline bool nfs4_is_set(const struct nfs4_fh *file)
 {
 	return file->object.node || file->pseudo;
 }
 
-static inline void nfs4_file_clear(struct nfs4_file *file)
+static inline void nfs4_fh_clear(struct nfs4_fh *file)
 {
 	nfs_object_put(&file->object);
 	file->object.entry = NULL;
@@ -129,25 +129,25 @@ static inline void nfs4_file_clear(struct nfs4_file *file)
 }
 
 /* Moves @file into the current file handle. */
-static inline void nfs4_set_current(struct compound *c, const struct nfs4_file *file)
+static inline void nfs4_set_current(struct compound *c, const struct nfs4_fh *file)
 {
-	nfs4_file_clear(&c->current);
+	nfs4_fh_clear(&c->current);
 	c->current = *file;
 }
 
 /* filehandle.c */
 nfs4_status_t nfs4_put_handle(struct compound *c, struct slice handle);
-void nfs4_handle_of(const struct nfs4_file *file, struct fs_handle *handle);
-nfs4_status_t nfs4_need_directory(const struct nfs4_file *file);
-nfs4_status_t nfs4_need_regular(const struct compound *c, const struct nfs4_file *file);
+void nfs4_handle_of(const struct nfs4_fh *file, struct fs_handle *handle);
+nfs4_status_t nfs4_need_directory(const struct nfs4_fh *file);
+nfs4_status_t nfs4_need_regular(const struct compound *c, const struct nfs4_fh *file);
 
 /* Decodes a component4, and returns what is wrong with it as a name. */
 nfs4_status_t nfs4_get_name(struct compound *c, struct fs_name *name);
 
 /* Looks @name up in the directory @dir, real or pseudo. Returns a negative errno. */
-int nfs4_find_parent(struct compound *c, const struct nfs4_file *dir, struct nfs4_file *parent);
-int nfs4_find_child(struct compound *c, const struct nfs4_file *dir, const char *name,
-		    struct nfs4_file *child);
+int nfs4_find_parent(struct compound *c, const struct nfs4_fh *dir, struct nfs4_fh *parent);
+int nfs4_find_child(struct compound *c, const struct nfs4_fh *dir, const char *name,
+		    struct nfs4_fh *child);
 
 /* A directory's or a file's change attribute around an operation. */
 struct nfs4_change {
@@ -156,5 +156,5 @@ struct nfs4_change {
 };
 
 /* dirops.c. Fails on the pseudo file system, which is read-only. */
-nfs4_status_t nfs4_change_begin(struct nfs4_change *change, const struct nfs4_file *file);
+nfs4_status_t nfs4_change_begin(struct nfs4_change *change, const struct nfs4_fh *file);
 void nfs4_put_change(struct xdr_out *out, const struct nfs4_change *change);

@@ -4,21 +4,21 @@
 
 #include "nfs/v4/referral.h"
 
-/* 1 if the client may use the export at @place, 0 if not or if there is none, or an error. */
-static int admits(struct compound *c, const struct nfs_place *place)
+/* 1 if the client may use the export at @pseudo, 0 if not or if there is none, or an error. */
+static int admits(struct compound *c, const struct nfs_pseudo_node *pseudo)
 {
 	const struct export_entry *entry;
-	int err = place->share ? exports_match(place->share->exp, c->req, &entry) : -EACCES;
+	int err = pseudo->exp ? exports_match(pseudo->exp->config, c->req, &entry) : -EACCES;
 
 	return err == -EACCES ? 0 : err ?: 1;
 }
 
-/* As that, for any export below @place. One whose name service is down does not hide another. */
-static int admits_below(struct compound *c, const struct nfs_place *place)
+/* As that, for any export below @pseudo. One whose name service is down does not hide another. */
+static int admits_below(struct compound *c, const struct nfs_pseudo_node *pseudo)
 {
 	int result = 0;
 
-	for (const struct nfs_place *child = place->first_child; child;
+	for (const struct nfs_pseudo_node *child = pseudo->first_child; child;
 	     child = child->next_sibling) {
 		int found = admits(c, child) ?: admits_below(c, child);
 
@@ -31,89 +31,90 @@ static int admits_below(struct compound *c, const struct nfs_place *place)
 
 int nfs4_pseudo_admits_anywhere(struct compound *c)
 {
-	const struct nfs_place *top = nfs_shares_of(c->req)->top;
+	const struct nfs_pseudo_node *top = nfs_export_set_of(c->req)->top;
 
 	return admits(c, top) ?: admits_below(c, top);
 }
 
-int nfs4_pseudo_enter(struct compound *c, const struct nfs_place *place, struct nfs4_file *file)
+int nfs4_pseudo_enter(struct compound *c, const struct nfs_pseudo_node *pseudo,
+		      struct nfs4_fh *file)
 {
-	int found = admits(c, place);
+	int found = admits(c, pseudo);
 
-	*file = (struct nfs4_file){ 0 };
+	*file = (struct nfs4_fh){ 0 };
 	if (found > 0)
 		return nfs4_accept_absent(file,
-					  nfs_resolve_root(c->req, place->share, &file->object));
+					  nfs_resolve_root(c->req, pseudo->exp, &file->object));
 	if (found == 0)
-		found = place->parent ? admits_below(c, place) : 1;
+		found = pseudo->parent ? admits_below(c, pseudo) : 1;
 	if (found <= 0)
 		return found ?: -ENOENT;
-	file->pseudo = place;
+	file->pseudo = pseudo;
 	return 0;
 }
 
-static int root_place(struct compound *c, const struct nfs_place **place)
+static int pseudo_root(struct compound *c, const struct nfs_pseudo_node **pseudo)
 {
-	const struct nfs_shares *shares = nfs_shares_of(c->req);
-	int found = shares->v4_root ? admits(c, shares->v4_root->place) : 0;
+	const struct nfs_export_set *exports = nfs_export_set_of(c->req);
+	int found = exports->v4_root ? admits(c, exports->v4_root->pseudo) : 0;
 
-	*place = found > 0 ? shares->v4_root->place : shares->top;
+	*pseudo = found > 0 ? exports->v4_root->pseudo : exports->top;
 	return MIN(found, 0);
 }
 
-int nfs4_pseudo_root(struct compound *c, struct nfs4_file *file)
+int nfs4_pseudo_root(struct compound *c, struct nfs4_fh *file)
 {
-	const struct nfs_place *place;
+	const struct nfs_pseudo_node *pseudo;
 
-	return root_place(c, &place) ?: nfs4_pseudo_enter(c, place, file);
+	return pseudo_root(c, &pseudo) ?: nfs4_pseudo_enter(c, pseudo, file);
 }
 
-int nfs4_pseudo_resolve(struct compound *c, struct slice handle, struct nfs4_file *file)
+int nfs4_pseudo_resolve(struct compound *c, struct slice handle, struct nfs4_fh *file)
 {
-	const struct nfs_place *place;
+	const struct nfs_pseudo_node *pseudo;
 	int found = fs_handle_check(handle);
 
 	if (found)
 		return found;
-	place = nfs_place_by_id(nfs_shares_of(c->req), fs_handle_parse(handle).volume_id);
-	if (!place)
+	pseudo = nfs_pseudo_by_id(nfs_export_set_of(c->req), fs_handle_parse(handle).export_id);
+	if (!pseudo)
 		return -ESTALE;
-	found = place->parent ? admits_below(c, place) : 1;
-	*file = (struct nfs4_file){ .pseudo = place };
+	found = pseudo->parent ? admits_below(c, pseudo) : 1;
+	*file = (struct nfs4_fh){ .pseudo = pseudo };
 	return found > 0 ? 0 : found ?: -ESTALE;
 }
 
-int nfs4_pseudo_lookup(struct compound *c, const struct nfs_place *dir, const char *name,
-		       struct nfs4_file *file)
+int nfs4_pseudo_lookup(struct compound *c, const struct nfs_pseudo_node *dir, const char *name,
+		       struct nfs4_fh *file)
 {
-	const struct nfs_place *place;
+	const struct nfs_pseudo_node *pseudo;
 	char path[PATH_MAX + NAME_MAX + 2];
 	int err;
 
 	snprintf(path, sizeof(path), "%.*s/%s", (int)dir->path.len, (const char *)dir->path.data,
 		 name);
-	place = nfs_place_by_path(nfs_shares_of(c->req), slice_from_string(path));
-	if (!place)
+	pseudo = nfs_pseudo_by_path(nfs_export_set_of(c->req), slice_from_string(path));
+	if (!pseudo)
 		return -ENOENT;
-	err = nfs4_pseudo_enter(c, place, file);
-	if (err == -ENOENT && !file->object.share)
+	err = nfs4_pseudo_enter(c, pseudo, file);
+	if (err == -ENOENT && !file->object.exp)
 		nfs_log_refusal(c->req, path, NULL, "unmatched host");
 	return err;
 }
 
-/* The directory @place, reached from the root of the export @above. */
-static int descend(struct compound *c, const struct nfs_share *above, const struct nfs_place *place,
-		   struct nfs4_file *file)
+/* The directory @pseudo, reached from the root of the export @above. */
+static int descend(struct compound *c, const struct nfs_export *above,
+		   const struct nfs_pseudo_node *pseudo, struct nfs4_fh *file)
 {
-	size_t skip = above->place->path.len + 1;
+	size_t skip = above->pseudo->path.len + 1;
 	char path[PATH_MAX];
 	struct fs_node *root;
-	int err = nfs4_pseudo_enter(c, above->place, file);
+	int err = nfs4_pseudo_enter(c, above->pseudo, file);
 
-	if (err || place == above->place || file->pseudo)
+	if (err || pseudo == above->pseudo || file->pseudo)
 		return err;
-	snprintf(path, sizeof(path), "%.*s", (int)(place->path.len - skip),
-		 (const char *)place->path.data + skip);
+	snprintf(path, sizeof(path), "%.*s", (int)(pseudo->path.len - skip),
+		 (const char *)pseudo->path.data + skip);
 	root = file->object.node;
 	file->object.node = NULL;
 	err = fs_lookup_path(root, path, file->object.entry->crossmnt, &file->object.node);
@@ -121,44 +122,46 @@ static int descend(struct compound *c, const struct nfs_share *above, const stru
 	return err;
 }
 
-int nfs4_pseudo_parent(struct compound *c, const struct nfs_place *place, struct nfs4_file *file)
+int nfs4_pseudo_parent(struct compound *c, const struct nfs_pseudo_node *pseudo,
+		       struct nfs4_fh *file)
 {
-	const struct nfs_place *root;
-	int err = root_place(c, &root);
+	const struct nfs_pseudo_node *root;
+	int err = pseudo_root(c, &root);
 
-	if (err || place == root || !place->parent)
+	if (err || pseudo == root || !pseudo->parent)
 		return err ?: -ENOENT;
-	for (const struct nfs_share *above = nfs_share_above(place); above;
-	     above = nfs_share_above(above->place)) {
-		int found = admits(c, above->place);
+	for (const struct nfs_export *above = nfs_export_above(pseudo); above;
+	     above = nfs_export_above(above->pseudo)) {
+		int found = admits(c, above->pseudo);
 
 		if (found)
-			return found < 0 ? found : descend(c, above, place->parent, file);
+			return found < 0 ? found : descend(c, above, pseudo->parent, file);
 	}
-	return nfs4_pseudo_enter(c, place->parent, file);
+	return nfs4_pseudo_enter(c, pseudo->parent, file);
 }
 
-int nfs4_pseudo_path(struct compound *c, const struct nfs_place *place, struct slice *path)
+int nfs4_pseudo_path(struct compound *c, const struct nfs_pseudo_node *pseudo, struct slice *path)
 {
-	const struct nfs_place *root, *above = place;
-	int err = root_place(c, &root);
+	const struct nfs_pseudo_node *root, *above = pseudo;
+	int err = pseudo_root(c, &root);
 
 	while (above != root && above->parent)
 		above = above->parent;
-	*path = slice_make(place->path.data + above->path.len, place->path.len - above->path.len);
+	*path = slice_make(pseudo->path.data + above->path.len, pseudo->path.len - above->path.len);
 	return err;
 }
 
-void nfs4_pseudo_handle(const struct nfs_place *place, struct fs_handle *handle)
+void nfs4_pseudo_handle(const struct nfs_pseudo_node *pseudo, struct fs_handle *handle)
 {
 	fs_handle_make(handle, &(struct fs_handle_fields){ .kind = FS_HANDLE_PSEUDO,
-							   .volume_id = place->id });
+							   .export_id = pseudo->id });
 }
 
 /* Everything changes when the exports are reloaded. */
-void nfs4_pseudo_getattr(struct compound *c, const struct nfs_place *place, struct fs_attr *attr)
+void nfs4_pseudo_getattr(struct compound *c, const struct nfs_pseudo_node *pseudo,
+			 struct fs_attr *attr)
 {
-	struct timespec loaded = nfs_shares_of(c->req)->loaded_at;
+	struct timespec loaded = nfs_export_set_of(c->req)->loaded_at;
 	struct statx_timestamp time = { .tv_sec = loaded.tv_sec,
 					.tv_nsec = (uint32_t)loaded.tv_nsec };
 
@@ -166,7 +169,7 @@ void nfs4_pseudo_getattr(struct compound *c, const struct nfs_place *place, stru
 		.stx_mode = S_IFDIR | 0555,
 		.stx_nlink = 2,
 		.stx_size = 4 * KiB,
-		.stx_ino = nfs4_pseudo_fileid(place),
+		.stx_ino = nfs4_pseudo_fileid(pseudo),
 		.stx_atime = time,
 		.stx_mtime = time,
 		.stx_ctime = time,

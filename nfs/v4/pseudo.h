@@ -11,26 +11,29 @@
 int nfs4_pseudo_admits_anywhere(struct compound *c);
 
 /* The export with fsid=0 if the client may use it, and else "/". */
-int nfs4_pseudo_root(struct compound *c, struct nfs4_file *file);
+int nfs4_pseudo_root(struct compound *c, struct nfs4_fh *file);
 
-/* The export at @place, or else @place itself; -ENOENT if it leads this client nowhere. */
-int nfs4_pseudo_enter(struct compound *c, const struct nfs_place *place, struct nfs4_file *file);
+/* The export at @pseudo, or else @pseudo itself; -ENOENT if it leads this client nowhere. */
+int nfs4_pseudo_enter(struct compound *c, const struct nfs_pseudo_node *pseudo,
+		      struct nfs4_fh *file);
 
-int nfs4_pseudo_resolve(struct compound *c, struct slice handle, struct nfs4_file *file);
-int nfs4_pseudo_lookup(struct compound *c, const struct nfs_place *dir, const char *name,
-		       struct nfs4_file *file);
+int nfs4_pseudo_resolve(struct compound *c, struct slice handle, struct nfs4_fh *file);
+int nfs4_pseudo_lookup(struct compound *c, const struct nfs_pseudo_node *dir, const char *name,
+		       struct nfs4_fh *file);
 
-/* The directory above @place, which may be inside another export. */
-int nfs4_pseudo_parent(struct compound *c, const struct nfs_place *place, struct nfs4_file *file);
+/* The directory above @pseudo, which may be inside another export. */
+int nfs4_pseudo_parent(struct compound *c, const struct nfs_pseudo_node *pseudo,
+		       struct nfs4_fh *file);
 
-/* The path by which this client reaches @place. */
-int nfs4_pseudo_path(struct compound *c, const struct nfs_place *place, struct slice *path);
+/* The path by which this client reaches @pseudo. */
+int nfs4_pseudo_path(struct compound *c, const struct nfs_pseudo_node *pseudo, struct slice *path);
 
-void nfs4_pseudo_handle(const struct nfs_place *place, struct fs_handle *handle);
-void nfs4_pseudo_getattr(struct compound *c, const struct nfs_place *place, struct fs_attr *attr);
+void nfs4_pseudo_handle(const struct nfs_pseudo_node *pseudo, struct fs_handle *handle);
+void nfs4_pseudo_getattr(struct compound *c, const struct nfs_pseudo_node *pseudo,
+			 struct fs_attr *attr);
 
 /* Small enough for programs with 32-bit inode numbers. */
-static inline uint64_t nfs4_pseudo_fileid(const struct nfs_place *place)
+static inline uint64_t nfs4_pseudo_fileid(const struct nfs_pseudo_node *pseudo)
 {
-	return place->id % INT32_MAX + 1;
+	return pseudo->id % INT32_MAX + 1;
 }

@@ -42,7 +42,7 @@ nfs4_status_t nfs4_put_locations(struct compound *c, const struct nfs_object *ob
 	struct slice root = { 0 };
 	uint32_t count = 0;
 	size_t count_at;
-	int err = object->entry ? nfs4_pseudo_path(c, object->share->place, &root) : 0;
+	int err = object->entry ? nfs4_pseudo_path(c, object->exp->pseudo, &root) : 0;
 
 	if (err)
 		return nfs4_status(err);
@@ -62,7 +62,7 @@ nfs4_status_t nfs4_put_absent_values(struct compound *c, const struct nfs4_subje
 	if (!(bits & (ATTR(FS_LOCATIONS) | ATTR(RDATTR_ERROR))))
 		return NFS4ERR_MOVED;
 	if (bits & ATTR(FSID)) {
-		xdr_put_u64(c->out, subject->object->share->id);
+		xdr_put_u64(c->out, subject->object->exp->id);
 		xdr_put_u64(c->out, ABSENT_FSID_MINOR);
 	}
 	if (bits & ATTR(RDATTR_ERROR))

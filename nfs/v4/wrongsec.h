@@ -9,7 +9,7 @@
 
 #include "nfs/v4/compound.h"
 
-static inline bool nfs4_is_barred(const struct nfs4_file *file)
+static inline bool nfs4_is_wrongsec(const struct nfs4_fh *file)
 {
 	return !nfs4_is_set(file) && file->object.entry;
 }
@@ -25,5 +25,5 @@ nfs4_status_t nfs4_check_unset(const struct compound *c, const struct nfs4_op *o
  * lies outside the export. Anything else, even a name that does not exist, is -EPROTOTYPE with the
  * export's entry in @found.
  */
-int nfs4_look_past_bar(struct compound *c, const struct nfs4_file *barred, const char *name,
-		       struct nfs4_file *found);
+int nfs4_look_past_bar(struct compound *c, const struct nfs4_fh *barred, const char *name,
+		       struct nfs4_fh *found);

@@ -24,18 +24,18 @@ struct size_class {
 	unsigned int unused; /* the least count since the last trim */
 };
 
-struct rpc_pool {
+struct rpc_bufpool {
 	pthread_mutex_t lock;
 	struct size_class classes[CLASSES];
 	atomic_size_t spare_bytes;
 
-	const struct rpc_pool_hooks *hooks;
+	const struct rpc_bufpool_hooks *hooks;
 	void *context;
-	LIST_ENTRY(rpc_pool) link;
+	LIST_ENTRY(rpc_bufpool) link;
 };
 
 static pthread_mutex_t pools_lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, rpc_pool) pools;
+static LIST_HEAD(, rpc_bufpool) pools;
 
 /* Every buffer that exists, in use or spare. It changes only when one is made or freed. */
 static _Alignas(CACHE_LINE) atomic_size_t buffer_bytes;
@@ -46,7 +46,7 @@ static _Alignas(CACHE_LINE) atomic_size_t buffer_bytes;
  */
 static bool buffers_fit(const struct rpc_account *account)
 {
-	size_t sixteenths = rpc_host_holds_little(account->host, RPC_BUFFERS) ? 15 : 14;
+	size_t sixteenths = peer_quota_holds_little(account->host, RPC_BUFFERS) ? 15 : 14;
 
 	return buffer_bytes <= rpc_settings.memory_budget / 16 * sixteenths;
 }
@@ -60,9 +60,9 @@ static size_t above_floor(size_t held)
 /* Of a host that holds much, a connection with only a few calls can still go a little further. */
 static bool may_have_one_buffer(const struct rpc_account *account, size_t size)
 {
-	return rpc_host_allows(account->host, RPC_BUFFERS, size) &&
+	return peer_quota_allows(account->host, RPC_BUFFERS, size) &&
 	       (rpc_budget_used() + size <= rpc_settings.memory_budget / 16 * 13 ||
-		account->held <= FEW_CALLS || rpc_host_holds_little(account->host, RPC_BUFFERS));
+		account->held <= FEW_CALLS || peer_quota_holds_little(account->host, RPC_BUFFERS));
 }
 
 bool rpc_account_allows(const struct rpc_account *account, size_t size)
@@ -81,8 +81,8 @@ void rpc_account_charge(struct rpc_account *account, size_t size)
 	size_t held = atomic_fetch_add(&account->held, size);
 
 	if (held + size > RPC_ACCOUNT_FLOOR)
-		rpc_host_charge(account->host, RPC_BUFFERS,
-				above_floor(held + size) - above_floor(held));
+		peer_quota_charge(account->host, RPC_BUFFERS,
+				  above_floor(held + size) - above_floor(held));
 }
 
 void rpc_account_credit(struct rpc_account *account, size_t size)
@@ -90,8 +90,8 @@ void rpc_account_credit(struct rpc_account *account, size_t size)
 	size_t held = atomic_fetch_sub(&account->held, size);
 
 	if (held > RPC_ACCOUNT_FLOOR)
-		rpc_host_credit(account->host, RPC_BUFFERS,
-				above_floor(held) - above_floor(held - size));
+		peer_quota_credit(account->host, RPC_BUFFERS,
+				  above_floor(held) - above_floor(held - size));
 }
 
 size_t rpc_budget_used(void)
@@ -128,7 +128,7 @@ static void buf_free(struct rpc_buf *buf)
 	free(buf);
 }
 
-static int buf_new(struct rpc_pool *pool, size_t size, struct rpc_buf **result)
+static int buf_new(struct rpc_bufpool *pool, size_t size, struct rpc_buf **result)
 {
 	struct rpc_buf *buf = calloc(1, sizeof(*buf));
 	int err = -ENOMEM;
@@ -150,7 +150,7 @@ static int buf_new(struct rpc_pool *pool, size_t size, struct rpc_buf **result)
 }
 
 /* With @only_unused, takes a buffer only if the class has not needed it since the last trim. */
-static struct rpc_buf *take_spare(struct rpc_pool *pool, unsigned int index, bool only_unused)
+static struct rpc_buf *take_spare(struct rpc_bufpool *pool, unsigned int index, bool only_unused)
 {
 	struct size_class *spares = &pool->classes[index];
 	struct rpc_buf *buf;
@@ -173,7 +173,7 @@ static struct rpc_buf *take_spare(struct rpc_pool *pool, unsigned int index, boo
 /* Frees spare buffers, of any pool, until the rest fit. Returns whether they do. */
 static bool make_room(const struct rpc_account *account)
 {
-	struct rpc_pool *pool;
+	struct rpc_bufpool *pool;
 	struct rpc_buf *buf;
 
 	if (buffers_fit(account))
@@ -190,7 +190,7 @@ static bool make_room(const struct rpc_account *account)
 }
 
 /* The buffer is counted before it is made, which is slow, so that threads cannot all slip in. */
-static int grow(struct rpc_pool *pool, const struct rpc_account *account, size_t size,
+static int grow(struct rpc_bufpool *pool, const struct rpc_account *account, size_t size,
 		struct rpc_buf **buf)
 {
 	int err = -EAGAIN;
@@ -203,7 +203,7 @@ static int grow(struct rpc_pool *pool, const struct rpc_account *account, size_t
 	return err;
 }
 
-int rpc_buf_get(struct rpc_pool *pool, struct rpc_account *account, size_t size,
+int rpc_buf_get(struct rpc_bufpool *pool, struct rpc_account *account, size_t size,
 		struct rpc_buf **result)
 {
 	unsigned int index = class_for(size);
@@ -225,7 +225,7 @@ int rpc_buf_get(struct rpc_pool *pool, struct rpc_account *account, size_t size,
 void rpc_buf_put(struct rpc_buf *buf)
 {
 	struct size_class *spares;
-	struct rpc_pool *pool;
+	struct rpc_bufpool *pool;
 	bool keep;
 
 	if (!buf)
@@ -247,7 +247,7 @@ void rpc_buf_put(struct rpc_buf *buf)
 		buf_free(buf);
 }
 
-static void drain(struct rpc_pool *pool, bool only_unused)
+static void drain(struct rpc_bufpool *pool, bool only_unused)
 {
 	struct rpc_buf *buf;
 
@@ -257,9 +257,9 @@ static void drain(struct rpc_pool *pool, bool only_unused)
 	}
 }
 
-struct rpc_pool *rpc_pool_new(const struct rpc_pool_hooks *hooks, void *context)
+struct rpc_bufpool *rpc_bufpool_new(const struct rpc_bufpool_hooks *hooks, void *context)
 {
-	struct rpc_pool *pool = calloc(1, sizeof(*pool));
+	struct rpc_bufpool *pool = calloc(1, sizeof(*pool));
 
 	if (!pool)
 		return NULL;
@@ -272,7 +272,7 @@ struct rpc_pool *rpc_pool_new(const struct rpc_pool_hooks *hooks, void *context)
 	return pool;
 }
 
-void rpc_pool_free(struct rpc_pool *pool)
+void rpc_bufpool_free(struct rpc_bufpool *pool)
 {
 	pthread_mutex_lock(&pools_lock);
 	LIST_REMOVE(pool, link);
@@ -284,7 +284,7 @@ void rpc_pool_free(struct rpc_pool *pool)
 
 static void trim_pools(evutil_socket_t fd, short events, void *arg)
 {
-	struct rpc_pool *pool;
+	struct rpc_bufpool *pool;
 
 	pthread_mutex_lock(&pools_lock);
 	LIST_FOREACH(pool, &pools, link)

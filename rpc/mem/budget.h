@@ -18,7 +18,7 @@
 
 struct rpc_account {
 	atomic_size_t held;
-	struct rpc_host *host; /* NULL if it is shared by many */
+	struct peer_quota *host; /* NULL if it is shared by many */
 };
 
 /* Whether the budget would let @account hold @size more. */
@@ -34,7 +34,7 @@ size_t rpc_budget_used(void);
 /* Whether five eighths are drawn: the time to shed peers that have stalled. */
 bool rpc_budget_is_tight(void);
 
-struct rpc_pool;
+struct rpc_bufpool;
 
 struct rpc_buf {
 	uint8_t *data; /* page-aligned */
@@ -42,28 +42,28 @@ struct rpc_buf {
 	void *tag; /* for the pool's hooks: a memory registration, say */
 
 	/* Private. */
-	struct rpc_pool *pool;
+	struct rpc_bufpool *pool;
 	struct rpc_account *account;
 	struct rpc_buf *next;
 };
 
 /* Called once for each buffer, when it is first made and when it is finally freed. */
-struct rpc_pool_hooks {
+struct rpc_bufpool_hooks {
 	int (*attach)(void *context, struct rpc_buf *buf); /* 0 or negative errno */
 	void (*detach)(void *context, struct rpc_buf *buf);
 };
 
 /* @hooks may be NULL. Buffers that stay unused for some seconds are freed. */
-struct rpc_pool *rpc_pool_new(const struct rpc_pool_hooks *hooks, void *context);
+struct rpc_bufpool *rpc_bufpool_new(const struct rpc_bufpool_hooks *hooks, void *context);
 
 /* Every buffer must have been put. */
-void rpc_pool_free(struct rpc_pool *pool);
+void rpc_bufpool_free(struct rpc_bufpool *pool);
 
 /*
  * Gets a buffer of at least @size, which is at most RPC_MAX_MESSAGE, charged to @account.
  * Returns -EAGAIN if the budget has no room for now, -ENOMEM, or the error of the attach hook.
  */
-int rpc_buf_get(struct rpc_pool *pool, struct rpc_account *account, size_t size,
+int rpc_buf_get(struct rpc_bufpool *pool, struct rpc_account *account, size_t size,
 		struct rpc_buf **buf);
 
 /* Accepts NULL. */

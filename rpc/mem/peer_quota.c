@@ -18,7 +18,7 @@ enum {
 	LITTLE_COUNT = 16, /* however small the limit */
 };
 
-struct rpc_host {
+struct peer_quota {
 	struct table_node node;
 	union net_addr addr;
 	unsigned int refs; /* under hosts_lock */
@@ -27,15 +27,15 @@ struct rpc_host {
 
 static pthread_mutex_t hosts_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct table hosts;
-static struct rpc_host strangers = { .refs = 1 };
+static struct peer_quota strangers = { .refs = 1 };
 
 static struct {
 	_Alignas(CACHE_LINE) atomic_size_t used;
 } totals[RPC_RESOURCES];
 
-static struct rpc_host *host_new(const union net_addr *addr)
+static struct peer_quota *host_new(const union net_addr *addr)
 {
-	struct rpc_host *host = calloc(1, sizeof(*host));
+	struct peer_quota *host = calloc(1, sizeof(*host));
 
 	if (!host)
 		return NULL;
@@ -46,24 +46,24 @@ static struct rpc_host *host_new(const union net_addr *addr)
 	return NULL;
 }
 
-struct rpc_host *rpc_host_at(const union net_addr *addr)
+struct peer_quota *peer_quota_at(const union net_addr *addr)
 {
-	struct rpc_host *host;
+	struct peer_quota *host;
 
 	pthread_mutex_lock(&hosts_lock);
-	host = container_or_null(table_find(&hosts, addr_bytes(addr)), struct rpc_host, node);
+	host = container_or_null(table_find(&hosts, addr_bytes(addr)), struct peer_quota, node);
 	host = host ?: host_new(addr) ?: &strangers;
 	host->refs++;
 	pthread_mutex_unlock(&hosts_lock);
 	return host;
 }
 
-struct rpc_host *rpc_strangers(void)
+struct peer_quota *peer_quota_unlisted(void)
 {
-	return rpc_host_get(&strangers);
+	return peer_quota_get(&strangers);
 }
 
-struct rpc_host *rpc_host_get(struct rpc_host *host)
+struct peer_quota *peer_quota_get(struct peer_quota *host)
 {
 	if (!host)
 		return NULL;
@@ -73,7 +73,7 @@ struct rpc_host *rpc_host_get(struct rpc_host *host)
 	return host;
 }
 
-void rpc_host_put(struct rpc_host *host)
+void peer_quota_put(struct peer_quota *host)
 {
 	if (!host)
 		return;
@@ -122,7 +122,7 @@ static size_t a_little_of(enum rpc_resource resource)
 	return MAX(limit_of(resource) / LITTLE_PART, LITTLE_COUNT);
 }
 
-bool rpc_host_allows(const struct rpc_host *host, enum rpc_resource resource, size_t amount)
+bool peer_quota_allows(const struct peer_quota *host, enum rpc_resource resource, size_t amount)
 {
 	size_t limit = limit_of(resource), total = totals[resource].used + amount;
 
@@ -131,26 +131,26 @@ bool rpc_host_allows(const struct rpc_host *host, enum rpc_resource resource, si
 	return total <= limit && (!host || host->held[resource] + amount <= a_little_of(resource));
 }
 
-bool rpc_host_holds_little(const struct rpc_host *host, enum rpc_resource resource)
+bool peer_quota_holds_little(const struct peer_quota *host, enum rpc_resource resource)
 {
 	return !host || host->held[resource] < a_little_of(resource);
 }
 
-void rpc_host_charge(struct rpc_host *host, enum rpc_resource resource, size_t amount)
+void peer_quota_charge(struct peer_quota *host, enum rpc_resource resource, size_t amount)
 {
 	totals[resource].used += amount;
 	if (host)
 		host->held[resource] += amount;
 }
 
-void rpc_host_credit(struct rpc_host *host, enum rpc_resource resource, size_t amount)
+void peer_quota_credit(struct peer_quota *host, enum rpc_resource resource, size_t amount)
 {
 	totals[resource].used -= amount;
 	if (host)
 		host->held[resource] -= amount;
 }
 
-bool rpc_host_asks(const struct rpc_host *host, enum rpc_resource resource, size_t amount)
+bool peer_quota_asks(const struct peer_quota *host, enum rpc_resource resource, size_t amount)
 {
 	static const struct {
 		const char *what, *remedy;
@@ -163,7 +163,7 @@ bool rpc_host_asks(const struct rpc_host *host, enum rpc_resource resource, size
 		[RPC_CALLOUTS] = { "calls to lock managers", "" },
 	};
 
-	if (rpc_host_allows(host, resource, amount))
+	if (peer_quota_allows(host, resource, amount))
 		return true;
 	if (host == &strangers)
 		log_limited(LOG_NOTICE, "refused more %s to the hosts that no export lists",
@@ -177,11 +177,11 @@ bool rpc_host_asks(const struct rpc_host *host, enum rpc_resource resource, size
 	return false;
 }
 
-bool rpc_host_take(struct rpc_host *host, enum rpc_resource resource, size_t amount)
+bool peer_quota_take(struct peer_quota *host, enum rpc_resource resource, size_t amount)
 {
-	if (!rpc_host_asks(host, resource, amount))
+	if (!peer_quota_asks(host, resource, amount))
 		return false;
-	rpc_host_charge(host, resource, amount);
+	peer_quota_charge(host, resource, amount);
 	return true;
 }
 

@@ -21,31 +21,31 @@ enum rpc_resource {
 	RPC_RESOURCES,
 };
 
-struct rpc_host;
+struct peer_quota;
 
-/* A reference. If memory is out, it is to rpc_strangers(). */
-struct rpc_host *rpc_host_at(const union net_addr *addr);
+/* A reference. If memory is out, it is to peer_quota_unlisted(). */
+struct peer_quota *peer_quota_at(const union net_addr *addr);
 
 /* A reference to the one host that stands for all who have no claim. It never gets much. */
-struct rpc_host *rpc_strangers(void);
+struct peer_quota *peer_quota_unlisted(void);
 
 /* These accept NULL, as do those below, for which it is a host that holds nothing. */
-struct rpc_host *rpc_host_get(struct rpc_host *host);
-void rpc_host_put(struct rpc_host *host);
+struct peer_quota *peer_quota_get(struct peer_quota *host);
+void peer_quota_put(struct peer_quota *host);
 
-bool rpc_host_allows(const struct rpc_host *host, enum rpc_resource resource, size_t amount);
+bool peer_quota_allows(const struct peer_quota *host, enum rpc_resource resource, size_t amount);
 
-bool rpc_host_holds_little(const struct rpc_host *host, enum rpc_resource resource);
+bool peer_quota_holds_little(const struct peer_quota *host, enum rpc_resource resource);
 
 /* Records what is held, allowed or not. */
-void rpc_host_charge(struct rpc_host *host, enum rpc_resource resource, size_t amount);
-void rpc_host_credit(struct rpc_host *host, enum rpc_resource resource, size_t amount);
+void peer_quota_charge(struct peer_quota *host, enum rpc_resource resource, size_t amount);
+void peer_quota_credit(struct peer_quota *host, enum rpc_resource resource, size_t amount);
 
-/* As rpc_host_allows(), with a log line for a refusal. */
-bool rpc_host_asks(const struct rpc_host *host, enum rpc_resource resource, size_t amount);
+/* As peer_quota_allows(), with a log line for a refusal. */
+bool peer_quota_asks(const struct peer_quota *host, enum rpc_resource resource, size_t amount);
 
 /* Asks, and charges what is allowed. */
-bool rpc_host_take(struct rpc_host *host, enum rpc_resource resource, size_t amount);
+bool peer_quota_take(struct peer_quota *host, enum rpc_resource resource, size_t amount);
 
 size_t rpc_resource_used(enum rpc_resource resource);
 bool rpc_resource_is_half_used(enum rpc_resource resource);

@@ -154,7 +154,7 @@ static enum rpc_verdict run_handler(struct rpc_req *req)
 			return RPC_DEFER;
 	}
 	verdict = proc->handler(req);
-	rpc_gate_leave();
+	io_limiter_leave();
 	return verdict;
 }
 

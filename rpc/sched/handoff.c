@@ -6,7 +6,7 @@
  * or, on behalf of a spare thread, the handler that knows it will wait or the watchdog that has
  * seen the same odd number twice.
  *
- * The loop is taken only under lease_lock, and a runner that has lost it passes through that lock
+ * The loop is taken only under handoff_lock, and a runner that has lost it passes through that lock
  * before it goes out of scope. So the taker may use loop->runner.
  */
 #include <semaphore.h>
@@ -26,40 +26,40 @@ enum {
 	WATCHDOG_IDLE_TICKS = 20,
 };
 
-static _Thread_local struct runner *current;
+static _Thread_local struct worker *current;
 static _Thread_local uint64_t moment = 1;
 
 static atomic_bool watchdog_asleep;
 static sem_t watchdog_alarm;
 static unsigned int alert_ticks_left; /* the watchdog's own */
 
-struct runner *lease_runner(void)
+struct worker *handoff_worker(void)
 {
 	return current;
 }
 
-uint64_t rpc_moment(void)
+uint64_t rpc_batch_epoch(void)
 {
 	return current ? moment : 0;
 }
 
-void rpc_end_moment(void)
+void rpc_end_batch_epoch(void)
 {
 	moment++;
 }
 
-void lease_lend(struct runner *runner, struct rpc_loop *loop)
+void handoff_offer(struct worker *worker, struct rpc_loop *loop)
 {
-	*runner = (struct runner){ .loop = loop };
-	runner->ticket = atomic_load_explicit(&loop->lease, memory_order_relaxed) + 1;
-	loop->runner = runner;
-	current = runner;
-	atomic_store(&loop->lease, runner->ticket);
+	*worker = (struct worker){ .loop = loop };
+	worker->ticket = atomic_load_explicit(&loop->lease, memory_order_relaxed) + 1;
+	loop->worker = worker;
+	current = worker;
+	atomic_store(&loop->lease, worker->ticket);
 
 	if (unlikely(watchdog_asleep) && atomic_exchange(&watchdog_asleep, false))
 		sem_post(&watchdog_alarm);
 	if (unlikely(rpc_settings.always_hand_off))
-		lease_give_away(runner);
+		handoff_now(worker);
 }
 
 static bool end_lease(struct rpc_loop *loop, uint64_t ticket)
@@ -67,20 +67,20 @@ static bool end_lease(struct rpc_loop *loop, uint64_t ticket)
 	return atomic_compare_exchange_strong(&loop->lease, &ticket, ticket + 1);
 }
 
-/* Returns once the thread that took the loop has finished with @runner and its gate. */
-void lease_await_taker(const struct runner *runner)
+/* Returns once the thread that took the loop has finished with @worker and its gate. */
+void handoff_await_taker(const struct worker *worker)
 {
-	pthread_mutex_lock(&runner->loop->lease_lock);
-	pthread_mutex_unlock(&runner->loop->lease_lock);
+	pthread_mutex_lock(&worker->loop->handoff_lock);
+	pthread_mutex_unlock(&worker->loop->handoff_lock);
 }
 
 /* Returns whether this thread still drives the loop. */
-bool lease_reclaim(struct runner *runner)
+bool handoff_withdraw(struct worker *worker)
 {
 	current = NULL;
-	if (end_lease(runner->loop, runner->ticket))
+	if (end_lease(worker->loop, worker->ticket))
 		return true;
-	lease_await_taker(runner);
+	handoff_await_taker(worker);
 	return false;
 }
 
@@ -91,16 +91,16 @@ static void pass_to_spare(struct rpc_loop *loop, uint64_t ticket, bool unforesee
 
 	if (!spare)
 		return;
-	pthread_mutex_lock(&loop->lease_lock);
+	pthread_mutex_lock(&loop->handoff_lock);
 	taken = end_lease(loop, ticket);
 	if (taken) {
-		uintptr_t gate = atomic_fetch_add(&loop->runner->whereabouts, RUNNER_LOST_LOOP);
+		uintptr_t limiter = atomic_fetch_add(&loop->worker->whereabouts, WORKER_LOST_LOOP);
 
-		if (gate)
-			gate_count_blocked((struct rpc_gate *)gate, unforeseen);
+		if (limiter)
+			io_limiter_count_blocked((struct io_limiter *)limiter, unforeseen);
 		counter_add(&loop->stats.hand_offs, 1);
 	}
-	pthread_mutex_unlock(&loop->lease_lock);
+	pthread_mutex_unlock(&loop->handoff_lock);
 
 	if (taken)
 		thread_launch(spare, loop_drive, loop);
@@ -108,18 +108,18 @@ static void pass_to_spare(struct rpc_loop *loop, uint64_t ticket, bool unforesee
 		thread_unreserve(spare);
 }
 
-void lease_give_away(struct runner *runner)
+void handoff_now(struct worker *worker)
 {
-	if (runner->loop->lease == runner->ticket)
-		pass_to_spare(runner->loop, runner->ticket, false);
+	if (worker->loop->lease == worker->ticket)
+		pass_to_spare(worker->loop, worker->ticket, false);
 }
 
 void rpc_will_block(void)
 {
 	if (current) {
 		current->gave_away = true;
-		rpc_end_moment();
-		lease_give_away(current);
+		rpc_end_batch_epoch();
+		handoff_now(current);
 	}
 }
 

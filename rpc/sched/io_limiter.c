@@ -22,15 +22,15 @@ enum {
 };
 
 static pthread_mutex_t queues_lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, rpc_gate) queued_gates;
+static LIST_HEAD(, io_limiter) queued_limiters;
 static struct event *check_timer;
 
 static _Thread_local unsigned int entries;
 static _Thread_local long sleeps_at_entry;
 
-void rpc_gate_init(struct rpc_gate *gate)
+void io_limiter_init(struct io_limiter *limiter)
 {
-	*gate = (struct rpc_gate){ .waiters = TAILQ_HEAD_INITIALIZER(gate->waiters) };
+	*limiter = (struct io_limiter){ .waiters = TAILQ_HEAD_INITIALIZER(limiter->waiters) };
 }
 
 static long thread_sleeps(void)
@@ -41,21 +41,21 @@ static long thread_sleeps(void)
 	return usage.ru_nvcsw;
 }
 
-static bool stalled(const struct rpc_gate *gate)
+static bool stalled(const struct io_limiter *limiter)
 {
-	return gate->blocked >= rpc_settings.max_blocked &&
-	       clock_ms() - gate->progress_at > STALLED_AFTER_MS;
+	return limiter->blocked >= rpc_settings.max_blocked &&
+	       clock_ms() - limiter->progress_at > STALLED_AFTER_MS;
 }
 
-static bool half_empty(const struct rpc_gate *gate)
+static bool half_empty(const struct io_limiter *limiter)
 {
-	return 2 * gate->blocked < rpc_settings.max_blocked;
+	return 2 * limiter->blocked < rpc_settings.max_blocked;
 }
 
-static bool admits(const struct rpc_gate *gate, bool has_pass)
+static bool admits(const struct io_limiter *limiter, bool has_pass)
 {
-	return gate->waiting && !has_pass ? half_empty(gate)
-					  : gate->blocked < rpc_settings.max_blocked;
+	return limiter->waiting && !has_pass ? half_empty(limiter)
+					     : limiter->blocked < rpc_settings.max_blocked;
 }
 
 static void arm_check(void)
@@ -65,16 +65,16 @@ static void arm_check(void)
 	event_add(check_timer, &delay);
 }
 
-/* Under queues_lock. Waking the last waiter may free @gate. */
-static void wake_waiters(struct rpc_gate *gate, unsigned int count, bool with_pass)
+/* Under queues_lock. Waking the last waiter may free @limiter. */
+static void wake_waiters(struct io_limiter *limiter, unsigned int count, bool with_pass)
 {
-	for (count = MIN(count, gate->waiting); count > 0; count--) {
-		struct rpc_req *req = TAILQ_FIRST(&gate->waiters);
+	for (count = MIN(count, limiter->waiting); count > 0; count--) {
+		struct rpc_req *req = TAILQ_FIRST(&limiter->waiters);
 
-		TAILQ_REMOVE(&gate->waiters, req, link);
-		if (--gate->waiting == 0)
-			LIST_REMOVE(gate, link);
-		req->gate_pass = with_pass ? gate : NULL;
+		TAILQ_REMOVE(&limiter->waiters, req, link);
+		if (--limiter->waiting == 0)
+			LIST_REMOVE(limiter, link);
+		req->limiter_slot = with_pass ? limiter : NULL;
 		rpc_req_wake(req);
 	}
 }
@@ -82,113 +82,113 @@ static void wake_waiters(struct rpc_gate *gate, unsigned int count, bool with_pa
 /* Turns away the queue of a stalled gate, and makes up for passes that were never used. */
 static void check_queues(evutil_socket_t fd, short events, void *arg)
 {
-	struct rpc_gate *gate;
+	struct io_limiter *limiter;
 
 	pthread_mutex_lock(&queues_lock);
-	LIST_FOREACH_SAFE(gate, &queued_gates, link) {
-		unsigned int blocked = gate->blocked;
+	LIST_FOREACH_SAFE(limiter, &queued_limiters, link) {
+		unsigned int blocked = limiter->blocked;
 
-		if (stalled(gate) || half_empty(gate))
-			wake_waiters(gate, gate->waiting, false);
+		if (stalled(limiter) || half_empty(limiter))
+			wake_waiters(limiter, limiter->waiting, false);
 		else if (blocked < rpc_settings.max_blocked)
-			wake_waiters(gate, rpc_settings.max_blocked - blocked, true);
+			wake_waiters(limiter, rpc_settings.max_blocked - blocked, true);
 	}
-	if (!LIST_EMPTY(&queued_gates))
+	if (!LIST_EMPTY(&queued_limiters))
 		arm_check();
 	pthread_mutex_unlock(&queues_lock);
 }
 
-int gates_start(void)
+int io_limiters_start(void)
 {
 	check_timer = evtimer_new(rpc_service_base(), check_queues, NULL);
 	return check_timer ? 0 : -ENOMEM;
 }
 
-static int join_queue(struct rpc_gate *gate, struct rpc_req *req, bool at_head)
+static int join_queue(struct io_limiter *limiter, struct rpc_req *req, bool at_head)
 {
-	if (stalled(gate))
+	if (stalled(limiter))
 		return -EAGAIN;
 
 	rpc_req_park(req);
 	pthread_mutex_lock(&queues_lock);
-	if (LIST_EMPTY(&queued_gates))
+	if (LIST_EMPTY(&queued_limiters))
 		arm_check();
-	if (gate->waiting++ == 0)
-		LIST_INSERT_HEAD(&queued_gates, gate, link);
+	if (limiter->waiting++ == 0)
+		LIST_INSERT_HEAD(&queued_limiters, limiter, link);
 	if (at_head)
-		TAILQ_INSERT_HEAD(&gate->waiters, req, link);
+		TAILQ_INSERT_HEAD(&limiter->waiters, req, link);
 	else
-		TAILQ_INSERT_TAIL(&gate->waiters, req, link);
+		TAILQ_INSERT_TAIL(&limiter->waiters, req, link);
 
 	/* The last thread may have left since we looked, and found no one to pass to. */
-	if (gate->blocked == 0)
-		wake_waiters(gate, 1, true);
+	if (limiter->blocked == 0)
+		wake_waiters(limiter, 1, true);
 	pthread_mutex_unlock(&queues_lock);
 	return -EINPROGRESS;
 }
 
-void gate_count_blocked(struct rpc_gate *gate, bool unforeseen)
+void io_limiter_count_blocked(struct io_limiter *limiter, bool unforeseen)
 {
-	if (gate->blocked++ == 0)
-		gate->progress_at = clock_ms();
+	if (limiter->blocked++ == 0)
+		limiter->progress_at = clock_ms();
 	if (unforeseen)
-		gate->slow = SLOW_CALLS;
+		limiter->slow = SLOW_CALLS;
 }
 
-int rpc_gate_enter(struct rpc_gate *gate, struct rpc_req *req)
+int io_limiter_enter(struct io_limiter *limiter, struct rpc_req *req)
 {
-	struct runner *runner = lease_runner();
-	bool has_pass = req->gate_pass == gate, slow;
+	struct worker *worker = handoff_worker();
+	bool has_pass = req->limiter_slot == limiter, slow;
 
-	if (runner->gate == gate)
+	if (worker->limiter == limiter)
 		return 0;
-	rpc_gate_leave();
+	io_limiter_leave();
 	if (has_pass)
-		req->gate_pass = NULL;
-	if (unlikely(!admits(gate, has_pass)))
-		return join_queue(gate, req, has_pass);
+		req->limiter_slot = NULL;
+	if (unlikely(!admits(limiter, has_pass)))
+		return join_queue(limiter, req, has_pass);
 
-	runner->gate = gate;
-	if (atomic_fetch_add(&runner->whereabouts, (uintptr_t)gate) == RUNNER_LOST_LOOP)
-		gate_count_blocked(gate, false);
+	worker->limiter = limiter;
+	if (atomic_fetch_add(&worker->whereabouts, (uintptr_t)limiter) == WORKER_LOST_LOOP)
+		io_limiter_count_blocked(limiter, false);
 
-	slow = gate->slow > 0;
+	slow = limiter->slow > 0;
 	if (slow)
-		lease_give_away(runner);
+		handoff_now(worker);
 	sleeps_at_entry = slow || ++entries % SAMPLE_ONE_IN == 0 ? thread_sleeps() : NOT_SAMPLED;
 	return 0;
 }
 
 /* A wait too short for the watchdog still makes requests run one at a time, so sample for it. */
-static void learn_speed(struct rpc_gate *gate, const struct runner *runner)
+static void learn_speed(struct io_limiter *limiter, const struct worker *worker)
 {
-	unsigned int slow = gate->slow;
+	unsigned int slow = limiter->slow;
 
-	if (!runner->gave_away && thread_sleeps() != sleeps_at_entry)
-		gate->slow = SLOW_CALLS;
+	if (!worker->gave_away && thread_sleeps() != sleeps_at_entry)
+		limiter->slow = SLOW_CALLS;
 	else if (slow > 0)
-		atomic_compare_exchange_strong(&gate->slow, &slow, slow - 1);
+		atomic_compare_exchange_strong(&limiter->slow, &slow, slow - 1);
 }
 
-void rpc_gate_leave(void)
+void io_limiter_leave(void)
 {
-	struct runner *runner = lease_runner();
-	struct rpc_gate *gate = runner->gate;
+	struct worker *worker = handoff_worker();
+	struct io_limiter *limiter = worker->limiter;
 
-	if (!gate)
+	if (!limiter)
 		return;
 	if (sleeps_at_entry != NOT_SAMPLED)
-		learn_speed(gate, runner);
+		learn_speed(limiter, worker);
 
-	runner->gate = NULL;
-	if (atomic_fetch_sub(&runner->whereabouts, (uintptr_t)gate) & RUNNER_LOST_LOOP) {
-		lease_await_taker(runner);
-		gate->progress_at = clock_ms();
-		gate->blocked--;
+	worker->limiter = NULL;
+	if (atomic_fetch_sub(&worker->whereabouts, (uintptr_t)limiter) & WORKER_LOST_LOOP) {
+		handoff_await_taker(worker);
+		limiter->progress_at = clock_ms();
+		limiter->blocked--;
 	}
-	if (unlikely(gate->waiting)) {
+	if (unlikely(limiter->waiting)) {
 		pthread_mutex_lock(&queues_lock);
-		wake_waiters(gate, 1, true);
+		wake_waiters(limiter, 1, true);
 		pthread_mutex_unlock(&queues_lock);
 	}
 }

@@ -9,7 +9,7 @@
 
 #include "rpc/sched/req.h"
 
-struct rpc_gate {
+struct io_limiter {
 	atomic_uint blocked; /* threads inside that have lost their loop */
 	atomic_uint waiting;
 	atomic_uint slow; /* calls that must finish without sleeping before it is trusted again */
@@ -17,16 +17,16 @@ struct rpc_gate {
 
 	/* Under io_limiter.c's lock. */
 	struct rpc_req_queue waiters;
-	LIST_ENTRY(rpc_gate) link;
+	LIST_ENTRY(io_limiter) link;
 };
 
-void rpc_gate_init(struct rpc_gate *gate);
+void io_limiter_init(struct io_limiter *limiter);
 
 /*
- * Puts the running handler behind @gate, until it returns or enters another. The request must
- * keep @gate alive until its cleanup. Returns 0, -EINPROGRESS if @req is parked, or -EAGAIN.
+ * Puts the running handler behind @limiter, until it returns or enters another. The request must
+ * keep @limiter alive until its cleanup. Returns 0, -EINPROGRESS if @req is parked, or -EAGAIN.
  */
-int rpc_gate_enter(struct rpc_gate *gate, struct rpc_req *req);
+int io_limiter_enter(struct io_limiter *limiter, struct rpc_req *req);
 
 /* The dispatcher calls this after every handler. */
-void rpc_gate_leave(void);
+void io_limiter_leave(void);

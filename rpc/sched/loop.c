@@ -57,7 +57,7 @@ struct event_base *rpc_loop_base(struct rpc_loop *loop)
 	return loop->base;
 }
 
-struct rpc_pool *rpc_loop_pool(struct rpc_loop *loop)
+struct rpc_bufpool *rpc_loop_pool(struct rpc_loop *loop)
 {
 	return loop->pool;
 }
@@ -114,12 +114,12 @@ static void settle_posted(struct rpc_task *task)
 /* Returns false if this thread has lost the loop. */
 static bool run_request(struct rpc_loop *loop, struct rpc_req *req)
 {
-	struct runner runner;
+	struct worker worker;
 	size_t weight;
 
-	lease_lend(&runner, loop);
+	handoff_offer(&worker, loop);
 	req->deferred = dispatch(req) == RPC_DEFER;
-	if (!lease_reclaim(&runner)) {
+	if (!handoff_withdraw(&worker)) {
 		rpc_loop_post(loop, &req->task, settle_posted);
 		return false;
 	}
@@ -211,7 +211,7 @@ void loop_drive(void *arg)
 {
 	struct rpc_loop *loop = arg;
 
-	rpc_end_moment();
+	rpc_end_batch_epoch();
 	for (drivers++; run_batch(loop);) {
 		run_tasks(loop);
 		flush_replies(loop);
@@ -265,14 +265,14 @@ static int loop_init(struct rpc_loop *loop, unsigned int index)
 {
 	struct event *wake;
 
-	*loop = (struct rpc_loop){ .index = index, .lease_lock = PTHREAD_MUTEX_INITIALIZER };
+	*loop = (struct rpc_loop){ .index = index, .handoff_lock = PTHREAD_MUTEX_INITIALIZER };
 	for (size_t i = 0; i < LOOP_LISTS; i++)
 		TAILQ_INIT(&loop->lists[i]);
 	loop->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (loop->wake_fd < 0)
 		return -errno;
 	loop->base = unlocked_base_new();
-	loop->pool = rpc_pool_new(NULL, NULL);
+	loop->pool = rpc_bufpool_new(NULL, NULL);
 	if (!loop->base || !loop->pool)
 		return -ENOMEM;
 	loop->room_timer = evtimer_new(loop->base, on_room_timer, loop);
@@ -286,7 +286,7 @@ int loops_start(unsigned int count)
 {
 	int err = 0;
 
-	loops = alloc_apart(count * sizeof(*loops));
+	loops = alloc_cacheline(count * sizeof(*loops));
 	if (!loops)
 		return -ENOMEM;
 	loop_count = count;

@@ -12,7 +12,7 @@
 
 struct event_base;
 struct rpc_loop;
-struct rpc_pool;
+struct rpc_bufpool;
 
 /* Work for a loop's driver. Embed it in the object that it concerns. */
 struct rpc_task {
@@ -31,7 +31,7 @@ struct rpc_loop *rpc_loop_pick(void);
 struct event_base *rpc_loop_base(struct rpc_loop *loop);
 
 /* The loop's pool of ordinary memory. */
-struct rpc_pool *rpc_loop_pool(struct rpc_loop *loop);
+struct rpc_bufpool *rpc_loop_pool(struct rpc_loop *loop);
 
 /* Has the driver call @run, after the tasks posted before it. Any thread; cannot fail. */
 void rpc_loop_post(struct rpc_loop *loop, struct rpc_task *task, void (*run)(struct rpc_task *));
@@ -44,7 +44,7 @@ void rpc_will_block(void);
  * arrived when the moment began. What one of them finds out was therefore true while each of the
  * next was waiting, and is as good an answer for those. It is 0 outside a handler.
  */
-uint64_t rpc_moment(void);
+uint64_t rpc_batch_epoch(void);
 
 /* For a handler that has done something which later findings must reflect. */
-void rpc_end_moment(void);
+void rpc_end_batch_epoch(void);

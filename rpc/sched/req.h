@@ -138,7 +138,7 @@ struct rpc_req {
 	size_t results_offset;
 	size_t reply_tail; /* kept free after the results, if they are to be wrapped */
 	struct rpc_gss_call gss;
-	const struct rpc_gate *gate_pass; /* the gate whose queue it may skip, once */
+	const struct io_limiter *limiter_slot; /* the gate whose queue it may skip, once */
 	struct drc_entry *drc;
 	struct upcall_pin *pins, *awaited_pins;
 

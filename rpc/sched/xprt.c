@@ -34,15 +34,15 @@ uint64_t xprt_connections(enum xprt_kind kind)
 
 bool xprt_connection_allowed(const union net_addr *addr)
 {
-	struct rpc_host *host = rpc_host_at(addr);
+	struct peer_quota *host = peer_quota_at(addr);
 	/* A host whose opens have taken its descriptors must be able to come back and close them.
 	 */
-	bool favored = rpc_host_holds_little(host, RPC_CONNECTIONS) &&
-		       rpc_host_allows(NULL, RPC_DESCRIPTORS, 1);
-	bool allowed = rpc_host_asks(host, RPC_CONNECTIONS, 1) &&
-		       (favored || rpc_host_asks(host, RPC_DESCRIPTORS, 1));
+	bool favored = peer_quota_holds_little(host, RPC_CONNECTIONS) &&
+		       peer_quota_allows(NULL, RPC_DESCRIPTORS, 1);
+	bool allowed = peer_quota_asks(host, RPC_CONNECTIONS, 1) &&
+		       (favored || peer_quota_asks(host, RPC_DESCRIPTORS, 1));
 
-	rpc_host_put(host);
+	peer_quota_put(host);
 	return allowed;
 }
 
@@ -82,7 +82,7 @@ static void update_runnable(struct xprt *xprt)
 }
 
 void xprt_init(struct xprt *xprt, const struct xprt_ops *ops, struct rpc_loop *loop,
-	       struct rpc_pool *pool, const struct rpc_peer *peer)
+	       struct rpc_bufpool *pool, const struct rpc_peer *peer)
 {
 	*xprt = (struct xprt){
 		.ops = ops,
@@ -97,9 +97,9 @@ void xprt_init(struct xprt *xprt, const struct xprt_ops *ops, struct rpc_loop *l
 	if (ops->flags & XPRT_DATAGRAM)
 		return;
 	connections[ops->kind]++;
-	xprt->account.host = rpc_host_at(&xprt->peer.addr);
-	rpc_host_charge(xprt->account.host, RPC_CONNECTIONS, 1);
-	rpc_host_charge(xprt->account.host, RPC_DESCRIPTORS, 1);
+	xprt->account.host = peer_quota_at(&xprt->peer.addr);
+	peer_quota_charge(xprt->account.host, RPC_CONNECTIONS, 1);
+	peer_quota_charge(xprt->account.host, RPC_DESCRIPTORS, 1);
 }
 
 void xprt_close(struct xprt *xprt)
@@ -119,8 +119,8 @@ void xprt_close(struct xprt *xprt)
 	xprt_list_remove(xprt, LOOP_TO_RESUME);
 	xprt_room_made(xprt);
 	if (!(xprt->ops->flags & XPRT_DATAGRAM)) {
-		rpc_host_credit(xprt->account.host, RPC_CONNECTIONS, 1);
-		rpc_host_credit(xprt->account.host, RPC_DESCRIPTORS, 1);
+		peer_quota_credit(xprt->account.host, RPC_CONNECTIONS, 1);
+		peer_quota_credit(xprt->account.host, RPC_DESCRIPTORS, 1);
 		connections[xprt->ops->kind]--;
 	}
 	xprt_put(xprt);
@@ -134,11 +134,11 @@ void xprt_get(struct xprt *xprt)
 static void destroy(struct rpc_task *task)
 {
 	struct xprt *xprt = container_of(task, struct xprt, destroy_task);
-	struct rpc_host *host = xprt->account.host;
+	struct peer_quota *host = xprt->account.host;
 
 	assert(xprt->lists == 0);
 	xprt->ops->destroy(xprt);
-	rpc_host_put(host);
+	peer_quota_put(host);
 }
 
 void xprt_put(struct xprt *xprt)
@@ -192,7 +192,7 @@ void xprt_room_made(struct xprt *xprt)
 
 void xprt_enqueue(struct rpc_req *req)
 {
-	rpc_end_moment();
+	rpc_end_batch_epoch();
 	TAILQ_INSERT_TAIL(&req->xprt->ready, req, link);
 	update_runnable(req->xprt);
 }
@@ -217,7 +217,7 @@ void xprt_submit(struct rpc_req *req)
 	xprt_enqueue(req);
 }
 
-bool xprt_is_in_the_way(const struct xprt *xprt)
+bool xprt_hogs_budget(const struct xprt *xprt)
 {
 	return rpc_budget_is_tight() && xprt->account.held > RPC_ACCOUNT_FLOOR;
 }

@@ -50,7 +50,7 @@ struct xprt {
 	/* Fixed by xprt_init(); handlers may read these. */
 	const struct xprt_ops *ops;
 	struct rpc_loop *loop;
-	struct rpc_pool *pool; /* where large replies are built */
+	struct rpc_bufpool *pool; /* where large replies are built */
 	struct rpc_peer peer;
 	uint64_t serial; /* never 0, and never used again */
 	struct rpc_account account;
@@ -71,7 +71,7 @@ bool xprt_connection_allowed(const union net_addr *addr);
 
 /* @peer is NULL for a datagram socket. The transport holds one reference, until xprt_close(). */
 void xprt_init(struct xprt *xprt, const struct xprt_ops *ops, struct rpc_loop *loop,
-	       struct rpc_pool *pool, const struct rpc_peer *peer);
+	       struct rpc_bufpool *pool, const struct rpc_peer *peer);
 
 /*
  * Ends the connection for the core, once: calls that have not started are freed, and those that
@@ -100,7 +100,7 @@ void xprt_wait_for_room(struct xprt *xprt);
 void xprt_submit(struct rpc_req *req);
 
 /* Whether the connection holds memory that others are short of, and so may not stall for long. */
-bool xprt_is_in_the_way(const struct xprt *xprt);
+bool xprt_hogs_budget(const struct xprt *xprt);
 
 /* While replies are backed up, the core runs no more of the connection's calls. */
 void xprt_set_congested(struct xprt *xprt, bool congested);

@@ -68,7 +68,7 @@ static inline bool slice_equal(struct slice a, struct slice b)
 }
 
 /* Zeroed memory that shares no cache line with any other. */
-static inline void *alloc_apart(size_t size)
+static inline void *alloc_cacheline(size_t size)
 {
 	void *memory = aligned_alloc(CACHE_LINE, roundup(size, CACHE_LINE));
 

@@ -28,7 +28,7 @@ static struct loaded load_buffer(struct buffer *file)
 	return loaded;
 }
 
-static const struct export_entry *match(const struct nfs_export *exp, const char *address)
+static const struct export_entry *match(const struct export_config *exp, const char *address)
 {
 	const struct export_entry *entry;
 	union net_addr addr;
@@ -92,7 +92,7 @@ static void options_reach_the_fields_that_are_enforced(void **state)
 		load("/x//a/ -anonuid=7,mp=/m h(sec=none,rw,insecure,sec=sys,ro,secure,"
 		     "all_squash,anongid=-2,async,nohide,crossmnt,nordirplus,no_acl,"
 		     "exclusive,no_auth_nlm,xprtsec=tls:none,fsid=0x01020304)");
-	const struct nfs_export *exp = exports_find(loaded.table, "/x/a");
+	const struct export_config *exp = exports_find(loaded.table, "/x/a");
 	const struct export_entry *entry = exp->entries;
 	const struct export_flavor *none = &entry->flavors[0], *sys = &entry->flavors[1];
 
@@ -277,7 +277,7 @@ static void unusual_networks_match_what_they_say(void **state)
 {
 	struct loaded loaded = load("/a 0.0.0.0/0()\n/b ::ffff:192.0.2.0/120()\n"
 				    "/c 10.0.0.7/255.255.0.255()\n/d gss/krb5()\n");
-	const struct nfs_export *exp = loaded.table->exports;
+	const struct export_config *exp = loaded.table->exports;
 
 	assert_true(match(&exp[0], "203.0.113.9") && !match(&exp[0], "::1"));
 	assert_true(match(&exp[1], "192.0.2.9") && !match(&exp[1], "192.0.3.9"));

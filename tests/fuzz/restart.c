@@ -101,7 +101,7 @@ static void deliver_client4(struct script *script)
 	struct slice key;
 
 	xdr_get_fixed(&in, VERIFIER_SIZE);
-	key = xdr_get_opaque(&in, STATE_MAX_BODY);
+	key = xdr_get_opaque(&in, STATEDIR_MAX_BODY);
 	crypto_generichash_blake2b(hash, sizeof(hash), key.data, key.len, NULL, 0);
 	write_file(script, text("client4.%s", sodium_bin2hex(hex, sizeof(hex), hash, HASH_SIZE)).s);
 }

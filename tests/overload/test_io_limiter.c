@@ -17,8 +17,8 @@ enum {
 
 static struct event_base *service;
 static struct rpc_loop loop;
-static struct runner runner;
-static struct rpc_gate gate;
+static struct worker worker;
+static struct io_limiter limiter;
 static struct rpc_req queued[QUEUED], newcomer;
 
 /* The test keeps one hold on each request, so that waking it sends it to no loop. */
@@ -29,31 +29,31 @@ static bool is_parked(const struct rpc_req *req)
 
 static void set_inside(unsigned int threads)
 {
-	gate.blocked = threads;
-	gate.progress_at = INT64_MAX; /* so that it never counts as stalled */
+	limiter.blocked = threads;
+	limiter.progress_at = INT64_MAX; /* so that it never counts as stalled */
 }
 
 /* A handler that gets in leaves at once, which hands a pass to the first in line. */
 static int visit(struct rpc_req *req)
 {
-	int err = rpc_gate_enter(&gate, req);
+	int err = io_limiter_enter(&limiter, req);
 
-	rpc_gate_leave();
+	io_limiter_leave();
 	return err;
 }
 
 static size_t run_timer_until_some_wake(void)
 {
-	unsigned int before = gate.waiting;
+	unsigned int before = limiter.waiting;
 
-	while (gate.waiting == before)
+	while (limiter.waiting == before)
 		must(event_base_loop(service, EVLOOP_ONCE));
-	return before - gate.waiting;
+	return before - limiter.waiting;
 }
 
 static int fill_queue(void **state)
 {
-	rpc_gate_init(&gate);
+	io_limiter_init(&limiter);
 	set_inside(LIMIT);
 	newcomer = (struct rpc_req){ .holds = 1 };
 	for (size_t i = 0; i < QUEUED; i++) {
@@ -66,7 +66,7 @@ static int fill_queue(void **state)
 static int empty_queue(void **state)
 {
 	set_inside(0);
-	while (gate.waiting)
+	while (limiter.waiting)
 		run_timer_until_some_wake();
 	return 0;
 }
@@ -126,7 +126,7 @@ int main(void)
 	service = event_base_new();
 	expect(rpc_start(&settings, service) == 0, "cannot start");
 	/* With a lease that has already ended, the gate has no loop to give away. */
-	lease_lend(&runner, &loop);
+	handoff_offer(&worker, &loop);
 	loop.lease++;
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

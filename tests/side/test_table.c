@@ -33,7 +33,7 @@ static const struct lock_range whole = { 0, UINT64_MAX, true };
 static const struct fs_caller superuser;
 
 static char *scratch;
-static struct fs_volume *volume;
+static struct fs_export *volume;
 static struct fs_node *node;
 static struct lock_holder *holders[OWNERS];
 static struct lock_conflict conflict;
@@ -339,7 +339,7 @@ static void silent_clients_make_way(void **state)
 	must(waitpid(child, NULL, 0));
 }
 
-static struct fs_node *open_node(struct fs_volume *in, const char *name)
+static struct fs_node *open_node(struct fs_export *in, const char *name)
 {
 	struct fs_node *root, *found;
 	struct fs_attr attr;
@@ -366,7 +366,7 @@ static void takes_only_shared_locks(struct fs_node *file, int refusal)
 static void unwritable_files_take_shared_locks(void **state)
 {
 	struct text program = text("%s/sleep", scratch), view = text("%s/view", scratch);
-	struct fs_volume *read_only = fs_volume_new(view.s, slice_from_string(""));
+	struct fs_export *read_only = fs_export_new(view.s, slice_from_string(""));
 	pid_t running;
 
 	local_run((const char *[]){ "cp", "/bin/sleep", program.s, NULL });
@@ -440,7 +440,7 @@ int main(void)
 	sem_init(&woken, 0, 0);
 	must(evthread_use_pthreads());
 	expect(rpc_start(&rpc, event_base_new()) == 0 && nfs_start(&nfs) == 0, "cannot start");
-	volume = fs_volume_new(scratch, slice_from_string(""));
+	volume = fs_export_new(scratch, slice_from_string(""));
 	if (pthread_create(&thread, NULL, run_all, &failed) == 0)
 		pthread_join(thread, NULL);
 	local_remove_tree(scratch);

@@ -15,7 +15,7 @@ enum {
 };
 
 struct world {
-	struct rpc_pool *pool;
+	struct rpc_bufpool *pool;
 	struct rpc_account accounts[ACCOUNTS];
 	atomic_int attached;
 	int attach_error;
@@ -51,11 +51,11 @@ static void detach(void *context, struct rpc_buf *buf)
 
 static int set_up(void **state)
 {
-	static const struct rpc_pool_hooks hooks = { attach, detach };
+	static const struct rpc_bufpool_hooks hooks = { attach, detach };
 	struct world *world = must_allocate(sizeof(*world));
 
 	rpc_settings.memory_budget = BUDGET;
-	world->pool = rpc_pool_new(&hooks, world);
+	world->pool = rpc_bufpool_new(&hooks, world);
 	*state = world;
 	return 0;
 }
@@ -67,7 +67,7 @@ static int tear_down(void **state)
 	for (int i = 0; i < ACCOUNTS; i++)
 		assert_int_equal(world->accounts[i].held, 0);
 	assert_int_equal(rpc_budget_used(), 0);
-	rpc_pool_free(world->pool);
+	rpc_bufpool_free(world->pool);
 	assert_int_equal(world->attached, 0);
 	free(world);
 	return 0;

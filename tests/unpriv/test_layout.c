@@ -21,7 +21,7 @@ static void assert_handle_is(const struct fs_handle_fields *fields, const char *
 	parsed = fs_handle_parse(fs_handle_bytes(&handle));
 	assert_int_equal(parsed.kind, fields->kind);
 	assert_int_equal(parsed.kernel_type, fields->kernel_type);
-	assert_int_equal(parsed.volume_id, fields->volume_id);
+	assert_int_equal(parsed.export_id, fields->export_id);
 	assert_int_equal(parsed.fs_id, fields->fs_id);
 	assert_int_equal(parsed.ino, fields->ino);
 	assert_true(slice_equal(parsed.kernel, fields->kernel));
@@ -29,8 +29,8 @@ static void assert_handle_is(const struct fs_handle_fields *fields, const char *
 
 static void volume_ids_are_known(void **state)
 {
-	assert_int_equal(fs_volume_id_for("/srv/nfs", slice_make("", 0)), VOLUME);
-	assert_int_equal(fs_volume_id_for("/srv/nfs", slice_make("\0\0\0\7", 4)),
+	assert_int_equal(fs_export_id_for("/srv/nfs", slice_make("", 0)), VOLUME);
+	assert_int_equal(fs_export_id_for("/srv/nfs", slice_make("\0\0\0\7", 4)),
 			 UINT64_C(0x363b02cc0be3d222));
 }
 
@@ -38,7 +38,7 @@ static void handles_are_known(void **state)
 {
 	struct fs_handle_fields file = {
 		.kind = FS_HANDLE_FILE,
-		.volume_id = VOLUME,
+		.export_id = VOLUME,
 		.fs_id = 0x11223344,
 		.ino = 0x55667788,
 		.kernel_type = 1,
@@ -46,7 +46,7 @@ static void handles_are_known(void **state)
 	};
 	struct fs_handle_fields pseudo = {
 		.kind = FS_HANDLE_PSEUDO,
-		.volume_id = VOLUME,
+		.export_id = VOLUME,
 		.kernel = slice_make("", 0),
 	};
 

@@ -300,7 +300,7 @@ static int set_up(struct rdma_conn *conn)
 
 int rdma_conn_open(struct rdma_cm_id *id, const struct rdma_offer *offer)
 {
-	struct rdma_conn *conn = alloc_apart(sizeof(*conn));
+	struct rdma_conn *conn = alloc_cacheline(sizeof(*conn));
 	int err;
 
 	if (!conn)

@@ -60,13 +60,13 @@ static void detach_buf(void *device, struct rpc_buf *buf)
 	rdma_deregister(buf->tag);
 }
 
-struct rpc_pool *rdma_device_pool(struct rdma_device *device, const struct rpc_loop *loop)
+struct rpc_bufpool *rdma_device_pool(struct rdma_device *device, const struct rpc_loop *loop)
 {
-	static const struct rpc_pool_hooks hooks = { attach_buf, detach_buf };
-	struct rpc_pool **pool = &device->pools[rpc_loop_index(loop)];
+	static const struct rpc_bufpool_hooks hooks = { attach_buf, detach_buf };
+	struct rpc_bufpool **pool = &device->pools[rpc_loop_index(loop)];
 
 	if (!*pool)
-		*pool = rpc_pool_new(&hooks, device);
+		*pool = rpc_bufpool_new(&hooks, device);
 	return *pool;
 }
 
@@ -187,7 +187,7 @@ void rdma_device_put(struct rdma_device *device)
 	LIST_REMOVE(device, link);
 	for (unsigned int i = 0; i < rpc_loop_count(); i++) {
 		if (device->pools[i])
-			rpc_pool_free(device->pools[i]);
+			rpc_bufpool_free(device->pools[i]);
 	}
 	if (device->async)
 		event_free(device->async);

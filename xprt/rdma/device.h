@@ -25,7 +25,7 @@ struct rdma_device {
 	struct event *async;
 	LIST_HEAD(, rdma_lane) lanes;
 	LIST_ENTRY(rdma_device) link;
-	struct rpc_pool *pools[]; /* by loop */
+	struct rpc_bufpool *pools[]; /* by loop */
 };
 
 /* Manager. Returns NULL, having logged why. */
@@ -52,7 +52,7 @@ struct ibv_mr *rdma_register(struct rdma_device *device, void *data, size_t size
 void rdma_deregister(struct ibv_mr *mr);
 
 /* Manager. Its buffers are registered, for local access only, as long as they exist. */
-struct rpc_pool *rdma_device_pool(struct rdma_device *device, const struct rpc_loop *loop);
+struct rpc_bufpool *rdma_device_pool(struct rdma_device *device, const struct rpc_loop *loop);
 
 static inline uint32_t rdma_buf_key(const struct rpc_buf *buf)
 {

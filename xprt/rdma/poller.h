@@ -19,7 +19,7 @@ struct rdma_lane {
 	/* Fixed. */
 	struct rdma_device *device;
 	struct rpc_loop *loop;
-	struct rpc_pool *pool;
+	struct rpc_bufpool *pool;
 	struct rdma_traffic *traffic;
 	struct ibv_comp_channel *channel;
 	struct ibv_cq *cq;

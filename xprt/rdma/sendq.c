@@ -255,7 +255,7 @@ static void on_watchdog(evutil_socket_t fd, short what, void *arg)
 	watch(sendq, owed);
 	if (sendq->stalled_s >= rpc_settings.stall_timeout_s)
 		rdma_conn_fail(conn, "it has stalled for longer than stall_timeout");
-	else if (sendq->stalled_s >= PATIENCE_IN_THE_WAY_S && xprt_is_in_the_way(&conn->xprt))
+	else if (sendq->stalled_s >= PATIENCE_IN_THE_WAY_S && xprt_hogs_budget(&conn->xprt))
 		rdma_conn_fail(conn, "it has stalled with memory that others need");
 	else if (quiet && has_room(conn))
 		probe(conn);

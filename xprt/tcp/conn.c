@@ -75,7 +75,7 @@ void tcp_watch_for_stall(struct tcp_conn *conn)
 static void on_stall_timer(evutil_socket_t fd, short events, void *arg)
 {
 	struct tcp_conn *conn = arg;
-	bool in_the_way = xprt_is_in_the_way(&conn->xprt);
+	bool in_the_way = xprt_hogs_budget(&conn->xprt);
 	const struct rpc_req *req = conn->input.req;
 	/* Calls that hold some fragments and wait for room could wait on each other for ever. */
 	bool owes_bytes = req && (!conn->paused || (in_the_way && req->call.len > 0));
@@ -113,7 +113,8 @@ static void join_loop(struct rpc_task *task)
 
 static void admit(int fd, const union net_addr *addr)
 {
-	struct tcp_conn *conn = xprt_connection_allowed(addr) ? alloc_apart(sizeof(*conn)) : NULL;
+	struct tcp_conn *conn =
+		xprt_connection_allowed(addr) ? alloc_cacheline(sizeof(*conn)) : NULL;
 	struct rpc_peer peer = socket_peer(addr);
 	struct rpc_loop *loop = rpc_loop_pick();
 

@@ -13,12 +13,12 @@ enum {
 	MAX_PATH_PIECES = 32,
 };
 
-static int open_hinted(struct fs_tree *tree, struct fs_inode_id id, unsigned int pieces);
+static int open_hinted(struct fs_mount *mnt, struct fs_inode_id id, unsigned int pieces);
 
-static int open_below(struct fs_tree *tree, struct fs_inode_id dir, const char *path,
+static int open_below(struct fs_mount *mnt, struct fs_inode_id dir, const char *path,
 		      unsigned int pieces)
 {
-	int dir_fd = open_hinted(tree, dir, pieces), fd;
+	int dir_fd = open_hinted(mnt, dir, pieces), fd;
 
 	if (dir_fd < 0)
 		return dir_fd;
@@ -28,27 +28,27 @@ static int open_below(struct fs_tree *tree, struct fs_inode_id dir, const char *
 }
 
 /* The path is built backwards, as far as the nearest directory that is open. */
-static int open_hinted(struct fs_tree *tree, struct fs_inode_id id, unsigned int pieces)
+static int open_hinted(struct fs_mount *mnt, struct fs_inode_id id, unsigned int pieces)
 {
 	char path[PATH_MAX], *start = path + sizeof(path);
 
-	if (same_inode(id, tree->top))
-		return open_beneath(tree->fd, ".");
+	if (same_inode(id, mnt->top))
+		return open_beneath(mnt->fd, ".");
 	for (char end = '\0'; start - path > NAME_MAX; end = '/') {
 		struct fs_node *dir;
 		struct fs_name name;
 		struct hint hint;
 		size_t len;
 
-		if (!hint_of_inode(tree->fs_id, id, &hint, &name))
+		if (!hint_of_inode(mnt->fs_id, id, &hint, &name))
 			return -ENOENT;
 		len = strlen(hint.name);
 		*--start = end;
 		start = memcpy(start - len, hint.name, len);
 		id = hint.parent;
-		if (same_inode(id, tree->top))
-			return open_beneath(tree->fd, start);
-		dir = cache_find_inode(tree, id);
+		if (same_inode(id, mnt->top))
+			return open_beneath(mnt->fd, start);
+		dir = cache_find_inode(mnt, id);
 		if (dir) {
 			int fd = open_beneath(dir->fd, start);
 
@@ -56,12 +56,12 @@ static int open_hinted(struct fs_tree *tree, struct fs_inode_id id, unsigned int
 			return fd;
 		}
 	}
-	return pieces < MAX_PATH_PIECES ? open_below(tree, id, start, pieces + 1) : -ENOENT;
+	return pieces < MAX_PATH_PIECES ? open_below(mnt, id, start, pieces + 1) : -ENOENT;
 }
 
-int open_by_hints(struct fs_tree *tree, struct fs_inode_id id)
+int open_by_hints(struct fs_mount *mnt, struct fs_inode_id id)
 {
-	return open_hinted(tree, id, 1);
+	return open_hinted(mnt, id, 1);
 }
 
 /* Its signature. */
@@ -78,52 +78,51 @@ static bool is_inode(int fd, struct fs_inode_id id)
 }
 
 /* -EEXIST if the inode is there but has become another file, and -ENOENT if it is not there. */
-static int try_inode(struct fs_tree *tree, struct fs_inode_id id, struct slice handle,
+static int try_inode(struct fs_mount *mnt, struct fs_inode_id id, struct slice handle,
 		     struct fs_node **node)
 {
-	int fd = open_by_hints(tree, id);
+	int fd = open_by_hints(mnt, id);
 	struct identity identity;
-	int err = fd < 0 ? fd : identity_of(tree, fd, "", &identity);
+	int err = fd < 0 ? fd : identity_of(mnt, fd, "", &identity);
 
-	if (!err && identity_matches(tree, &identity, handle))
-		return node_from_handle(tree, fd, handle, node);
+	if (!err && identity_matches(mnt, &identity, handle))
+		return node_from_handle(mnt, fd, handle, node);
 	if (!err)
 		err = is_inode(fd, id) ? -EEXIST : -ENOENT;
 	if (fd >= 0)
 		close(fd);
-	return err == -EEXIST || err == -EACCES || is_shortage(err) ? err : -ENOENT;
+	return err == -EEXIST || err == -EACCES || is_transient(err) ? err : -ENOENT;
 }
 
 /* A handle has only part of an inode number, so an inode's fate counts only if the tag agrees. */
-static int try_candidate(struct fs_tree *tree, const struct hint_candidate *candidate,
+static int try_candidate(struct fs_mount *mnt, const struct hint_candidate *candidate,
 			 struct slice handle, struct fs_node **node)
 {
 	bool is_ours = candidate->handle_tag == tag_of(handle);
-	int err = try_inode(tree, candidate->id, handle, node);
+	int err = try_inode(mnt, candidate->id, handle, node);
 
 	if (!err && !is_ours)
-		hint_set_tag(tree->fs_id, candidate->id, tag_of(handle));
+		hint_set_tag(mnt->fs_id, candidate->id, tag_of(handle));
 	if (err == -EEXIST)
 		return is_ours ? -ESTALE : -ENOENT;
-	return err == -ENOENT && is_ours && search_saw_nothing_of(tree, candidate->epoch) ? -ESTALE
-											  : err;
+	return err == -ENOENT && is_ours && search_saw_nothing_of(mnt, candidate->epoch) ? -ESTALE
+											 : err;
 }
 
 /*
  * -ESTALE if the file is known to be gone, -ENOENT if it may have moved, and -EACCES if it may be
  * where it was, but the way there is now closed to the server.
  */
-static int follow_hints(struct fs_tree *tree, struct slice handle, struct fs_node **node)
+static int follow_hints(struct fs_mount *mnt, struct slice handle, struct fs_node **node)
 {
-	struct hint_candidate candidate = { .id = tree->top };
+	struct hint_candidate candidate = { .id = mnt->top };
 	uint32_t ino = fs_handle_parse(handle).ino;
 	int err = -ENOENT;
 
-	if (ino == (uint32_t)tree->top.ino)
-		err = try_candidate(tree, &candidate, handle, node);
-	for (unsigned int nth = 0; err && hint_candidate(tree->fs_id, ino, nth, &candidate);
-	     nth++) {
-		int result = try_candidate(tree, &candidate, handle, node);
+	if (ino == (uint32_t)mnt->top.ino)
+		err = try_candidate(mnt, &candidate, handle, node);
+	for (unsigned int nth = 0; err && hint_candidate(mnt->fs_id, ino, nth, &candidate); nth++) {
+		int result = try_candidate(mnt, &candidate, handle, node);
 
 		if (result != -ENOENT)
 			err = result;
@@ -132,17 +131,17 @@ static int follow_hints(struct fs_tree *tree, struct slice handle, struct fs_nod
 }
 
 /* Hints come before the record of what is gone: a file can leave the tree and return. */
-static int find(struct fs_tree *tree, struct slice handle, struct fs_node **node)
+static int find(struct fs_mount *mnt, struct slice handle, struct fs_node **node)
 {
 	int err;
 
 	cred_raise();
-	err = follow_hints(tree, handle, node);
+	err = follow_hints(mnt, handle, node);
 	if ((err == -ENOENT || err == -EACCES) && !gone_has(handle)) {
-		int searched = search_for(tree, handle);
+		int searched = search_for(mnt, handle);
 
-		*node = cache_find(tree->volume, handle);
-		err = *node ? 0 : follow_hints(tree, handle, node);
+		*node = cache_find(mnt->exp, handle);
+		err = *node ? 0 : follow_hints(mnt, handle, node);
 		if (err && err != -ESTALE && searched != -ESTALE)
 			return -EAGAIN;
 	}
@@ -151,17 +150,17 @@ static int find(struct fs_tree *tree, struct slice handle, struct fs_node **node
 
 bool locate_by_name_confirms(const struct fs_node *node)
 {
-	const struct fs_tree *tree = node->tree;
+	const struct fs_mount *mnt = node->mnt;
 	struct fs_node *dir = NULL;
 	struct fs_name name;
 	struct hint hint;
 	struct statx stx;
 	bool there;
 
-	if (!hint_of_inode(tree->fs_id, node->info.id, &hint, &name) ||
-	    !(same_inode(hint.parent, tree->top) || (dir = cache_find_inode(tree, hint.parent))))
+	if (!hint_of_inode(mnt->fs_id, node->info.id, &hint, &name) ||
+	    !(same_inode(hint.parent, mnt->top) || (dir = cache_find_inode(mnt, hint.parent))))
 		return false;
-	there = stat_at(dir ? dir->fd : tree->fd, hint.name, &stx) == 0 &&
+	there = stat_at(dir ? dir->fd : mnt->fd, hint.name, &stx) == 0 &&
 		same_inode(fs_inode_id_of(&stx), node->info.id);
 	fs_node_put(dir);
 	return there;
@@ -178,12 +177,12 @@ static void named(const struct fs_node *dir, const char *name, const struct stat
 		.handle_tag = handle ? tag_of(fs_handle_bytes(handle)) : 0,
 	};
 
-	hint_note(dir->tree->fs_id, &hint, HINT_NEEDED);
+	hint_note(dir->mnt->fs_id, &hint, HINT_NEEDED);
 }
 
 static void removed(const struct fs_node *node)
 {
-	hint_drop(node->tree->fs_id, node->info.id);
+	hint_drop(node->mnt->fs_id, node->info.id);
 	gone_note(&node->info.handle, INT64_MAX);
 }
 

@@ -40,7 +40,7 @@ void fs_handle_make(struct fs_handle *handle, const struct fs_handle_fields *fie
 	struct xdr_out out = xdr_out_make(handle->bytes, sizeof(handle->bytes) - MAC_SIZE);
 
 	xdr_put_u32(&out, VERSION << 24 | fields->kind << 16 | fields->kernel_type);
-	xdr_put_u64(&out, fields->volume_id);
+	xdr_put_u64(&out, fields->export_id);
 	xdr_put_u32(&out, fields->fs_id);
 	xdr_put_u32(&out, fields->ino);
 	xdr_put_fixed(&out, fields->kernel.data, fields->kernel.len);
@@ -66,7 +66,7 @@ struct fs_handle_fields fs_handle_parse(struct slice bytes)
 	return (struct fs_handle_fields){
 		.kind = bytes.data[1],
 		.kernel_type = (uint16_t)load_be32(bytes.data),
-		.volume_id = load_be64(bytes.data + 4),
+		.export_id = load_be64(bytes.data + 4),
 		.fs_id = load_be32(bytes.data + 12),
 		.ino = load_be32(bytes.data + 16),
 		.kernel = slice_make(bytes.data + HEADER_SIZE, bytes.len - HEADER_SIZE - MAC_SIZE),

@@ -42,7 +42,7 @@ struct fs_handle {
 
 struct fs_handle_fields {
 	enum fs_handle_kind kind;
-	uint64_t volume_id;
+	uint64_t export_id;
 	uint32_t fs_id, ino;
 	uint16_t kernel_type; /* these two are the identity */
 	struct slice kernel;

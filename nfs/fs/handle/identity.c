@@ -29,9 +29,9 @@ enum {
  */
 static _Atomic uint64_t lower_slots[1 << LOWER_SLOT_BITS];
 
-static uint64_t lower_tag(const struct fs_tree *tree, const struct identity *identity)
+static uint64_t lower_tag(const struct fs_mount *mnt, const struct identity *identity)
 {
-	return (load_be64(identity->bytes) ^ (uint64_t)tree->fs_id << 32) * FIBONACCI_HASH;
+	return (load_be64(identity->bytes) ^ (uint64_t)mnt->fs_id << 32) * FIBONACCI_HASH;
 }
 
 static _Atomic uint64_t *lower_slot(uint64_t tag)
@@ -39,9 +39,9 @@ static _Atomic uint64_t *lower_slot(uint64_t tag)
 	return &lower_slots[tag >> (64 - LOWER_SLOT_BITS)];
 }
 
-static void remember_lower(const struct fs_tree *tree, const struct identity *identity)
+static void remember_lower(const struct fs_mount *mnt, const struct identity *identity)
 {
-	uint64_t tag = lower_tag(tree, identity);
+	uint64_t tag = lower_tag(mnt, identity);
 
 	*lower_slot(tag) = tag;
 }
@@ -51,12 +51,12 @@ static int64_t birth_of(const struct statx *stx)
 	return stx->stx_mask & STATX_BTIME ? timestamp_ns(stx->stx_btime) : 0;
 }
 
-bool identity_is_lower(const struct fs_tree *tree, const struct statx *stx)
+bool identity_is_lower(const struct fs_mount *mnt, const struct statx *stx)
 {
-	return tree->is_overlay && birth_of(stx) < tree->upper_birth;
+	return mnt->is_overlay && birth_of(stx) < mnt->upper_birth;
 }
 
-static int from_birth(const struct fs_tree *tree, int fd, const char *name,
+static int from_birth(const struct fs_mount *mnt, int fd, const char *name,
 		      struct identity *identity)
 {
 	struct statx stx;
@@ -69,17 +69,17 @@ static int from_birth(const struct fs_tree *tree, int fd, const char *name,
 	*identity = (struct identity){
 		.type = FS_IDENTITY_BIRTH,
 		.len = BIRTH_SIZE,
-		.may_be_copy = tree->is_overlay && fs_inode_id_of(&stx).dev == tree->top.dev,
+		.may_be_copy = mnt->is_overlay && fs_inode_id_of(&stx).dev == mnt->top.dev,
 	};
-	lower = identity->may_be_copy && identity_is_lower(tree, &stx);
+	lower = identity->may_be_copy && identity_is_lower(mnt, &stx);
 	store_be64(store_be64(identity->bytes, stx.stx_ino), lower ? 0 : (uint64_t)birth_of(&stx));
 	return 0;
 }
 
-static int from_kernel(const struct fs_tree *tree, int fd, const char *name,
+static int from_kernel(const struct fs_mount *mnt, int fd, const char *name,
 		       struct identity *identity)
 {
-	bool openable = tree->identity_source == IDENTITY_FROM_HANDLE;
+	bool openable = mnt->identity_source == IDENTITY_FROM_HANDLE;
 	union kernel_handle kernel;
 	int mount_id;
 
@@ -102,14 +102,14 @@ static int from_kernel(const struct fs_tree *tree, int fd, const char *name,
 	return 0;
 }
 
-int identity_of(const struct fs_tree *tree, int fd, const char *name, struct identity *identity)
+int identity_of(const struct fs_mount *mnt, int fd, const char *name, struct identity *identity)
 {
-	if (unlikely(tree->identity_source == IDENTITY_FROM_BIRTH))
-		return from_birth(tree, fd, name, identity);
-	return from_kernel(tree, fd, name, identity);
+	if (unlikely(mnt->identity_source == IDENTITY_FROM_BIRTH))
+		return from_birth(mnt, fd, name, identity);
+	return from_kernel(mnt, fd, name, identity);
 }
 
-bool identity_matches(const struct fs_tree *tree, const struct identity *identity,
+bool identity_matches(const struct fs_mount *mnt, const struct identity *identity,
 		      struct slice handle)
 {
 	struct fs_handle_fields fields = fs_handle_parse(handle);
@@ -120,45 +120,45 @@ bool identity_matches(const struct fs_tree *tree, const struct identity *identit
 		return memcmp(fields.kernel.data, identity->bytes, identity->len) == 0;
 	if (load_be64(fields.kernel.data) != load_be64(identity->bytes))
 		return false;
-	remember_lower(tree, identity);
+	remember_lower(mnt, identity);
 	return true;
 }
 
-static void keep_lower_identity(const struct fs_tree *tree, struct identity *identity)
+static void keep_lower_identity(const struct fs_mount *mnt, struct identity *identity)
 {
-	uint64_t tag = lower_tag(tree, identity);
+	uint64_t tag = lower_tag(mnt, identity);
 
 	if (load_be64(identity->bytes + BIRTH_AT) == 0)
-		remember_lower(tree, identity);
+		remember_lower(mnt, identity);
 	else if (*lower_slot(tag) == tag)
 		store_be64(identity->bytes + BIRTH_AT, 0);
 }
 
-void tree_sign_handle(const struct fs_tree *tree, uint64_t ino, uint16_t identity_type,
-		      struct slice identity, struct fs_handle *handle)
+void mount_sign_handle(const struct fs_mount *mnt, uint64_t ino, uint16_t identity_type,
+		       struct slice identity, struct fs_handle *handle)
 {
 	fs_handle_make(handle, &(struct fs_handle_fields){
 				       .kind = FS_HANDLE_FILE,
-				       .volume_id = tree->volume->id,
-				       .fs_id = tree->fs_id,
+				       .export_id = mnt->exp->id,
+				       .fs_id = mnt->fs_id,
 				       .ino = (uint32_t)ino,
 				       .kernel_type = identity_type,
 				       .kernel = identity,
 			       });
 }
 
-int tree_make_handle(const struct fs_tree *tree, int fd, const char *name, uint64_t ino,
-		     struct fs_handle *handle)
+int mount_make_handle(const struct fs_mount *mnt, int fd, const char *name, uint64_t ino,
+		      struct fs_handle *handle)
 {
 	struct identity identity = { 0 };
-	int err = identity_of(tree, fd, name, &identity);
+	int err = identity_of(mnt, fd, name, &identity);
 
 	if (err)
 		return err;
 	if (unlikely(identity.may_be_copy))
-		keep_lower_identity(tree, &identity);
-	tree_sign_handle(tree, ino, identity.type, slice_make(identity.bytes, identity.len),
-			 handle);
+		keep_lower_identity(mnt, &identity);
+	mount_sign_handle(mnt, ino, identity.type, slice_make(identity.bytes, identity.len),
+			  handle);
 	return 0;
 }
 
@@ -188,24 +188,24 @@ static bool is_unsupported(int err)
 	return err == -EOPNOTSUPP || err == -EINVAL || err == -ENOSYS || err == -EPERM;
 }
 
-int identity_choose(struct fs_tree *tree, struct identity *top)
+int identity_choose(struct fs_mount *mnt, struct identity *top)
 {
 	int err;
 
-	if (tree->is_overlay)
-		tree->upper_birth = birth_of_mount(tree->fd);
-	tree->identity_source = IDENTITY_FROM_HANDLE;
-	err = identity_of(tree, tree->fd, "", top);
-	if (is_unsupported(err) && tree->is_overlay) {
-		tree->identity_source = IDENTITY_FROM_FILE_ID;
-		err = identity_of(tree, tree->fd, "", top);
+	if (mnt->is_overlay)
+		mnt->upper_birth = birth_of_mount(mnt->fd);
+	mnt->identity_source = IDENTITY_FROM_HANDLE;
+	err = identity_of(mnt, mnt->fd, "", top);
+	if (is_unsupported(err) && mnt->is_overlay) {
+		mnt->identity_source = IDENTITY_FROM_FILE_ID;
+		err = identity_of(mnt, mnt->fd, "", top);
 	}
 	if (!is_unsupported(err))
 		return err;
-	tree->identity_source = IDENTITY_FROM_BIRTH;
-	err = identity_of(tree, tree->fd, "", top);
+	mnt->identity_source = IDENTITY_FROM_BIRTH;
+	err = identity_of(mnt, mnt->fd, "", top);
 	/* The top may yet be copied up. */
-	if (tree->is_overlay)
+	if (mnt->is_overlay)
 		top->len = BIRTH_AT;
 	return err;
 }

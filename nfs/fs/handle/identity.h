@@ -3,7 +3,7 @@
 
 #include "nfs/fs/fs.h"
 
-struct fs_tree;
+struct fs_mount;
 
 /* Where the files of a tree get theirs. */
 enum identity_source {
@@ -19,14 +19,14 @@ struct identity {
 	uint8_t bytes[FS_KERNEL_HANDLE_MAX];
 };
 
-/* Sets the source and the overlay fields of a new @tree, and gives its top's identity. */
-int identity_choose(struct fs_tree *tree, struct identity *top);
+/* Sets the source and the overlay fields of a new @mnt, and gives its top's identity. */
+int identity_choose(struct fs_mount *mnt, struct identity *top);
 
 /* Of @name in the directory @fd, or with "" of @fd itself. */
-int identity_of(const struct fs_tree *tree, int fd, const char *name, struct identity *identity);
+int identity_of(const struct fs_mount *mnt, int fd, const char *name, struct identity *identity);
 
-bool identity_matches(const struct fs_tree *tree, const struct identity *identity,
+bool identity_matches(const struct fs_mount *mnt, const struct identity *identity,
 		      struct slice handle);
 
 /* Whether @stx looks like a file of an overlay that has not been copied up. */
-bool identity_is_lower(const struct fs_tree *tree, const struct statx *stx);
+bool identity_is_lower(const struct fs_mount *mnt, const struct statx *stx);

@@ -5,11 +5,11 @@
 
 #include "nfs/fs/fs.h"
 
-struct fs_tree;
+struct fs_mount;
 
 struct fs_locator {
 	/* -ESTALE if the file is gone, -EAGAIN if that is not known yet. Raises the thread. */
-	int (*find)(struct fs_tree *tree, struct slice handle, struct fs_node **node);
+	int (*find)(struct fs_mount *mnt, struct slice handle, struct fs_node **node);
 
 	/* Optional: what the file layer learns as it goes. @handle may be NULL. */
 	void (*named)(const struct fs_node *dir, const char *name, const struct statx *stx,
@@ -19,7 +19,7 @@ struct fs_locator {
 
 /* The kernel opens the handle. That takes CAP_DAC_READ_SEARCH, and a file system that can. */
 extern const struct fs_locator locate_by_handle;
-bool locate_by_handle_works(const struct fs_tree *tree);
+bool locate_by_handle_works(const struct fs_mount *mnt);
 
 /* We remember where the file was, and search if it has moved. */
 extern const struct fs_locator locate_by_name;

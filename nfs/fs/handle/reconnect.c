@@ -83,58 +83,58 @@ static struct want *find_locked(struct search *search, uint64_t key, struct slic
 	return NULL;
 }
 
-bool search_wants(struct fs_tree *tree, uint64_t ino)
+bool search_wants(struct fs_mount *mnt, uint64_t ino)
 {
-	uint64_t key = inode_key(tree->fs_id, ino);
+	uint64_t key = inode_key(mnt->fs_id, ino);
 	bool wanted;
 
-	pthread_mutex_lock(&tree->search.lock);
-	wanted = inode_key_first(&tree->search.wants, key) != NULL;
-	pthread_mutex_unlock(&tree->search.lock);
+	pthread_mutex_lock(&mnt->search.lock);
+	wanted = inode_key_first(&mnt->search.wants, key) != NULL;
+	pthread_mutex_unlock(&mnt->search.lock);
 	return wanted;
 }
 
-void search_missed(struct fs_tree *tree, uint64_t ino)
+void search_missed(struct fs_mount *mnt, uint64_t ino)
 {
-	uint64_t key = inode_key(tree->fs_id, ino);
+	uint64_t key = inode_key(mnt->fs_id, ino);
 
-	pthread_mutex_lock(&tree->search.lock);
-	INODE_KEY_FOREACH(node, &tree->search.wants, key)
+	pthread_mutex_lock(&mnt->search.lock);
+	INODE_KEY_FOREACH(node, &mnt->search.wants, key)
 		container_of(node, struct want, node)->scans = 0;
-	pthread_mutex_unlock(&tree->search.lock);
+	pthread_mutex_unlock(&mnt->search.lock);
 }
 
-static bool wanted_as(struct fs_tree *tree, uint64_t key, const struct identity *identity,
+static bool wanted_as(struct fs_mount *mnt, uint64_t key, const struct identity *identity,
 		      struct fs_handle *handle)
 {
 	bool wanted = false;
 
-	pthread_mutex_lock(&tree->search.lock);
-	INODE_KEY_FOREACH(node, &tree->search.wants, key) {
+	pthread_mutex_lock(&mnt->search.lock);
+	INODE_KEY_FOREACH(node, &mnt->search.wants, key) {
 		*handle = container_of(node, struct want, node)->handle;
-		wanted = identity_matches(tree, identity, fs_handle_bytes(handle));
+		wanted = identity_matches(mnt, identity, fs_handle_bytes(handle));
 		if (wanted)
 			break;
 	}
-	pthread_mutex_unlock(&tree->search.lock);
+	pthread_mutex_unlock(&mnt->search.lock);
 	return wanted;
 }
 
 /* The node is cached at once, so that the file cannot get away again before it is collected. */
-int search_offer(struct fs_tree *tree, int fd, uint64_t ino)
+int search_offer(struct fs_mount *mnt, int fd, uint64_t ino)
 {
-	uint64_t key = inode_key(tree->fs_id, ino);
-	struct search *search = &tree->search;
+	uint64_t key = inode_key(mnt->fs_id, ino);
+	struct search *search = &mnt->search;
 	struct identity identity;
 	struct fs_handle handle;
-	int err = identity_of(tree, fd, "", &identity);
+	int err = identity_of(mnt, fd, "", &identity);
 
-	while (!err && wanted_as(tree, key, &identity, &handle)) {
+	while (!err && wanted_as(mnt, key, &identity, &handle)) {
 		int copy = errno_unless(fcntl(fd, F_DUPFD_CLOEXEC, 0));
 		struct fs_node *node;
 
 		err = copy < 0 ? copy
-			       : node_from_handle(tree, copy, fs_handle_bytes(&handle), &node);
+			       : node_from_handle(mnt, copy, fs_handle_bytes(&handle), &node);
 		if (err)
 			break;
 		fs_node_put(node);
@@ -145,9 +145,9 @@ int search_offer(struct fs_tree *tree, int fd, uint64_t ino)
 	return err;
 }
 
-bool search_saw_nothing_of(struct fs_tree *tree, uint64_t epoch)
+bool search_saw_nothing_of(struct fs_mount *mnt, uint64_t epoch)
 {
-	struct search *search = &tree->search;
+	struct search *search = &mnt->search;
 	bool absent;
 
 	pthread_mutex_lock(&search->lock);
@@ -178,7 +178,7 @@ static void give_up_locked(struct search *search, struct want *want)
 	answer_locked(search, want, -ESTALE);
 }
 
-/* @outcome is scan_tree()'s. */
+/* @outcome is walk_mount()'s. */
 static void judge_locked(struct search *search, int outcome, int64_t took_ns)
 {
 	if (outcome > 0)
@@ -211,9 +211,9 @@ static int64_t charge_locked(struct search *search, int64_t began, int64_t ended
 
 static void run(void *arg)
 {
-	struct fs_tree *tree = arg;
-	struct fs_volume *volume = fs_volume_get(tree->volume);
-	struct search *search = &tree->search;
+	struct fs_mount *mnt = arg;
+	struct fs_export *exp = fs_export_get(mnt->exp);
+	struct search *search = &mnt->search;
 
 	pthread_mutex_lock(&search->lock);
 	while (search->wants.head) {
@@ -223,44 +223,44 @@ static void run(void *arg)
 		search->epoch = hints_new_epoch();
 		pthread_mutex_unlock(&search->lock);
 		scan_count++;
-		outcome = cred_assume_server() ?: scan_tree(tree);
+		outcome = cred_assume_server() ?: walk_mount(mnt);
 		ended = clock_ns();
 
 		pthread_mutex_lock(&search->lock);
 		judge_locked(search, outcome, ended - began);
 		next = charge_locked(search, began, ended);
 		pthread_mutex_unlock(&search->lock);
-		while (clock_ns() < next && !volume->retired)
+		while (clock_ns() < next && !exp->retired)
 			usleep(REST_STEP_MS * 1000);
 		pthread_mutex_lock(&search->lock);
 	}
 	search->running = false;
 	pthread_mutex_unlock(&search->lock);
-	tree_put(tree);
-	volume->searches--;
-	fs_volume_put(volume);
+	mount_put(mnt);
+	exp->searches--;
+	fs_export_put(exp);
 }
 
 /* The caller holds the tree too, so its reference can be given back under its lock. */
-static bool start_locked(struct fs_tree *tree)
+static bool start_locked(struct fs_mount *mnt)
 {
-	if (tree->search.running)
+	if (mnt->search.running)
 		return true;
-	tree->volume->searches++;
-	tree->search.running = rpc_run_in_background(run, tree_get(tree)) == 0;
-	if (!tree->search.running) {
-		tree->volume->searches--;
-		tree->refs--;
+	mnt->exp->searches++;
+	mnt->search.running = rpc_run_in_background(run, mount_get(mnt)) == 0;
+	if (!mnt->search.running) {
+		mnt->exp->searches--;
+		mnt->refs--;
 	}
-	return tree->search.running;
+	return mnt->search.running;
 }
 
-static struct want *add_locked(struct fs_tree *tree, uint64_t key, struct slice handle)
+static struct want *add_locked(struct fs_mount *mnt, uint64_t key, struct slice handle)
 {
-	struct search *search = &tree->search;
+	struct search *search = &mnt->search;
 	struct want *want;
 
-	if (table_count(&search->wants) >= MAX_WANTS || !start_locked(tree))
+	if (table_count(&search->wants) >= MAX_WANTS || !start_locked(mnt))
 		return NULL;
 	want = malloc(sizeof(*want));
 	if (!want)
@@ -302,16 +302,16 @@ static int await_locked(struct search *search, struct want *want)
 	return result;
 }
 
-int search_for(struct fs_tree *tree, struct slice handle)
+int search_for(struct fs_mount *mnt, struct slice handle)
 {
-	uint64_t key = inode_key(tree->fs_id, fs_handle_parse(handle).ino);
-	struct search *search = &tree->search;
+	uint64_t key = inode_key(mnt->fs_id, fs_handle_parse(handle).ino);
+	struct search *search = &mnt->search;
 	struct want *want;
 	int result;
 
 	rpc_will_block();
 	pthread_mutex_lock(&search->lock);
-	want = find_locked(search, key, handle) ?: add_locked(tree, key, handle);
+	want = find_locked(search, key, handle) ?: add_locked(mnt, key, handle);
 	result = want ? await_locked(search, want) : -EAGAIN;
 	pthread_mutex_unlock(&search->lock);
 	return result;

@@ -28,24 +28,24 @@ struct search {
  * Waits a moment for the answer. 0 means that the file's node is cached and its hints are noted;
  * -ESTALE, that it is not in the tree; -EAGAIN, that the search goes on.
  */
-int search_for(struct fs_tree *tree, struct slice handle);
+int search_for(struct fs_mount *mnt, struct slice handle);
 
 /* Whether recent scans have shown that an inode last noted in @epoch has left the tree. */
-bool search_saw_nothing_of(struct fs_tree *tree, uint64_t epoch);
+bool search_saw_nothing_of(struct fs_mount *mnt, uint64_t epoch);
 
 uint64_t search_scan_count(void);
 
 /* For walk.c. Whether any wanted handle has this inode number. */
-bool search_wants(struct fs_tree *tree, uint64_t ino);
+bool search_wants(struct fs_mount *mnt, uint64_t ino);
 
 /* Gives the file @fd, which stays open, to those who want it. */
-int search_offer(struct fs_tree *tree, int fd, uint64_t ino);
+int search_offer(struct fs_mount *mnt, int fd, uint64_t ino);
 
 /* A file with a wanted number moved on between being listed and being opened. */
-void search_missed(struct fs_tree *tree, uint64_t ino);
+void search_missed(struct fs_mount *mnt, uint64_t ino);
 
 /*
  * walk.c. Walks the tree once, noting hints. Returns 1 if nothing can have escaped it, 0 if a
  * directory changed meanwhile, or a negative errno if it had to stop.
  */
-int scan_tree(struct fs_tree *tree);
+int walk_mount(struct fs_mount *mnt);

@@ -16,7 +16,7 @@ enum {
 };
 
 struct scan {
-	struct fs_tree *tree;
+	struct fs_mount *mnt;
 	struct timespec began;
 	bool disturbed;
 	int err;
@@ -34,11 +34,11 @@ static void scan_directory(struct scan *scan, int path_fd, const struct step *st
 /* What the server may not enter is left out; a shortage would leave out what is there. */
 static void note_error(struct scan *scan, const struct step *step, int err)
 {
-	if (is_shortage(err))
+	if (is_transient(err))
 		scan->err = err;
 	else if (err && err != -ENOENT && err != -ESTALE && err != -EXDEV && err != -EACCES)
 		log_limited(LOG_WARNING, "cannot search \"%s\" in %s for moved files: %s",
-			    step->hint.name, scan->tree->volume->path, strerror(-err));
+			    step->hint.name, scan->mnt->exp->path, strerror(-err));
 }
 
 static int examine(int fd, struct hint *hint)
@@ -68,14 +68,14 @@ static bool has_changed(const struct scan *scan, int fd)
 static void offer(struct scan *scan, int fd, const struct step *found)
 {
 	for (const struct step *step = found; step->parent; step = step->parent)
-		hint_note(scan->tree->fs_id, &step->hint, HINT_NEEDED);
-	note_error(scan, found, search_offer(scan->tree, fd, found->hint.id.ino));
+		hint_note(scan->mnt->fs_id, &step->hint, HINT_NEEDED);
+	note_error(scan, found, search_offer(scan->mnt, fd, found->hint.id.ino));
 }
 
 static void visit(struct scan *scan, int dir_fd, const struct step *parent,
 		  const struct dirent *entry)
 {
-	struct fs_tree *tree = scan->tree;
+	struct fs_mount *mnt = scan->mnt;
 	struct step step = {
 		.parent = parent,
 		.depth = parent->depth + 1,
@@ -86,20 +86,20 @@ static void visit(struct scan *scan, int dir_fd, const struct step *parent,
 	int fd, err;
 
 	/* Most entries cost no system call, and no read of the inode. */
-	if (tree->lists_inodes && entry->d_type != DT_DIR && entry->d_type != DT_UNKNOWN &&
-	    !search_wants(tree, entry->d_ino)) {
-		hint_note(tree->fs_id, &step.hint, HINT_SPECULATIVE);
+	if (mnt->lists_inodes && entry->d_type != DT_DIR && entry->d_type != DT_UNKNOWN &&
+	    !search_wants(mnt, entry->d_ino)) {
+		hint_note(mnt->fs_id, &step.hint, HINT_SPECULATIVE);
 		return;
 	}
 	fd = open_beneath(dir_fd, entry->d_name);
 	err = fd < 0 ? fd : examine(fd, &step.hint);
 	if (err == -ENOENT)
-		search_missed(tree, entry->d_ino);
+		search_missed(mnt, entry->d_ino);
 	note_error(scan, &step, err);
-	if (!err && search_wants(tree, step.hint.id.ino))
+	if (!err && search_wants(mnt, step.hint.id.ino))
 		offer(scan, fd, &step);
 	else if (!err)
-		hint_note(tree->fs_id, &step.hint, HINT_SPECULATIVE);
+		hint_note(mnt->fs_id, &step.hint, HINT_SPECULATIVE);
 	if (!err && step.hint.is_directory)
 		scan_directory(scan, fd, &step);
 	if (fd >= 0)
@@ -127,7 +127,7 @@ static void scan_directory(struct scan *scan, int path_fd, const struct step *st
 			note_error(scan, step, -errno);
 			break;
 		}
-		if (scan->tree->volume->retired)
+		if (scan->mnt->exp->retired)
 			scan->err = -ESTALE;
 		else if (!fs_name_is_dots(entry->d_name))
 			visit(scan, fd, step, entry);
@@ -136,13 +136,13 @@ static void scan_directory(struct scan *scan, int path_fd, const struct step *st
 	closedir(dir);
 }
 
-int scan_tree(struct fs_tree *tree)
+int walk_mount(struct fs_mount *mnt)
 {
-	struct step top = { .hint = { .id = tree->top, .name = "." } };
-	struct scan scan = { .tree = tree };
+	struct step top = { .hint = { .id = mnt->top, .name = "." } };
+	struct scan scan = { .mnt = mnt };
 
 	/* No timestamp is older than this clock. */
 	clock_gettime(CLOCK_REALTIME_COARSE, &scan.began);
-	scan_directory(&scan, tree->fd, &top);
+	scan_directory(&scan, mnt->fd, &top);
 	return scan.err ?: !scan.disturbed;
 }

@@ -70,7 +70,7 @@ static int add_holder(struct lock_file *file, struct lock_account *account, stru
 	holder->node = fs_node_pin(node);
 	holder->owner = *owner;
 	holder->owner.name.data = holder->key + KEY_HEAD_SIZE;
-	rpc_host_get(owner->host);
+	peer_quota_get(owner->host);
 	holder->locker = FS_NO_LOCKER;
 	*result = holder;
 	return 0;
@@ -132,7 +132,7 @@ void lock_holder_put(struct lock_holder *holder)
 
 	if (last) {
 		lock_charge(account, &holder->owner, LOCK_HOLDER, -1);
-		rpc_host_put(holder->owner.host);
+		peer_quota_put(holder->owner.host);
 		fs_node_unpin(holder->node);
 		free(holder);
 	}

@@ -32,7 +32,7 @@ struct lock_owner {
 	uint64_t client; /* an NFSv4 client id, or an NLM host's number */
 	uint32_t pid;	 /* NLM's svid */
 	struct slice name;
-	struct rpc_host *host; /* which pays for what the owner takes; NULL if that is free */
+	struct peer_quota *host; /* which pays for what the owner takes; NULL if that is free */
 };
 
 struct lock_conflict {

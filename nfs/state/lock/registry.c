@@ -156,8 +156,8 @@ static bool charge_host(const struct lock_owner *owner, enum lock_item item, lon
 	if (item == LOCK_HOLDER && owner->protocol == LOCK_NFS4)
 		each = 1;
 	if (amount > 0)
-		return rpc_host_take(owner->host, resource, each * (size_t)amount);
-	rpc_host_credit(owner->host, resource, each * (size_t)-amount);
+		return peer_quota_take(owner->host, resource, each * (size_t)amount);
+	peer_quota_credit(owner->host, resource, each * (size_t)-amount);
 	return true;
 }
 

@@ -100,7 +100,7 @@ static int add_waiter(struct lock_file *file, struct fs_node *node, const struct
 	waiter->node = fs_node_get(node);
 	waiter->owner = *owner;
 	waiter->owner.name.data = waiter->name;
-	rpc_host_get(owner->host);
+	peer_quota_get(owner->host);
 	waiter->range = *range;
 	TAILQ_INSERT_TAIL(&file->waiters, waiter, link);
 	*result = waiter;
@@ -110,7 +110,7 @@ static int add_waiter(struct lock_file *file, struct fs_node *node, const struct
 static void free_waiter(struct lock_waiter *waiter)
 {
 	lock_charge(waiter->account, &waiter->owner, LOCK_WAITER, -1);
-	rpc_host_put(waiter->owner.host);
+	peer_quota_put(waiter->owner.host);
 	lock_account_put(waiter->account);
 	fs_node_put(waiter->node);
 	free(waiter);
@@ -182,7 +182,7 @@ static void review_waiter(struct lock_file *file, struct lock_waiter *waiter, st
 	struct lock_conflict conflict;
 
 	waiter->timed_out =
-		review->now >= waiter->deadline || fs_volume_retired(fs_info(waiter->node)->volume);
+		review->now >= waiter->deadline || fs_export_retired(fs_info(waiter->node)->exp);
 	if (waiter->timed_out || lock_find_conflict(file, waiter->node, &waiter->owner,
 						    &waiter->range, &conflict) != -EBUSY) {
 		TAILQ_REMOVE(&file->waiters, waiter, link);
@@ -292,8 +292,8 @@ static void review_all(void)
 
 int lock_watcher_start(void)
 {
-	static struct nfs_share_watcher on_unexport = { .let_go = review_all };
+	static struct nfs_export_watcher on_unexport = { .on_unexport = review_all };
 
-	nfs_shares_watch(&on_unexport);
+	nfs_exports_watch(&on_unexport);
 	return thread_spawn(watch, NULL);
 }

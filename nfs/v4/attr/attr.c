@@ -76,7 +76,7 @@ void nfs4_put_bitmap(struct xdr_out *out, nfs4_attrs_t bits)
 		xdr_put_u32(out, (uint32_t)(bits >> 32 * i));
 }
 
-int nfs4_describe(struct compound *c, const struct nfs4_file *file, struct nfs4_subject *subject)
+int nfs4_describe(struct compound *c, const struct nfs4_fh *file, struct nfs4_subject *subject)
 {
 	const struct nfs_object *object = &file->object;
 	int err = 0;
@@ -90,7 +90,7 @@ int nfs4_describe(struct compound *c, const struct nfs4_file *file, struct nfs4_
 	nfs4_handle_of(file, &subject->handle);
 	subject->object = object;
 	subject->mounted_on = object->node && fs_info(object->node)->is_root
-				      ? nfs4_pseudo_fileid(object->share->place)
+				      ? nfs4_pseudo_fileid(object->exp->pseudo)
 				      : subject->attr.stx.stx_ino;
 	return 0;
 }

@@ -33,7 +33,7 @@ struct nfs4_subject {
 };
 
 /* Returns a negative errno. @subject refers to @file. */
-int nfs4_describe(struct compound *c, const struct nfs4_file *file, struct nfs4_subject *subject);
+int nfs4_describe(struct compound *c, const struct nfs4_fh *file, struct nfs4_subject *subject);
 
 /* Encodes an fattr4 of those in @wanted that exist. It may defer, having encoded part. */
 nfs4_status_t nfs4_put_attrs(struct compound *c, const struct nfs4_subject *subject,
@@ -63,7 +63,7 @@ void nfs4_sattr_fini(struct nfs4_sattr *sattr);
 
 /* Creates as fs_create() does, and then sets any ACL. */
 int nfs4_create_object(const struct nfs_object *dir, const char *name, struct fs_create *how,
-		       const struct nfs4_sattr *sattr, struct nfs4_file *child);
+		       const struct nfs4_sattr *sattr, struct nfs4_fh *child);
 
 /* idmap.c */
 

@@ -33,7 +33,7 @@ struct exchange_args {
 	uint32_t flags;
 	bool machine_cred;
 	uint64_t guarded_ops;
-	struct rpc_host *sponsor;
+	struct peer_quota *sponsor;
 };
 
 static uint64_t random_verifier(void)
@@ -71,8 +71,8 @@ static void put_client_address(struct xdr_out *out, const union net_addr *addr)
 	xdr_put_string(out, universal);
 }
 
-static nfs4_status_t set_client_id(struct compound *c, struct rpc_host *sponsor, struct slice name,
-				   uint64_t verifier)
+static nfs4_status_t set_client_id(struct compound *c, struct peer_quota *sponsor,
+				   struct slice name, uint64_t verifier)
 {
 	struct nfs4_client *client = nfs4_registry_find(0, name, true), *unconfirmed;
 
@@ -100,7 +100,7 @@ nfs4_status_t nfs4_setclientid(struct compound *c)
 {
 	uint64_t verifier = xdr_get_u64(c->in);
 	struct slice name = xdr_get_opaque(c->in, NFS4_OPAQUE_MAX);
-	struct rpc_host *sponsor;
+	struct peer_quota *sponsor;
 	nfs4_status_t status;
 
 	xdr_get_u32(c->in); /* the callback's program, netid, address and ident */
@@ -113,7 +113,7 @@ nfs4_status_t nfs4_setclientid(struct compound *c)
 	nfs4_registry_lock();
 	status = set_client_id(c, sponsor, name, verifier);
 	nfs4_registry_unlock();
-	rpc_host_put(sponsor);
+	peer_quota_put(sponsor);
 	return status;
 }
 
@@ -228,7 +228,7 @@ static nfs4_status_t exchange(struct compound *c, const struct exchange_args *ar
 static void put_exchange_results(struct xdr_out *out, const struct nfs4_client *client)
 {
 	struct slice server =
-		slice_make(state_identity.server_id, sizeof(state_identity.server_id));
+		slice_make(server_identity.server_id, sizeof(server_identity.server_id));
 
 	xdr_put_u64(out, client->id);
 	xdr_put_u32(out, client->create_sequence + 1);
@@ -267,7 +267,7 @@ nfs4_status_t nfs4_exchange_id(struct compound *c)
 	if (!status)
 		put_exchange_results(c->out, client);
 	nfs4_registry_unlock();
-	rpc_host_put(args.sponsor);
+	peer_quota_put(args.sponsor);
 	return status;
 }
 

@@ -59,7 +59,7 @@ nfs4_status_t nfs4_open_downgrade(struct compound *c)
 	uint32_t seqid = xdr_get_u32(c->in);
 	uint32_t access = xdr_get_u32(c->in) & ~(c->minor > 0 ? WANT_BITS : 0);
 	uint32_t deny = xdr_get_u32(c->in);
-	nfs4_status_t status = nfs4_lock_to_let_go(c, &stateid);
+	nfs4_status_t status = nfs4_lock_for_release(c, &stateid);
 	struct nfs4_state *open;
 
 	if (status)
@@ -88,7 +88,7 @@ nfs4_status_t nfs4_close(struct compound *c)
 	struct nfs4_trash trash = LIST_HEAD_INITIALIZER(trash);
 	uint32_t seqid = xdr_get_u32(c->in);
 	struct nfs4_stateid stateid = nfs4_get_stateid(c->in);
-	nfs4_status_t status = nfs4_lock_to_let_go(c, &stateid);
+	nfs4_status_t status = nfs4_lock_for_release(c, &stateid);
 	struct nfs4_state *open;
 
 	if (status)

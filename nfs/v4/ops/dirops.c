@@ -4,7 +4,7 @@
 #include "nfs/v4/attr/attr.h"
 #include "nfs/v4/ops/ops.h"
 
-nfs4_status_t nfs4_change_begin(struct nfs4_change *change, const struct nfs4_file *file)
+nfs4_status_t nfs4_change_begin(struct nfs4_change *change, const struct nfs4_fh *file)
 {
 	const struct nfs_object *object = &file->object;
 
@@ -32,7 +32,7 @@ void nfs4_put_change(struct xdr_out *out, const struct nfs4_change *change)
 }
 
 /* The checks that come before any change to a name in @dir. @name_status is nfs4_get_name()'s. */
-static nfs4_status_t begin_dir_change(const struct compound *c, const struct nfs4_file *dir,
+static nfs4_status_t begin_dir_change(const struct compound *c, const struct nfs4_fh *dir,
 				      nfs4_status_t name_status, struct nfs4_change *change)
 {
 	if (c->in->bad)
@@ -59,7 +59,7 @@ nfs4_status_t nfs4_create(struct compound *c)
 	struct nfs4_change change;
 	struct nfs4_fattr fattr;
 	struct nfs4_sattr sattr;
-	struct nfs4_file child;
+	struct nfs4_fh child;
 	struct fs_create how;
 	struct fs_name name;
 	nfs4_status_t status;

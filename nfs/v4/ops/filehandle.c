@@ -10,14 +10,14 @@ enum secinfo_style {
 	SECINFO_STYLE_PARENT = 1,
 };
 
-nfs4_status_t nfs4_need_directory(const struct nfs4_file *file)
+nfs4_status_t nfs4_need_directory(const struct nfs4_fh *file)
 {
 	mode_t type = nfs4_type_of(file);
 
 	return type == S_IFDIR ? NFS_OK : type == S_IFLNK ? NFS4ERR_SYMLINK : NFSERR_NOTDIR;
 }
 
-nfs4_status_t nfs4_need_regular(const struct compound *c, const struct nfs4_file *file)
+nfs4_status_t nfs4_need_regular(const struct compound *c, const struct nfs4_fh *file)
 {
 	switch (nfs4_type_of(file)) {
 	case S_IFREG:
@@ -44,7 +44,7 @@ nfs4_status_t nfs4_get_name(struct compound *c, struct fs_name *name)
 	return nfs4_status(err);
 }
 
-void nfs4_handle_of(const struct nfs4_file *file, struct fs_handle *handle)
+void nfs4_handle_of(const struct nfs4_fh *file, struct fs_handle *handle)
 {
 	if (file->pseudo)
 		nfs4_pseudo_handle(file->pseudo, handle);
@@ -52,7 +52,7 @@ void nfs4_handle_of(const struct nfs4_file *file, struct fs_handle *handle)
 		*handle = fs_info(file->object.node)->handle;
 }
 
-static nfs4_status_t move_to(struct compound *c, const struct nfs4_file *file, int err)
+static nfs4_status_t move_to(struct compound *c, const struct nfs4_fh *file, int err)
 {
 	if (err == -EPROTOTYPE && nfs4_bar_can_wait(c))
 		err = 0;
@@ -63,7 +63,7 @@ static nfs4_status_t move_to(struct compound *c, const struct nfs4_file *file, i
 
 nfs4_status_t nfs4_put_handle(struct compound *c, struct slice handle)
 {
-	struct nfs4_file file = { .barred_handle = handle };
+	struct nfs4_fh file = { .wrongsec_handle = handle };
 
 	if (handle.len > 1 && handle.data[1] == FS_HANDLE_PSEUDO)
 		return move_to(c, &file, nfs4_pseudo_resolve(c, handle, &file));
@@ -80,7 +80,7 @@ nfs4_status_t nfs4_putfh(struct compound *c)
 
 nfs4_status_t nfs4_putrootfh(struct compound *c)
 {
-	struct nfs4_file file;
+	struct nfs4_fh file;
 
 	return move_to(c, &file, nfs4_pseudo_root(c, &file));
 }
@@ -94,9 +94,9 @@ nfs4_status_t nfs4_getfh(struct compound *c)
 	return NFS_OK;
 }
 
-static void copy_file(struct nfs4_file *to, const struct nfs4_file *from)
+static void copy_file(struct nfs4_fh *to, const struct nfs4_fh *from)
 {
-	nfs4_file_clear(to);
+	nfs4_fh_clear(to);
 	*to = *from;
 	if (to->object.node)
 		fs_node_get(to->object.node);
@@ -110,7 +110,7 @@ nfs4_status_t nfs4_savefh(struct compound *c)
 
 nfs4_status_t nfs4_restorefh(struct compound *c)
 {
-	bool barred = nfs4_is_barred(&c->saved);
+	bool barred = nfs4_is_wrongsec(&c->saved);
 
 	if (!barred && !nfs4_is_set(&c->saved))
 		return nfs4_since_4_1(c, NFS4ERR_NOFILEHANDLE, NFS4ERR_RESTOREFH);
@@ -120,13 +120,13 @@ nfs4_status_t nfs4_restorefh(struct compound *c)
 	return NFS_OK;
 }
 
-int nfs4_find_child(struct compound *c, const struct nfs4_file *dir, const char *name,
-		    struct nfs4_file *child)
+int nfs4_find_child(struct compound *c, const struct nfs4_fh *dir, const char *name,
+		    struct nfs4_fh *child)
 {
 	struct fs_attr attr;
 
-	*child = (struct nfs4_file){ 0 };
-	if (unlikely(nfs4_is_barred(dir)))
+	*child = (struct nfs4_fh){ 0 };
+	if (unlikely(nfs4_is_wrongsec(dir)))
 		return nfs4_look_past_bar(c, dir, name, child);
 	if (dir->pseudo)
 		return nfs4_pseudo_lookup(c, dir->pseudo, name, child);
@@ -134,22 +134,22 @@ int nfs4_find_child(struct compound *c, const struct nfs4_file *dir, const char 
 						    &child->object, &attr));
 }
 
-int nfs4_find_parent(struct compound *c, const struct nfs4_file *dir, struct nfs4_file *parent)
+int nfs4_find_parent(struct compound *c, const struct nfs4_fh *dir, struct nfs4_fh *parent)
 {
-	*parent = (struct nfs4_file){ 0 };
-	if (nfs4_is_barred(dir))
+	*parent = (struct nfs4_fh){ 0 };
+	if (nfs4_is_wrongsec(dir))
 		return nfs4_look_past_bar(c, dir, NULL, parent);
 	if (dir->pseudo)
 		return nfs4_pseudo_parent(c, dir->pseudo, parent);
 	if (fs_info(dir->object.node)->is_root)
-		return nfs4_pseudo_parent(c, dir->object.share->place, parent);
+		return nfs4_pseudo_parent(c, dir->object.exp->pseudo, parent);
 	return nfs4_find_child(c, dir, "..", parent);
 }
 
 /* Not even the type of a barred file is told. */
 static nfs4_status_t need_searchable(const struct compound *c)
 {
-	return nfs4_is_barred(&c->current) ? NFS_OK : nfs4_need_directory(&c->current);
+	return nfs4_is_wrongsec(&c->current) ? NFS_OK : nfs4_need_directory(&c->current);
 }
 
 static nfs4_status_t get_child_name(struct compound *c, struct fs_name *name)
@@ -161,7 +161,7 @@ static nfs4_status_t get_child_name(struct compound *c, struct fs_name *name)
 
 nfs4_status_t nfs4_lookup(struct compound *c)
 {
-	struct nfs4_file child;
+	struct nfs4_fh child;
 	struct fs_name name;
 
 	return get_child_name(c, &name)
@@ -170,7 +170,7 @@ nfs4_status_t nfs4_lookup(struct compound *c)
 
 nfs4_status_t nfs4_lookupp(struct compound *c)
 {
-	struct nfs4_file parent;
+	struct nfs4_fh parent;
 
 	return need_searchable(c) ?: move_to(c, &parent, nfs4_find_parent(c, &c->current, &parent));
 }
@@ -188,7 +188,7 @@ static void put_flavor(struct xdr_out *out, uint32_t flavor)
 }
 
 /* @err is from finding @file, which this lets go of. A wrong flavor is the reason for asking. */
-static nfs4_status_t put_flavors(struct compound *c, struct nfs4_file *file, int err)
+static nfs4_status_t put_flavors(struct compound *c, struct nfs4_fh *file, int err)
 {
 	static const struct export_entry pseudo = {
 		.flavors = { { .flavor = RPC_AUTH_SYS },
@@ -211,17 +211,17 @@ static nfs4_status_t put_flavors(struct compound *c, struct nfs4_file *file, int
 		}
 	}
 	xdr_patch_u32(c->out, count_at, count);
-	nfs4_file_clear(file);
+	nfs4_fh_clear(file);
 
 	/* RFC 8881, 2.6.3.1.1.8: it consumes the current file handle. */
 	if (c->minor > 0)
-		nfs4_file_clear(&c->current);
+		nfs4_fh_clear(&c->current);
 	return NFS_OK;
 }
 
 nfs4_status_t nfs4_secinfo(struct compound *c)
 {
-	struct nfs4_file child;
+	struct nfs4_fh child;
 	struct fs_name name;
 	nfs4_status_t status = get_child_name(c, &name);
 
@@ -233,11 +233,11 @@ nfs4_status_t nfs4_secinfo(struct compound *c)
 nfs4_status_t nfs4_secinfo_no_name(struct compound *c)
 {
 	enum secinfo_style style = xdr_get_bounded(c->in, SECINFO_STYLE_PARENT);
-	struct nfs4_file parent;
+	struct nfs4_fh parent;
 
 	if (c->in->bad)
 		return NFS4ERR_BADXDR;
-	if (!nfs4_is_set(&c->current) && !nfs4_is_barred(&c->current))
+	if (!nfs4_is_set(&c->current) && !nfs4_is_wrongsec(&c->current))
 		return NFS4ERR_NOFILEHANDLE;
 	if (nfs4_is_absent(&c->current))
 		return NFS4ERR_MOVED;

@@ -119,7 +119,7 @@ static nfs4_status_t check_new_owner(const struct compound *c, const struct lock
 static nfs4_status_t begin(struct compound *c, struct locking *locking, uint32_t access)
 {
 	nfs4_status_t status = access ? nfs4_lock_for_stateid(c, &c->current, &locking->stateid)
-				      : nfs4_lock_to_let_go(c, &locking->stateid);
+				      : nfs4_lock_for_release(c, &locking->stateid);
 	struct nfs4_state *state;
 
 	if (status)

@@ -55,8 +55,8 @@ struct opening {
 	const struct open_args *args;
 	struct nfs4_sattr sattr;
 	struct nfs4_change change; /* no object unless it is opened by name */
-	struct nfs4_file found;
-	const struct nfs4_file *file; /* that, or the current file */
+	struct nfs4_fh found;
+	const struct nfs4_fh *file; /* that, or the current file */
 	bool created;
 	bool reserved; /* its share reservation is held, under this id, but not yet granted */
 	uint32_t state_id;
@@ -410,6 +410,6 @@ nfs4_status_t nfs4_open(struct compound *c)
 		return NFS4ERR_BADXDR;
 	status = begin(c, &args) ?: check_args(c, &args) ?: open_file(c, &opening);
 	nfs4_sattr_fini(&opening.sattr);
-	nfs4_file_clear(&opening.found);
+	nfs4_fh_clear(&opening.found);
 	return status;
 }

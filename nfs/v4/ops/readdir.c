@@ -56,7 +56,7 @@ static nfs4_status_t put_entry(const struct listing *listing, const struct fs_di
 
 /* For an entry that may be on another file system. Lets go of @child; @err is from finding it. */
 static nfs4_status_t put_found(const struct listing *listing, const struct fs_dirent *entry,
-			       struct nfs4_file *child, int err)
+			       struct nfs4_fh *child, int err)
 {
 	struct nfs4_subject subject;
 	nfs4_status_t status;
@@ -65,16 +65,16 @@ static nfs4_status_t put_found(const struct listing *listing, const struct fs_di
 		err = nfs4_describe(listing->c, child, &subject);
 	subject.mounted_on = entry->ino;
 	status = put_entry(listing, entry, &subject, err);
-	nfs4_file_clear(child);
+	nfs4_fh_clear(child);
 	return status;
 }
 
 /* That must be reported even to a client that asks for nothing but names. */
 static bool may_be_absent(struct compound *c, const struct fs_dirent *entry)
 {
-	const struct nfs_shares *shares = nfs_shares_of(c->req);
+	const struct nfs_export_set *exports = nfs_export_set_of(c->req);
 
-	return shares->has_referrals && nfs_places_named(shares, slice_from_string(entry->name));
+	return exports->has_referrals && nfs_pseudo_named(exports, slice_from_string(entry->name));
 }
 
 static nfs4_status_t put_real_entry(const struct listing *listing, struct fs_dir *dir,
@@ -82,7 +82,7 @@ static nfs4_status_t put_real_entry(const struct listing *listing, struct fs_dir
 {
 	struct compound *c = listing->c;
 	struct nfs4_subject subject;
-	struct nfs4_file child;
+	struct nfs4_fh child;
 	int err = 0;
 
 	subject.object = &c->current.object;
@@ -97,7 +97,7 @@ static nfs4_status_t put_real_entry(const struct listing *listing, struct fs_dir
 	/* A mount point, a nested export and an ACL each need the object itself. */
 	if (err == -EXDEV || listing->wanted & ATTR(ACL) ||
 	    (!err && S_ISDIR(subject.attr.stx.stx_mode) &&
-	     nfs_places_named(nfs_shares_of(c->req), slice_from_string(entry->name))))
+	     nfs_pseudo_named(nfs_export_set_of(c->req), slice_from_string(entry->name))))
 		return put_found(listing, entry, &child,
 				 nfs4_find_child(c, &c->current, entry->name, &child));
 	return put_entry(listing, entry, &subject, err);
@@ -123,18 +123,18 @@ static nfs4_status_t list_real(const struct listing *listing, uint64_t cookie)
 
 static nfs4_status_t list_pseudo(const struct listing *listing, uint64_t after)
 {
-	const struct nfs_place *place = listing->c->current.pseudo->first_child;
+	const struct nfs_pseudo_node *pseudo = listing->c->current.pseudo->first_child;
 	nfs4_status_t status = NFS_OK;
 
-	for (uint64_t cookie = FIRST_COOKIE; place && !status;
-	     place = place->next_sibling, cookie++) {
-		struct nfs4_file child;
+	for (uint64_t cookie = FIRST_COOKIE; pseudo && !status;
+	     pseudo = pseudo->next_sibling, cookie++) {
+		struct nfs4_fh child;
 		struct fs_name name;
-		struct fs_dirent entry = { name.text, nfs4_pseudo_fileid(place), cookie };
+		struct fs_dirent entry = { name.text, nfs4_pseudo_fileid(pseudo), cookie };
 
-		if (cookie > after && fs_name_make(&name, place->name) == 0)
+		if (cookie > after && fs_name_make(&name, pseudo->name) == 0)
 			status = put_found(listing, &entry, &child,
-					   nfs4_pseudo_enter(listing->c, place, &child));
+					   nfs4_pseudo_enter(listing->c, pseudo, &child));
 	}
 	return status;
 }

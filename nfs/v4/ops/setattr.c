@@ -135,7 +135,7 @@ static int set_acls(const struct nfs_object *object, const struct nfs4_sattr *sa
 }
 
 int nfs4_create_object(const struct nfs_object *dir, const char *name, struct fs_create *how,
-		       const struct nfs4_sattr *sattr, struct nfs4_file *child)
+		       const struct nfs4_sattr *sattr, struct nfs4_fh *child)
 {
 	int made, err;
 
@@ -143,12 +143,12 @@ int nfs4_create_object(const struct nfs_object *dir, const char *name, struct fs
 	/* Until its ACL is set, the object is closed to all but its owner. */
 	if (sattr->given & ATTR(ACL))
 		how->sattr.mode &= ~(S_IRWXG | S_IRWXO);
-	*child = (struct nfs4_file){ .object = *dir };
+	*child = (struct nfs4_fh){ .object = *dir };
 	child->object.node = NULL;
 	made = fs_create(&dir->caller, dir->node, name, how, &child->object.node);
 	err = made > 0 ? set_acls(&child->object, sattr) : 0;
 	if (err)
-		nfs4_file_clear(child);
+		nfs4_fh_clear(child);
 	return err ?: made;
 }
 

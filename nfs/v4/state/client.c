@@ -62,8 +62,8 @@ void nfs4_client_put(struct nfs4_client *client)
 	if (--client->refs > 0)
 		return;
 	nfs4_owners_free(client);
-	rpc_host_put(client->host);
-	rpc_host_put(client->sponsor);
+	peer_quota_put(client->host);
+	peer_quota_put(client->sponsor);
 	pthread_mutex_destroy(&client->lock);
 	free(client);
 }
@@ -168,13 +168,13 @@ nfs4_status_t nfs4_use_clientid(struct compound *c, uint64_t id)
 	return unconfirmed || !nfs4_id_is_current(id) ? NFS4ERR_STALE_CLIENTID : NFS4ERR_EXPIRED;
 }
 
-nfs4_status_t nfs4_find_sponsor(struct compound *c, struct rpc_host **sponsor)
+nfs4_status_t nfs4_find_sponsor(struct compound *c, struct peer_quota **sponsor)
 {
 	int listed = nfs4_pseudo_admits_anywhere(c);
 
 	if (listed == -EINPROGRESS)
 		return NFS4_DEFER;
-	*sponsor = listed > 0 ? rpc_host_at(&c->req->peer->addr) : rpc_strangers();
+	*sponsor = listed > 0 ? peer_quota_at(&c->req->peer->addr) : peer_quota_unlisted();
 	return NFS_OK;
 }
 
@@ -246,7 +246,7 @@ static bool unregister(struct nfs4_client *client, bool only_if_silent)
 		return false;
 	if (client->has_name)
 		table_remove(&by_name[client->confirmed], &client->by_name);
-	rpc_host_credit(client->sponsor, RPC_CLIENT_IDS, 1);
+	peer_quota_credit(client->sponsor, RPC_CLIENT_IDS, 1);
 	client->next_doomed = doomed;
 	doomed = client;
 	return true;
@@ -280,7 +280,7 @@ bool nfs4_registry_confirm(struct nfs4_client *client)
 	return take_name(client);
 }
 
-static struct nfs4_client *client_new(const struct compound *c, struct rpc_host *sponsor,
+static struct nfs4_client *client_new(const struct compound *c, struct peer_quota *sponsor,
 				      struct slice name, uint64_t verifier)
 {
 	struct nfs4_client *client = calloc(1, sizeof(*client) + 1 + name.len);
@@ -294,8 +294,8 @@ static struct nfs4_client *client_new(const struct compound *c, struct rpc_host 
 	client->principal = nfs4_caller(c);
 	client->minor = c->minor;
 	client->addr = c->req->peer->addr;
-	client->host = rpc_host_at(&client->addr);
-	client->sponsor = rpc_host_get(sponsor);
+	client->host = peer_quota_at(&client->addr);
+	client->sponsor = peer_quota_get(sponsor);
 	client->transport = c->req->xprt->ops->kind;
 	make_key(client->key, c->minor, name);
 	client->name = slice_make(client->key + 1, name.len);
@@ -307,7 +307,7 @@ static struct nfs4_client *client_new(const struct compound *c, struct rpc_host 
 }
 
 /* Never another host's, which a flood could then keep from ever confirming. */
-static void drop_oldest_unconfirmed(const struct rpc_host *sponsor)
+static void drop_oldest_unconfirmed(const struct peer_quota *sponsor)
 {
 	struct nfs4_client *oldest =
 		container_or_null(by_name[false].head, struct nfs4_client, by_name);
@@ -316,17 +316,18 @@ static void drop_oldest_unconfirmed(const struct rpc_host *sponsor)
 		nfs4_registry_drop(oldest);
 }
 
-struct nfs4_client *nfs4_registry_add(const struct compound *c, struct rpc_host *sponsor,
+struct nfs4_client *nfs4_registry_add(const struct compound *c, struct peer_quota *sponsor,
 				      struct slice name, uint64_t verifier)
 {
 	struct nfs4_client *client;
 	struct shard *shard;
 	bool added;
 
-	if (!rpc_host_allows(sponsor, RPC_CLIENT_IDS, 1))
+	if (!peer_quota_allows(sponsor, RPC_CLIENT_IDS, 1))
 		drop_oldest_unconfirmed(sponsor);
-	client = rpc_host_asks(sponsor, RPC_CLIENT_IDS, 1) ? client_new(c, sponsor, name, verifier)
-							   : NULL;
+	client = peer_quota_asks(sponsor, RPC_CLIENT_IDS, 1)
+			 ? client_new(c, sponsor, name, verifier)
+			 : NULL;
 	if (!client)
 		return NULL;
 
@@ -339,7 +340,7 @@ struct nfs4_client *nfs4_registry_add(const struct compound *c, struct rpc_host 
 		nfs4_client_put(client);
 		return NULL;
 	}
-	rpc_host_charge(sponsor, RPC_CLIENT_IDS, 1);
+	peer_quota_charge(sponsor, RPC_CLIENT_IDS, 1);
 	return take_name(client) ? client : NULL;
 }
 

@@ -40,8 +40,8 @@ struct nfs4_client {
 	uint64_t guarded_ops; /* which that keeps for the principal */
 	uint32_t minor;
 	union net_addr addr;
-	struct rpc_host *host;	  /* at that address; it pays for the client's state */
-	struct rpc_host *sponsor; /* which pays for its id */
+	struct peer_quota *host;    /* at that address; it pays for the client's state */
+	struct peer_quota *sponsor; /* which pays for its id */
 	struct slice
 		name; /* follows one byte in key[] that keeps 4.0 apart from the later versions */
 
@@ -153,9 +153,10 @@ bool nfs4_client_make_way(uint64_t id);
 
 /*
  * Who pays for a client id or a session of this caller, with a reference: its host if an export
- * lists that, and else rpc_strangers(). Those get an id only to learn that they may mount nothing.
+ * lists that, and else peer_quota_unlisted(). Those get an id only to learn that they may mount
+ * nothing.
  */
-nfs4_status_t nfs4_find_sponsor(struct compound *c, struct rpc_host **sponsor);
+nfs4_status_t nfs4_find_sponsor(struct compound *c, struct peer_quota **sponsor);
 
 /* The registry, for the operations that establish clients. */
 
@@ -169,7 +170,7 @@ struct nfs4_client *nfs4_registry_find(uint32_t minor, struct slice name, bool c
 struct nfs4_client *nfs4_registry_find_id(uint32_t minor, uint64_t id);
 
 /* A new unconfirmed client, in place of any other of that name. NULL if there are too many. */
-struct nfs4_client *nfs4_registry_add(const struct compound *c, struct rpc_host *sponsor,
+struct nfs4_client *nfs4_registry_add(const struct compound *c, struct peer_quota *sponsor,
 				      struct slice name, uint64_t verifier);
 
 /* Drops the confirmed client of the same name, if there is one. False if memory is out. */

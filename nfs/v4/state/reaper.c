@@ -58,7 +58,7 @@ static void on_timer(evutil_socket_t fd, short events, void *arg)
 
 static bool is_unexported(const struct fs_node *node)
 {
-	return fs_volume_retired(fs_info(node)->volume);
+	return fs_export_retired(fs_info(node)->exp);
 }
 
 static void revoke_unexported(struct nfs4_client *client, void *context)
@@ -67,15 +67,15 @@ static void revoke_unexported(struct nfs4_client *client, void *context)
 	nfs4_states_revoke(client, is_unexported);
 }
 
-static void let_go(void)
+static void on_unexport(void)
 {
 	nfs4_clients_each(revoke_unexported, NULL);
 }
 
 int nfs4_reaper_start(void)
 {
-	static struct nfs_share_watcher watcher = { .let_go = let_go };
+	static struct nfs_export_watcher watcher = { .on_unexport = on_unexport };
 
-	nfs_shares_watch(&watcher);
+	nfs_exports_watch(&watcher);
 	return rpc_timer_every(REAP_EVERY_MS, on_timer, NULL);
 }

@@ -42,7 +42,7 @@ static bool forget_absent(void);
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct table records;
 static size_t awaited;
-static struct grace_party party = { .forget_absent = forget_absent };
+static struct grace_participant party = { .forget_absent = forget_absent };
 
 static struct record_name name_for(struct slice key)
 {
@@ -95,14 +95,14 @@ static bool awaits(const struct record *record, const struct nfs4_client *client
 
 static int write_record(const struct record *record, const struct nfs4_client *client)
 {
-	uint8_t body[STATE_MAX_BODY];
+	uint8_t body[STATEDIR_MAX_BODY];
 	struct xdr_out out = xdr_out_make(body, sizeof(body));
 
 	xdr_put_u64(&out, client->verifier);
 	xdr_put_opaque(&out, nfs4_client_key(client));
 	if (client->principal.flavor == RPC_AUTH_GSS)
 		xdr_put_fixed(&out, &client->principal.kerberos, sizeof(record->principal));
-	return state_write(record->name.text, xdr_written(&out));
+	return statedir_write(record->name.text, xdr_written(&out));
 }
 
 static int keep_locked(struct record *record, struct nfs4_client *client)
@@ -163,7 +163,7 @@ nfs4_status_t nfs4_record_opener(const struct compound *c, bool reclaim)
 
 static int withdraw_locked(struct record *record)
 {
-	int err = record->withdrawn ? 0 : state_remove(record->name.text);
+	int err = record->withdrawn ? 0 : statedir_remove(record->name.text);
 
 	record->withdrawn = !err;
 	return err;
@@ -276,8 +276,8 @@ nfs4_status_t nfs4_check_grace(const struct compound *c, bool reclaim)
 
 static int load_record(const char *name)
 {
-	uint8_t body[STATE_MAX_BODY];
-	ssize_t len = state_read(name, body);
+	uint8_t body[STATEDIR_MAX_BODY];
+	ssize_t len = statedir_read(name, body);
 	struct record *record;
 	struct xdr_in in;
 	uint64_t verifier;
@@ -303,7 +303,7 @@ static int load_record(const char *name)
 
 int nfs4_records_load(void)
 {
-	int err = state_each(FILE_PREFIX, load_record);
+	int err = statedir_each(FILE_PREFIX, load_record);
 
 	if (!err && awaited > 0)
 		grace_join(&party);

@@ -32,7 +32,7 @@ struct create_args {
 	uint32_t sequence, flags;
 	struct nfs4_channel fore, back;
 	struct nfs4_callback_auth auth;
-	struct rpc_host *sponsor;
+	struct peer_quota *sponsor;
 };
 
 struct nfs4_session_id nfs4_get_session_id(struct xdr_in *in)
@@ -92,18 +92,18 @@ size_t nfs4_slot_room(const struct nfs4_session *session, const struct nfs4_slot
 {
 	size_t most = session->fore.max_cached;
 
-	if (rpc_host_allows(session->client->host, RPC_STATE, most))
+	if (peer_quota_allows(session->client->host, RPC_STATE, most))
 		return most;
 	return MIN(most, MAX(slot->reply_capacity, NFS4_PREPAID_REPLY));
 }
 
 void nfs4_slot_resize(struct nfs4_session *session, struct nfs4_slot *slot, size_t size)
 {
-	rpc_host_credit(session->client->host, RPC_STATE, beyond_prepaid(slot->reply_capacity));
+	peer_quota_credit(session->client->host, RPC_STATE, beyond_prepaid(slot->reply_capacity));
 	free(slot->reply);
 	slot->reply = size ? malloc(size) : NULL;
 	slot->reply_capacity = slot->reply ? (uint32_t)size : 0;
-	rpc_host_charge(session->client->host, RPC_STATE, beyond_prepaid(slot->reply_capacity));
+	peer_quota_charge(session->client->host, RPC_STATE, beyond_prepaid(slot->reply_capacity));
 }
 
 void nfs4_session_put(struct nfs4_session *session)
@@ -112,8 +112,8 @@ void nfs4_session_put(struct nfs4_session *session)
 		return;
 	for (uint32_t i = 0; i < session->fore.slots; i++)
 		nfs4_slot_resize(session, &session->slots[i], 0);
-	rpc_host_credit(session->sponsor, RPC_STATE, session_cost(session->fore.slots));
-	rpc_host_put(session->sponsor);
+	peer_quota_credit(session->sponsor, RPC_STATE, session_cost(session->fore.slots));
+	peer_quota_put(session->sponsor);
 	nfs4_backchannel_fini(&session->back);
 	nfs4_client_put(session->client);
 	free(session);
@@ -177,7 +177,7 @@ static nfs4_status_t negotiate(struct create_args *args)
 	fore->max_ops = MIN(fore->max_ops, NFS4_MAX_OPS);
 	fore->slots = MIN(fore->slots, MAX_SLOTS);
 	if (rpc_resource_is_half_used(RPC_STATE) ||
-	    !rpc_host_allows(args->sponsor, RPC_STATE, session_cost(fore->slots)))
+	    !peer_quota_allows(args->sponsor, RPC_STATE, session_cost(fore->slots)))
 		fore->slots = MIN(fore->slots, FEW_SLOTS);
 	back->slots = MIN(back->slots, 1);
 
@@ -204,7 +204,7 @@ static nfs4_status_t add_session(struct compound *c, struct nfs4_client *client,
 
 	if (count_sessions(client) >= MAX_SESSIONS)
 		return NFSERR_NOSPC;
-	if (!rpc_host_asks(args->sponsor, RPC_STATE, session_cost(args->fore.slots)))
+	if (!peer_quota_asks(args->sponsor, RPC_STATE, session_cost(args->fore.slots)))
 		return NFSERR_DELAY;
 	session = calloc(1, sizeof(*session) + args->fore.slots * sizeof(session->slots[0]));
 	if (!session)
@@ -215,8 +215,8 @@ static nfs4_status_t add_session(struct compound *c, struct nfs4_client *client,
 	session->refs = 1;
 	session->back.auth = args->auth;
 	STAILQ_INIT(&session->back.queue);
-	session->sponsor = rpc_host_get(args->sponsor);
-	rpc_host_charge(session->sponsor, RPC_STATE, session_cost(args->fore.slots));
+	session->sponsor = peer_quota_get(args->sponsor);
+	peer_quota_charge(session->sponsor, RPC_STATE, session_cost(args->fore.slots));
 	LIST_INSERT_HEAD(&client->sessions, session, link);
 
 	nfs4_session_bind(session, c->req->xprt);
@@ -283,7 +283,7 @@ nfs4_status_t nfs4_create_session(struct compound *c)
 	nfs4_registry_lock();
 	status = create(c, &args);
 	nfs4_registry_unlock();
-	rpc_host_put(args.sponsor);
+	peer_quota_put(args.sponsor);
 	return status;
 }
 

@@ -47,7 +47,7 @@ struct nfs4_backchannel {
 /* Its id is the client's id and then this number. */
 struct nfs4_session {
 	struct nfs4_client *client; /* a reference */
-	struct rpc_host *sponsor;   /* likewise; it pays for the slots */
+	struct peer_quota *sponsor; /* likewise; it pays for the slots */
 	uint64_t number;
 	struct nfs4_channel fore;
 	atomic_uint refs;

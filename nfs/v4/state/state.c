@@ -37,7 +37,7 @@ static nfs4_status_t check_room(const struct compound *c, const struct table *ta
 		log_limited(LOG_WARNING,
 			    "refused an open or a lock to %s, which has %u; raise max_client_state",
 			    addr_host(&c->client->addr).text, nfs_settings.max_client_state);
-	else if (rpc_host_asks(c->client->host, resource, amount))
+	else if (peer_quota_asks(c->client->host, resource, amount))
 		return NFS_OK;
 	return nfs4_since_4_1(c, NFSERR_NOSPC, NFS4ERR_RESOURCE);
 }
@@ -78,7 +78,7 @@ static void owner_free(struct nfs4_client *client, struct nfs4_owner *owner)
 	stop_idling(client, owner);
 	nfs4_owner_forget_closed(client, owner);
 	table_remove(&client->owners, &owner->node);
-	rpc_host_credit(client->host, RPC_STATE, owner_cost(client, owner->name));
+	peer_quota_credit(client->host, RPC_STATE, owner_cost(client, owner->name));
 	free(owner->last.results);
 	free(owner);
 }
@@ -106,7 +106,7 @@ nfs4_status_t nfs4_owner_add(const struct compound *c, enum nfs4_state_kind kind
 
 	free_idle_owners(client, 0,
 			 table_count(&client->owners) >= nfs_settings.max_client_state ||
-				 !rpc_host_allows(client->host, RPC_STATE, cost));
+				 !peer_quota_allows(client->host, RPC_STATE, cost));
 	status = check_room(c, &client->owners, RPC_STATE, cost);
 	if (status)
 		return status;
@@ -116,7 +116,7 @@ nfs4_status_t nfs4_owner_add(const struct compound *c, enum nfs4_state_kind kind
 		free(owner);
 		return NFSERR_DELAY;
 	}
-	rpc_host_charge(client->host, RPC_STATE, cost);
+	peer_quota_charge(client->host, RPC_STATE, cost);
 	TAILQ_INIT(&owner->waiters);
 	owner->kind = kind;
 	owner->name = slice_make(owner->key + 1, name.len);
@@ -212,7 +212,7 @@ nfs4_status_t nfs4_state_add(const struct compound *c, struct nfs4_owner *owner,
 		free(state);
 		return NFSERR_DELAY;
 	}
-	rpc_host_charge(client->host, RPC_DESCRIPTORS, descriptors_of(state->kind));
+	peer_quota_charge(client->host, RPC_DESCRIPTORS, descriptors_of(state->kind));
 	LIST_INSERT_HEAD(&owner->states, state, of_owner);
 	stop_idling(client, owner);
 	*result = state;
@@ -238,7 +238,7 @@ void nfs4_state_remove(struct nfs4_state *state, struct nfs4_trash *trash)
 		nfs4_reservation_reduce(state, 0, 0);
 	table_remove(&client->states_by_id, &state->by_id);
 	table_remove(&client->states_by_owner, &state->by_owner);
-	rpc_host_credit(client->host, RPC_DESCRIPTORS, descriptors_of(state->kind));
+	peer_quota_credit(client->host, RPC_DESCRIPTORS, descriptors_of(state->kind));
 	LIST_REMOVE(state, of_owner);
 	LIST_INSERT_HEAD(trash, state, of_owner);
 	nfs4_owner_settle(client, state->owner);

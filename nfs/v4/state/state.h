@@ -128,11 +128,11 @@ void nfs4_put_new_stateid(struct compound *c, struct nfs4_state *state);
  * Checks the arguments so far, replaces the "current stateid" by its meaning, and enters the
  * stateid's client. On success that client's lock is held.
  */
-nfs4_status_t nfs4_lock_for_stateid(struct compound *c, const struct nfs4_file *file,
+nfs4_status_t nfs4_lock_for_stateid(struct compound *c, const struct nfs4_fh *file,
 				    struct nfs4_stateid *stateid);
 
 /* Under the lock: whether @state, which may be NULL, is of @kinds, current, and of @file. */
-nfs4_status_t nfs4_check_state(const struct compound *c, const struct nfs4_file *file,
+nfs4_status_t nfs4_check_state(const struct compound *c, const struct nfs4_fh *file,
 			       const struct nfs4_state *state, enum nfs4_state_kind kinds,
 			       const struct nfs4_stateid *stateid);
 
@@ -142,7 +142,7 @@ nfs4_status_t nfs4_take_state(struct compound *c, const struct nfs4_stateid *sta
 			      struct nfs4_state **state);
 
 /* Whether @file's caller is the one whose permission for @access was checked at OPEN. */
-bool nfs4_was_opened_by(const struct nfs4_state *open, const struct nfs4_file *file,
+bool nfs4_was_opened_by(const struct nfs4_state *open, const struct nfs4_fh *file,
 			enum nfs4_share access);
 
 /* Under no lock: 0 if the caller could read or write the current file, or a negative errno. */
@@ -156,15 +156,15 @@ static inline bool nfs4_caller_answers_for(const struct compound *c,
 }
 
 /* As nfs4_lock_for_stateid() on the current file, for an operation that gives up state. */
-nfs4_status_t nfs4_lock_to_let_go(struct compound *c, struct nfs4_stateid *stateid);
+nfs4_status_t nfs4_lock_for_release(struct compound *c, struct nfs4_stateid *stateid);
 
 /* *@opened says that this user's permission was checked at OPEN. */
-nfs4_status_t nfs4_check_io_stateid(struct compound *c, const struct nfs4_file *file,
+nfs4_status_t nfs4_check_io_stateid(struct compound *c, const struct nfs4_fh *file,
 				    const struct nfs4_stateid *stateid, enum nfs4_share access,
 				    bool *opened);
 
 /* Everything that must hold before I/O: the arguments so far, the type, stateid and permission. */
-nfs4_status_t nfs4_begin_io(struct compound *c, const struct nfs4_file *file,
+nfs4_status_t nfs4_begin_io(struct compound *c, const struct nfs4_fh *file,
 			    const struct nfs4_stateid *stateid, enum nfs4_share access,
 			    struct fs_attr *attr);
 

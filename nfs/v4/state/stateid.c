@@ -48,7 +48,7 @@ static bool is_stateless(const struct nfs4_stateid *stateid)
 	       (other_is(stateid, UINT64_MAX) && stateid->seqid == UINT32_MAX);
 }
 
-nfs4_status_t nfs4_lock_for_stateid(struct compound *c, const struct nfs4_file *file,
+nfs4_status_t nfs4_lock_for_stateid(struct compound *c, const struct nfs4_fh *file,
 				    struct nfs4_stateid *stateid)
 {
 	if (c->in->bad)
@@ -72,7 +72,7 @@ static const struct nfs4_state *open_of(const struct nfs4_state *state)
 	return state->kind == NFS4_LOCK_STATE ? state->open : state;
 }
 
-static bool is_of(const struct nfs4_state *state, const struct nfs4_file *file)
+static bool is_of(const struct nfs4_state *state, const struct nfs4_fh *file)
 {
 	struct fs_inode_id id = open_of(state)->key.of;
 
@@ -81,7 +81,7 @@ static bool is_of(const struct nfs4_state *state, const struct nfs4_file *file)
 }
 
 /* With no @file, any file's. */
-nfs4_status_t nfs4_check_state(const struct compound *c, const struct nfs4_file *file,
+nfs4_status_t nfs4_check_state(const struct compound *c, const struct nfs4_fh *file,
 			       const struct nfs4_state *state, enum nfs4_state_kind kinds,
 			       const struct nfs4_stateid *stateid)
 {
@@ -105,10 +105,10 @@ nfs4_status_t nfs4_take_state(struct compound *c, const struct nfs4_stateid *sta
 		       ?: nfs4_check_state(c, &c->current, *state, kinds, stateid);
 }
 
-bool nfs4_was_opened_by(const struct nfs4_state *open, const struct nfs4_file *file,
+bool nfs4_was_opened_by(const struct nfs4_state *open, const struct nfs4_fh *file,
 			enum nfs4_share access)
 {
-	return fs_info(open->node)->volume == fs_info(file->object.node)->volume &&
+	return fs_info(open->node)->exp == fs_info(file->object.node)->exp &&
 	       file->object.caller.cred.uid ==
 		       (access == NFS4_SHARE_READ ? open->reader : open->writer);
 }
@@ -129,7 +129,7 @@ int nfs4_check_some_access(const struct compound *c)
  * send another's work with the kernel's server, which checks nothing, so any user of the file will
  * do. A refusal comes before 4.0's seqid is taken, and so cannot put the owner out of step.
  */
-nfs4_status_t nfs4_lock_to_let_go(struct compound *c, struct nfs4_stateid *stateid)
+nfs4_status_t nfs4_lock_for_release(struct compound *c, struct nfs4_stateid *stateid)
 {
 	nfs4_status_t status = nfs4_lock_for_stateid(c, &c->current, stateid);
 	const struct nfs4_state *state = status ? NULL : nfs4_state_by_id(c->client, stateid->id);
@@ -144,7 +144,7 @@ nfs4_status_t nfs4_lock_to_let_go(struct compound *c, struct nfs4_stateid *state
 	return NFS_OK;
 }
 
-static nfs4_status_t check_stateless_io(const struct nfs4_file *file, enum nfs4_share access)
+static nfs4_status_t check_stateless_io(const struct nfs4_fh *file, enum nfs4_share access)
 {
 	/* A reservation that denies this may be about to be reclaimed. */
 	if (grace_active())
@@ -154,7 +154,7 @@ static nfs4_status_t check_stateless_io(const struct nfs4_file *file, enum nfs4_
 	return NFS_OK;
 }
 
-nfs4_status_t nfs4_check_io_stateid(struct compound *c, const struct nfs4_file *file,
+nfs4_status_t nfs4_check_io_stateid(struct compound *c, const struct nfs4_fh *file,
 				    const struct nfs4_stateid *given, enum nfs4_share access,
 				    bool *opened)
 {
@@ -184,7 +184,7 @@ nfs4_status_t nfs4_check_io_stateid(struct compound *c, const struct nfs4_file *
 	return access == NFS4_SHARE_READ ? check_stateless_io(file, access) : NFS4ERR_OPENMODE;
 }
 
-nfs4_status_t nfs4_begin_io(struct compound *c, const struct nfs4_file *file,
+nfs4_status_t nfs4_begin_io(struct compound *c, const struct nfs4_fh *file,
 			    const struct nfs4_stateid *stateid, enum nfs4_share access,
 			    struct fs_attr *attr)
 {
