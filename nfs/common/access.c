@@ -42,7 +42,7 @@ static int refuse(const struct rpc_req *req, const struct nfs_object *object, in
 
 static int refuse_flavor(const struct rpc_req *req, const struct nfs_object *object)
 {
-	return refuse(req, object, -EPROTOTYPE, "its security flavor is not in sec=");
+	return refuse(req, object, -EWRONGSEC, "its security flavor is not in sec=");
 }
 
 /* RFC 2623, 2.3.2: a client without a ticket may ask these of an export's root, to mount it. */
@@ -113,7 +113,7 @@ static const char *why_unmatched(const struct nfs_export *exp)
 static int refer(const struct rpc_req *req, const struct nfs_object *object)
 {
 	if (req->program->number == NFS_PROGRAM && req->version == 4)
-		return -EREMOTE;
+		return -EMOVED;
 	return refuse(req, object, -EACCES, "it is a referral, which only NFSv4 can follow");
 }
 
@@ -197,7 +197,7 @@ int nfs_resolve_wrongsec(struct rpc_req *req, struct slice handle, struct nfs_ob
 {
 	const struct export_entry *entry = object->entry;
 	struct fs_export *fs = object->exp->fs;
-	int err = entry->refer ? -EREMOTE : io_limiter_enter(fs_export_limiter(fs), req);
+	int err = entry->refer ? -EMOVED : io_limiter_enter(fs_export_limiter(fs), req);
 
 	object->caller = (struct fs_caller){
 		.cred = { .uid = entry->anonuid, .gid = entry->anongid },

@@ -4,12 +4,12 @@
  *
  * Besides the file layer's errors, these return:
  *
- *   -EINPROGRESS  the request is parked; nothing has changed, and the handler must defer
+ *   -EPARKED  the request is parked; nothing has changed, and the handler must defer
  *   -EAGAIN       a name service or the file system is not answering; the client should retry
  *   -EACCES       no entry of the export admits this client
  *   -EPERM        the entry demands a reserved port
- *   -EPROTOTYPE   the entry does not allow this security flavor
- *   -EREMOTE      the entry refers this NFSv4 client to another server
+ *   -EWRONGSEC   the entry does not allow this security flavor
+ *   -EMOVED      the entry refers this NFSv4 client to another server
  */
 #pragma once
 
@@ -37,7 +37,7 @@ int nfs_resolve(struct rpc_req *req, struct slice handle, struct nfs_object *obj
 int nfs_resolve_root(struct rpc_req *req, const struct nfs_export *exp, struct nfs_object *object);
 
 /*
- * After -EPROTOTYPE from one of those two, gives @object its node after all, for an anonymous
+ * After -EWRONGSEC from one of those two, gives @object its node after all, for an anonymous
  * caller who is only passing through. An empty @handle is the export's root. Tell the client
  * nothing of it.
  */

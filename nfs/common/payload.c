@@ -56,7 +56,7 @@ int nfs_put_file_data(struct rpc_req *req, const struct nfs_object *file, struct
 	ssize_t got = 0;
 
 	if (wanted > 0 && len == 0)
-		return -EMSGSIZE;
+		return -ETOOSMALL;
 	if (read->may_splice && len >= SPLICE_MIN)
 		got = put_spliced(req, file->node, read->offset, len);
 	if (got <= 0)

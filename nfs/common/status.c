@@ -11,7 +11,6 @@ static const uint16_t statuses[] = {
 	[EIO] = NFSERR_IO,
 	[ENXIO] = NFSERR_NXIO,
 	[EACCES] = NFSERR_ACCES,
-	[EPROTOTYPE] = NFSERR_ACCES,
 	[EBUSY] = NFSERR_ACCES,
 	[ETXTBSY] = NFSERR_IO,
 	[EEXIST] = NFSERR_EXIST,
@@ -29,11 +28,8 @@ static const uint16_t statuses[] = {
 	[ENOTEMPTY] = NFSERR_NOTEMPTY,
 	[EDQUOT] = NFSERR_DQUOT,
 	[ESTALE] = NFSERR_STALE,
-	[EBADR] = NFSERR_BADHANDLE,
-	[ESPIPE] = NFSERR_BAD_COOKIE,
 	[EOPNOTSUPP] = NFSERR_NOTSUPP,
 	[ENOSYS] = NFSERR_NOTSUPP,
-	[EMSGSIZE] = NFSERR_TOOSMALL,
 	[EAGAIN] = NFSERR_DELAY,
 	[ENOMEM] = NFSERR_DELAY,
 	[EMFILE] = NFSERR_DELAY,
@@ -42,8 +38,18 @@ static const uint16_t statuses[] = {
 
 enum nfs_status nfs_status_from_errno(int err)
 {
-	if (!err)
+	switch (-err) {
+	case 0:
 		return NFS_OK;
+	case EWRONGSEC:
+		return NFSERR_ACCES;
+	case EBADHANDLE:
+		return NFSERR_BADHANDLE;
+	case EBADCOOKIE:
+		return NFSERR_BAD_COOKIE;
+	case ETOOSMALL:
+		return NFSERR_TOOSMALL;
+	}
 	if (err == -EMFILE || err == -ENFILE)
 		log_limited(LOG_WARNING, "out of file descriptors; raise LimitNOFILE");
 	if ((size_t)-err < ARRAY_SIZE(statuses) && statuses[-err])

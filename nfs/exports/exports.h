@@ -175,7 +175,7 @@ void exports_prefetch(const struct exports_table *table);
 
 /*
  * Finds the entry of @exp that admits the caller of @req. Returns 0, -EACCES if none does, or
- * upcall_get()'s -EINPROGRESS or -EAGAIN. Runs for every request.
+ * upcall_get()'s -EPARKED or -EAGAIN. Runs for every request.
  */
 int exports_match(const struct export_config *exp, struct rpc_req *req,
 		  const struct export_entry **entry);

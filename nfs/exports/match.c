@@ -218,7 +218,7 @@ static int check_unknown_groups(const struct export_config *exp, struct caller *
 		err = test_entry(caller, entry);
 		if (err != -ENOENT) {
 			*found = entry;
-			return !err || err == -EINPROGRESS ? err : -EAGAIN;
+			return !err || err == -EPARKED ? err : -EAGAIN;
 		}
 	}
 	return 0;
@@ -237,7 +237,7 @@ static int search(const struct export_config *exp, struct caller *caller,
 		if ((own && entry > own) || (undecided && entry->kind != EXPORT_NAME))
 			break;
 		err = test_entry(caller, entry);
-		if (!err || err == -EINPROGRESS) {
+		if (!err || err == -EPARKED) {
 			*found = entry;
 			return err ?: any_unknown ? check_unknown_groups(exp, caller, i, found) : 0;
 		}

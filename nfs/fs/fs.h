@@ -248,7 +248,7 @@ struct fs_dirent {
 	uint64_t cookie; /* resumes after this entry, whatever is added or removed meanwhile */
 };
 
-/* -ESPIPE if @cookie is not a position. @caller and @node must last until fs_dir_close(). */
+/* -EBADCOOKIE if @cookie is not a position. @caller and @node must last until fs_dir_close(). */
 int fs_dir_open(struct fs_dir *dir, const struct fs_caller *caller, struct fs_node *node,
 		uint64_t cookie);
 
@@ -290,7 +290,7 @@ struct fs_write {
 
 /*
  * With a @stable_for request, the data must be stable before that is answered. Returns 0, a
- * negative errno, or -EINPROGRESS if it has parked the request until the outcome is known.
+ * negative errno, or -EPARKED if it has parked the request until the outcome is known.
  */
 int fs_write(const struct fs_caller *caller, struct fs_node *node, uint64_t offset,
 	     struct slice data, struct rpc_req *stable_for, struct fs_write *write);

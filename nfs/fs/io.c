@@ -124,7 +124,7 @@ int fs_write(const struct fs_caller *caller, struct fs_node *node, uint64_t offs
 	if (!stable_for)
 		node->dirty = true;
 	else if (stable_park(node, stable_for, write))
-		return -EINPROGRESS;
+		return -EPARKED;
 	else
 		write->result = write_outcome(node, write, sync_node(node));
 	return MIN(write->result, 0);

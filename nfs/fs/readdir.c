@@ -16,7 +16,7 @@ int fs_dir_open(struct fs_dir *dir, const struct fs_caller *caller, struct fs_no
 		return dir->fd;
 	if (cookie && lseek(dir->fd, (off_t)cookie, SEEK_SET) == -1) {
 		close(dir->fd);
-		return -ESPIPE;
+		return -EBADCOOKIE;
 	}
 	dir->caller = caller;
 	dir->node = node;

@@ -135,7 +135,7 @@ static enum rpc_verdict mount_mnt(struct rpc_req *req)
 	if (!get_path(req, &path))
 		return RPC_GARBAGE;
 	err = open_path(req, path.text, &object);
-	if (err == -EINPROGRESS)
+	if (err == -EPARKED)
 		return RPC_DEFER;
 	xdr_put_u32(&req->reply, mount_status(err));
 	if (err)
@@ -210,7 +210,7 @@ static enum rpc_verdict reply_with_list(struct rpc_req *req, void (*put_list)(st
 	rpc_reply_truncate(req, start);
 	err = rpc_reply_reserve(req, rpc_reply_room(req));
 	if (err)
-		return err == -EINPROGRESS ? RPC_DEFER : RPC_SYSTEM_ERR;
+		return err == -EPARKED ? RPC_DEFER : RPC_SYSTEM_ERR;
 	put_list(req);
 	return RPC_REPLY;
 }

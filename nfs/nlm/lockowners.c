@@ -24,7 +24,7 @@ enum nlm_status nlm_status_from_errno(int err)
 	case -EROFS:
 		return NLM4_ROFS;
 	case -ESTALE:
-	case -EBADR:
+	case -EBADHANDLE:
 		return NLM4_STALE_FH;
 	case -EFBIG:
 		return NLM4_FBIG;

@@ -249,9 +249,9 @@ static enum rpc_verdict nlm_call(struct rpc_req *req)
 		return RPC_GARBAGE;
 	err = rpc_reply_reserve(req, results_size(&call));
 	if (err)
-		return err == -EINPROGRESS ? RPC_DEFER : RPC_DROP;
+		return err == -EPARKED ? RPC_DEFER : RPC_DROP;
 	err = nfs_resolve(req, call.args.handle, &call.file);
-	if (err == -EINPROGRESS)
+	if (err == -EPARKED)
 		return RPC_DEFER;
 	if (!err && call.args.range_overflows)
 		err = -EFBIG;

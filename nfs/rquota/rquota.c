@@ -84,12 +84,12 @@ static enum rpc_verdict rquota_get(struct rpc_req *req)
 		return RPC_GARBAGE;
 	err = mount_resolve(req, path, &object) ?: get_quota(req, &object, type, id, &quota);
 	nfs_object_put(&object);
-	if (err == -EINPROGRESS)
+	if (err == -EPARKED)
 		return RPC_DEFER;
 	if (err == -EAGAIN || err == -EIO)
 		return RPC_SYSTEM_ERR;
 
-	if (err == -EPERM || err == -EACCES || err == -EPROTOTYPE) {
+	if (err == -EPERM || err == -EACCES || err == -EWRONGSEC) {
 		xdr_put_u32(&req->reply, RQUOTA_EPERM);
 	} else if (err) {
 		xdr_put_u32(&req->reply, RQUOTA_NONE);

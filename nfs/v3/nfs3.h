@@ -77,7 +77,7 @@ int nfs3_put_wcc_result(struct rpc_req *req, const struct nfs_object *object,
 static inline enum rpc_verdict nfs3_finish(struct nfs_object *object, int err)
 {
 	nfs_object_put(object);
-	return err == -EINPROGRESS ? RPC_DEFER : RPC_REPLY;
+	return err == -EPARKED ? RPC_DEFER : RPC_REPLY;
 }
 
 /* As that, but first replaces a reply that was begun at @start in the hope of success. */

@@ -73,7 +73,7 @@ static int put_entries(struct xdr_out *out, const struct nfs_object *object, str
 		}
 	}
 	if (out->len == first && (more != 0 || first + LIST_END_SIZE > limit))
-		return more < 0 ? more : -EMSGSIZE;
+		return more < 0 ? more : -ETOOSMALL;
 	xdr_put_bool(out, false);
 	xdr_put_bool(out, more == 0);
 	return 0;

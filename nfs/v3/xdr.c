@@ -92,7 +92,7 @@ int nfs3_observe(const struct nfs_object *object, int err, struct nfs3_post *pos
 	int attr_err;
 
 	post->known = false;
-	if (!object->node || err == -EINPROGRESS)
+	if (!object->node || err == -EPARKED)
 		return err;
 	attr_err = fs_getattr(&object->caller, object->node, &post->attr);
 	if (!attr_err)
@@ -102,7 +102,7 @@ int nfs3_observe(const struct nfs_object *object, int err, struct nfs3_post *pos
 
 void nfs3_put_status(struct rpc_req *req, int err)
 {
-	enum nfs_status status = err == -EINPROGRESS ? NFSERR_DELAY : nfs_status_from_errno(err);
+	enum nfs_status status = err == -EPARKED ? NFSERR_DELAY : nfs_status_from_errno(err);
 
 	req->changed_nothing = status == NFSERR_DELAY;
 	xdr_put_u32(&req->reply, status);

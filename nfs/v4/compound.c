@@ -45,9 +45,9 @@ nfs4_status_t nfs4_status(int err)
 	switch (err) {
 	case 0:
 		return NFS_OK;
-	case -EINPROGRESS:
+	case -EPARKED:
 		return NFS4_DEFER;
-	case -EPROTOTYPE:
+	case -EWRONGSEC:
 		return NFS4ERR_WRONGSEC;
 	case -ENODATA:
 		return NFS4ERR_NOXATTR;
@@ -265,7 +265,7 @@ static enum rpc_verdict begin(struct rpc_req *req, struct nfs_req_state *state)
 		return RPC_DEFER;
 	err = rpc_reply_reserve(req, 3 * XDR_UNIT + xdr_padded(tag.len) + 2 * FAILURE_SIZE);
 	if (err)
-		return err == -EINPROGRESS ? RPC_DEFER : RPC_SYSTEM_ERR;
+		return err == -EPARKED ? RPC_DEFER : RPC_SYSTEM_ERR;
 	c = malloc(sizeof(*c));
 	if (!c)
 		return RPC_SYSTEM_ERR;

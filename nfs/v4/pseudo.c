@@ -22,7 +22,7 @@ static int admits_below(struct compound *c, const struct nfs_pseudo_node *pseudo
 	     child = child->next_sibling) {
 		int found = admits(c, child) ?: admits_below(c, child);
 
-		if (found > 0 || found == -EINPROGRESS)
+		if (found > 0 || found == -EPARKED)
 			return found;
 		result = result ?: found;
 	}

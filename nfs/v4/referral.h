@@ -20,7 +20,7 @@ static inline bool nfs4_is_absent(const struct nfs4_fh *file)
 /* @err is from finding @file. If it says that the export is a referral, @file becomes its root. */
 static inline int nfs4_accept_absent(struct nfs4_fh *file, int err)
 {
-	if (err != -EREMOTE || !file->object.entry || !file->object.entry->refer)
+	if (err != -EMOVED || !file->object.entry || !file->object.entry->refer)
 		return err;
 	file->pseudo = file->object.exp->pseudo;
 	return 0;

@@ -52,10 +52,10 @@ int nfs4_look_past_bar(struct compound *c, const struct nfs4_fh *barred, const c
 		err = name ? nfs4_find_child(c, &dir, name, found)
 			   : nfs4_find_parent(c, &dir, found);
 	nfs4_fh_clear(&dir);
-	if (err == -EINPROGRESS || err == -EAGAIN || found->pseudo ||
+	if (err == -EPARKED || err == -EAGAIN || found->pseudo ||
 	    (found->object.exp && found->object.exp != barred->object.exp))
 		return err;
 	nfs4_fh_clear(found);
 	*found = *barred;
-	return -EPROTOTYPE;
+	return -EWRONGSEC;
 }

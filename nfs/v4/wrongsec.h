@@ -22,7 +22,7 @@ nfs4_status_t nfs4_check_unset(const struct compound *c, const struct nfs4_op *o
 
 /*
  * Finds @name in the directory @barred, or its parent if @name is NULL, provided that this
- * lies outside the export. Anything else, even a name that does not exist, is -EPROTOTYPE with the
+ * lies outside the export. Anything else, even a name that does not exist, is -EWRONGSEC with the
  * export's entry in @found.
  */
 int nfs4_look_past_bar(struct compound *c, const struct nfs4_fh *barred, const char *name,

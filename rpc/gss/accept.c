@@ -215,7 +215,7 @@ enum rpc_verdict rpcsec_create(struct rpc_req *req)
 		return RPC_REPLY;
 	}
 	err = upcall_get(upcalls, req, token, &answer) ?: put_answer(req, answer);
-	return !err ? RPC_REPLY : err == -EINPROGRESS ? RPC_DEFER : RPC_SYSTEM_ERR;
+	return !err ? RPC_REPLY : err == -EPARKED ? RPC_DEFER : RPC_SYSTEM_ERR;
 }
 
 int rpcsec_local_name(const char *principal, char *user, size_t size)

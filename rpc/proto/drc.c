@@ -121,7 +121,7 @@ static enum rpc_verdict answer_duplicate(struct rpc_req *req, struct drc_entry *
 	}
 	err = rpc_reply_reserve(req, entry->results_len);
 	if (err)
-		return err == -EINPROGRESS ? RPC_DEFER : RPC_SYSTEM_ERR;
+		return err == -EPARKED ? RPC_DEFER : RPC_SYSTEM_ERR;
 	rpc_reply_truncate(req, req->results_offset);
 	xdr_put_fixed(&req->reply, entry->results, entry->results_len);
 	entry->shard->hits++;

@@ -124,7 +124,7 @@ static int join_queue(struct io_limiter *limiter, struct rpc_req *req, bool at_h
 	if (limiter->blocked == 0)
 		wake_waiters(limiter, 1, true);
 	pthread_mutex_unlock(&queues_lock);
-	return -EINPROGRESS;
+	return -EPARKED;
 }
 
 void io_limiter_count_blocked(struct io_limiter *limiter, bool unforeseen)

@@ -24,7 +24,7 @@ void io_limiter_init(struct io_limiter *limiter);
 
 /*
  * Puts the running handler behind @limiter, until it returns or enters another. The request must
- * keep @limiter alive until its cleanup. Returns 0, -EINPROGRESS if @req is parked, or -EAGAIN.
+ * keep @limiter alive until its cleanup. Returns 0, -EPARKED if @req is parked, or -EAGAIN.
  */
 int io_limiter_enter(struct io_limiter *limiter, struct rpc_req *req);
 

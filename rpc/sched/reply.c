@@ -51,7 +51,7 @@ static int starve(struct rpc_req *req)
 	if (now - req->starved_since > STARVE_LIMIT_MS || req->xprt->closed)
 		return -EAGAIN;
 	req->starved = true;
-	return -EINPROGRESS;
+	return -EPARKED;
 }
 
 int rpc_reply_grow(struct rpc_req *req, size_t more)

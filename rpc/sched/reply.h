@@ -19,7 +19,7 @@ int rpc_reply_grow(struct rpc_req *req, size_t more);
 
 /*
  * Makes the buffer hold @more bytes, or as many as any reply can. It may move. Returns 0,
- * -EINPROGRESS if @req is parked until the budget has room, or -EAGAIN if that takes too long.
+ * -EPARKED if @req is parked until the budget has room, or -EAGAIN if that takes too long.
  */
 static inline int rpc_reply_reserve(struct rpc_req *req, size_t more)
 {

@@ -318,7 +318,7 @@ static int await(struct upcall_cache *cache, struct entry *entry, struct rpc_req
 	if (!entry->waiters)
 		LIST_INSERT_HEAD(&cache->awaited, entry, awaited_link);
 	entry->waiters = pin;
-	return -EINPROGRESS;
+	return -EPARKED;
 }
 
 static struct upcall_pin *add_pin(struct rpc_req *req, struct answer *answer, size_t extra)

@@ -48,7 +48,7 @@ struct upcall_cache *upcall_uncached_new(const struct upcall_ops *ops);
  *
  *   0             *@value is the answer, pinned until the handler has finished
  *   -ENOENT       the answer is no
- *   -EINPROGRESS  @req is parked: return RPC_DEFER
+ *   -EPARKED  @req is parked: return RPC_DEFER
  *   -EAGAIN       the service failed, or did not answer in time: tell the client to retry
  *
  * A replayed request gets the outcome that it waited for, whatever the cache holds by then.

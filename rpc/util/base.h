@@ -20,6 +20,14 @@ static_assert(sizeof(void *) == 8, "rnfsd is for 64-bit Linux");
 
 #define CACHE_LINE 64
 
+/*
+ * Returned negated, like an errno, by a call that has parked its request: the handler must defer,
+ * and will run again. No system call gives a number this high.
+ */
+enum {
+	EPARKED = 4096
+};
+
 /* For Fibonacci hashing, where a collision costs little: multiply, and take the top bits. */
 #define HASH_GOLDEN UINT64_C(0x9e3779b97f4a7c15)
 

@@ -34,7 +34,7 @@ static enum rpc_verdict echo_data(struct rpc_req *req)
 		return RPC_SYSTEM_ERR;
 	err = rpc_reply_reserve(req, data.len + OVERHEAD);
 	if (err)
-		return err == -EINPROGRESS ? RPC_DEFER : RPC_SYSTEM_ERR;
+		return err == -EPARKED ? RPC_DEFER : RPC_SYSTEM_ERR;
 	xdr_put_u32(&req->reply, (uint32_t)data.len);
 	memcpy(rpc_payload_claim(req, data.len), data.data, data.len);
 	xdr_put_u32(&req->reply, tail);

@@ -58,7 +58,7 @@ static int fill_queue(void **state)
 	newcomer = (struct rpc_req){ .holds = 1 };
 	for (size_t i = 0; i < QUEUED; i++) {
 		queued[i] = (struct rpc_req){ .holds = 1 };
-		assert_int_equal(visit(&queued[i]), -EINPROGRESS);
+		assert_int_equal(visit(&queued[i]), -EPARKED);
 	}
 	return 0;
 }
@@ -74,7 +74,7 @@ static int empty_queue(void **state)
 static void a_busy_gate_keeps_the_order(void **state)
 {
 	set_inside(LIMIT - 1);
-	assert_int_equal(visit(&newcomer), -EINPROGRESS);
+	assert_int_equal(visit(&newcomer), -EPARKED);
 	assert_int_equal(run_timer_until_some_wake(), 1);
 	for (size_t i = 0; i < QUEUED; i++) {
 		assert_false(is_parked(&queued[i]));
@@ -102,7 +102,7 @@ static void a_late_pass_keeps_its_place_but_not_over_the_limit(void **state)
 	set_inside(LIMIT - 1);
 	assert_int_equal(run_timer_until_some_wake(), 1);
 	set_inside(LIMIT);
-	assert_int_equal(visit(&queued[0]), -EINPROGRESS);
+	assert_int_equal(visit(&queued[0]), -EPARKED);
 	set_inside(LIMIT - 1);
 	assert_int_equal(run_timer_until_some_wake(), 1);
 	assert_false(is_parked(&queued[0]));

@@ -55,7 +55,7 @@ int fs_handle_check(struct slice bytes)
 
 	if (bytes.len < HEADER_SIZE + MAC_SIZE || bytes.len > FS_HANDLE_MAX ||
 	    bytes.data[0] != VERSION)
-		return -EBADR;
+		return -EBADHANDLE;
 	crypto_shorthash_siphash24(mac, bytes.data, bytes.len - MAC_SIZE, handle_key);
 	/* One comparison of whole words, whose time tells nothing. */
 	return load_be64(mac) == load_be64(bytes.data + bytes.len - MAC_SIZE) ? 0 : -ESTALE;

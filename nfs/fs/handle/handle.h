@@ -16,7 +16,7 @@
  */
 #pragma once
 
-#include "rpc/util/base.h"
+#include "nfs/base/errors.h"
 
 enum {
 	FS_HANDLE_MAX = 64,
@@ -69,7 +69,7 @@ uint64_t fs_stable_hash(struct slice first, struct slice second);
 
 void fs_handle_make(struct fs_handle *handle, const struct fs_handle_fields *fields);
 
-/* -EBADR if @bytes is not shaped like a handle of ours, -ESTALE if we did not sign it. */
+/* -EBADHANDLE if @bytes is not shaped like a handle of ours, -ESTALE if we did not sign it. */
 int fs_handle_check(struct slice bytes);
 
 /* @bytes has passed that check. */

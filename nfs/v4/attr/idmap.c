@@ -96,7 +96,7 @@ nfs4_status_t nfs4_put_owner(struct compound *c, enum idmap_kind kind, uint32_t 
 	struct slice name;
 	int err = wants_names(c) ? idmap_name_of(c->req, kind, id, &name) : -ENOENT;
 
-	if (err == -EINPROGRESS)
+	if (err == -EPARKED)
 		return NFS4_DEFER;
 	if (err)
 		put_number(c->out, id);

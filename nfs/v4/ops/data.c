@@ -33,8 +33,8 @@ nfs4_status_t nfs4_put_data(struct compound *c, struct nfs_read *read)
 	read->after = nfs4_room_for_rest(c);
 	read->may_splice = nfs4_is_last_op(c) && !c->cache_reply;
 	err = nfs_put_file_data(c->req, &c->current.object, read);
-	return err == -EMSGSIZE ? nfs4_since_4_1(c, NFS4ERR_REP_TOO_BIG, NFS4ERR_RESOURCE)
-				: nfs4_status(err);
+	return err == -ETOOSMALL ? nfs4_since_4_1(c, NFS4ERR_REP_TOO_BIG, NFS4ERR_RESOURCE)
+				 : nfs4_status(err);
 }
 
 nfs4_status_t nfs4_write(struct compound *c)

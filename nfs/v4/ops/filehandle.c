@@ -54,7 +54,7 @@ void nfs4_handle_of(const struct nfs4_fh *file, struct fs_handle *handle)
 
 static nfs4_status_t move_to(struct compound *c, const struct nfs4_fh *file, int err)
 {
-	if (err == -EPROTOTYPE && nfs4_bar_can_wait(c))
+	if (err == -EWRONGSEC && nfs4_bar_can_wait(c))
 		err = 0;
 	if (!err)
 		nfs4_set_current(c, file);
@@ -202,7 +202,7 @@ static nfs4_status_t put_flavors(struct compound *c, struct nfs4_fh *file, int e
 	size_t count_at = xdr_put_placeholder(c->out);
 	uint32_t count = 0;
 
-	if (err && err != -EPROTOTYPE)
+	if (err && err != -EWRONGSEC)
 		return nfs4_status(err);
 	for (unsigned int i = 0; i < entry->nflavors; i++) {
 		if (!rpc_is_kerberos(entry->flavors[i].flavor) || rpcsec_is_started()) {

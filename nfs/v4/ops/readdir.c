@@ -31,8 +31,7 @@ static nfs4_status_t put_entry(const struct listing *listing, const struct fs_di
 
 	if (err == -ENOENT || err == -ESTALE)
 		return NFS_OK;
-	if (err == -EINPROGRESS || err == -EAGAIN ||
-	    (err && !(listing->wanted & ATTR(RDATTR_ERROR))))
+	if (err == -EPARKED || err == -EAGAIN || (err && !(listing->wanted & ATTR(RDATTR_ERROR))))
 		return nfs4_status(err);
 	if (start >= listing->enough)
 		return FULL;

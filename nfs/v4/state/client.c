@@ -172,7 +172,7 @@ nfs4_status_t nfs4_find_sponsor(struct compound *c, struct peer_quota **sponsor)
 {
 	int listed = nfs4_pseudo_admits_anywhere(c);
 
-	if (listed == -EINPROGRESS)
+	if (listed == -EPARKED)
 		return NFS4_DEFER;
 	*sponsor = listed > 0 ? peer_quota_at(&c->req->peer->addr) : peer_quota_unlisted();
 	return NFS_OK;
