@@ -12,8 +12,6 @@
 #include "nfs/state/lock/lock.h"
 #include "rpc/util/log.h"
 
-struct nfs_settings nfs_settings = NFS_DEFAULT_SETTINGS;
-
 int nfs_open_state(const char *path)
 {
 	if (sodium_init() < 0) {

@@ -1,8 +1,8 @@
 #include "nfs/common/access.h"
 
+#include "nfs/base/settings.h"
 #include "nfs/idmap/groups.h"
 #include "nfs/idmap/kerberos.h"
-#include "nfs/nfs.h"
 #include "rpc/proto/dispatch.h"
 #include "rpc/util/log.h"
 

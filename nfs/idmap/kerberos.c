@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "nfs/base/settings.h"
 #include "nfs/idmap/groups.h"
-#include "nfs/nfs.h"
 #include "rpc/gss/gss.h"
 #include "rpc/upcall/upcall.h"
 #include "rpc/util/log.h"

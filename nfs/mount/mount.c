@@ -1,8 +1,8 @@
 /* The MOUNT protocol, version 3: RFC 1813, appendix I. */
+#include "nfs/base/settings.h"
 #include "nfs/common/access.h"
 #include "nfs/common/status.h"
 #include "nfs/mount/mount_list.h"
-#include "nfs/nfs.h"
 #include "nfs/programs.h"
 #include "rpc/proto/dispatch.h"
 #include "rpc/sched/reply.h"

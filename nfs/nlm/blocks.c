@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "nfs/nfs.h"
+#include "nfs/base/settings.h"
 #include "nfs/nlm/private.h"
 #include "rpc/util/log.h"
 

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "nfs/base/settings.h"
 #include "nfs/base/statedir.h"
-#include "nfs/nfs.h"
 #include "nfs/nlm/nsm.h"
 #include "nfs/nlm/private.h"
 #include "nfs/state/grace.h"

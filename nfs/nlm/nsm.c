@@ -3,8 +3,8 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "nfs/base/settings.h"
 #include "nfs/base/statedir.h"
-#include "nfs/nfs.h"
 #include "nfs/nlm/callout.h"
 #include "nfs/nlm/nlm.h"
 #include "rpc/proto/dispatch.h"

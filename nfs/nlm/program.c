@@ -2,7 +2,7 @@
  * The procedures. Each decodes, resolves its file, checks the caller, and only then changes
  * anything. A _MSG procedure is its plain one, with the results sent as a call of their own.
  */
-#include "nfs/nfs.h"
+#include "nfs/base/settings.h"
 #include "nfs/nlm/dial.h"
 #include "nfs/nlm/private.h"
 #include "nfs/state/grace.h"

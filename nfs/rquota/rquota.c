@@ -5,9 +5,9 @@
  * quota(1) runs as its user and so calls from an unreserved port, which "insecure" or the setting
  * insecure_quota must allow. Root's right to ask about others always needs a reserved one.
  */
+#include "nfs/base/settings.h"
 #include "nfs/common/access.h"
 #include "nfs/fs/quota.h"
-#include "nfs/nfs.h"
 #include "nfs/programs.h"
 #include "rpc/proto/dispatch.h"
 

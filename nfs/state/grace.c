@@ -1,6 +1,6 @@
 #include "nfs/state/grace.h"
 
-#include "nfs/nfs.h"
+#include "nfs/base/settings.h"
 #include "rpc/rpc.h"
 #include "rpc/util/log.h"
 #include "rpc/util/timer.h"

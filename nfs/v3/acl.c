@@ -7,8 +7,8 @@
  */
 #include <acl/libacl.h>
 
+#include "nfs/base/settings.h"
 #include "nfs/fs/xattr.h"
-#include "nfs/nfs.h"
 #include "nfs/programs.h"
 #include "nfs/v3/nfs3.h"
 #include "rpc/sched/reply.h"

@@ -1,4 +1,4 @@
-#include "nfs/nfs.h"
+#include "nfs/base/settings.h"
 #include "nfs/programs.h"
 #include "nfs/v3/nfs3.h"
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "nfs/nfs.h"
+#include "nfs/base/settings.h"
 #include "nfs/v4/ops/ops.h"
 #include "nfs/v4/referral.h"
 #include "nfs/v4/state/session.h"

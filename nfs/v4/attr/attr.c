@@ -1,8 +1,8 @@
 /* Encoding attributes. */
 #include "nfs/v4/attr/attr.h"
 
+#include "nfs/base/settings.h"
 #include "nfs/fs/xattr.h"
-#include "nfs/nfs.h"
 #include "nfs/v4/pseudo.h"
 #include "nfs/v4/referral.h"
 #include "rpc/sched/xprt.h"

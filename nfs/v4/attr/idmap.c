@@ -8,7 +8,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "nfs/nfs.h"
+#include "nfs/base/settings.h"
 #include "nfs/v4/attr/attr.h"
 #include "nfs/v4/state/client.h"
 

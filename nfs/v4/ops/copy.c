@@ -9,8 +9,8 @@
 
 #include <stdlib.h>
 
+#include "nfs/base/settings.h"
 #include "nfs/fs/extent.h"
-#include "nfs/nfs.h"
 #include "nfs/v4/ops/ops.h"
 #include "nfs/v4/state/session.h"
 #include "nfs/v4/state/state.h"

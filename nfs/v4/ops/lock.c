@@ -6,7 +6,7 @@
  */
 #include "nfs/state/lock/lock.h"
 
-#include "nfs/nfs.h"
+#include "nfs/base/settings.h"
 #include "nfs/state/grace.h"
 #include "nfs/v4/ops/ops.h"
 #include "nfs/v4/state/session.h"

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-#include "nfs/nfs.h"
+#include "nfs/base/settings.h"
 #include "nfs/state/lock/lock.h"
 #include "nfs/v4/ops/copy.h"
 #include "nfs/v4/pseudo.h"

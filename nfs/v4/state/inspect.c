@@ -1,6 +1,6 @@
 #include "nfs/v4/state/inspect.h"
 
-#include "nfs/nfs.h"
+#include "nfs/base/settings.h"
 #include "nfs/v4/state/state.h"
 
 struct inspection {

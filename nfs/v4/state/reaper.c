@@ -1,5 +1,5 @@
 /* What happens to clients with time, and when an export is withdrawn. */
-#include "nfs/nfs.h"
+#include "nfs/base/settings.h"
 #include "nfs/state/lock/lock.h"
 #include "nfs/v4/ops/copy.h"
 #include "nfs/v4/state/client.h"

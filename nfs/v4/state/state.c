@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "nfs/nfs.h"
+#include "nfs/base/settings.h"
 #include "nfs/state/lock/lock.h"
 #include "rpc/util/log.h"
 

@@ -1,0 +1,3 @@
+#include "nfs/base/settings.h"
+
+struct nfs_settings nfs_settings = NFS_DEFAULT_SETTINGS;

@@ -1,0 +1,40 @@
+/* The RPC programs of the NFS service, and the settings that all of them read. */
+#pragma once
+
+#include "rpc/util/base.h"
+
+enum {
+	NFS_PROGRAM = 100003,
+	MOUNT_PROGRAM = 100005,
+	RQUOTA_PROGRAM = 100011,
+	NLM_PROGRAM = 100021,
+	NSM_PROGRAM = 100024,
+	NFS_ACL_PROGRAM = 100227,
+};
+
+struct nfs_settings {
+	const char *state_dir; /* created if missing */
+	bool v3, v4;
+	bool v4_minor[3];
+	bool udp; /* offer NFSv3 over UDP; MOUNT always is */
+	bool nlm; /* with v3: serve locks, and the status monitor that they need */
+	bool manage_gids;
+	bool insecure_quota; /* "secure" does not apply to RQUOTA */
+	bool owner_names; /* NFSv4 owners are names for every client, not only those that send them
+			   */
+	char keytab[256];
+	unsigned int max_gss_contexts;
+	unsigned int lease_s, grace_s;
+	unsigned int max_client_state; /* opens, locked files and their owners, per NFSv4 client */
+};
+
+#define NFS_DEFAULT_SETTINGS                                                        \
+	{                                                                           \
+		.state_dir = "/var/lib/rnfsd", .v3 = true, .v4 = true, .nlm = true, \
+		.v4_minor = { true, true, true }, .lease_s = 90, .grace_s = 90,     \
+		.keytab = "/etc/krb5.keytab", .max_gss_contexts = 65536,            \
+		.max_client_state = 262144,                                         \
+	}
+
+/* Written only by nfs_start(). */
+extern struct nfs_settings nfs_settings;
