@@ -1,4 +1,5 @@
 # make [SAN=asan|tsan] [WERROR=1]   build/rnfsd and build/rnfsctl, or build/$(SAN)/...
+# A build with a sanitizer also checks the lock order, and that no mutex is held across I/O.
 # The targets that install packages, test and measure are in tests/tests.mk.
 
 O := build$(if $(SAN),/$(SAN))
@@ -26,7 +27,7 @@ FLAGS_tsan := -O1 -fsanitize=thread
 
 # -iquote keeps our rpc/ and nfs/ apart from the system's <rpc/...> and <nfs/...>.
 ALL_CPPFLAGS = -iquote . -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DRNFSD_VERSION='"$(VERSION)"' \
-	$(patsubst -I%,-isystem %,$(DEPS_CFLAGS)) $(CPPFLAGS)
+	-DRNFSD_CHECKED=$(if $(SAN),1,0) $(patsubst -I%,-isystem %,$(DEPS_CFLAGS)) $(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(CFLAGS) $(FLAGS_$(SAN))
 LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $^ $(DEPS_LIBS) $(LDLIBS)
 

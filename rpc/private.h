@@ -146,6 +146,7 @@ uint64_t xprt_connections(enum xprt_kind kind);
 
 /* req.c: what the driver does with a request after its handler. */
 void req_settle(struct rpc_req *req);
+void rpc_req_resume(struct waiter *waiter);
 
 /* dispatch.c. Sets req->answered unless the request is deferred or dropped. */
 enum rpc_verdict dispatch(struct rpc_req *req);

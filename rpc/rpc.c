@@ -49,7 +49,7 @@ int rpc_start(const struct rpc_settings *settings, struct event_base *service)
 	/* A fixed threshold makes a large buffer go back to the kernel when its pool frees it. */
 	mallopt(M_MMAP_THRESHOLD, 128 * KiB);
 
-	err = memory_start();
+	err = waitq_start(service) ?: memory_start();
 	if (!err)
 		err = drc_start();
 	if (!err)

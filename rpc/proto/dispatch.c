@@ -183,7 +183,7 @@ enum rpc_verdict dispatch(struct rpc_req *req)
 {
 	enum rpc_verdict verdict;
 
-	atomic_store_explicit(&req->holds, 1, memory_order_relaxed);
+	waiter_begin(&req->waiter, rpc_req_resume);
 	if (req->runs++ == 0 && !decode_call(req)) {
 		verdict = req->answered ? RPC_REPLY : RPC_DROP;
 	} else {

@@ -16,6 +16,7 @@
 #include "rpc/private.h"
 #include "rpc/rpc.h"
 #include "rpc/sched/thread.h"
+#include "rpc/util/mutex.h"
 
 enum {
 	/* Each tick costs the loop on its processor a context switch, so they are rare until
@@ -116,6 +117,7 @@ void handoff_now(struct worker *worker)
 
 void rpc_will_block(void)
 {
+	might_block();
 	if (current) {
 		current->gave_away = true;
 		rpc_end_batch_epoch();

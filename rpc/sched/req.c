@@ -76,7 +76,7 @@ void rpc_req_free(struct rpc_req *req)
 /* The running handler has one hold and each wait another; the last to let go requeues. */
 void rpc_req_park(struct rpc_req *req)
 {
-	req->holds++;
+	req->waiter.holds++;
 }
 
 static void requeue(struct rpc_task *task)
@@ -84,10 +84,17 @@ static void requeue(struct rpc_task *task)
 	xprt_enqueue(container_of(task, struct rpc_req, task));
 }
 
+void rpc_req_resume(struct waiter *waiter)
+{
+	struct rpc_req *req = container_of(waiter, struct rpc_req, waiter);
+
+	rpc_loop_post(req->xprt->loop, &req->task, requeue);
+}
+
 void rpc_req_wake(struct rpc_req *req)
 {
-	if (--req->holds == 0)
-		rpc_loop_post(req->xprt->loop, &req->task, requeue);
+	if (waiter_release(&req->waiter))
+		rpc_req_resume(&req->waiter);
 }
 
 static void end_forced_park(evutil_socket_t fd, short events, void *req)
@@ -118,7 +125,7 @@ static void settle_deferred(struct rpc_req *req)
 		return;
 	}
 	counter_add(&xprt->loop->stats.deferred[xprt->ops->kind], 1);
-	if (--req->holds == 0)
+	if (waiter_release(&req->waiter))
 		xprt_enqueue(req);
 }
 

@@ -15,6 +15,7 @@
 
 #include "rpc/mem/budget.h"
 #include "rpc/sched/loop.h"
+#include "rpc/sched/waitq.h"
 #include "rpc/util/addr.h"
 #include "rpc/util/xdr.h"
 
@@ -126,9 +127,11 @@ struct rpc_req {
 	/* The program's own: survives parking, and is cleaned up once the handler has finished. */
 	void (*cleanup)(struct rpc_req *req);
 
+	/* What a handler passes to whatever may have to park the request. */
+	struct waiter waiter;
+
 	/* Private to rpc/. */
 	struct rpc_task task;
-	atomic_uint holds;
 	unsigned int runs, forced_parks;
 	int64_t arrived_ns, starved_since;
 	bool deferred, starved, answered, rejected, hang_up;

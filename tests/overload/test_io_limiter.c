@@ -1,6 +1,8 @@
 /*
  * The queue of rpc/sched/io_limiter.c, step by step. No thread really waits: the test sets how many
  * are inside, and runs the gate's timer when it chooses.
+ *
+ * Run: cell check host asan
  */
 #include <event2/event.h>
 #include <event2/thread.h>
@@ -24,7 +26,7 @@ static struct rpc_req queued[QUEUED], newcomer;
 /* The test keeps one hold on each request, so that waking it sends it to no loop. */
 static bool is_parked(const struct rpc_req *req)
 {
-	return req->holds > 1;
+	return req->waiter.holds > 1;
 }
 
 static void set_inside(unsigned int threads)
@@ -55,9 +57,9 @@ static int fill_queue(void **state)
 {
 	io_limiter_init(&limiter);
 	set_inside(LIMIT);
-	newcomer = (struct rpc_req){ .holds = 1 };
+	newcomer = (struct rpc_req){ .waiter.holds = 1 };
 	for (size_t i = 0; i < QUEUED; i++) {
-		queued[i] = (struct rpc_req){ .holds = 1 };
+		queued[i] = (struct rpc_req){ .waiter.holds = 1 };
 		assert_int_equal(visit(&queued[i]), -EPARKED);
 	}
 	return 0;
