@@ -1,4 +1,9 @@
-/* Who may do what, by export option, identity and file permission; also under FORCE_DEFER. */
+/*
+ * Who may do what, by export option, identity and file permission; also under FORCE_DEFER.
+ *
+ * Run: cell check host asan
+ * Run: cell check host asan FORCE_DEFER=1
+ */
 #include "tests/access/access.h"
 
 /* The scene belongs to Alice (1000) and FIRST_GROUP (2001). Bob is 1001. */

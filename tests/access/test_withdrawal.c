@@ -1,6 +1,9 @@
 /*
  * What opens and locks are worth once the exports, the file's mode or the user have changed; also
  * under FORCE_DEFER.
+ *
+ * Run: cell check host asan
+ * Run: cell check host asan FORCE_DEFER=1
  */
 #include <fcntl.h>
 

@@ -1,5 +1,7 @@
 #!/bin/bash
 # The benchmark's rows run to their end, with every reply right. Their figures do not count here.
+#
+# Run: cell full host plain
 . tests/lab/tap.sh
 
 # runs COUNT ROW...

@@ -1,5 +1,7 @@
 #!/bin/bash
 # One namespace on two servers: a kernel client mounts lab1, and is referred to a server on lab2.
+#
+# Run: cell full host plain
 . tests/side/lib.sh
 
 elsewhere=/srv/nfs/projects # on lab2's disk; lab1 has an empty $share/projects

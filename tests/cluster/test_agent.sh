@@ -1,6 +1,8 @@
 #!/bin/bash
 # The resource agent as `make install` leaves it, with this script in the place of Pacemaker.
 # shellcheck disable=SC2317 # the functions are called through `scenario`
+#
+# Run: cell check host asan
 . tests/daemon/lib.sh
 
 agent=/run/prefix/lib/ocf/resource.d/rnfsd/rnfsd

@@ -4,6 +4,10 @@
  *
  * DISK_FS is the file system (ext4), CUTS and KILLS are the numbers of rounds, and SEED varies
  * them.
+ *
+ * Run: cell check host asan
+ * Run: cell full host plain DISK_FS=xfs
+ * Run: cell full host plain DAEMON=container
  */
 #include <pthread.h>
 #include <signal.h>

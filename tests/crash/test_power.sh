@@ -5,6 +5,8 @@
 #   DISK_FS   ext4 or xfs
 #   SEED      picks the steps, and after which of them each cut comes
 #   CHEAT     if set, a last round runs without syncs, and the audit must find it out
+#
+# Run: cell check host plain
 set -u
 . tests/lab/tap.sh
 

@@ -3,6 +3,8 @@
 # other unit emptied. The kernel's client mounts over RDMA. PACKAGE=FILE.deb installs that instead of
 # the build.
 # shellcheck disable=SC2317 # the functions are called through `check`
+#
+# Run: cell full guest plain
 . tests/lab/tap.sh
 
 [[ $(hostname) == lab1 ]] || bail 'this starts systemd; run it in the guest'

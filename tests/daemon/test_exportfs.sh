@@ -1,6 +1,8 @@
 #!/bin/bash
 # exportfs, through a link of that name. Output and statuses are those of nfs-utils 2.6.2.
 # shellcheck disable=SC2119,SC2317 # the functions are called through `scenario`
+#
+# Run: cell check host asan
 . tests/daemon/lib.sh
 
 mkdir /run/bin

@@ -1,6 +1,8 @@
 #!/bin/bash
 # `make install`, and what it installs.
 # shellcheck disable=SC2317 # the functions are called through `scenario`
+#
+# Run: cell check host asan
 . tests/daemon/lib.sh
 
 # Installs the build under test as it is, without making anything again.

@@ -1,6 +1,8 @@
 #!/bin/bash
 # Starting, reloading and stopping the daemon, and what it tells rnfsctl, systemd and Prometheus.
 # shellcheck disable=SC2317 # the functions are called through `scenario`
+#
+# Run: cell check host asan
 . tests/daemon/lib.sh
 
 # ping_rpc TRANSPORT PORT PROGRAM: calls NULL of version 3.

@@ -1,6 +1,8 @@
 #!/bin/bash
 # The metrics, and `rnfsctl top`.
 # shellcheck disable=SC2317 # the functions are called through `check`
+#
+# Run: cell check host asan
 . tests/daemon/lib.sh
 
 page=$scratch/page

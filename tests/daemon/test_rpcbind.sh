@@ -1,6 +1,8 @@
 #!/bin/bash
 # Registration with a real rpcbind, in this test's own network and /run.
 # shellcheck disable=SC2317 # the functions are called through `scenario`
+#
+# Run: cell check host asan
 . tests/daemon/lib.sh
 
 start_rpcbind() {

@@ -1,6 +1,8 @@
 #!/bin/bash
 # rnfsd.conf, nfs.conf and the command line.
 # shellcheck disable=SC2119,SC2120,SC2317 # the functions are called through `scenario`
+#
+# Run: cell check host asan
 . tests/daemon/lib.sh
 
 # Prints the listeners of a daemon that is started with these arguments.

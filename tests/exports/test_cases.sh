@@ -1,6 +1,8 @@
 #!/bin/bash
 # Every file in cases/ through `rnfsd --check`, as written and as other editors would save it.
 # shellcheck disable=SC2317 # the functions are called through `check`
+#
+# Run: cell check host asan
 . tests/daemon/lib.sh
 
 mkdir -p /srv/nfs/{backup,build#7,data,données,home,media/disk2,projects,pub,scratch,team,team\ share}

@@ -1,6 +1,9 @@
 #!/bin/bash
 # Which entry admits a client, by real mounts; and that `rnfsctl explain` says the same.
 # shellcheck disable=SC2317 # the functions are called through `scenario`
+#
+# Run: cell check host asan
+# Run: cell check host asan FORCE_DEFER=1
 . tests/daemon/lib.sh
 
 serve() {

@@ -1,4 +1,8 @@
-/* The exports parser and the matching of addresses, against models and on damaged input. */
+/*
+ * The exports parser and the matching of addresses, against models and on damaged input.
+ *
+ * Run: cell check host asan
+ */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>

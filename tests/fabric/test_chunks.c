@@ -1,4 +1,8 @@
-/* The header codec and the chunk plans against a model, on random shapes and on spoiled ones. */
+/*
+ * The header codec and the chunk plans against a model, on random shapes and on spoiled ones.
+ *
+ * Run: cell check host asan
+ */
 #include "tests/client/test.h"
 #include "xprt/rdma/chunks.h"
 

@@ -1,4 +1,8 @@
-/* Adapters and fabrics other than Soft-RoCE, and the transport's behaviour that needs a clock. */
+/*
+ * Adapters and fabrics other than Soft-RoCE, and the transport's behaviour that needs a clock.
+ *
+ * Run: cell check host asan
+ */
 #include <infiniband/verbs.h>
 #include <setjmp.h>
 #include <stdarg.h>

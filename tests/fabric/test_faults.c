@@ -1,4 +1,8 @@
-/* Verbs that are missing or fail, and resolutions that time out. */
+/*
+ * Verbs that are missing or fail, and resolutions that time out.
+ *
+ * Run: cell check host asan
+ */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>

@@ -1,5 +1,7 @@
 #!/bin/bash
 # rnfsctl ping over TCP and UDP, and the RDMA settings, none of which needs a device.
+#
+# Run: cell check host asan
 . tests/lab/tap.sh
 : "${BUILD:=build}"
 work=$(mktemp -d "${TMPDIR:-/var/tmp}/ping.XXXXXX")

@@ -1,6 +1,8 @@
 #!/bin/bash
 # The kernel's client on a cable that loses the server's packets: in bursts, and then for so long
 # that the server gives its connections up. A change that ran twice would fail its second time.
+#
+# Run: cell full host plain
 . tests/side/lib.sh
 
 mounts=(3/rdma 4.0/rdma 4.1/rdma 3/tcp)

@@ -1,4 +1,8 @@
-/* Real file systems that are full, failing or read-only. Dead ones are in tests/crash. */
+/*
+ * Real file systems that are full, failing or read-only. Dead ones are in tests/crash.
+ *
+ * Run: cell check host asan
+ */
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>

@@ -1,6 +1,11 @@
 /*
  * Lost replies, resets and peers that vanish. Whatever the moment, a change that is sent again runs
  * once: a second run of these would fail, or answer differently.
+ *
+ * Run: cell check host asan TRANSPORT=tcp
+ * Run: cell check host asan TRANSPORT=udp
+ * Run: cell check guest plain TRANSPORT=rdma
+ * Run: cell full host asan TRANSPORT=tcp FORCE_DEFER=1
  */
 #include <linux/filter.h>
 #include <netinet/tcp.h>

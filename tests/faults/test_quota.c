@@ -1,4 +1,8 @@
-/* Quotas, on XFS. This runs in the guest, whose kernel is known to have them. */
+/*
+ * Quotas, on XFS. This runs in the guest, whose kernel is known to have them.
+ *
+ * Run: cell check guest plain TRANSPORT=rdma
+ */
 #include <sys/quota.h>
 
 #include "tests/crash/disk.h"

@@ -1,4 +1,8 @@
-/* A state directory that is full, read-only or damaged, and the end of a grace period. */
+/*
+ * A state directory that is full, read-only or damaged, and the end of a grace period.
+ *
+ * Run: cell check host asan
+ */
 #include <glob.h>
 #include <sys/mount.h>
 #include <sys/wait.h>

@@ -1,4 +1,9 @@
-/* Syncs that are slow, or fail at an awkward moment; and descriptors that run out. */
+/*
+ * Syncs that are slow, or fail at an awkward moment; and descriptors that run out.
+ *
+ * Run: cell check host asan
+ * Run: cell full host tsan
+ */
 #include <sys/resource.h>
 
 #include "tests/faults/rig.h"

@@ -1,6 +1,8 @@
 #!/bin/bash
 # Each fuzz target's seeds, which must get the answers that they name, and then what it has kept.
 # shellcheck disable=SC2317 # the functions are called through `check`
+#
+# Run: cell check host asan
 . tests/lab/tap.sh
 
 replay() {

@@ -1,4 +1,10 @@
-/* RPCSEC_GSS itself, and what NFSv3 and MOUNT make of a principal. */
+/*
+ * RPCSEC_GSS itself, and what NFSv3 and MOUNT make of a principal.
+ *
+ * Run: cell check host asan TRANSPORT=tcp FORCE_DEFER=1
+ * Run: cell full host asan TRANSPORT=tcp
+ * Run: cell check host asan TRANSPORT=udp
+ */
 #include <krb5.h>
 
 #include "tests/gss/realm.h"

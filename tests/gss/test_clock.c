@@ -1,4 +1,7 @@
-/* What Kerberos decides by the time of day. The daemon tolerates little skew, to shorten the wait.
+/*
+ * What Kerberos decides by the time of day. The daemon tolerates little skew, to shorten the wait.
+ *
+ * Run: cell check host asan
  */
 #include "tests/gss/realm.h"
 

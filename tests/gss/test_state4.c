@@ -1,4 +1,9 @@
-/* NFSv4 under Kerberos: the choice of a flavor, and state that belongs to a principal. */
+/*
+ * NFSv4 under Kerberos: the choice of a flavor, and state that belongs to a principal.
+ *
+ * Run: cell check host asan TRANSPORT=tcp FORCE_DEFER=1
+ * Run: cell full host asan TRANSPORT=tcp
+ */
 #include "rpc/util/xdr.h"
 #include "tests/gss/realm.h"
 

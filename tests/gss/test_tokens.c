@@ -1,4 +1,9 @@
-/* Our per-message tokens against MIT's, for each encryption type, at either end of a context. */
+/*
+ * Our per-message tokens against MIT's, for each encryption type, at either end of a context.
+ *
+ * Run: cell check host asan
+ * Run: cell full host tsan
+ */
 #include <gssapi/gssapi_ext.h>
 #include <gssapi/gssapi_krb5.h>
 #include <pthread.h>

@@ -1,4 +1,8 @@
-/* The sequence window, against a model that remembers every number. */
+/*
+ * The sequence window, against a model that remembers every number.
+ *
+ * Run: cell check host asan
+ */
 #include <stdlib.h>
 
 #include "rpc/gss/window.h"

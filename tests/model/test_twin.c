@@ -2,6 +2,8 @@
  * Random operations from a seed, by three users: each on the export, and by system call on a twin
  * directory that the daemon never sees. Every status and result must agree, and so must the trees.
  * Files are named by the handles that they had when they were made.
+ *
+ * Run: cell check host asan
  */
 #include <fcntl.h>
 #include <grp.h>

@@ -1,5 +1,7 @@
 #!/bin/bash
 # Who may mount what, and handles that outlive the daemon.
+#
+# Run: mount_cells 1 3 4.0 4.1 4.2
 . tests/mount/lib.sh
 
 disk=$work/disk

@@ -1,6 +1,8 @@
 #!/bin/bash
 # NFSv4 owners by name. Client and server give the same names different numbers, so a number
 # that crossed the wire would show.
+#
+# Run: mount_cells 1 4.0 4.1 4.2
 . tests/mount/lib.sh
 
 switch=/sys/module/nfs/parameters/nfs4_disable_idmapping

@@ -1,5 +1,8 @@
 #!/bin/bash
 # File data: what the client writes is what the server's disk has, and the other way round.
+#
+# Run: cell full guest plain VERS=4.2 PROTO=rdma DAEMON_UID=0 EXPORT_FS=overlay
+# Run: mount_cells 1 3 4.0 4.1 4.2
 . tests/mount/lib.sh
 
 # Small transfers go inline over RDMA, and larger ones in chunks.

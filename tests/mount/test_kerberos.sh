@@ -1,6 +1,10 @@
 #!/bin/bash
 # The kernel client and rpc.gssd under each Kerberos flavor. Setting up the realm is slow in the
 # guest, so one run covers several versions and transports:  MOUNTS=VERS/PROTO,...
+#
+# Run: cell check guest asan MOUNTS=3/rdma,4.2/tcp FORCE_DEFER=1
+# Run: cell full guest asan MOUNTS=3/tcp,4.0/rdma,4.0/tcp,4.2/rdma FORCE_DEFER=1
+# Run: cell full guest plain
 . tests/mount/lib.sh
 
 : "${MOUNTS:=3/rdma,3/tcp,4.0/rdma,4.0/tcp,4.2/rdma,4.2/tcp}"

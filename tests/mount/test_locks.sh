@@ -1,5 +1,7 @@
 #!/bin/bash
 # NFSv4 byte-range locks between two clients and local processes, and across a crash.
+#
+# Run: mount_cells 1 4.0 4.1 4.2
 . tests/mount/lib.sh
 
 other=$work/other

@@ -1,5 +1,8 @@
 #!/bin/bash
 # Directories, names, renames, and how soon a change shows.
+#
+# Run: cell full guest plain VERS=3 PROTO=tcp DAEMON_UID=0
+# Run: mount_cells 0 3 4.0 4.1 4.2
 . tests/mount/lib.sh
 
 delete_while_listing() {

@@ -1,5 +1,7 @@
 #!/bin/bash
 # What NFSv4.2 adds. The client can fake most of it, so each check counts the calls it sent too.
+#
+# Run: mount_cells 1 4.2
 VERS=4.2
 . tests/mount/lib.sh
 

@@ -1,4 +1,8 @@
-/* Listing a directory of a million entries, and one of a tenth as many. */
+/*
+ * Listing a directory of a million entries, and one of a tenth as many.
+ *
+ * Run: cell full host plain
+ */
 #include <stdio.h>
 
 #include "tests/overload/overload.h"

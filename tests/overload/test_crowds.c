@@ -1,4 +1,7 @@
-/* Crowds of connections, against default settings. It measures memory, so it needs a plain build.
+/*
+ * Crowds of connections, against default settings. It measures memory, so it needs a plain build.
+ *
+ * Run: cell check host plain
  */
 #include <stdio.h>
 #include <sys/resource.h>

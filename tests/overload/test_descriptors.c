@@ -1,4 +1,8 @@
-/* Each way to make the daemon hold descriptors, when it may have few. */
+/*
+ * Each way to make the daemon hold descriptors, when it may have few.
+ *
+ * Run: cell check host asan
+ */
 #include <sys/resource.h>
 
 #include "tests/overload/overload.h"

@@ -1,6 +1,8 @@
 /*
  * One client with OPEN_FILES files open (100,000), and with a tenth as many. The hard limit on
  * descriptors must be five times that, unless the test may raise it.
+ *
+ * Run: cell check host plain OPEN_FILES=4000
  */
 #include <sys/resource.h>
 

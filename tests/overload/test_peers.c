@@ -1,4 +1,8 @@
-/* One host that takes connections and memory, and gives nothing back. */
+/*
+ * One host that takes connections and memory, and gives nothing back.
+ *
+ * Run: cell check host asan
+ */
 #include "tests/overload/overload.h"
 
 #define SMALL_BUDGET .settings = "memory_budget_mib = 32; stall_timeout = 3600;", .fresh = true

@@ -1,4 +1,8 @@
-/* One host that makes client ids, sessions and locks without end. */
+/*
+ * One host that makes client ids, sessions and locks without end.
+ *
+ * Run: cell check host asan
+ */
 #include <arpa/inet.h>
 #include <sys/xattr.h>
 

@@ -1,6 +1,8 @@
 #!/bin/bash
 # Wireshark's opinion of our replies: a kernel client in one guest works on a server in another,
 # and the cable between them is captured. Run it outside the guests; it starts both.
+#
+# Run: cell full host plain
 : "${BUILD:=build}"
 versions=(3 4.0 4.2)
 

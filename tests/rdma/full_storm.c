@@ -1,4 +1,8 @@
-/* A thousand connections at once, and a thousand that vanish in mid-transfer. */
+/*
+ * A thousand connections at once, and a thousand that vanish in mid-transfer.
+ *
+ * Run: cell full guest plain
+ */
 #include <dirent.h>
 #include <stdio.h>
 #include <sys/resource.h>

@@ -1,6 +1,9 @@
 #!/bin/bash
 # What an administrator sees and does: rnfsctl ping and rdma, rdma_fabrics, and a device that is
 # deleted and added again under a kernel client that is writing.
+#
+# Run: cell check guest asan
+# Run: cell full guest plain FORCE_DEFER=1
 VERS=3 PROTO=rdma
 . tests/mount/lib.sh
 

@@ -1,4 +1,9 @@
-/* NFSv4 in the shapes that Solaris and Linux send, where operations follow a chunk. */
+/*
+ * NFSv4 in the shapes that Solaris and Linux send, where operations follow a chunk.
+ *
+ * Run: cell check guest plain
+ * Run: cell check guest asan FORCE_DEFER=1
+ */
 #include <signal.h>
 #include <unistd.h>
 

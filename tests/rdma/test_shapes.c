@@ -1,4 +1,8 @@
-/* NFSv3 in the shapes that Linux sends, in others that RFC 8166 allows, and in some that it bans.
+/*
+ * NFSv3 in the shapes that Linux sends, in others that RFC 8166 allows, and in some that it bans.
+ *
+ * Run: cell check guest plain
+ * Run: cell check guest asan FORCE_DEFER=1
  */
 #include "tests/rdma/rig.h"
 

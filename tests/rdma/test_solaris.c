@@ -1,6 +1,9 @@
 /*
  * NFSv3 as the Solaris client speaks it, by the rules in its published source. The client's
  * profile fails any READ whose returned length is not rounded up, and any RDMA_ERROR.
+ *
+ * Run: cell check guest plain
+ * Run: cell check guest asan FORCE_DEFER=1
  */
 #include <signal.h>
 #include <sys/wait.h>

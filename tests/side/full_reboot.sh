@@ -1,5 +1,7 @@
 #!/bin/bash
 # An NFSv3 lock through a crash of the server, and then one of its client.
+#
+# Run: cell full host plain
 . tests/side/lib.sh
 
 GRACE=15

@@ -1,6 +1,8 @@
 #!/bin/bash
 # Contended, blocking lock-and-write rounds on one file. A client makes its own processes wait for
 # each other, so each process here has a mount of its own, and all the waiting is the server's.
+#
+# Run: cell full host plain
 . tests/side/lib.sh
 
 rounds=500 # for each of two processes on each version

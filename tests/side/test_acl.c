@@ -1,4 +1,10 @@
-/* NFS_ACL version 3 on the wire, against what libacl sees locally. */
+/*
+ * NFS_ACL version 3 on the wire, against what libacl sees locally.
+ *
+ * Run: cell check host asan TRANSPORT=tcp FORCE_DEFER=1
+ * Run: cell check host asan TRANSPORT=udp
+ * Run: cell full host tsan TRANSPORT=tcp
+ */
 #include <acl/libacl.h>
 #include <unistd.h>
 

@@ -1,4 +1,8 @@
-/* rnfsctl's clients, locks, opens and evict; and NLM and NFSv4 waiting for each other. */
+/*
+ * rnfsctl's clients, locks, opens and evict; and NLM and NFSv4 waiting for each other.
+ *
+ * Run: cell check host asan
+ */
 #include <unistd.h>
 
 #include "tests/client/nfs4.h"

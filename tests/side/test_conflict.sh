@@ -1,5 +1,7 @@
 #!/bin/bash
 # Beside the stock rpc.statd, as on a machine that is also an NFS client.
+#
+# Run: cell check host plain
 . tests/daemon/lib.sh
 
 status_port() {

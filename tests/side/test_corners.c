@@ -1,4 +1,8 @@
-/* Paths that only a restart, a reload or a crowd leads to. */
+/*
+ * Paths that only a restart, a reload or a crowd leads to.
+ *
+ * Run: cell check host asan
+ */
 #include <sys/mount.h>
 
 #include "tests/side/nlm.h"

@@ -1,4 +1,10 @@
-/* NLM on the wire: locks, waiting, permissions and shares. */
+/*
+ * NLM on the wire: locks, waiting, permissions and shares.
+ *
+ * Run: cell check host asan TRANSPORT=tcp FORCE_DEFER=1
+ * Run: cell check host asan TRANSPORT=udp
+ * Run: cell full host tsan TRANSPORT=tcp
+ */
 #include <fcntl.h>
 #include <sys/mount.h>
 #include <unistd.h>

@@ -1,4 +1,10 @@
-/* Recovery of NLM locks, when a client restarts and when the server does. */
+/*
+ * Recovery of NLM locks, when a client restarts and when the server does.
+ *
+ * Run: cell check host asan TRANSPORT=tcp FORCE_DEFER=1
+ * Run: cell full host asan TRANSPORT=udp
+ * Run: cell full host tsan TRANSPORT=tcp
+ */
 #include <glob.h>
 #include <unistd.h>
 

@@ -1,6 +1,9 @@
 /*
  * Who may ask RQUOTA what, also under FORCE_DEFER. The scratch file system keeps no quotas, so one
  * who may ask is told that; test_two_hosts.sh has the figures.
+ *
+ * Run: cell check host asan
+ * Run: cell check host asan FORCE_DEFER=1
  */
 #include "tests/wire/harness.h"
 

@@ -1,4 +1,8 @@
-/* The lock table, on real files and against a model that keeps one cell for each owner and byte. */
+/*
+ * The lock table, on real files and against a model that keeps one cell for each owner and byte.
+ *
+ * Run: cell check host asan
+ */
 #include <event2/event.h>
 #include <event2/thread.h>
 #include <pthread.h>

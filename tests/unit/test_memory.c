@@ -1,4 +1,8 @@
-/* Seeded properties of rpc/mem/budget.h. */
+/*
+ * Seeded properties of rpc/mem/budget.h.
+ *
+ * Run: cell check host asan
+ */
 #include <pthread.h>
 
 #include "rpc/mem/budget.h"

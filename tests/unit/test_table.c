@@ -1,4 +1,8 @@
-/* The memory that rpc/util/table.h takes. */
+/*
+ * The memory that rpc/util/table.h takes.
+ *
+ * Run: cell check host asan
+ */
 #include "rpc/util/table.h"
 #include "tests/client/test.h"
 

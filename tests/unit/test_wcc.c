@@ -1,4 +1,8 @@
-/* nfs/fs/wcc.c, with each order in which another thread's change can meet ours. */
+/*
+ * nfs/fs/wcc.c, with each order in which another thread's change can meet ours.
+ *
+ * Run: cell check host asan
+ */
 #include "nfs/fs/private.h"
 #include "tests/client/test.h"
 

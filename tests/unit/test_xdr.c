@@ -1,4 +1,8 @@
-/* Seeded properties of rpc/util/xdr.h, with libtirpc as the judge. */
+/*
+ * Seeded properties of rpc/util/xdr.h, with libtirpc as the judge.
+ *
+ * Run: cell check host asan
+ */
 #include <rpc/rpc.h>
 
 #include "rpc/util/xdr.h"

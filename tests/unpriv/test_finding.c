@@ -1,4 +1,9 @@
-/* A daemon that cannot open handles finds files by hints, and by scans. Needs DAEMON=user. */
+/*
+ * A daemon that cannot open handles finds files by hints, and by scans. Needs DAEMON=user.
+ *
+ * Run: cell check host asan DAEMON=user
+ * Run: cell full host tsan DAEMON=user EXPORT_FS=overlay
+ */
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>

@@ -1,6 +1,8 @@
 /*
  * Clients keep handles across upgrades: these bytes must never change. The hashes in them were
  * computed with Python's hashlib and OpenSSL's SipHash. Also, what is remembered stays bounded.
+ *
+ * Run: cell check host asan
  */
 #include <sodium.h>
 

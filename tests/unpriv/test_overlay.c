@@ -1,4 +1,8 @@
-/* The files of an overlay's lower layer, with file ids and without. Needs DAEMON=user. */
+/*
+ * The files of an overlay's lower layer, with file ids and without. Needs DAEMON=user.
+ *
+ * Run: cell check host asan DAEMON=user
+ */
 #include <stdio.h>
 #include <sys/mount.h>
 

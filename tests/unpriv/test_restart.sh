@@ -1,5 +1,8 @@
 #!/bin/bash
 # The kernel client keeps its files while a daemon with no capabilities restarts and they move.
+#
+# Run: cell check guest plain VERS=3 PROTO=rdma
+# Run: cell check guest plain VERS=4.2 PROTO=tcp EXPORT_FS=overlay
 : "${DAEMON_UID:=1000}"
 . tests/mount/lib.sh
 

@@ -1,4 +1,8 @@
-/* Corners of the file layer for a daemon that starts as root, and what less power changes. */
+/*
+ * Corners of the file layer for a daemon that starts as root, and what less power changes.
+ *
+ * Run: cell check host asan
+ */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>

@@ -1,5 +1,7 @@
 #!/bin/bash
 # What an ordinary user sees on starting the daemon.
+#
+# Run: cell check host asan
 . tests/daemon/lib.sh
 
 user=(setpriv --reuid 1000 --regid 1001 --clear-groups

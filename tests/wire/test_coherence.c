@@ -1,4 +1,8 @@
-/* Calls that wait together share what they learn, and yet none gets an old answer. */
+/*
+ * Calls that wait together share what they learn, and yet none gets an old answer.
+ *
+ * Run: wire_cells tcp udp
+ */
 #include <unistd.h>
 
 #include "tests/client/local.h"

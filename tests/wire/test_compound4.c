@@ -1,4 +1,8 @@
-/* NFSv4 COMPOUNDs run each operation once, however they wait and however often they are sent. */
+/*
+ * NFSv4 COMPOUNDs run each operation once, however they wait and however often they are sent.
+ *
+ * Run: wire_cells tcp
+ */
 #include "tests/wire/harness.h"
 
 #define PARK_TWICE .defer_ms = 2, .settings = "testing = { defer_times = 2; };"

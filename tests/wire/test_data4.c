@@ -1,4 +1,8 @@
-/* NFSv4.2's ways with file content: holes, and copies made on the server. */
+/*
+ * NFSv4.2's ways with file content: holes, and copies made on the server.
+ *
+ * Run: wire_cells tcp
+ */
 #include "tests/wire/harness.h"
 
 /* --force-defer also slows each step of an asynchronous copy. */

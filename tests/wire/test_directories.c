@@ -1,4 +1,11 @@
-/* The NFSv3 procedures that work on names, checked against the local directory. */
+/*
+ * The NFSv3 procedures that work on names, checked against the local directory.
+ *
+ * Run: cell check host asan DAEMON=user
+ * Run: cell check host asan DAEMON=user EXPORT_FS=overlay
+ * Run: cell full host plain DAEMON=container EXPORT_FS=overlay
+ * Run: wire_cells tcp udp
+ */
 #include <stdio.h>
 #include <sys/sysmacros.h>
 

@@ -1,4 +1,7 @@
-/* Attributes from before a change are given on an exclusive export, and only where they are true.
+/*
+ * Attributes from before a change are given on an exclusive export, and only where they are true.
+ *
+ * Run: wire_cells tcp udp
  */
 #include "tests/client/local.h"
 #include "tests/wire/harness.h"

@@ -1,4 +1,9 @@
-/* MOUNT, and who may reach an export: client lists, ports, addresses and reloads. */
+/*
+ * MOUNT, and who may reach an export: client lists, ports, addresses and reloads.
+ *
+ * Run: cell full host plain DAEMON=user
+ * Run: wire_cells tcp udp
+ */
 #include "tests/wire/harness.h"
 
 static struct client *connect_to_mount(enum host host)

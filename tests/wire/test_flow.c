@@ -1,4 +1,8 @@
-/* How calls flow: pipelining, TCP's records, the memory budget, and peers that stall. */
+/*
+ * How calls flow: pipelining, TCP's records, the memory budget, and peers that stall.
+ *
+ * Run: wire_cells tcp udp
+ */
 #include "tests/wire/harness.h"
 
 #define LAST_FRAGMENT UINT32_C(0x80000000)

@@ -1,4 +1,11 @@
-/* File handles last as long as their files, and lead nowhere else. */
+/*
+ * File handles last as long as their files, and lead nowhere else.
+ *
+ * Run: cell check host asan DAEMON=user
+ * Run: cell check host asan DAEMON=user EXPORT_FS=overlay
+ * Run: cell full host plain DAEMON=container EXPORT_FS=overlay
+ * Run: wire_cells tcp udp
+ */
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/resource.h>

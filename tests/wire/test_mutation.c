@@ -1,6 +1,8 @@
 /*
  * Valid calls, spoiled at random from a seed. The daemon must answer each one whose RPC header is
  * intact, stay up, hold on to nothing, and touch nothing outside the export.
+ *
+ * Run: wire_cells tcp udp
  */
 #include <sys/resource.h>
 

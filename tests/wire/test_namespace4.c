@@ -1,4 +1,11 @@
-/* What an NFSv4 client sees: the pseudo file system, owners and ACLs. */
+/*
+ * What an NFSv4 client sees: the pseudo file system, owners and ACLs.
+ *
+ * Run: cell check host asan DAEMON=user
+ * Run: cell check host asan DAEMON=user EXPORT_FS=overlay
+ * Run: cell full host plain DAEMON=container EXPORT_FS=overlay
+ * Run: wire_cells tcp
+ */
 #include <acl/libacl.h>
 #include <stdio.h>
 

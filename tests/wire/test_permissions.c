@@ -1,4 +1,9 @@
-/* Whose rights a call runs with, and what they allow. */
+/*
+ * Whose rights a call runs with, and what they allow.
+ *
+ * Run: cell check host asan DAEMON=container EXPORT_FS=overlay
+ * Run: wire_cells tcp udp
+ */
 #include <acl/libacl.h>
 
 #include "tests/wire/harness.h"

@@ -1,4 +1,8 @@
-/* refer= and replicas=: RFC 7530, section 8. */
+/*
+ * refer= and replicas=: RFC 7530, section 8.
+ *
+ * Run: wire_cells tcp
+ */
 #include "tests/wire/harness.h"
 
 #define AWAY	  "refer=/far/away@birch+[2001:db8::1]:/@192.0.2.9"

@@ -1,4 +1,9 @@
-/* The RPC layer: its errors and the reply cache. */
+/*
+ * The RPC layer: its errors and the reply cache.
+ *
+ * Run: cell full host plain DAEMON=user
+ * Run: wire_cells tcp udp
+ */
 #include "tests/wire/harness.h"
 
 enum {

@@ -1,4 +1,9 @@
-/* NFSv4 state: locks, leases, limits, and recovery from a restart. */
+/*
+ * NFSv4 state: locks, leases, limits, and recovery from a restart.
+ *
+ * Run: cell full host plain DAEMON=user EXPORT_FS=overlay
+ * Run: wire_cells tcp
+ */
 #include <sys/wait.h>
 
 #include "tests/wire/harness.h"

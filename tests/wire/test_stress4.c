@@ -2,6 +2,9 @@
  * Many threads and connections work on a few files at once, for ThreadSanitizer to watch the
  * daemon. Each lock guards a counter in its file, so that two holders at once lose an increment.
  * Clients that vanish hold locks only on files that count nothing.
+ *
+ * Run: cell check host tsan TRANSPORT=tcp
+ * Run: cell check host asan TRANSPORT=tcp FORCE_DEFER=1
  */
 #include <pthread.h>
 #include <stdio.h>

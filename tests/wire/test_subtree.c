@@ -1,4 +1,8 @@
-/* subtree_check. */
+/*
+ * subtree_check.
+ *
+ * Run: wire_cells tcp udp
+ */
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>

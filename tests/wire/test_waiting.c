@@ -1,4 +1,9 @@
-/* Requests that wait: parked by force, by a hung name service, or blocked on a hung file system. */
+/*
+ * Requests that wait: parked by force, by a hung name service, or blocked on a hung file system.
+ *
+ * Run: cell full host plain DAEMON=user
+ * Run: wire_cells tcp udp
+ */
 #include "tests/wire/harness.h"
 
 #define PARK_TWICE .defer_ms = 2, .settings = "testing = { defer_times = 2; };"
