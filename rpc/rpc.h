@@ -1,33 +1,9 @@
 /* Starting and stopping the RPC core. Called by the main thread. */
 #pragma once
 
-#include "rpc/util/base.h"
-
-struct event_base;
-
-struct rpc_settings {
-	unsigned int loops;		/* 0: one per CPU in the affinity mask */
-	size_t memory_budget;		/* bytes, for all calls and replies */
-	unsigned int max_connections;	/* of all transports together */
-	unsigned int stall_timeout_s;	/* a peer may stop this long in mid-call or mid-reply */
-	unsigned int max_blocked;	/* threads that may wait on one export */
-	unsigned int upcall_timeout_ms; /* a request waits this long for a name service */
-	unsigned int upcall_ttl_s;	/* a name service's answer is trusted this long */
-
-	/* For tests. */
-	unsigned int force_defer_times; /* park every request this many times; 0 is off */
-	unsigned int force_defer_ms;	/* for this long, and slow each upcall as much */
-	bool always_hand_off;		/* give the loop away before every handler */
-};
-
-#define RPC_DEFAULT_SETTINGS                                                                 \
-	{                                                                                    \
-		.memory_budget = 256 * MiB, .max_connections = 16384, .stall_timeout_s = 60, \
-		.max_blocked = 32, .upcall_timeout_ms = 5000, .upcall_ttl_s = 300,           \
-	}
-
-/* Written only by rpc_start(). */
-extern struct rpc_settings rpc_settings;
+#include "rpc/sched/thread.h"
+#include "rpc/util/settings.h"
+#include "rpc/util/timer.h"
 
 /*
  * Starts the loops. @service is the main thread's event base, made after evthread_use_pthreads();
@@ -35,11 +11,5 @@ extern struct rpc_settings rpc_settings;
  */
 int rpc_start(const struct rpc_settings *settings, struct event_base *service);
 
-struct event_base *rpc_service_base(void);
-
-/* Starts no further request, and gives those under way a moment to answer. Then the caller exits.
- */
+/* Starts no more requests, and waits briefly for those under way. The caller then exits. */
 void rpc_stop(void);
-
-/* Runs @fn soon on a pooled thread, where it may block. That thread's credentials are unknown. */
-int rpc_run_in_background(void (*fn)(void *arg), void *arg);

@@ -16,6 +16,7 @@
 #include "nfs/fs/cred.h"
 #include "nfs/fs/handle/handle.h"
 #include "rpc/sched/io_limiter.h"
+#include "rpc/sched/req.h"
 
 struct fs_export;
 struct fs_node;

@@ -1,10 +1,10 @@
 /* Lock order: pools_lock, then the lock of a pool. The hooks never run under the latter. */
 #include "rpc/mem/budget.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
-#include "rpc/private.h"
-#include "rpc/rpc.h"
+#include "rpc/util/settings.h"
 #include "rpc/util/timer.h"
 
 /* Class k holds a payload of 4 KiB << k and its headers. */
@@ -235,7 +235,7 @@ void rpc_buf_put(struct rpc_buf *buf)
 	spares = &pool->classes[class_for(buf->size)];
 
 	pthread_mutex_lock(&pool->lock);
-	keep = pool->spare_bytes < rpc_settings.memory_budget / 2 / MAX(rpc_loop_count(), 1);
+	keep = pool->spare_bytes < rpc_settings.memory_budget / 2 / MAX(rpc_settings.loops, 1);
 	if (keep) {
 		buf->next = spares->spare;
 		spares->spare = buf;

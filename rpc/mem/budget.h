@@ -68,3 +68,6 @@ int rpc_buf_get(struct rpc_bufpool *pool, struct rpc_account *account, size_t si
 
 /* Accepts NULL. */
 void rpc_buf_put(struct rpc_buf *buf);
+
+/* Starts the timer that frees unused buffers. */
+int memory_start(void);

@@ -5,8 +5,8 @@
 #include <sys/resource.h>
 
 #include "rpc/mem/budget.h"
-#include "rpc/rpc.h"
 #include "rpc/util/log.h"
+#include "rpc/util/settings.h"
 #include "rpc/util/table.h"
 
 enum {

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "rpc/sched/loop.h"
+#include "rpc/util/settings.h"
 
 /* A pipe pins page cache rather than budget, so their number is the limit. */
 enum {
@@ -52,7 +52,7 @@ struct rpc_pipe *rpc_pipe_get(void)
 	if (pipe)
 		return pipe;
 
-	if (pipes++ < PIPES_PER_LOOP * rpc_loop_count() && (pipe = pipe_new()))
+	if (pipes++ < PIPES_PER_LOOP * rpc_settings.loops && (pipe = pipe_new()))
 		return pipe;
 	pipes--;
 	return NULL;

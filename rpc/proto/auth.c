@@ -1,6 +1,5 @@
 /* AUTH_NONE and AUTH_SYS: RFC 5531, section 10 and appendix A. */
 #include "rpc/gss/gss.h"
-#include "rpc/private.h"
 #include "rpc/proto/wire.h"
 
 enum {

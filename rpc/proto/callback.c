@@ -4,11 +4,12 @@
  */
 #include "rpc/proto/callback.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
-#include "rpc/private.h"
 #include "rpc/proto/wire.h"
 #include "rpc/sched/reply.h"
+#include "rpc/sched/xprt.h"
 #include "rpc/util/table.h"
 #include "rpc/util/timer.h"
 

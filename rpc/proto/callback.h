@@ -19,3 +19,6 @@ struct rpc_callback_target {
  */
 int rpc_call_back(struct xprt *xprt, const struct rpc_callback_target *target, struct slice args,
 		  void (*done)(void *context, struct xdr_in *results), void *context);
+
+/* For the dispatcher: whether @req, whose arguments follow the message type, answers a callback. */
+bool callback_take_reply(struct rpc_req *req);

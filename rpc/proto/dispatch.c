@@ -2,11 +2,13 @@
 #include "rpc/proto/dispatch.h"
 
 #include "rpc/gss/gss.h"
-#include "rpc/private.h"
+#include "rpc/proto/callback.h"
 #include "rpc/proto/drc.h"
 #include "rpc/proto/wire.h"
 #include "rpc/sched/io_limiter.h"
 #include "rpc/sched/reply.h"
+#include "rpc/sched/xprt.h"
+#include "rpc/upcall/upcall.h"
 
 static const struct rpc_program *programs[RPC_MAX_PROGRAMS];
 static unsigned int program_count;
@@ -179,20 +181,16 @@ static void conclude(struct rpc_req *req, enum rpc_verdict verdict)
 		req->answered = false;
 }
 
-enum rpc_verdict dispatch(struct rpc_req *req)
+bool rpc_dispatch(struct rpc_req *req)
 {
-	enum rpc_verdict verdict;
+	if (req->runs++ > 0 || decode_call(req)) {
+		enum rpc_verdict verdict = run_handler(req);
 
-	waiter_begin(&req->waiter, rpc_req_resume);
-	if (req->runs++ == 0 && !decode_call(req)) {
-		verdict = req->answered ? RPC_REPLY : RPC_DROP;
-	} else {
-		verdict = run_handler(req);
 		if (verdict == RPC_DEFER)
-			return verdict;
+			return false;
 		conclude(req, verdict);
 	}
 	if (req->gss.context)
 		rpcsec_seal(req);
-	return verdict;
+	return true;
 }

@@ -42,11 +42,6 @@ struct rpc_program {
 	bool needs_stream; /* not offered on datagram transports */
 };
 
-enum {
-	RPC_MAX_PROGRAMS = 12,
-	RPC_MAX_PROCS = 24,
-};
-
 /* Before any listener opens. Every program is served on every listener. */
 void rpc_program_add(const struct rpc_program *program);
 
@@ -55,3 +50,6 @@ const struct rpc_program *rpc_program_at(unsigned int index);
 
 /* Procedure 0 of any program. */
 enum rpc_verdict rpc_null(struct rpc_req *req);
+
+/* For the loops: see rpc_dispatch_fn. Sets req->answered unless @req is parked or dropped. */
+bool rpc_dispatch(struct rpc_req *req);

@@ -6,10 +6,11 @@
  */
 #include "rpc/proto/drc.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
-#include "rpc/private.h"
 #include "rpc/sched/reply.h"
+#include "rpc/sched/xprt.h"
 #include "rpc/util/table.h"
 #include "rpc/util/timer.h"
 
@@ -220,12 +221,15 @@ int drc_start(void)
 	return rpc_timer_every(EXPIRE_EVERY_MS, expire, NULL);
 }
 
-void drc_stats(struct rpc_stats *stats)
+struct drc_stats drc_stats_read(void)
 {
+	struct drc_stats stats = { 0 };
+
 	for (struct shard *shard = shards; shard < shards + ARRAY_SIZE(shards); shard++) {
 		pthread_mutex_lock(&shard->lock);
-		stats->reply_cache_hits += shard->hits;
-		stats->reply_cache_entries += table_count(&shard->entries);
+		stats.hits += shard->hits;
+		stats.entries += table_count(&shard->entries);
 		pthread_mutex_unlock(&shard->lock);
 	}
+	return stats;
 }

@@ -9,3 +9,14 @@
  * @req is parked until that exists. For @bulk, see RPC_PROC_BULK.
  */
 bool drc_begin(struct rpc_req *req, bool bulk, enum rpc_verdict *verdict);
+
+/* Ends the entry that drc_begin() made. With @keep, retransmissions get @req's reply. */
+void drc_end(struct rpc_req *req, bool keep);
+
+int drc_start(void);
+
+struct drc_stats {
+	uint64_t hits, entries;
+};
+
+struct drc_stats drc_stats_read(void);

@@ -13,10 +13,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "rpc/private.h"
-#include "rpc/rpc.h"
+#include "rpc/sched/private.h"
 #include "rpc/sched/thread.h"
 #include "rpc/util/mutex.h"
+#include "rpc/util/settings.h"
 
 enum {
 	/* Each tick costs the loop on its processor a context switch, so they are rare until

@@ -9,8 +9,8 @@
 
 #include <sys/resource.h>
 
-#include "rpc/private.h"
-#include "rpc/rpc.h"
+#include "rpc/sched/private.h"
+#include "rpc/util/settings.h"
 #include "rpc/util/timer.h"
 
 enum {

@@ -7,7 +7,9 @@
  */
 #pragma once
 
-#include "rpc/sched/req.h"
+#include "rpc/util/base.h"
+
+struct rpc_req;
 
 struct io_limiter {
 	atomic_uint blocked; /* threads inside that have lost their loop */
@@ -16,7 +18,7 @@ struct io_limiter {
 	_Atomic int64_t progress_at;
 
 	/* Under io_limiter.c's lock. */
-	struct rpc_req_queue waiters;
+	TAILQ_HEAD(, rpc_req) waiters;
 	LIST_ENTRY(io_limiter) link;
 };
 

@@ -10,8 +10,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "rpc/private.h"
-#include "rpc/rpc.h"
+#include "rpc/sched/private.h"
+#include "rpc/sched/thread.h"
 #include "rpc/util/timer.h"
 
 enum {
@@ -27,6 +27,7 @@ enum {
 
 static struct rpc_loop *loops;
 static unsigned int loop_count;
+static rpc_dispatch_fn *dispatch;
 static atomic_bool stopping;
 static atomic_uint drivers; /* threads inside loop_drive() */
 
@@ -60,6 +61,21 @@ struct event_base *rpc_loop_base(struct rpc_loop *loop)
 struct rpc_bufpool *rpc_loop_pool(struct rpc_loop *loop)
 {
 	return loop->pool;
+}
+
+const struct loop_stats *rpc_loop_stats(const struct rpc_loop *loop)
+{
+	return &loop->stats;
+}
+
+void loop_observer_add(struct rpc_loop *loop, struct loop_observer *observer)
+{
+	LIST_INSERT_HEAD(&loop->observers, observer, link);
+}
+
+void loop_observer_remove(struct loop_observer *observer)
+{
+	LIST_REMOVE(observer, link);
 }
 
 void rpc_loop_post(struct rpc_loop *loop, struct rpc_task *task, void (*run)(struct rpc_task *))
@@ -118,7 +134,8 @@ static bool run_request(struct rpc_loop *loop, struct rpc_req *req)
 	size_t weight;
 
 	handoff_offer(&worker, loop);
-	req->deferred = dispatch(req) == RPC_DEFER;
+	waiter_begin(&req->waiter, rpc_req_resume);
+	req->deferred = !dispatch(req);
 	if (!handoff_withdraw(&worker)) {
 		rpc_loop_post(loop, &req->task, settle_posted);
 		return false;
@@ -224,7 +241,7 @@ void loop_drive(void *arg)
 }
 
 /* A driver beyond one for each loop has lost its loop, and is still in the handler. */
-unsigned int loops_busy_threads(void)
+unsigned int rpc_busy_threads(void)
 {
 	unsigned int threads = drivers, busy = threads - MIN(threads, loop_count);
 
@@ -282,17 +299,19 @@ static int loop_init(struct rpc_loop *loop, unsigned int index)
 	return rpc_run_in_background(loop_drive, loop);
 }
 
-int loops_start(unsigned int count)
+int rpc_loops_start(unsigned int count, rpc_dispatch_fn *dispatcher)
 {
-	int err = 0;
+	int err;
 
 	loops = alloc_cacheline(count * sizeof(*loops));
 	if (!loops)
 		return -ENOMEM;
 	loop_count = count;
+	dispatch = dispatcher;
+	err = io_limiters_start();
 	for (unsigned int i = 0; i < count && !err; i++)
 		err = loop_init(&loops[i], i);
-	return err;
+	return err ?: watchdog_start();
 }
 
 static bool all_quiet(void)
@@ -304,7 +323,7 @@ static bool all_quiet(void)
 	return drivers <= loop_count;
 }
 
-void loops_stop(void)
+void rpc_loops_stop(void)
 {
 	int64_t deadline = clock_ms() + STOP_WAIT_MS;
 

@@ -13,12 +13,19 @@
 struct event_base;
 struct rpc_loop;
 struct rpc_bufpool;
+struct rpc_req;
 
 /* Work for a loop's driver. Embed it in the object that it concerns. */
 struct rpc_task {
 	struct rpc_task *next;
 	void (*run)(struct rpc_task *task);
 };
+
+/* Runs a request, and returns false if it has been parked and must run again. */
+typedef bool rpc_dispatch_fn(struct rpc_req *req);
+
+int rpc_loops_start(unsigned int count, rpc_dispatch_fn *dispatch);
+void rpc_loops_stop(void);
 
 unsigned int rpc_loop_count(void);
 struct rpc_loop *rpc_loop_at(unsigned int index);

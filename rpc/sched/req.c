@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "rpc/mem/pipe.h"
-#include "rpc/private.h"
-#include "rpc/rpc.h"
+#include "rpc/sched/private.h"
+#include "rpc/util/settings.h"
 #include "rpc/util/timer.h"
 
 static struct rpc_req *allocate(const struct xprt *xprt)
@@ -134,6 +134,7 @@ void req_settle(struct rpc_req *req)
 	struct xprt *xprt = req->xprt;
 	struct loop_stats *stats = &xprt->loop->stats;
 	size_t bytes_out = req->answered ? req->reply.len + req->spliced.len : 0;
+	struct loop_observer *observer;
 
 	if (req->deferred) {
 		settle_deferred(req);
@@ -143,8 +144,8 @@ void req_settle(struct rpc_req *req)
 		counter_add(&stats->bad_calls, 1);
 	else if (req->program)
 		counter_add(&stats->procs[req->program_index][req->procedure], 1);
-	if (unlikely(!LIST_EMPTY(&xprt->loop->traffic)))
-		traffic_count(req, bytes_out);
+	LIST_FOREACH(observer, &xprt->loop->observers, link)
+		observer->call_ended(observer, req, bytes_out);
 
 	if (!req->answered || xprt->closed) {
 		if (req->hang_up && xprt->ops->hang_up && !xprt->closed)

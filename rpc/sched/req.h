@@ -25,6 +25,8 @@ enum {
 	RPC_SMALL_CALL = 384,  /* calls and replies up to these sizes */
 	RPC_SMALL_REPLY = 768, /* need no buffer of their own */
 	RPC_PROGRAM_STATE = 64,
+	RPC_MAX_PROGRAMS = 12,
+	RPC_MAX_PROCS = 24, /* of one program */
 };
 
 enum rpc_flavor {

@@ -9,8 +9,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "rpc/private.h"
-#include "rpc/rpc.h"
+#include "rpc/sched/private.h"
 
 enum {
 	MAX_THREADS = 2048,

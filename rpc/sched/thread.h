@@ -6,3 +6,9 @@
  * the one that made it.
  */
 int thread_spawn(void *(*fn)(void *arg), void *arg);
+
+/* Runs @fn soon on a pooled thread, where it may block. That thread's credentials are unknown. */
+int rpc_run_in_background(void (*fn)(void *arg), void *arg);
+
+/* The pool's threads: drivers of loops, blocked handlers, background work and spares. */
+unsigned int thread_count(void);

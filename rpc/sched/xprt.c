@@ -1,8 +1,7 @@
 /* A connection as the core sees it: its queue of calls, its limits and its lifetime. */
 #include "rpc/sched/xprt.h"
 
-#include "rpc/private.h"
-#include "rpc/rpc.h"
+#include "rpc/sched/private.h"
 #include "rpc/util/timer.h"
 
 enum {

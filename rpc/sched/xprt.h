@@ -66,6 +66,9 @@ struct xprt {
 	struct rpc_task destroy_task;
 };
 
+/* The connections of @kind that are open now. Any thread. */
+uint64_t xprt_connections(enum xprt_kind kind);
+
 /* Whether there is room for another connection from @addr. Logs if not. Any thread. */
 bool xprt_connection_allowed(const union net_addr *addr);
 

@@ -1,7 +1,8 @@
 #include "rpc/stats/stats.h"
 
 #include "rpc/gss/gss.h"
-#include "rpc/private.h"
+#include "rpc/proto/drc.h"
+#include "rpc/sched/thread.h"
 
 static void add_loop(struct rpc_stats *sum, const struct loop_stats *loop)
 {
@@ -25,12 +26,15 @@ static void add_loop(struct rpc_stats *sum, const struct loop_stats *loop)
 
 void rpc_stats_read(struct rpc_stats *stats)
 {
+	struct drc_stats drc = drc_stats_read();
+
 	*stats = (struct rpc_stats){ .threads = thread_count(), .memory_used = rpc_budget_used() };
 	for (unsigned int i = 0; i < rpc_loop_count(); i++)
-		add_loop(stats, &rpc_loop_at(i)->stats);
+		add_loop(stats, rpc_loop_stats(rpc_loop_at(i)));
 	for (enum xprt_kind kind = 0; kind < XPRT_KINDS; kind++)
 		stats->connections[kind] = xprt_connections(kind);
-	stats->busy_threads = loops_busy_threads();
-	drc_stats(stats);
+	stats->busy_threads = rpc_busy_threads();
+	stats->reply_cache_hits = drc.hits;
+	stats->reply_cache_entries = drc.entries;
 	stats->gss_contexts = rpcsec_context_count();
 }

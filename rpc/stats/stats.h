@@ -2,13 +2,8 @@
 #pragma once
 
 #include "rpc/proto/dispatch.h"
-#include "rpc/sched/xprt.h"
-
-/* Bucket N counts the calls that took up to RPC_LATENCY_FIRST_NS << N; the last, all the rest. */
-enum {
-	RPC_LATENCY_FIRST_NS = 8000,
-	RPC_LATENCY_BUCKETS = 22,
-};
+#include "rpc/sched/loop_stats.h"
+#include "rpc/upcall/upcall.h"
 
 struct rpc_stats {
 	uint64_t calls[XPRT_KINDS];
@@ -32,13 +27,3 @@ struct rpc_stats {
 
 /* Any thread. */
 void rpc_stats_read(struct rpc_stats *stats);
-
-struct upcall_stats {
-	const char *name;
-	uint64_t upcalls; /* calls of resolve() begun */
-	uint64_t timeouts;
-	uint64_t entries; /* now */
-};
-
-/* Fills @stats for one cache; false past the last. Any thread. */
-bool upcall_stats_read(unsigned int index, struct upcall_stats *stats);

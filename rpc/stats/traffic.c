@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "rpc/private.h"
+#include "rpc/sched/loop_stats.h"
 
 enum {
 	SLOT_BITS = 13,
@@ -20,7 +20,7 @@ enum {
 struct traffic_table {
 	struct rpc_loop *loop;
 	struct rpc_traffic *rows; /* one without calls is free */
-	LIST_ENTRY(traffic_table) link;
+	struct loop_observer observer;
 	struct rpc_task task;
 	sem_t done;
 };
@@ -59,24 +59,22 @@ static struct rpc_traffic *row_for(struct rpc_traffic *rows, const struct rpc_re
 	return &rows[SLOTS];
 }
 
-void traffic_count(const struct rpc_req *req, size_t bytes_out)
+static void count_call(struct loop_observer *observer, const struct rpc_req *req, size_t bytes_out)
 {
-	struct traffic_table *table;
+	struct traffic_table *table = container_of(observer, struct traffic_table, observer);
+	struct rpc_traffic *row = row_for(table->rows, req);
 
-	LIST_FOREACH(table, &req->xprt->loop->traffic, link) {
-		struct rpc_traffic *row = row_for(table->rows, req);
-
-		row->calls++;
-		row->bytes_in += req->call.len;
-		row->bytes_out += bytes_out;
-	}
+	row->calls++;
+	row->bytes_in += req->call.len;
+	row->bytes_out += bytes_out;
 }
 
 static void lend(struct rpc_task *task)
 {
 	struct traffic_table *table = container_of(task, struct traffic_table, task);
 
-	LIST_INSERT_HEAD(&table->loop->traffic, table, link);
+	table->observer.call_ended = count_call;
+	loop_observer_add(table->loop, &table->observer);
 	sem_post(&table->done);
 }
 
@@ -84,7 +82,7 @@ static void take_back(struct rpc_task *task)
 {
 	struct traffic_table *table = container_of(task, struct traffic_table, task);
 
-	LIST_REMOVE(table, link);
+	loop_observer_remove(&table->observer);
 	sem_post(&table->done);
 }
 

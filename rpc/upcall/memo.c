@@ -2,7 +2,8 @@
  * Each thread's copies of the small answers that it has lately used. Every request may need its
  * user's groups, and this keeps loops from meeting at the cache's lock for them.
  */
-#include "rpc/private.h"
+#include "rpc/upcall/memo.h"
+
 #include "rpc/util/table.h"
 
 enum {

@@ -4,13 +4,14 @@
  */
 #include "rpc/upcall/upcall.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "rpc/private.h"
-#include "rpc/rpc.h"
 #include "rpc/sched/thread.h"
+#include "rpc/upcall/memo.h"
 #include "rpc/util/log.h"
+#include "rpc/util/settings.h"
 #include "rpc/util/table.h"
 #include "rpc/util/timer.h"
 

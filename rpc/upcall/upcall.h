@@ -61,3 +61,16 @@ void upcall_prefetch(struct upcall_cache *cache, struct slice key);
 
 /* Marks every answer in every cache as expired, for a reload. Any thread. */
 void upcall_expire_all(void);
+
+/* For the dispatcher: releases the answers that @req has used, once its handler has finished. */
+void upcall_unpin(struct rpc_req *req);
+
+struct upcall_stats {
+	const char *name;
+	uint64_t upcalls; /* calls of resolve() begun */
+	uint64_t timeouts;
+	uint64_t entries; /* now */
+};
+
+/* Fills @stats for one cache; false past the last. Any thread. */
+bool upcall_stats_read(unsigned int index, struct upcall_stats *stats);

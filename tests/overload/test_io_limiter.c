@@ -7,9 +7,9 @@
 #include <event2/event.h>
 #include <event2/thread.h>
 
-#include "rpc/private.h"
 #include "rpc/rpc.h"
 #include "rpc/sched/io_limiter.h"
+#include "rpc/sched/private.h"
 #include "tests/client/test.h"
 
 enum {

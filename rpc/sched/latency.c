@@ -4,7 +4,7 @@
  * The clock is read once for all the calls that a look at the network brings, and once for all the
  * replies of a flush. Everything here is the driver's.
  */
-#include "rpc/private.h"
+#include "rpc/sched/private.h"
 
 void latency_arrive(struct rpc_req *req)
 {

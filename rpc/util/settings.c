@@ -1,0 +1,3 @@
+#include "rpc/util/settings.h"
+
+struct rpc_settings rpc_settings = RPC_DEFAULT_SETTINGS;
