@@ -30,9 +30,13 @@ demo:
 	@$(call fetch_kernel,)
 	tests/lab/vm -t 120 scripts/demo
 
+prepare_other_guests = scripts/deps full && \
+	$(SUDO) tests/lab/kernel -N >/dev/null && $(SUDO) tests/lab/siw >/dev/null
+
 check check-full:
 	@scripts/deps build client guest test
 	@$(call fetch_kernel,$(SUDO))
+	@$(if $(filter check-full,$@),$(prepare_other_guests))
 	@$(MAKE) -s $(PARALLEL) test-builds lint
 	$(SUDO) tests/run $(if $(filter check-full,$@),-f)
 

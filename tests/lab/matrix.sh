@@ -2,8 +2,10 @@
 # The sets of cells that many test programs share. A program's "Run:" lines call these functions,
 # or this one of tests/run:
 #
-#   cell check|full host|guest plain|asan|tsan [NAME=VALUE...]
+#   cell check|full PLACE plain|asan|tsan [NAME=VALUE...]
 #
+# PLACE is host, guest (Linux 6.12 with Soft-RoCE), guest-iwarp (the same with Soft-iWARP) or
+# guest-newest (the newest kernel, with Soft-RoCE). The last two are for `full` cells only.
 # The cells of `make check` are part of `make check-full` too.
 
 # wire_cells TRANSPORT...: those on the host, with and without deferral, and RDMA in the guest.
