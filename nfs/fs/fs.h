@@ -19,6 +19,7 @@
 #include "rpc/sched/req.h"
 
 struct fs_export;
+struct fs_inode;
 struct fs_node;
 struct rpc_pipe;
 
@@ -124,6 +125,13 @@ void fs_node_put(struct fs_node *node); /* accepts NULL */
 struct fs_node *fs_node_pin(struct fs_node *node);
 void fs_node_unpin(struct fs_node *node);
 
+/*
+ * Count an NFSv4 open that allows writing, for which the caller holds @node. Removing the inode's
+ * last one closes its writable descriptors, which can block, so that the file can be run at once.
+ */
+void fs_writer_add(struct fs_node *node);
+void fs_writer_remove(struct fs_node *node);
+
 /* Names an inode, whichever export it is reached through, for as long as a node of it is held. */
 struct fs_inode_id {
 	uint64_t dev, ino;
@@ -134,6 +142,7 @@ struct fs_inode_id fs_inode_id_of(const struct statx *stx);
 /* What never changes about a node. */
 struct fs_node_info {
 	struct fs_export *exp;
+	struct fs_inode *inode;
 	struct fs_handle handle;
 	struct fs_inode_id id;
 	uint64_t fsid; /* to report: stable across restarts */

@@ -11,11 +11,18 @@ struct fs_node *fs_node_get(struct fs_node *node)
 
 static void node_free(struct fs_node *node)
 {
+	struct fs_inode *inode = node->info.inode;
+
+	mutex_lock(&inode->mutex);
+	LIST_REMOVE(node, in_inode);
+	mutex_unlock(&inode->mutex);
+
 	sync_unstable(node);
 	if (node->write_fd >= 0 && node->write_fd != node->fd)
 		close(node->write_fd);
 	if (node->read_fd >= 0 && node->read_fd != node->fd)
 		close(node->read_fd);
+	fs_inode_put(inode);
 	close(node->fd);
 	mount_put(node->mnt);
 	free(node);
@@ -31,6 +38,16 @@ struct fs_node *fs_node_pin(struct fs_node *node)
 {
 	node->pins++;
 	return fs_node_get(node);
+}
+
+void fs_writer_add(struct fs_node *node)
+{
+	node->info.inode->writers++;
+}
+
+void fs_writer_remove(struct fs_node *node)
+{
+	node->info.inode->writers--;
 }
 
 void node_removed(struct fs_node *node)
@@ -88,15 +105,18 @@ static bool hides_removal(const struct fs_mount *mnt, const struct statx *stx)
 static int node_new(struct fs_mount *mnt, int fd, bool writable, const struct statx *stx,
 		    const struct fs_handle *handle, struct fs_node **result)
 {
-	struct fs_node *node = malloc(sizeof(*node));
+	struct fs_inode *inode = fs_inode_obtain(fs_inode_id_of(stx));
+	struct fs_node *node = inode ? malloc(sizeof(*node)) : NULL;
 
 	if (!node) {
+		fs_inode_put(inode);
 		close(fd);
 		return -ENOMEM;
 	}
 	*node = (struct fs_node){
 		.info = {
 			.exp = mnt->exp,
+			.inode = inode,
 			.handle = *handle,
 			.id = fs_inode_id_of(stx),
 			.fsid = mnt->fsid,
@@ -112,6 +132,9 @@ static int node_new(struct fs_mount *mnt, int fd, bool writable, const struct st
 		.sync_lock = PTHREAD_MUTEX_INITIALIZER,
 		.sync_done = PTHREAD_COND_INITIALIZER,
 	};
+	mutex_lock(&inode->mutex);
+	LIST_INSERT_HEAD(&inode->nodes, node, in_inode);
+	mutex_unlock(&inode->mutex);
 	*result = cache_add(node);
 	return 0;
 }

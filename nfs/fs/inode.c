@@ -1,0 +1,115 @@
+/* The table of inodes. A count of references falls to zero only under its shard's mutex. */
+#include "nfs/fs/inode.h"
+
+enum {
+	SHARD_BITS = 8,
+	SHARDS = 1 << SHARD_BITS,
+};
+
+static struct inode_shard {
+	_Alignas(CACHE_LINE) struct mutex mutex;
+	struct table inodes;
+} shards[SHARDS] = { [0 ... SHARDS - 1] = { .mutex = MUTEX_INIT(RANK_INODE_TABLE) } };
+
+/* Inode numbers are not a peer's to choose, so Fibonacci hashing is enough. */
+static uint32_t hash_of(struct fs_inode_id id)
+{
+	return (uint32_t)((id.ino + id.dev * HASH_GOLDEN) * HASH_GOLDEN >> 32);
+}
+
+static struct inode_shard *shard_of(struct fs_inode_id id)
+{
+	return &shards[hash_of(id) >> (32 - SHARD_BITS)];
+}
+
+static struct fs_inode *find_locked(const struct inode_shard *shard, struct fs_inode_id id)
+{
+	struct table_node *entry = table_find_hashed(&shard->inodes, TABLE_KEY(id), hash_of(id));
+
+	return entry ? fs_inode_get(container_of(entry, struct fs_inode, in_table)) : NULL;
+}
+
+static struct fs_inode *add_locked(struct inode_shard *shard, struct fs_inode_id id)
+{
+	struct fs_inode *inode = malloc(sizeof(*inode));
+
+	if (!inode)
+		return NULL;
+	*inode = (struct fs_inode){ .id = id, .mutex = MUTEX_INIT(RANK_INODE), .refs = 1 };
+	if (table_add_hashed(&shard->inodes, &inode->in_table, TABLE_KEY(inode->id), hash_of(id)))
+		return inode;
+	free(inode);
+	return NULL;
+}
+
+struct fs_inode *fs_inode_find(struct fs_inode_id id)
+{
+	struct inode_shard *shard = shard_of(id);
+	struct fs_inode *inode;
+
+	mutex_lock(&shard->mutex);
+	inode = find_locked(shard, id);
+	mutex_unlock(&shard->mutex);
+	return inode;
+}
+
+struct fs_inode *fs_inode_obtain(struct fs_inode_id id)
+{
+	struct inode_shard *shard = shard_of(id);
+	struct fs_inode *inode;
+
+	mutex_lock(&shard->mutex);
+	inode = find_locked(shard, id) ?: add_locked(shard, id);
+	mutex_unlock(&shard->mutex);
+	return inode;
+}
+
+void fs_inode_put(struct fs_inode *inode)
+{
+	struct inode_shard *shard;
+
+	if (!inode)
+		return;
+	shard = shard_of(inode->id);
+	mutex_lock(&shard->mutex);
+	if (--inode->refs == 0) {
+		assert(!inode->shares && !inode->locks);
+		table_remove(&shard->inodes, &inode->in_table);
+		free(inode);
+	}
+	mutex_unlock(&shard->mutex);
+}
+
+static int visit_shard(struct inode_shard *shard, void (*visit)(struct fs_inode *, void *),
+		       void *arg)
+{
+	struct fs_inode **held;
+	size_t count = 0;
+
+	mutex_lock(&shard->mutex);
+	held = calloc(table_count(&shard->inodes) + 1, sizeof(struct fs_inode *));
+	if (held) {
+		TABLE_FOREACH(entry, &shard->inodes)
+			held[count++] =
+				fs_inode_get(container_of(entry, struct fs_inode, in_table));
+	}
+	mutex_unlock(&shard->mutex);
+	if (!held)
+		return -ENOMEM;
+
+	for (size_t i = 0; i < count; i++) {
+		visit(held[i], arg);
+		fs_inode_put(held[i]);
+	}
+	free(held);
+	return 0;
+}
+
+int fs_inode_for_each(void (*visit)(struct fs_inode *inode, void *arg), void *arg)
+{
+	int err = 0;
+
+	for (size_t i = 0; i < SHARDS && !err; i++)
+		err = visit_shard(&shards[i], visit, arg);
+	return err;
+}

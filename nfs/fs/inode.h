@@ -1,0 +1,60 @@
+/*
+ * The one state object for each inode.
+ *
+ * Every node refers to its inode's, and nodes of different exports share it, so whatever is kept
+ * here binds all clients of the file. State that outlasts a request holds a node, which keeps the
+ * file open, so that its number cannot come to mean another file.
+ *
+ * A descriptor belongs to the mount through which it was opened: it has that mount's flags, and
+ * keeps it busy. So descriptors are not shared between nodes, and the inode reaches them through
+ * its list of nodes.
+ *
+ * No call here blocks. All but fs_inode_of() and fs_inode_get() take a RANK_INODE_TABLE mutex, and
+ * so must not be made under any inode's mutex.
+ */
+#pragma once
+
+#include "nfs/fs/fs.h"
+#include "rpc/util/mutex.h"
+#include "rpc/util/table.h"
+
+struct fs_inode {
+	struct fs_inode_id id;
+	struct mutex mutex; /* RANK_INODE */
+
+	/*
+	 * These belong to nfs/state, which sets them under the mutex and clears them before it
+	 * drops its last reference. A test for NULL needs no mutex.
+	 */
+	struct share_file *_Atomic shares; /* NFSv4 opens, and NLM share reservations */
+	struct lock_file *_Atomic locks;   /* byte-range locks, and those who wait for them */
+
+	/* The rest is private to nfs/fs. */
+	atomic_uint refs;
+	struct table_node in_table;
+	LIST_HEAD(, fs_node) nodes; /* under the mutex */
+	atomic_uint writers;	    /* see fs_writer_add() */
+};
+
+/* Gives no reference: the inode lasts as long as @node. */
+static inline struct fs_inode *fs_inode_of(const struct fs_node *node)
+{
+	return fs_info(node)->inode;
+}
+
+static inline struct fs_inode *fs_inode_get(struct fs_inode *inode)
+{
+	atomic_fetch_add_explicit(&inode->refs, 1, memory_order_relaxed);
+	return inode;
+}
+
+void fs_inode_put(struct fs_inode *inode); /* accepts NULL */
+
+/* Gives a reference, or NULL if the server has nothing to do with that inode at present. */
+struct fs_inode *fs_inode_find(struct fs_inode_id id);
+
+/* As fs_inode_find(), but makes the object if there is none. NULL if memory is out. */
+struct fs_inode *fs_inode_obtain(struct fs_inode_id id);
+
+/* Calls @visit, with no mutex held, for every inode that exists throughout. Can give -ENOMEM. */
+int fs_inode_for_each(void (*visit)(struct fs_inode *inode, void *arg), void *arg);
