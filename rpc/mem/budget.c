@@ -1,9 +1,13 @@
-/* Lock order: pools_lock, then the lock of a pool. The hooks never run under the latter. */
+/*
+ * See budget.h. A pool keeps every buffer that is put, until it has gone unused for a while or
+ * another pool needs the room. The hooks may wait for an adapter, so they run under no mutex.
+ */
 #include "rpc/mem/budget.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "rpc/util/mutex.h"
 #include "rpc/util/settings.h"
 #include "rpc/util/timer.h"
 
@@ -25,16 +29,20 @@ struct size_class {
 };
 
 struct rpc_bufpool {
-	pthread_mutex_t lock;
+	struct mutex mutex;
 	struct size_class classes[CLASSES];
 	atomic_size_t spare_bytes;
 
 	const struct rpc_bufpool_hooks *hooks;
 	void *context;
+
+	/* Under pools_mutex. */
+	unsigned int evicting; /* buffers that other threads have taken out to free */
 	LIST_ENTRY(rpc_bufpool) link;
 };
 
-static pthread_mutex_t pools_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex pools_mutex = MUTEX_INIT(RANK_POOL_TABLE);
+static pthread_cond_t evictions_done = PTHREAD_COND_INITIALIZER;
 static LIST_HEAD(, rpc_bufpool) pools;
 
 /* Every buffer that exists, in use or spare. It changes only when one is made or freed. */
@@ -155,7 +163,7 @@ static struct rpc_buf *take_spare(struct rpc_bufpool *pool, unsigned int index, 
 	struct size_class *spares = &pool->classes[index];
 	struct rpc_buf *buf;
 
-	pthread_mutex_lock(&pool->lock);
+	mutex_lock(&pool->mutex);
 	buf = only_unused && spares->unused == 0 ? NULL : spares->spare;
 	if (buf) {
 		spares->spare = buf->next;
@@ -166,27 +174,61 @@ static struct rpc_buf *take_spare(struct rpc_bufpool *pool, unsigned int index, 
 	} else if (only_unused) {
 		spares->unused = spares->count;
 	}
-	pthread_mutex_unlock(&pool->lock);
+	mutex_unlock(&pool->mutex);
 	return buf;
+}
+
+/* With pools_mutex held. Puts @buf, which has left its pool, on a list for free_evicted(). */
+static void evict(struct rpc_buf *buf, struct rpc_buf **evicted)
+{
+	buf->pool->evicting++;
+	buf->next = *evicted;
+	*evicted = buf;
+}
+
+static void free_evicted(struct rpc_buf *evicted)
+{
+	while (evicted) {
+		struct rpc_buf *buf = evicted;
+		struct rpc_bufpool *pool = buf->pool;
+
+		evicted = buf->next;
+		buf_free(buf);
+		mutex_lock(&pools_mutex);
+		if (--pool->evicting == 0)
+			pthread_cond_broadcast(&evictions_done);
+		mutex_unlock(&pools_mutex);
+	}
+}
+
+/* The largest spare buffer of the first pool that has any, or NULL. */
+static struct rpc_buf *evict_one(void)
+{
+	struct rpc_buf *buf = NULL, *evicted = NULL;
+	struct rpc_bufpool *pool;
+
+	mutex_lock(&pools_mutex);
+	for (pool = LIST_FIRST(&pools); pool && !buf; pool = LIST_NEXT(pool, link)) {
+		for (unsigned int index = CLASSES; index-- > 0 && pool->spare_bytes > 0 && !buf;)
+			buf = take_spare(pool, index, false);
+	}
+	if (buf)
+		evict(buf, &evicted);
+	mutex_unlock(&pools_mutex);
+	return evicted;
 }
 
 /* Frees spare buffers, of any pool, until the rest fit. Returns whether they do. */
 static bool make_room(const struct rpc_account *account)
 {
-	struct rpc_bufpool *pool;
-	struct rpc_buf *buf;
+	while (!buffers_fit(account)) {
+		struct rpc_buf *evicted = evict_one();
 
-	if (buffers_fit(account))
-		return true;
-	pthread_mutex_lock(&pools_lock);
-	LIST_FOREACH(pool, &pools, link) {
-		for (unsigned int index = CLASSES; index-- > 0 && pool->spare_bytes > 0;) {
-			while (!buffers_fit(account) && (buf = take_spare(pool, index, false)))
-				buf_free(buf);
-		}
+		if (!evicted)
+			return false;
+		free_evicted(evicted);
 	}
-	pthread_mutex_unlock(&pools_lock);
-	return buffers_fit(account);
+	return true;
 }
 
 /* The buffer is counted before it is made, which is slow, so that threads cannot all slip in. */
@@ -226,35 +268,23 @@ void rpc_buf_put(struct rpc_buf *buf)
 {
 	struct size_class *spares;
 	struct rpc_bufpool *pool;
-	bool keep;
 
 	if (!buf)
 		return;
 	rpc_account_credit(buf->account, buf->size);
+	if (buffer_bytes > rpc_settings.memory_budget) {
+		buf_free(buf); /* the floors of many accounts have gone beyond the budget */
+		return;
+	}
 	pool = buf->pool;
 	spares = &pool->classes[class_for(buf->size)];
 
-	pthread_mutex_lock(&pool->lock);
-	keep = pool->spare_bytes < rpc_settings.memory_budget / 2 / MAX(rpc_settings.loops, 1);
-	if (keep) {
-		buf->next = spares->spare;
-		spares->spare = buf;
-		spares->count++;
-		pool->spare_bytes += buf->size;
-	}
-	pthread_mutex_unlock(&pool->lock);
-	if (!keep)
-		buf_free(buf);
-}
-
-static void drain(struct rpc_bufpool *pool, bool only_unused)
-{
-	struct rpc_buf *buf;
-
-	for (unsigned int index = 0; index < CLASSES; index++) {
-		while ((buf = take_spare(pool, index, only_unused)))
-			buf_free(buf);
-	}
+	mutex_lock(&pool->mutex);
+	buf->next = spares->spare;
+	spares->spare = buf;
+	spares->count++;
+	pool->spare_bytes += buf->size;
+	mutex_unlock(&pool->mutex);
 }
 
 struct rpc_bufpool *rpc_bufpool_new(const struct rpc_bufpool_hooks *hooks, void *context)
@@ -263,33 +293,47 @@ struct rpc_bufpool *rpc_bufpool_new(const struct rpc_bufpool_hooks *hooks, void 
 
 	if (!pool)
 		return NULL;
-	pthread_mutex_init(&pool->lock, NULL);
+	mutex_init(&pool->mutex, RANK_POOL);
 	pool->hooks = hooks;
 	pool->context = context;
-	pthread_mutex_lock(&pools_lock);
+	mutex_lock(&pools_mutex);
 	LIST_INSERT_HEAD(&pools, pool, link);
-	pthread_mutex_unlock(&pools_lock);
+	mutex_unlock(&pools_mutex);
 	return pool;
 }
 
 void rpc_bufpool_free(struct rpc_bufpool *pool)
 {
-	pthread_mutex_lock(&pools_lock);
+	struct rpc_buf *buf;
+
+	if (!pool)
+		return;
+	mutex_lock(&pools_mutex);
 	LIST_REMOVE(pool, link);
-	pthread_mutex_unlock(&pools_lock);
-	drain(pool, false);
-	pthread_mutex_destroy(&pool->lock);
+	while (pool->evicting > 0)
+		mutex_wait(&pools_mutex, &evictions_done);
+	mutex_unlock(&pools_mutex);
+	for (unsigned int index = 0; index < CLASSES; index++) {
+		while ((buf = take_spare(pool, index, false)))
+			buf_free(buf);
+	}
 	free(pool);
 }
 
 static void trim_pools(evutil_socket_t fd, short events, void *arg)
 {
+	struct rpc_buf *buf, *evicted = NULL;
 	struct rpc_bufpool *pool;
 
-	pthread_mutex_lock(&pools_lock);
-	LIST_FOREACH(pool, &pools, link)
-		drain(pool, true);
-	pthread_mutex_unlock(&pools_lock);
+	mutex_lock(&pools_mutex);
+	LIST_FOREACH(pool, &pools, link) {
+		for (unsigned int index = 0; index < CLASSES; index++) {
+			while ((buf = take_spare(pool, index, true)))
+				evict(buf, &evicted);
+		}
+	}
+	mutex_unlock(&pools_mutex);
+	free_evicted(evicted);
 }
 
 int memory_start(void)

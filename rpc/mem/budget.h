@@ -56,7 +56,7 @@ struct rpc_bufpool_hooks {
 /* @hooks may be NULL. Buffers that stay unused for some seconds are freed. */
 struct rpc_bufpool *rpc_bufpool_new(const struct rpc_bufpool_hooks *hooks, void *context);
 
-/* Every buffer must have been put. */
+/* Every buffer must have been put. Waits for a hook that is running. Accepts NULL. */
 void rpc_bufpool_free(struct rpc_bufpool *pool);
 
 /*

@@ -7,6 +7,7 @@
 
 #include "rpc/mem/budget.h"
 #include "rpc/rpc.h"
+#include "rpc/util/mutex.h"
 #include "tests/client/test.h"
 
 #define BUDGET (32 * MiB)
@@ -21,7 +22,7 @@ enum {
 struct world {
 	struct rpc_bufpool *pool;
 	struct rpc_account accounts[ACCOUNTS];
-	atomic_int attached;
+	atomic_int attached, attachments; /* now, and ever */
 	int attach_error;
 };
 
@@ -42,6 +43,7 @@ static int attach(void *context, struct rpc_buf *buf)
 		return world->attach_error;
 	buf->tag = buf->data;
 	world->attached++;
+	world->attachments++;
 	return 0;
 }
 
@@ -49,13 +51,15 @@ static void detach(void *context, struct rpc_buf *buf)
 {
 	struct world *world = context;
 
+	might_block();
 	expect(buf->tag == buf->data, "detached a buffer that was not attached");
 	world->attached--;
 }
 
+static const struct rpc_bufpool_hooks hooks = { attach, detach };
+
 static int set_up(void **state)
 {
-	static const struct rpc_bufpool_hooks hooks = { attach, detach };
 	struct world *world = must_allocate(sizeof(*world));
 
 	rpc_settings.memory_budget = BUDGET;
@@ -194,6 +198,38 @@ static void a_failed_attach_costs_nothing(void **state)
 	assert_int_equal(rpc_buf_get(world->pool, world->accounts, 1 * MiB, &buf), -EPERM);
 }
 
+/* Has @count large buffers of @pool in use at once, each on an account of its own. */
+static void use_large_buffers(struct world *world, struct rpc_bufpool *pool, int count)
+{
+	struct rpc_buf *bufs[ACCOUNTS];
+
+	for (int i = 0; i < count; i++)
+		assert_int_equal(rpc_buf_get(pool, &world->accounts[i], 1 * MiB, &bufs[i]), 0);
+	while (count)
+		rpc_buf_put(bufs[--count]);
+}
+
+static void buffers_in_steady_use_are_attached_once(void **state)
+{
+	struct world *world = *state;
+
+	for (int round = 0; round < 10; round++)
+		use_large_buffers(world, world->pool, ACCOUNTS);
+	assert_int_equal(world->attachments, ACCOUNTS);
+}
+
+/* The detach hook checks that no mutex is held. */
+static void spare_buffers_make_room_for_another_pool(void **state)
+{
+	struct world *world = *state;
+	struct rpc_bufpool *other = rpc_bufpool_new(&hooks, world);
+
+	use_large_buffers(world, world->pool, ACCOUNTS);
+	use_large_buffers(world, other, ACCOUNTS);
+	assert_in_range(world->attached, ACCOUNTS, BUDGET / MiB);
+	rpc_bufpool_free(other);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -202,6 +238,10 @@ int main(void)
 		cmocka_unit_test_setup_teardown(the_books_balance_across_threads, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(hoarders_do_not_shut_out_a_newcomer, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(buffers_in_steady_use_are_attached_once, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(spare_buffers_make_room_for_another_pool, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(the_floor_is_always_there, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(a_failed_attach_costs_nothing, set_up, tear_down),
