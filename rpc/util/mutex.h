@@ -22,6 +22,7 @@ enum mutex_rank {
 	RANK_CACHE,	       /* descriptors, hints, kept replies, upcalls, GSS contexts */
 	RANK_SCHEDULER,	       /* the hand-off of a loop, and an export's I/O limiter */
 	RANK_WAITQ,	       /* a bucket of wait queues */
+	RANK_BACKGROUND,       /* the queues of exports' background work */
 	RANK_POOL_TABLE,       /* the list of buffer pools */
 	RANK_POOL,	       /* one pool of buffers, pipes or threads */
 	RANK_LEAF,	       /* any under which no other is taken */
