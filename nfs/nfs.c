@@ -4,6 +4,7 @@
 
 #include "nfs/base/statedir.h"
 #include "nfs/common/access.h"
+#include "nfs/fs/hidden.h"
 #include "nfs/idmap/groups.h"
 #include "nfs/nlm/nlm.h"
 #include "nfs/nlm/nsm.h"
@@ -31,7 +32,8 @@ int nfs_start(const struct nfs_settings *settings)
 	if (err)
 		return err;
 
-	err = fs_start(server_identity.handle_key) ?: nfs_exports_start() ?: lock_start();
+	err = fs_hide_directory(settings->state_dir) ?: fs_start(server_identity.handle_key);
+	err = err ?: nfs_exports_start() ?: lock_start();
 	if (!err && settings->manage_gids)
 		err = nfs_groups_start();
 	if (err) {

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <sys/xattr.h>
 
+#include "nfs/fs/hidden.h"
 #include "nfs/fs/private.h"
 
 /* File systems differ on times past 2038, so the verifier loses a bit of each half. */
@@ -235,6 +236,11 @@ static void end_name_change(const struct fs_node *dir, const struct named *named
 	fs_node_put(named->doomed);
 }
 
+static bool leads_to_hidden(const struct named *named)
+{
+	return named->exists && fs_leads_to_hidden(fs_inode_id_of(&named->stx));
+}
+
 int fs_remove(const struct fs_caller *caller, struct fs_node *dir, const char *name,
 	      enum fs_remove_kind kind)
 {
@@ -246,7 +252,11 @@ int fs_remove(const struct fs_caller *caller, struct fs_node *dir, const char *n
 	begin_name_removal(dir, name, &victim);
 	if (kind == FS_REMOVE_ANY && victim.exists && S_ISDIR(victim.stx.stx_mode))
 		kind = FS_REMOVE_DIR;
-	err = errno_unless(unlinkat(dir->fd, name, kind == FS_REMOVE_DIR ? AT_REMOVEDIR : 0));
+	if (leads_to_hidden(&victim))
+		err = -EACCES;
+	else
+		err = errno_unless(
+			unlinkat(dir->fd, name, kind == FS_REMOVE_DIR ? AT_REMOVEDIR : 0));
 	end_name_change(dir, &victim, !err);
 	return err ?: sync_if_asked(caller, dir);
 }
@@ -266,7 +276,10 @@ int fs_rename(const struct fs_caller *caller, struct fs_node *from_dir, const ch
 		return -EINVAL;
 	begin_name_change(from_dir, from, &moved);
 	begin_name_removal(to_dir, to, &replaced);
-	err = errno_unless(renameat(from_dir->fd, from, to_dir->fd, to));
+	if (leads_to_hidden(&moved) || leads_to_hidden(&replaced))
+		err = -EACCES;
+	else
+		err = errno_unless(renameat(from_dir->fd, from, to_dir->fd, to));
 
 	/* Between two names of one file, nothing happens. */
 	changed = !err && !(moved.exists && replaced.exists &&

@@ -1,6 +1,7 @@
 /* Nodes: from a handle or a descriptor to an object held open, and back. */
 #include <stdlib.h>
 
+#include "nfs/fs/hidden.h"
 #include "nfs/fs/private.h"
 
 struct fs_node *fs_node_get(struct fs_node *node)
@@ -105,13 +106,14 @@ static bool hides_removal(const struct fs_mount *mnt, const struct statx *stx)
 static int node_new(struct fs_mount *mnt, int fd, bool writable, const struct statx *stx,
 		    const struct fs_handle *handle, struct fs_node **result)
 {
-	struct fs_inode *inode = fs_inode_obtain(fs_inode_id_of(stx));
+	bool hidden = fs_is_hidden(stx);
+	struct fs_inode *inode = hidden ? NULL : fs_inode_obtain(fs_inode_id_of(stx));
 	struct fs_node *node = inode ? malloc(sizeof(*node)) : NULL;
 
 	if (!node) {
 		fs_inode_put(inode);
 		close(fd);
-		return -ENOMEM;
+		return hidden ? -EACCES : -ENOMEM;
 	}
 	*node = (struct fs_node){
 		.info = {

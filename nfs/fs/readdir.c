@@ -1,6 +1,7 @@
 /* Listing directories. */
 #include <dirent.h>
 
+#include "nfs/fs/hidden.h"
 #include "nfs/fs/private.h"
 
 int fs_dir_open(struct fs_dir *dir, const struct fs_caller *caller, struct fs_node *node,
@@ -41,6 +42,9 @@ int fs_dir_next(struct fs_dir *dir, struct fs_dirent *entry)
 	*entry = (struct fs_dirent){ record->d_name, record->d_ino, (uint64_t)record->d_off };
 	if (dir->node->info.is_root && strcmp(entry->name, "..") == 0)
 		entry->ino = dir->node->info.id.ino;
+	if (unlikely(fs_is_hidden_directory(
+		    (struct fs_inode_id){ dir->node->info.id.dev, entry->ino })))
+		return fs_dir_next(dir, entry);
 	return 1;
 }
 
@@ -108,6 +112,8 @@ int fs_dir_describe(struct fs_dir *dir, const struct fs_dirent *entry, struct fs
 			     : stat_child(parent, entry->name, &attr->stx);
 	if (err)
 		return err;
+	if (unlikely(fs_is_hidden(&attr->stx)))
+		return -EACCES;
 	if (unlikely(!same_inode(id, fs_inode_id_of(&attr->stx))))
 		return describe_opened(parent, entry->name, attr, handle);
 	if (handle)
