@@ -3,9 +3,6 @@
 
 #include "nfs/base/settings.h"
 
-struct exports_table;
-struct export_config;
-
 /*
  * Opens and locks the state directory, and adds the RPC programs. Main thread, after rpc_start()
  * and before any listener opens. Logs the reason for a failure.
@@ -17,15 +14,6 @@ int nfs_open_state(const char *path);
 
 /* Tells NFSv3 clients to reclaim their locks. Main thread, once rpcbind knows the listeners. */
 void nfs_announce(void);
-
-/*
- * Takes @table, even on failure, and serves it to every request that starts after this returns.
- * One thread at a time.
- */
-int nfs_set_exports(struct exports_table *table);
-
-/* What a request that reaches @config has as its subject. */
-uint64_t nfs_export_id(const struct export_config *config);
 
 struct nfs_stats {
 	uint64_t exports;

@@ -3,6 +3,7 @@
 
 #include "daemon/control/control.h"
 #include "daemon/service/service.h"
+#include "nfs/common/export_set.h"
 #include "nfs/nfs.h"
 #include "rpc/stats/traffic.h"
 

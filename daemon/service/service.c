@@ -5,6 +5,7 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "nfs/common/export_set.h"
 #include "rpc/sched/thread.h"
 #include "rpc/upcall/upcall.h"
 #include "rpc/util/log.h"

@@ -6,11 +6,6 @@
 #include "rpc/proto/dispatch.h"
 #include "rpc/util/log.h"
 
-enum {
-	NFS3_GETATTR = 1,
-	NFS3_FSINFO = 19,
-};
-
 static _Atomic uint64_t refusals;
 
 uint64_t nfs_refusal_count(void)
@@ -18,10 +13,10 @@ uint64_t nfs_refusal_count(void)
 	return refusals;
 }
 
-void nfs_log_refusal(const struct rpc_req *req, const char *path, const struct export_entry *entry,
-		     const char *reason)
+void nfs_log_refusal(const struct rpc_req *req, enum nfs_rules rules, const char *path,
+		     const struct export_entry *entry, const char *reason)
 {
-	const char *kind = req->program->number == MOUNT_PROGRAM ? "mount" : req->program->name;
+	const char *kind = rules & NFS_RULE_MOUNTING ? "mount" : req->program->name;
 
 	refusals++;
 	if (entry)
@@ -36,7 +31,7 @@ void nfs_log_refusal(const struct rpc_req *req, const char *path, const struct e
 static int refuse(const struct rpc_req *req, const struct nfs_object *object, int err,
 		  const char *reason)
 {
-	nfs_log_refusal(req, object->exp->config->path, object->entry, reason);
+	nfs_log_refusal(req, object->rules, object->exp->config->path, object->entry, reason);
 	return err;
 }
 
@@ -45,44 +40,41 @@ static int refuse_flavor(const struct rpc_req *req, const struct nfs_object *obj
 	return refuse(req, object, -EWRONGSEC, "its security flavor is not in sec=");
 }
 
-/* RFC 2623, 2.3.2: a client without a ticket may ask these of an export's root, to mount it. */
-static bool is_mount_probe(const struct rpc_req *req)
+static const struct export_flavor *find_flavor(const struct export_entry *entry, uint32_t flavor)
 {
-	return req->program->number == NFS_PROGRAM && req->version == 3 &&
-	       (req->procedure == NFS3_GETATTR || req->procedure == NFS3_FSINFO);
+	for (unsigned int i = 0; i < entry->nflavors; i++) {
+		if (entry->flavors[i].flavor == flavor)
+			return &entry->flavors[i];
+	}
+	return NULL;
 }
 
-/* Clients lock with AUTH_SYS whatever they mounted with, so the kernel's server allows that too. */
-static bool is_exempt_lock(const struct rpc_req *req, const struct export_entry *entry)
-{
-	return req->program->number == NLM_PROGRAM &&
-	       (entry->insecure_locks ||
-		(req->cred.flavor == RPC_AUTH_SYS && nfs_entry_has_kerberos(entry)));
-}
-
-/* MOUNT is how a client learns the flavors, so any will do there. */
-static const struct export_flavor *flavor_for(const struct rpc_req *req, struct nfs_object *object)
+/* The flavor whose options apply to a caller whose own is not in sec=, or NULL. */
+static const struct export_flavor *stand_in_flavor(const struct rpc_req *req,
+						   struct nfs_object *object)
 {
 	static const struct export_flavor probe = { .read_only = true, .all_squash = true };
 	const struct export_entry *entry = object->entry;
 
-	for (unsigned int i = 0; i < entry->nflavors; i++) {
-		if (entry->flavors[i].flavor == req->cred.flavor)
-			return &entry->flavors[i];
-	}
-	if (req->program->number == MOUNT_PROGRAM || is_exempt_lock(req, entry))
+	if (object->rules & NFS_RULE_MOUNTING)
 		return &entry->flavors[0];
-	object->root_only = is_mount_probe(req) && nfs_entry_has_kerberos(entry);
+	if (object->rules & NFS_RULE_LOCKING &&
+	    (req->cred.flavor == RPC_AUTH_SYS || entry->insecure_locks))
+		return &entry->flavors[0];
+	object->root_only = object->rules & NFS_RULE_ROOT_PROBE && nfs_entry_has_kerberos(entry);
 	return object->root_only ? &probe : NULL;
 }
 
-static int map_identity(struct rpc_req *req, const struct export_entry *entry,
-			const struct export_flavor *flavor, struct fs_cred *cred)
+static int map_identity(struct rpc_req *req, const struct export_flavor *flavor,
+			struct nfs_object *object)
 {
+	const struct export_entry *entry = object->entry;
+	struct fs_cred *cred = &object->caller.cred;
 	const struct rpc_cred *claimed = &req->cred;
 	int err = 0;
 
-	if (flavor->all_squash || claimed->flavor == RPC_AUTH_NONE) {
+	if (flavor->all_squash || flavor->flavor == RPC_AUTH_NONE ||
+	    claimed->flavor == RPC_AUTH_NONE) {
 		*cred = (struct fs_cred){ .uid = entry->anonuid, .gid = entry->anongid };
 		return 0;
 	}
@@ -95,7 +87,7 @@ static int map_identity(struct rpc_req *req, const struct export_entry *entry,
 	};
 	if (claimed->principal)
 		err = nfs_kerberos_identify(req, cred);
-	else if (nfs_settings.manage_gids && req->program->number != MOUNT_PROGRAM)
+	else if (nfs_settings.manage_gids && !(object->rules & NFS_RULE_MOUNTING))
 		err = nfs_groups_replace(req, cred);
 	if (cred->uid == (uid_t)-1 || (cred->uid == 0 && flavor->root_squash))
 		cred->uid = entry->anonuid;
@@ -112,12 +104,14 @@ static const char *why_unmatched(const struct nfs_export *exp)
 
 static int refer(const struct rpc_req *req, const struct nfs_object *object)
 {
-	if (req->program->number == NFS_PROGRAM && req->version == 4)
+	if (object->rules & NFS_RULE_REFERRALS)
 		return -EMOVED;
 	return refuse(req, object, -EACCES, "it is a referral, which only NFSv4 can follow");
 }
 
-int nfs_admit(struct rpc_req *req, const struct nfs_export *exp, struct nfs_object *object)
+/* Fills in all of @object but its node, which is set to NULL. */
+static int admit(struct rpc_req *req, const struct nfs_export *exp, enum nfs_rules rules,
+		 struct nfs_object *object)
 {
 	const struct export_flavor *flavor;
 	int err;
@@ -125,17 +119,18 @@ int nfs_admit(struct rpc_req *req, const struct nfs_export *exp, struct nfs_obje
 	req->subject = exp->id;
 	object->exp = exp;
 	object->entry = NULL;
+	object->rules = rules;
 	object->root_only = false;
 	object->node = NULL;
 	err = exports_match(exp->config, req, &object->entry);
 	if (err)
 		return err == -EACCES ? refuse(req, object, err, why_unmatched(exp)) : err;
-	flavor = flavor_for(req, object);
+	flavor = find_flavor(object->entry, req->cred.flavor) ?: stand_in_flavor(req, object);
 	if (!flavor)
 		return refuse_flavor(req, object);
 	/* A port vouches for a claimed identity; a ticket needs no such help. */
 	if (flavor->secure && !req->peer->reserved_port && !req->cred.principal &&
-	    !(req->program->number == RQUOTA_PROGRAM && nfs_settings.insecure_quota))
+	    !(rules & NFS_RULE_ANY_PORT))
 		return refuse(
 			req, object, -EPERM,
 			"illegal port; a client that cannot use one below 1024 needs \"insecure\"");
@@ -145,15 +140,17 @@ int nfs_admit(struct rpc_req *req, const struct nfs_export *exp, struct nfs_obje
 	object->caller.read_only = flavor->read_only;
 	object->caller.sync = !object->entry->async;
 	object->caller.exclusive = object->entry->exclusive;
-	return map_identity(req, object->entry, flavor, &object->caller.cred);
+	return map_identity(req, flavor, object);
 }
 
-static int enter(struct rpc_req *req, const struct nfs_export *exp, struct nfs_object *object)
+static int enter(struct rpc_req *req, const struct nfs_export *exp, enum nfs_rules rules,
+		 struct nfs_object *object)
 {
-	return nfs_admit(req, exp, object) ?: io_limiter_enter(fs_export_limiter(exp->fs), req);
+	return admit(req, exp, rules, object) ?: io_limiter_enter(fs_export_limiter(exp->fs), req);
 }
 
-int nfs_resolve(struct rpc_req *req, struct slice handle, struct nfs_object *object)
+int nfs_resolve_with(struct rpc_req *req, struct slice handle, enum nfs_rules rules,
+		     struct nfs_object *object)
 {
 	const struct nfs_export *exp;
 	struct fs_handle_fields fields;
@@ -166,7 +163,7 @@ int nfs_resolve(struct rpc_req *req, struct slice handle, struct nfs_object *obj
 	exp = nfs_export_by_id(nfs_export_set_of(req), fields.export_id);
 	if (!exp || fields.kind != FS_HANDLE_FILE)
 		return -ESTALE;
-	err = enter(req, exp, object);
+	err = enter(req, exp, rules, object);
 	err = err ?: fs_resolve(exp->fs, handle, object->entry->crossmnt, &object->node);
 	if (!err && object->root_only && !fs_info(object->node)->is_root) {
 		nfs_object_put(object);
@@ -180,9 +177,10 @@ int nfs_resolve(struct rpc_req *req, struct slice handle, struct nfs_object *obj
 	return err;
 }
 
-int nfs_resolve_root(struct rpc_req *req, const struct nfs_export *exp, struct nfs_object *object)
+int nfs_resolve_root(struct rpc_req *req, const struct nfs_export *exp, enum nfs_rules rules,
+		     struct nfs_object *object)
 {
-	int err = enter(req, exp, object);
+	int err = enter(req, exp, rules, object);
 
 	if (err)
 		return err;
@@ -239,12 +237,12 @@ static int cross(struct rpc_req *req, const struct nfs_object *dir, const struct
 	int err = exports_match(nested->config, req, &entry);
 
 	if (nfs_export_is_closed(nested) && (crossing == NFS_CROSS_ALL || dir->entry->crossmnt))
-		return nfs_admit(req, nested, child);
+		return admit(req, nested, dir->rules, child);
 	if (err)
 		return err == -EACCES ? 0 : err;
 	if (crossing != NFS_CROSS_ALL && !entry->nohide && !dir->entry->crossmnt)
 		return 0;
-	return nfs_resolve_root(req, nested, child) ?: 1;
+	return nfs_resolve_root(req, nested, dir->rules, child) ?: 1;
 }
 
 int nfs_lookup(struct rpc_req *req, const struct nfs_object *dir, const char *name,

@@ -1,5 +1,5 @@
 /*
- * The one gate from a request to a file: every handle that a client presents comes through here,
+ * The one way from a request to a file: every handle that a client presents comes through here,
  * and every time the client is checked against the export.
  *
  * Besides the file layer's errors, these return:
@@ -15,36 +15,65 @@
 
 #include "nfs/common/export_set.h"
 
+/* How a caller departs from the plain rules of an export. Each program says what it needs. */
+enum nfs_rules {
+	NFS_RULES_PLAIN = 0,
+
+	/* MOUNT is how a client learns the flavors, so any will do; and groups are not looked up.
+	 */
+	NFS_RULE_MOUNTING = 1 << 0,
+
+	/* A client without a ticket may ask about a Kerberos export's root: RFC 2623, 2.3.2. */
+	NFS_RULE_ROOT_PROBE = 1 << 1,
+
+	/* Clients lock with AUTH_SYS whatever they mounted with, and insecure_locks applies. */
+	NFS_RULE_LOCKING = 1 << 2,
+
+	/* "secure" does not apply. */
+	NFS_RULE_ANY_PORT = 1 << 3,
+
+	/* A referral gives -EMOVED, and is not refused. */
+	NFS_RULE_REFERRALS = 1 << 4,
+};
+
 /* A file, with the right of this request's caller to reach it. Valid for that request only. */
 struct nfs_object {
 	const struct nfs_export *exp;
 	const struct export_entry *entry;
 	struct fs_caller caller;
 	struct fs_node *node; /* a reference, or NULL */
+	enum nfs_rules rules; /* by which it was reached; look-ups pass them on */
 	bool root_only;	      /* the caller's flavor lets it see the export's root, and no more */
 };
 
-/* Logs and counts. @entry is the one that was considered, or NULL. */
-void nfs_log_refusal(const struct rpc_req *req, const char *path, const struct export_entry *entry,
-		     const char *reason);
+/* Logs and counts a refusal. @entry is the one that was considered, or NULL. */
+void nfs_log_refusal(const struct rpc_req *req, enum nfs_rules rules, const char *path,
+		     const struct export_entry *entry, const char *reason);
 uint64_t nfs_refusal_count(void);
 
-/* Fills in all of @object but its node, which is set to NULL. */
-int nfs_admit(struct rpc_req *req, const struct nfs_export *exp, struct nfs_object *object);
+/* Finds the file that @handle names. On failure, the node is NULL. */
+int nfs_resolve_with(struct rpc_req *req, struct slice handle, enum nfs_rules rules,
+		     struct nfs_object *object);
 
-/* On failure, the node is NULL. */
-int nfs_resolve(struct rpc_req *req, struct slice handle, struct nfs_object *object);
-int nfs_resolve_root(struct rpc_req *req, const struct nfs_export *exp, struct nfs_object *object);
+static inline int nfs_resolve(struct rpc_req *req, struct slice handle, struct nfs_object *object)
+{
+	return nfs_resolve_with(req, handle, NFS_RULES_PLAIN, object);
+}
+
+/* Finds the root of @exp. On failure, the node is NULL. */
+int nfs_resolve_root(struct rpc_req *req, const struct nfs_export *exp, enum nfs_rules rules,
+		     struct nfs_object *object);
 
 /*
- * After -EWRONGSEC from one of those two, gives @object its node after all, for an anonymous
- * caller who is only passing through. An empty @handle is the export's root. Tell the client
- * nothing of it.
+ * After -EWRONGSEC from nfs_resolve_with() or nfs_resolve_root(), gives @object its node after all,
+ * for an anonymous caller who is only passing through. An empty @handle is the export's root. Tell
+ * the client nothing of it.
  */
 int nfs_resolve_wrongsec(struct rpc_req *req, struct slice handle, struct nfs_object *object);
 
-/* As MNT does, in mount.c. */
-int mount_resolve(struct rpc_req *req, struct slice path, struct nfs_object *object);
+/* Finds the directory @path as MNT does. It is defined in nfs/mount/. */
+int mount_resolve(struct rpc_req *req, struct slice path, enum nfs_rules rules,
+		  struct nfs_object *object);
 
 /* Which other exports a look-up may lead into. */
 enum nfs_crossing {

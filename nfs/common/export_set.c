@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "nfs/idmap/kerberos.h"
-#include "nfs/nfs.h"
 #include "rpc/sched/xprt.h"
 
 enum {

@@ -52,6 +52,15 @@ struct nfs_export_set {
 
 int nfs_exports_start(void);
 
+/*
+ * Takes @table, even on failure, and serves it to every request that starts after this returns.
+ * One thread at a time.
+ */
+int nfs_set_exports(struct exports_table *table);
+
+/* What a request that reaches @config has as its subject. */
+uint64_t nfs_export_id(const struct export_config *config);
+
 /* For a module that holds files beyond one request, and so would keep a disk from unmounting. */
 struct nfs_export_watcher {
 	void (*on_unexport)(void); /* of every node whose volume is retired; may block */

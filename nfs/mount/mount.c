@@ -46,12 +46,13 @@ static const struct nfs_export *deepest_export(const struct nfs_export_set *expo
 }
 
 /* The deepest export around @path that admits this client; failing that, the deepest of all. */
-static int choose_export(struct rpc_req *req, const char *path, const struct nfs_export **result)
+static int choose_export(struct rpc_req *req, const char *path, enum nfs_rules rules,
+			 const struct nfs_export **result)
 {
 	const struct nfs_export *exp = deepest_export(nfs_export_set_of(req), path);
 
 	if (!exp) {
-		nfs_log_refusal(req, path, NULL, "not exported");
+		nfs_log_refusal(req, rules, path, NULL, "not exported");
 		return -EACCES;
 	}
 	for (*result = exp; exp; exp = nfs_export_above(exp->pseudo)) {
@@ -68,14 +69,15 @@ static int choose_export(struct rpc_req *req, const char *path, const struct nfs
 	return 0;
 }
 
-static int open_path(struct rpc_req *req, const char *path, struct nfs_object *object)
+static int open_path(struct rpc_req *req, const char *path, enum nfs_rules rules,
+		     struct nfs_object *object)
 {
 	const struct nfs_export *exp;
 	struct fs_node *root;
 	const char *rest;
 	int err;
 
-	err = choose_export(req, path, &exp) ?: nfs_resolve_root(req, exp, object);
+	err = choose_export(req, path, rules, &exp) ?: nfs_resolve_root(req, exp, rules, object);
 	if (err)
 		return err;
 	rest = path + exp->pseudo->path.len;
@@ -87,19 +89,20 @@ static int open_path(struct rpc_req *req, const char *path, struct nfs_object *o
 	err = fs_lookup_path(root, rest + 1, object->entry->crossmnt, &object->node);
 	fs_node_put(root);
 	if (err)
-		nfs_log_refusal(req, path, object->entry,
+		nfs_log_refusal(req, rules, path, object->entry,
 				err == -EXDEV
 					? "it leads out of the export's file system or directory"
 					: strerror(-err));
 	return err;
 }
 
-int mount_resolve(struct rpc_req *req, struct slice bytes, struct nfs_object *object)
+int mount_resolve(struct rpc_req *req, struct slice bytes, enum nfs_rules rules,
+		  struct nfs_object *object)
 {
 	struct mount_path path;
 
 	object->node = NULL;
-	return locate(req, bytes, &path) ? open_path(req, path.text, object) : -EINVAL;
+	return locate(req, bytes, &path) ? open_path(req, path.text, rules, object) : -EINVAL;
 }
 
 static uint32_t mount_status(int err)
@@ -134,7 +137,7 @@ static enum rpc_verdict mount_mnt(struct rpc_req *req)
 
 	if (!get_path(req, &path))
 		return RPC_GARBAGE;
-	err = open_path(req, path.text, &object);
+	err = open_path(req, path.text, NFS_RULE_MOUNTING, &object);
 	if (err == -EPARKED)
 		return RPC_DEFER;
 	xdr_put_u32(&req->reply, mount_status(err));

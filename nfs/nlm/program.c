@@ -250,7 +250,7 @@ static enum rpc_verdict nlm_call(struct rpc_req *req)
 	err = rpc_reply_reserve(req, results_size(&call));
 	if (err)
 		return err == -EPARKED ? RPC_DEFER : RPC_DROP;
-	err = nfs_resolve(req, call.args.handle, &call.file);
+	err = nfs_resolve_with(req, call.args.handle, NFS_RULE_LOCKING, &call.file);
 	if (err == -EPARKED)
 		return RPC_DEFER;
 	if (!err && call.args.range_overflows)

@@ -76,13 +76,14 @@ static enum rpc_verdict rquota_get(struct rpc_req *req)
 	struct slice path = xdr_get_opaque(&req->args, MAX_PATH);
 	uint32_t type = req->version == 1 ? 0 : xdr_get_u32(&req->args);
 	uint32_t id = xdr_get_u32(&req->args);
+	enum nfs_rules rules = nfs_settings.insecure_quota ? NFS_RULE_ANY_PORT : NFS_RULES_PLAIN;
 	struct nfs_object object;
 	struct fs_quota quota;
 	int err;
 
 	if (req->args.bad)
 		return RPC_GARBAGE;
-	err = mount_resolve(req, path, &object) ?: get_quota(req, &object, type, id, &quota);
+	err = mount_resolve(req, path, rules, &object) ?: get_quota(req, &object, type, id, &quota);
 	nfs_object_put(&object);
 	if (err == -EPARKED)
 		return RPC_DEFER;

@@ -23,7 +23,7 @@ enum rpc_verdict nfs3_getattr(struct rpc_req *req)
 
 	if (req->args.bad)
 		return RPC_GARBAGE;
-	err = nfs_resolve(req, handle, &object)
+	err = nfs_resolve_with(req, handle, NFS_RULE_ROOT_PROBE, &object)
 		      ?: fs_getattr(&object.caller, object.node, &post.attr);
 	nfs3_put_status(req, err);
 	if (!err) {
@@ -93,7 +93,7 @@ enum rpc_verdict nfs3_access(struct rpc_req *req)
 }
 
 /* The three questions about a file system differ only in their results. */
-static enum rpc_verdict describe_fs(struct rpc_req *req,
+static enum rpc_verdict describe_fs(struct rpc_req *req, enum nfs_rules rules,
 				    void (*put)(struct rpc_req *req, const struct statvfs *stats,
 						const struct fs_limits *limits))
 {
@@ -105,7 +105,8 @@ static enum rpc_verdict describe_fs(struct rpc_req *req,
 
 	if (req->args.bad)
 		return RPC_GARBAGE;
-	err = nfs_resolve(req, handle, &object) ?: fs_statvfs(&object.caller, object.node, &stats);
+	err = nfs_resolve_with(req, handle, rules, &object)
+		      ?: fs_statvfs(&object.caller, object.node, &stats);
 	err = nfs3_put_result(req, &object, err);
 	if (!err) {
 		fs_limits(object.node, &limits);
@@ -163,17 +164,17 @@ static void put_pathconf(struct rpc_req *req, const struct statvfs *stats,
 /* 3.3.18 */
 enum rpc_verdict nfs3_fsstat(struct rpc_req *req)
 {
-	return describe_fs(req, put_fsstat);
+	return describe_fs(req, NFS_RULES_PLAIN, put_fsstat);
 }
 
 /* 3.3.19 */
 enum rpc_verdict nfs3_fsinfo(struct rpc_req *req)
 {
-	return describe_fs(req, put_fsinfo);
+	return describe_fs(req, NFS_RULE_ROOT_PROBE, put_fsinfo);
 }
 
 /* 3.3.20 */
 enum rpc_verdict nfs3_pathconf(struct rpc_req *req)
 {
-	return describe_fs(req, put_pathconf);
+	return describe_fs(req, NFS_RULES_PLAIN, put_pathconf);
 }

@@ -43,8 +43,9 @@ int nfs4_pseudo_enter(struct compound *c, const struct nfs_pseudo_node *pseudo,
 
 	*file = (struct nfs4_fh){ 0 };
 	if (found > 0)
-		return nfs4_accept_absent(file,
-					  nfs_resolve_root(c->req, pseudo->exp, &file->object));
+		return nfs4_accept_absent(
+			file,
+			nfs_resolve_root(c->req, pseudo->exp, NFS_RULE_REFERRALS, &file->object));
 	if (found == 0)
 		found = pseudo->parent ? admits_below(c, pseudo) : 1;
 	if (found <= 0)
@@ -98,7 +99,7 @@ int nfs4_pseudo_lookup(struct compound *c, const struct nfs_pseudo_node *dir, co
 		return -ENOENT;
 	err = nfs4_pseudo_enter(c, pseudo, file);
 	if (err == -ENOENT && !file->object.exp)
-		nfs_log_refusal(c->req, path, NULL, "unmatched host");
+		nfs_log_refusal(c->req, NFS_RULE_REFERRALS, path, NULL, "unmatched host");
 	return err;
 }
 

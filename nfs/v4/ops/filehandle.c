@@ -67,8 +67,10 @@ nfs4_status_t nfs4_put_handle(struct compound *c, struct slice handle)
 
 	if (handle.len > 1 && handle.data[1] == FS_HANDLE_PSEUDO)
 		return move_to(c, &file, nfs4_pseudo_resolve(c, handle, &file));
-	return move_to(c, &file,
-		       nfs4_accept_absent(&file, nfs_resolve(c->req, handle, &file.object)));
+	return move_to(
+		c, &file,
+		nfs4_accept_absent(
+			&file, nfs_resolve_with(c->req, handle, NFS_RULE_REFERRALS, &file.object)));
 }
 
 nfs4_status_t nfs4_putfh(struct compound *c)
