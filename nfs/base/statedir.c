@@ -8,15 +8,18 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "nfs/fs/cred.h"
 #include "rpc/sched/loop.h"
 #include "rpc/util/log.h"
+#include "rpc/util/mutex.h"
 #include "rpc/util/xdr.h"
 
 #define MAGIC	      "rnfsdsta"
 #define IDENTITY_FILE "identity"
+#define RESERVE_FILE  "reserve"
 #define TEMP_PREFIX   "new."
 
 enum {
@@ -24,17 +27,22 @@ enum {
 	MAGIC_SIZE = sizeof(MAGIC) - 1,
 	HEADER_SIZE = MAGIC_SIZE + XDR_UNIT,
 	SUM_SIZE = 16,
-	MAX_FILE = HEADER_SIZE + STATEDIR_MAX_BODY + SUM_SIZE,
 };
 
 struct server_identity server_identity;
 
 static const char *dir_path;
 static int dir_fd = -1;
+static bool unsynced; /* statedir_remove_all() has removed a file */
 
-static void checksum(uint8_t sum[SUM_SIZE], const uint8_t *bytes, size_t len)
+static void checksum(uint8_t sum[SUM_SIZE], const uint8_t header[HEADER_SIZE], struct slice body)
 {
-	crypto_generichash_blake2b(sum, SUM_SIZE, bytes, len, NULL, 0);
+	crypto_generichash_blake2b_state state;
+
+	crypto_generichash_blake2b_init(&state, NULL, 0, SUM_SIZE);
+	crypto_generichash_blake2b_update(&state, header, HEADER_SIZE);
+	crypto_generichash_blake2b_update(&state, body.data, body.len);
+	crypto_generichash_blake2b_final(&state, sum, SUM_SIZE);
 }
 
 static int complain(const char *verb, const char *name, int err)
@@ -43,7 +51,7 @@ static int complain(const char *verb, const char *name, int err)
 	return err;
 }
 
-static int damaged(const char *name)
+int statedir_damaged(const char *name)
 {
 	log_error(
 		"%s/%s is damaged; restore it from a backup, or remove it and remount the clients",
@@ -51,39 +59,86 @@ static int damaged(const char *name)
 	return -EBADMSG;
 }
 
-ssize_t statedir_read(const char *name, uint8_t body[STATEDIR_MAX_BODY])
+/* Returns the length of the body, which it puts in a buffer at *@body even if it then fails. */
+static ssize_t read_checked(int fd, const char *name, uint8_t **body)
 {
-	uint8_t file[MAX_FILE + 1], sum[SUM_SIZE];
-	int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC);
-	ssize_t len = fd < 0 ? -1 : read(fd, file, sizeof(file));
-	int err = len < 0 ? -errno : 0;
+	uint8_t header[HEADER_SIZE], sum[SUM_SIZE], expected[SUM_SIZE];
+	struct stat st;
+	ssize_t got;
+	size_t len;
 
-	if (fd >= 0)
-		close(fd);
-	if (len < 0)
-		return err == -ENOENT ? err : complain("read", name, err);
-	if (len < HEADER_SIZE + SUM_SIZE || len > MAX_FILE || memcmp(file, MAGIC, MAGIC_SIZE) != 0)
-		return damaged(name);
-	len -= SUM_SIZE;
-	checksum(sum, file, (size_t)len);
-	if (memcmp(sum, file + len, SUM_SIZE) != 0)
-		return damaged(name);
-	if (load_be32(file + MAGIC_SIZE) != FORMAT_VERSION) {
+	if (fstat(fd, &st))
+		return complain("read", name, -errno);
+	if (st.st_size < HEADER_SIZE + SUM_SIZE)
+		return statedir_damaged(name);
+	len = (size_t)st.st_size - HEADER_SIZE - SUM_SIZE;
+	*body = malloc(len + 1);
+	if (!*body)
+		return complain("read", name, -ENOMEM);
+	got = readv(fd,
+		    (struct iovec[]){ { header, HEADER_SIZE }, { *body, len }, { sum, SUM_SIZE } },
+		    3);
+	if (got < 0)
+		return complain("read", name, -errno);
+	if (got != st.st_size || memcmp(header, MAGIC, MAGIC_SIZE) != 0)
+		return statedir_damaged(name);
+	checksum(expected, header, slice_make(*body, len));
+	if (memcmp(sum, expected, SUM_SIZE) != 0)
+		return statedir_damaged(name);
+	if (load_be32(header + MAGIC_SIZE) != FORMAT_VERSION) {
 		log_error("%s/%s was written by a later rnfsd; run that version", dir_path, name);
 		return -EBADMSG;
 	}
-	memcpy(body, file + HEADER_SIZE, (size_t)len - HEADER_SIZE);
-	return len - HEADER_SIZE;
+	return (ssize_t)len;
 }
 
-static int write_stably(const char *name, struct slice bytes)
+ssize_t statedir_load(const char *name, uint8_t **body)
 {
+	int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC);
+	ssize_t len;
+
+	*body = NULL;
+	if (fd < 0)
+		return errno == ENOENT ? -ENOENT : complain("read", name, -errno);
+	len = read_checked(fd, name, body);
+	close(fd);
+	if (len < 0) {
+		free(*body);
+		*body = NULL;
+	}
+	return len;
+}
+
+ssize_t statedir_read(const char *name, uint8_t body[STATEDIR_MAX_BODY])
+{
+	uint8_t *loaded;
+	ssize_t len = statedir_load(name, &loaded);
+
+	if (len > STATEDIR_MAX_BODY)
+		len = statedir_damaged(name);
+	else if (loaded && len > 0)
+		memcpy(body, loaded, (size_t)len);
+	free(loaded);
+	return len;
+}
+
+static int write_stably(const char *name, struct slice body)
+{
+	uint8_t header[HEADER_SIZE], sum[SUM_SIZE];
+	struct xdr_out out = xdr_out_make(header, sizeof(header));
+	const struct iovec parts[] = { { header, HEADER_SIZE },
+				       { (void *)body.data, body.len },
+				       { sum, SUM_SIZE } };
 	int fd = openat(dir_fd, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600), err = 0;
 
 	if (fd < 0)
 		return -errno;
+	xdr_put_fixed(&out, MAGIC, MAGIC_SIZE);
+	xdr_put_u32(&out, FORMAT_VERSION);
+	checksum(sum, header, body);
 	errno = ENOSPC; /* the cause of a short write */
-	if (write(fd, bytes.data, bytes.len) != (ssize_t)bytes.len || fsync(fd))
+	if (writev(fd, parts, ARRAY_SIZE(parts)) != (ssize_t)(HEADER_SIZE + body.len + SUM_SIZE) ||
+	    fsync(fd))
 		err = -errno;
 	close(fd);
 	return err;
@@ -91,26 +146,35 @@ static int write_stably(const char *name, struct slice bytes)
 
 int statedir_write(const char *name, struct slice body)
 {
-	uint8_t file[MAX_FILE];
-	struct xdr_out out = xdr_out_make(file, sizeof(file) - SUM_SIZE);
 	char temp[NAME_MAX];
 	int err;
 
-	xdr_put_fixed(&out, MAGIC, MAGIC_SIZE);
-	xdr_put_u32(&out, FORMAT_VERSION);
-	xdr_put_fixed(&out, body.data, body.len);
-	assert(!out.overflow);
-	checksum(file + out.len, file, out.len);
 	snprintf(temp, sizeof(temp), TEMP_PREFIX "%d", gettid());
-
 	rpc_will_block();
-	err = cred_assume_server() ?: write_stably(temp, slice_make(file, out.len + SUM_SIZE));
+	err = cred_assume_server() ?: write_stably(temp, body);
 	if (!err && (renameat(dir_fd, temp, dir_fd, name) || fsync(dir_fd)))
 		err = -errno;
 	if (!err)
 		return 0;
 	unlinkat(dir_fd, temp, 0);
 	return complain("write", name, err);
+}
+
+/* Failures are ignored, since the reserve matters only once the disk is full. */
+void statedir_reserve(size_t size)
+{
+	int fd;
+
+	might_block();
+	if (size == 0) {
+		unlinkat(dir_fd, RESERVE_FILE, 0);
+		return;
+	}
+	fd = openat(dir_fd, RESERVE_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+	if (fd < 0)
+		return;
+	posix_fallocate(fd, 0, (off_t)(HEADER_SIZE + size + SUM_SIZE));
+	close(fd);
 }
 
 int statedir_remove(const char *name)
@@ -142,6 +206,24 @@ int statedir_each(const char *prefix, int (*visit)(const char *name))
 	return err;
 }
 
+static int unlink_file(const char *name)
+{
+	if (unlinkat(dir_fd, name, 0))
+		return complain("remove", name, -errno);
+	unsynced = true;
+	return 0;
+}
+
+int statedir_remove_all(const char *prefix)
+{
+	int err = statedir_each(prefix, unlink_file);
+
+	if (!err && unsynced && fsync(dir_fd))
+		err = complain("sync", ".", -errno);
+	unsynced = false;
+	return err;
+}
+
 static int load_identity(void)
 {
 	uint8_t body[STATEDIR_MAX_BODY];
@@ -155,7 +237,7 @@ static int load_identity(void)
 	if (len < 0)
 		return (int)len;
 	if (len != sizeof(server_identity))
-		return damaged(IDENTITY_FILE);
+		return statedir_damaged(IDENTITY_FILE);
 	memcpy(&server_identity, body, sizeof(server_identity));
 	return 0;
 }
@@ -169,7 +251,9 @@ static int make_directory(const char *path)
 	if (err == -ENOENT && strlen(path) < PATH_MAX) {
 		char *above = dirname(strdupa(path));
 
-		err = make_directory(above) ?: mkdir(path, 0700) ? -errno : 0;
+		err = make_directory(above);
+		if (!err && mkdir(path, 0700))
+			err = -errno;
 	}
 	if (err)
 		return err == -EEXIST ? 0 : err;
@@ -204,5 +288,5 @@ int statedir_open(const char *path)
 	/* The last daemon may have been killed between a change and its sync. */
 	if (fsync(dir_fd) && errno != EINVAL)
 		return complain("sync", ".", -errno);
-	return statedir_each(TEMP_PREFIX, statedir_remove) ?: load_identity();
+	return statedir_remove_all(TEMP_PREFIX) ?: load_identity();
 }

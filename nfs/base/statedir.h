@@ -29,9 +29,21 @@ int statedir_open(const char *path);
 /* Returns the length of the body. Logs a damaged file, and returns -EBADMSG. */
 ssize_t statedir_read(const char *name, uint8_t body[STATEDIR_MAX_BODY]);
 
+/* As statedir_read(), for a body of any size. The caller frees *@body. */
+ssize_t statedir_load(const char *name, uint8_t **body);
+
+/* Logs that the file @name is damaged, and returns -EBADMSG. */
+int statedir_damaged(const char *name);
+
+/* Holds disk space for a file whose body has @size bytes, or with 0 gives that space up. */
+void statedir_reserve(size_t size);
+
 /* Both return once the change is stable, and log any failure. */
 int statedir_write(const char *name, struct slice body);
 int statedir_remove(const char *name);
 
 /* Calls @visit for each file whose name begins with @prefix, until one returns an error. */
 int statedir_each(const char *prefix, int (*visit)(const char *name));
+
+/* Stably removes each file whose name begins with @prefix. Main thread. */
+int statedir_remove_all(const char *prefix);
