@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "daemon/rnfsctl/ping.h"
-#include "xprt/rdma/dial.h"
 #include "xprt/rdma/fabric.h"
 #include "xprt/rdma/header.h"
+#include "xprt/rdma/initiator.h"
 
 enum {
 	NFS_RDMA_PORT = 20049,
@@ -16,7 +16,7 @@ enum {
 
 struct connection {
 	struct rdma_event_channel *events;
-	struct rdma_dial dial;
+	struct rdma_initiator initiator;
 	struct ibv_mr *mr;
 	struct {
 		uint8_t send[RPCRDMA_MIN_HEADER + PING_MAX_MESSAGE];
@@ -27,7 +27,7 @@ struct connection {
 static void close_rdma(void *connection)
 {
 	struct connection *conn = connection;
-	struct rdma_cm_id *id = conn->dial.id;
+	struct rdma_cm_id *id = conn->initiator.id;
 
 	if (id && id->qp) {
 		rdma_disconnect(id);
@@ -45,9 +45,9 @@ static void close_rdma(void *connection)
 static bool fail(struct ping *ping, const char *step, const struct connection *conn, int err,
 		 const char *advice)
 {
-	if (conn->dial.attempts > 1)
+	if (conn->initiator.attempts > 1)
 		return ping_step(ping, step, false, "%s, after %u attempts; %s", strerror(-err),
-				 conn->dial.attempts, advice);
+				 conn->initiator.attempts, advice);
 	return ping_step(ping, step, false, "%s; %s", strerror(-err), advice);
 }
 
@@ -58,31 +58,31 @@ static bool find_address(struct ping *ping, struct connection *conn)
 	int err;
 
 	conn->events = rdma_create_event_channel();
-	if (!conn->events || rdma_create_id(conn->events, &conn->dial.id, NULL, RDMA_PS_TCP))
+	if (!conn->events || rdma_create_id(conn->events, &conn->initiator.id, NULL, RDMA_PS_TCP))
 		return fail(ping, "address", conn, -errno,
 			    "this machine needs an RDMA device (see `rdma link`) and the module "
 			    "rdma_ucm; or try --proto tcp");
-	err = rdma_dial_address(&conn->dial, NULL, &ping->server.sa);
+	err = rdma_initiator_resolve_addr(&conn->initiator, NULL, &ping->server.sa);
 	if (err)
 		return fail(ping, "address", conn, err,
 			    err == -ETIMEDOUT ? "does the host answer ping(8) at this address?"
 					      : "does the route to it leave by an RDMA interface?");
-	id = conn->dial.id;
+	id = conn->initiator.id;
 	source = addr_from(rdma_get_local_addr(id));
 	json_object_set_new(ping->result, "device", json_string(id->verbs->device->name));
 	return ping_step(ping, "address", true, "%s from %s, by %s port %u (attempt %u)",
 			 addr_endpoint(&ping->server).text, addr_host(&source).text,
-			 id->verbs->device->name, id->port_num, conn->dial.attempts);
+			 id->verbs->device->name, id->port_num, conn->initiator.attempts);
 }
 
 static bool find_route(struct ping *ping, struct connection *conn)
 {
-	int err = rdma_dial_route(&conn->dial);
+	int err = rdma_initiator_resolve_route(&conn->initiator);
 
 	if (err)
 		return fail(ping, "route", conn, err,
 			    "on InfiniBand, is a subnet manager running?");
-	return ping_step(ping, "route", true, "resolved (attempt %u)", conn->dial.attempts);
+	return ping_step(ping, "route", true, "resolved (attempt %u)", conn->initiator.attempts);
 }
 
 static int create_queues(struct connection *conn)
@@ -91,20 +91,20 @@ static int create_queues(struct connection *conn)
 					 .qp_type = IBV_QPT_RC,
 					 .sq_sig_all = 1 };
 
-	if (rdma_create_qp(conn->dial.id, NULL, &attr))
+	if (rdma_create_qp(conn->initiator.id, NULL, &attr))
 		return -errno;
-	conn->mr = rdma_reg_msgs(conn->dial.id, &conn->buffers, sizeof(conn->buffers));
+	conn->mr = rdma_reg_msgs(conn->initiator.id, &conn->buffers, sizeof(conn->buffers));
 	return conn->mr ? 0 : -errno;
 }
 
-static bool report_terms(struct ping *ping, const struct connection *conn)
+static bool report_params(struct ping *ping, const struct connection *conn)
 {
-	const struct rdma_dial *dial = &conn->dial;
-	int fabric = rdma_fabric_of(dial->id);
+	const struct rdma_initiator *initiator = &conn->initiator;
+	int fabric = rdma_fabric_of(initiator->id);
 	const char *name = fabric < 0 ? "unknown" : rdma_fabric_name(fabric);
 	struct rpcrdma_private server;
-	bool negotiated =
-		rpcrdma_parse_private(slice_make(dial->private_data, dial->private_len), &server);
+	bool negotiated = rpcrdma_parse_private(
+		slice_make(initiator->private_data, initiator->private_len), &server);
 	int calls = (int)MIN(server.receive_size, RPCRDMA_MAX_INLINE);
 	int replies = (int)MIN(server.send_size, RPCRDMA_MAX_INLINE);
 
@@ -112,10 +112,10 @@ static bool report_terms(struct ping *ping, const struct connection *conn)
 			       json_pack("{ss sb si si sb si}", "fabric", name, "negotiated",
 					 negotiated, "inline_call", calls, "inline_reply", replies,
 					 "remote_invalidation", server.remote_invalidation,
-					 "read_depth", dial->read_depth));
+					 "read_depth", initiator->read_depth));
 	return ping_step(ping, "connect", true,
 			 "%s; inline calls %d, replies %d bytes%s; %u Reads at once%s", name, calls,
-			 replies, negotiated ? "" : " (not negotiated)", dial->read_depth,
+			 replies, negotiated ? "" : " (not negotiated)", initiator->read_depth,
 			 server.remote_invalidation ? "; remote invalidation" : "");
 }
 
@@ -132,7 +132,7 @@ static bool establish(struct ping *ping, struct connection *conn)
 	if (err)
 		return fail(ping, "connect", conn, err, "cannot make queues here; see `ulimit -l`");
 	rpcrdma_store_private(private_data, &own);
-	err = rdma_dial_connect(&conn->dial, &param);
+	err = rdma_initiator_connect(&conn->initiator, &param);
 	if (err)
 		return fail(
 			ping, "connect", conn, err,
@@ -140,7 +140,7 @@ static bool establish(struct ping *ping, struct connection *conn)
 				? "is RDMA turned on there, at this port? If so, its log says why"
 				: "has it an RDMA device, and do both use one RoCE version and "
 				  "MTU?");
-	return report_terms(ping, conn);
+	return report_params(ping, conn);
 }
 
 static void *open_rdma(struct ping *ping)
@@ -151,7 +151,7 @@ static void *open_rdma(struct ping *ping)
 		ping_step(ping, "address", false, "%s", strerror(ENOMEM));
 		return NULL;
 	}
-	conn->dial.timeout_ms = PING_TIMEOUT_MS;
+	conn->initiator.timeout_ms = PING_TIMEOUT_MS;
 	if (find_address(ping, conn) && find_route(ping, conn) && establish(ping, conn))
 		return conn;
 	close_rdma(conn);
@@ -182,7 +182,7 @@ static ssize_t exchange_rdma(struct ping *ping, void *connection, struct slice c
 			     uint8_t reply[PING_MAX_MESSAGE])
 {
 	struct connection *conn = connection;
-	struct rdma_cm_id *id = conn->dial.id;
+	struct rdma_cm_id *id = conn->initiator.id;
 	uint8_t *send = conn->buffers.send, *receive = conn->buffers.receive;
 	struct rpcrdma_header header;
 	struct slice payload;

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "tests/client/transport.h"
-#include "xprt/rdma/dial.h"
+#include "xprt/rdma/initiator.h"
 
 enum {
 	DEFAULT_DEPTH = 128,
@@ -100,7 +100,7 @@ static void create_queues(struct connection *conn)
 		post_receive(conn);
 }
 
-static int establish(struct connection *conn, struct rdma_dial *dial, bool invalidation)
+static int establish(struct connection *conn, struct rdma_initiator *initiator, bool invalidation)
 {
 	/* RFC 8797: 4096 bytes each way. */
 	const uint8_t linux_private_data[] = { 0xf6, 0xab, 0x0e, 0x18, 1, invalidation, 3, 3 };
@@ -117,10 +117,10 @@ static int establish(struct connection *conn, struct rdma_dial *dial, bool inval
 		.responder_resources = RDMA_MAX_RESP_RES,
 		.retry_count = 6,
 	};
-	int err = rdma_dial_connect(dial, conn->solaris ? &solaris : &modern);
+	int err = rdma_initiator_connect(initiator, conn->solaris ? &solaris : &modern);
 
-	memcpy(link->private_data, dial->private_data, sizeof(link->private_data));
-	link->read_depth = dial->read_depth;
+	memcpy(link->private_data, initiator->private_data, sizeof(link->private_data));
+	link->read_depth = initiator->read_depth;
 	link->send_max = link->receive_max = DEFAULT_THRESHOLD;
 	if (!conn->solaris && memcmp(link->private_data, linux_private_data, 5) == 0) {
 		link->receive_max = MIN((link->private_data[6] + 1) * KiB, RECEIVE_SIZE);
@@ -133,7 +133,7 @@ static int verbs_connect(struct client *client)
 {
 	struct connection *conn = must_allocate(sizeof(*conn));
 	bool bound = client->options.source || client->options.source_port;
-	struct rdma_dial dial = { .timeout_ms = PATIENCE_MS };
+	struct rdma_initiator initiator = { .timeout_ms = PATIENCE_MS };
 	int err;
 
 	client->connection = conn;
@@ -148,15 +148,16 @@ static int verbs_connect(struct client *client)
 	watch(conn, conn->events->fd);
 	must(rdma_create_id(conn->events, &conn->id, NULL, RDMA_PS_TCP));
 
-	dial.id = conn->id;
-	err = rdma_dial_address(&dial, bound ? (struct sockaddr *)&client->source : NULL,
-				(struct sockaddr *)&client->server);
+	initiator.id = conn->id;
+	err = rdma_initiator_resolve_addr(&initiator,
+					  bound ? (struct sockaddr *)&client->source : NULL,
+					  (struct sockaddr *)&client->server);
 	if (!err)
-		err = rdma_dial_route(&dial);
+		err = rdma_initiator_resolve_route(&initiator);
 	if (err)
 		return err;
 	create_queues(conn);
-	return establish(conn, &dial, client->options.invalidation);
+	return establish(conn, &initiator, client->options.invalidation);
 }
 
 static void verbs_disconnect(struct client *client)

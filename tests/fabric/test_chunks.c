@@ -128,22 +128,22 @@ static void calls_are_reassembled(void **state)
 	static struct model model;
 
 	for (int round = 0; round < ROUNDS; round++) {
-		struct rpcrdma_move *moves;
+		struct rpcrdma_rw_segment *rws;
 		struct rpcrdma_header header;
-		struct rpcrdma_pull pull;
+		struct rpcrdma_read_plan plan;
 		uint8_t *call;
 
 		encode_call(&model, round % 2);
 		assert_int_equal(rpcrdma_parse(xdr_written(&model.out), &header), RPCRDMA_OK);
-		assert_true(rpcrdma_plan_pull(&header, &pull));
-		assert_int_equal(pull.size, model.len);
-		call = memset(must_allocate(pull.size), 0xee, pull.size);
-		moves = must_allocate(rpcrdma_max_pull_moves(&header) * sizeof(*moves));
-		for (size_t i = rpcrdma_build_pull(&header, &pull, call, moves); i-- > 0;)
-			memcpy(call + moves[i].local, model.remote + moves[i].remote.offset,
-			       moves[i].remote.length);
+		assert_true(rpcrdma_plan_reads(&header, &plan));
+		assert_int_equal(plan.size, model.len);
+		call = memset(must_allocate(plan.size), 0xee, plan.size);
+		rws = must_allocate(rpcrdma_max_reads(&header) * sizeof(*rws));
+		for (size_t i = rpcrdma_build_reads(&header, &plan, call, rws); i-- > 0;)
+			memcpy(call + rws[i].local, model.remote + rws[i].remote.offset,
+			       rws[i].remote.length);
 		assert_memory_equal(call, model.message, model.len);
-		free(moves);
+		free(rws);
 		free(call);
 	}
 }
@@ -161,20 +161,21 @@ static void encode_offer(struct model *model)
 }
 
 /* Returns the Send, in memory of its exact size, having made the Writes unless @remote is NULL. */
-static struct slice push_reply(const struct rpcrdma_header *call, const struct rpcrdma_terms *terms,
-			       const struct rpcrdma_push *push, uint8_t *remote)
+static struct slice write_reply(const struct rpcrdma_header *call,
+				const struct rpcrdma_params *params,
+				const struct rpcrdma_write_plan *plan, uint8_t *remote)
 {
-	uint8_t *send = must_allocate(push->send_len);
-	struct rpcrdma_move *moves = must_allocate(push->max_moves * sizeof(*moves) + 1);
+	uint8_t *send = must_allocate(plan->send_len);
+	struct rpcrdma_rw_segment *rws = must_allocate(plan->max_writes * sizeof(*rws) + 1);
 
-	for (size_t i = rpcrdma_build_push(call, terms, push, 1, send, moves); i-- > 0;) {
-		assert_in_range(moves[i].remote.length, 1, push->reply.len - moves[i].local);
+	for (size_t i = rpcrdma_build_writes(call, params, plan, 1, send, rws); i-- > 0;) {
+		assert_in_range(rws[i].remote.length, 1, plan->reply.len - rws[i].local);
 		if (remote)
-			memcpy(remote + moves[i].remote.offset, push->reply.data + moves[i].local,
-			       moves[i].remote.length);
+			memcpy(remote + rws[i].remote.offset, plan->reply.data + rws[i].local,
+			       rws[i].remote.length);
 	}
-	free(moves);
-	return slice_make(send, push->send_len);
+	free(rws);
+	return slice_make(send, plan->send_len);
 }
 
 static const uint8_t *chunk_memory(const struct model *model, const struct rpcrdma_header *header,
@@ -184,7 +185,7 @@ static const uint8_t *chunk_memory(const struct model *model, const struct rpcrd
 }
 
 static void check_reply(const struct model *model, const struct rpcrdma_header *call,
-			const struct rpcrdma_terms *terms, struct slice send)
+			const struct rpcrdma_params *params, struct slice send)
 {
 	struct rpcrdma_header reply;
 	uint32_t unused[MAX_CUTS];
@@ -193,14 +194,14 @@ static void check_reply(const struct model *model, const struct rpcrdma_header *
 	struct slice got;
 
 	rpcrdma_parse(send, &reply);
-	assert_true(send.len <= terms->send_limit);
+	assert_true(send.len <= params->send_limit);
 	assert_int_equal(reply.nwrites, model->ncuts);
 	for (unsigned int i = 0; i < model->ncuts; i++) {
 		struct rpc_sink cut = model->cuts[i];
 		size_t room = rpcrdma_chunk_room(call, call->writes[i]);
 
 		assert_int_equal(rpcrdma_chunk_room(&reply, reply.writes[i]),
-				 terms->count_pad ? MIN(xdr_padded(cut.len), room) : cut.len);
+				 params->count_pad ? MIN(xdr_padded(cut.len), room) : cut.len);
 		assert_memory_equal(chunk_memory(model, &reply, reply.writes[i]),
 				    model->message + cut.offset, cut.len);
 	}
@@ -216,39 +217,39 @@ static void replies_are_cut_up(void **state)
 	static struct model model;
 
 	for (int round = 0; round < ROUNDS; round++) {
-		struct rpcrdma_terms terms = { RPCRDMA_DEFAULT_INLINE, true, round % 2, false };
+		struct rpcrdma_params params = { RPCRDMA_DEFAULT_INLINE, true, round % 2, false };
 		struct rpcrdma_header call;
-		struct rpcrdma_push push;
+		struct rpcrdma_write_plan plan;
 		struct slice send;
 
 		encode_offer(&model);
-		push = (struct rpcrdma_push){ .reply = slice_make(model.message, model.len),
-					      .sinks = model.cuts,
-					      .nsinks = model.ncuts };
+		plan = (struct rpcrdma_write_plan){ .reply = slice_make(model.message, model.len),
+						    .sinks = model.cuts,
+						    .nsinks = model.ncuts };
 		assert_int_equal(rpcrdma_parse(xdr_written(&model.out), &call), RPCRDMA_OK);
-		assert_true(rpcrdma_plan_push(&call, &terms, &push));
-		send = push_reply(&call, &terms, &push, model.remote);
-		check_reply(&model, &call, &terms, send);
+		assert_true(rpcrdma_plan_writes(&call, &params, &plan));
+		send = write_reply(&call, &params, &plan, model.remote);
+		check_reply(&model, &call, &params, send);
 		free((void *)send.data);
 	}
 }
 
-static void try_pull(const struct rpcrdma_header *header)
+static void try_reads(const struct rpcrdma_header *header)
 {
-	struct rpcrdma_move *moves;
-	struct rpcrdma_pull pull;
+	struct rpcrdma_rw_segment *rws;
+	struct rpcrdma_read_plan plan;
 	uint8_t *call;
 
-	if (!rpcrdma_plan_pull(header, &pull))
+	if (!rpcrdma_plan_reads(header, &plan))
 		return;
-	assert_in_range(pull.size, XDR_UNIT, RPC_MAX_MESSAGE);
-	call = malloc(pull.size);
-	moves = must_allocate(rpcrdma_max_pull_moves(header) * sizeof(*moves));
-	for (size_t i = rpcrdma_build_pull(header, &pull, call, moves); i-- > 0;) {
-		assert_true(moves[i].local < pull.size);
-		assert_in_range(moves[i].remote.length, 1, pull.size - moves[i].local);
+	assert_in_range(plan.size, XDR_UNIT, RPC_MAX_MESSAGE);
+	call = malloc(plan.size);
+	rws = must_allocate(rpcrdma_max_reads(header) * sizeof(*rws));
+	for (size_t i = rpcrdma_build_reads(header, &plan, call, rws); i-- > 0;) {
+		assert_true(rws[i].local < plan.size);
+		assert_in_range(rws[i].remote.length, 1, plan.size - rws[i].local);
 	}
-	free(moves);
+	free(rws);
 	free(call);
 }
 
@@ -273,8 +274,9 @@ static void spoiled_headers_do_no_harm(void **state)
 	unsigned int verdicts[RPCRDMA_IGNORE + 1] = { 0 };
 
 	for (int round = 0; round < 2 * ROUNDS; round++) {
-		struct rpcrdma_terms terms = { RPCRDMA_DEFAULT_INLINE, below(2), below(2), false };
-		struct rpcrdma_push push = { .sinks = model.cuts };
+		struct rpcrdma_params params = { RPCRDMA_DEFAULT_INLINE, below(2), below(2),
+						 false };
+		struct rpcrdma_write_plan plan = { .sinks = model.cuts };
 		enum rpcrdma_verdict verdict;
 		struct rpcrdma_header header;
 		uint8_t *exact;
@@ -287,12 +289,12 @@ static void spoiled_headers_do_no_harm(void **state)
 		exact = memcpy(must_allocate(MAX(model.out.len, 1)), model.send, model.out.len);
 		verdict = rpcrdma_parse(slice_make(exact, model.out.len), &header);
 		verdicts[verdict]++;
-		push.reply = slice_make(model.message, model.len);
-		push.nsinks = model.ncuts;
+		plan.reply = slice_make(model.message, model.len);
+		plan.nsinks = model.ncuts;
 		if (verdict == RPCRDMA_OK)
-			try_pull(&header);
-		if (verdict == RPCRDMA_OK && rpcrdma_plan_push(&header, &terms, &push))
-			free((void *)push_reply(&header, &terms, &push, NULL).data);
+			try_reads(&header);
+		if (verdict == RPCRDMA_OK && rpcrdma_plan_writes(&header, &params, &plan))
+			free((void *)write_reply(&header, &params, &plan, NULL).data);
 		free(exact);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(verdicts); i++)

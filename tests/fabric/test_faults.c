@@ -11,7 +11,7 @@
 
 #include "tests/fabric/echo.h"
 #include "tests/fabric/fake/fake.h"
-#include "xprt/rdma/dial.h"
+#include "xprt/rdma/initiator.h"
 
 /* Short queues, so that there are few calls to try failing. */
 static const struct fake_spec shared = { "10.0.0.1", RDMA_FABRIC_ROCE_V1, .max_srq_wr = 4 };
@@ -86,12 +86,12 @@ static void resolution_gives_up_in_the_end(void **state)
 {
 	struct fake_census before = fake_census();
 
-	fake_time_out(0, RDMA_DIAL_ATTEMPTS + 1);
+	fake_time_out(0, RDMA_INITIATOR_ATTEMPTS + 1);
 	assert_null(try_connect(&shared));
 	assert_int_equal(errno, ETIMEDOUT);
 	assert_int_equal(fake_census().address_resolutions - before.address_resolutions, 1);
 	assert_int_equal(fake_census().route_resolutions - before.route_resolutions,
-			 RDMA_DIAL_ATTEMPTS);
+			 RDMA_INITIATOR_ATTEMPTS);
 	fake_time_out(0, 0);
 }
 

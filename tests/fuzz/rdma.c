@@ -1,11 +1,12 @@
 /*
  * RPC-over-RDMA headers and chunk plans, around the real handlers. This file stands for the
- * adapter: it carries out each move, and checks it against what the client offered. Its words are
+ * adapter: it carries out each RW segment, and checks it against what the client offered. Its words
+ * are
  *
  *   rdma        begin a header for the calls that follow; an xid of 0 stands for the call's
  *   private     begin a connection's private data
  *   inline=N    put only so much of a call in the Send
- *   terms=N     the bits of struct rpcrdma_terms
+ *   terms=N     the bits of struct rpcrdma_params
  *
  * Whatever its handle, the client's memory holds the call, over and over.
  */
@@ -20,7 +21,7 @@ enum {
 };
 
 static struct buffer header_bytes;
-static uint32_t inline_limit, term_bits;
+static uint32_t inline_limit, param_bits;
 
 /* Each buffer has its exact size, for ASan. */
 static uint8_t *copy_of(struct slice bytes)
@@ -57,74 +58,74 @@ static bool may_write(const struct rpcrdma_header *header, struct rpcrdma_segmen
 	return false;
 }
 
-static uint8_t *assemble(const struct rpcrdma_header *header, const struct rpcrdma_pull *pull,
+static uint8_t *assemble(const struct rpcrdma_header *header, const struct rpcrdma_read_plan *plan,
 			 struct slice memory, uint8_t filler)
 {
-	struct rpcrdma_move *moves = must_allocate(rpcrdma_max_pull_moves(header) * sizeof(*moves));
-	uint8_t *call = memset(must_allocate(pull->size), filler, pull->size);
-	size_t count = rpcrdma_build_pull(header, pull, call, moves);
+	struct rpcrdma_rw_segment *rws = must_allocate(rpcrdma_max_reads(header) * sizeof(*rws));
+	uint8_t *call = memset(must_allocate(plan->size), filler, plan->size);
+	size_t count = rpcrdma_build_reads(header, plan, call, rws);
 
-	for (const struct rpcrdma_move *move = moves; move < moves + count; move++) {
-		expect(may_read(header, move->remote), "a Read of memory that was not offered");
-		for (size_t done = 0, len; done < move->remote.length; done += len) {
-			size_t from = (move->remote.offset + done) % memory.len;
+	for (const struct rpcrdma_rw_segment *rw = rws; rw < rws + count; rw++) {
+		expect(may_read(header, rw->remote), "a Read of memory that was not offered");
+		for (size_t done = 0, len; done < rw->remote.length; done += len) {
+			size_t from = (rw->remote.offset + done) % memory.len;
 
-			len = MIN(move->remote.length - done, memory.len - from);
-			memcpy(call + move->local + done, memory.data + from, len);
+			len = MIN(rw->remote.length - done, memory.len - from);
+			memcpy(call + rw->local + done, memory.data + from, len);
 		}
 	}
-	free(moves);
+	free(rws);
 	return call;
 }
 
-static void push_reply(const struct rpcrdma_header *header, const struct rpcrdma_terms *terms,
-		       const struct link_exchange *exchange)
+static void write_reply(const struct rpcrdma_header *header, const struct rpcrdma_params *params,
+			const struct link_exchange *exchange)
 {
-	struct rpcrdma_push push = { .reply = exchange->reply,
-				     .sinks = exchange->sinks,
-				     .nsinks = exchange->sinks_used };
-	struct rpcrdma_move *moves;
+	struct rpcrdma_write_plan plan = { .reply = exchange->reply,
+					   .sinks = exchange->sinks,
+					   .nsinks = exchange->sinks_used };
+	struct rpcrdma_rw_segment *rws;
 	uint32_t handle;
 	uint8_t *send;
 	size_t count;
 
-	if (!push.reply.len || !rpcrdma_plan_push(header, terms, &push))
+	if (!plan.reply.len || !rpcrdma_plan_writes(header, params, &plan))
 		return;
-	expect(push.send_len <= (terms->negotiated ? terms->send_limit : LEGACY_RECEIVE_SIZE),
-	       "a Send of %zu bytes overruns the client's Receive", push.send_len);
-	push.reply.data = copy_of(push.reply);
-	send = must_allocate(push.send_len);
-	moves = must_allocate(push.max_moves * sizeof(*moves));
-	count = rpcrdma_build_push(header, terms, &push, 1, send, moves);
-	for (const struct rpcrdma_move *move = moves; move < moves + count; move++)
-		expect(may_write(header, move->remote) &&
-			       move->local + move->remote.length <= push.reply.len,
+	expect(plan.send_len <= (params->negotiated ? params->send_limit : LEGACY_RECEIVE_SIZE),
+	       "a Send of %zu bytes overruns the client's Receive", plan.send_len);
+	plan.reply.data = copy_of(plan.reply);
+	send = must_allocate(plan.send_len);
+	rws = must_allocate(plan.max_writes * sizeof(*rws));
+	count = rpcrdma_build_writes(header, params, &plan, 1, send, rws);
+	for (const struct rpcrdma_rw_segment *rw = rws; rw < rws + count; rw++)
+		expect(may_write(header, rw->remote) &&
+			       rw->local + rw->remote.length <= plan.reply.len,
 		       "a Write to memory that was not offered, or from outside the reply");
 	rpcrdma_handle_to_invalidate(header, &handle);
-	free(moves);
+	free(rws);
 	free(send);
-	free((void *)push.reply.data);
+	free((void *)plan.reply.data);
 }
 
 static void serve(struct script *script, const struct rpcrdma_header *header, struct slice call)
 {
-	struct rpcrdma_terms terms = {
-		.negotiated = term_bits & 1,
-		.count_pad = term_bits & 2,
+	struct rpcrdma_params params = {
+		.negotiated = param_bits & 1,
+		.count_pad = param_bits & 2,
 		.send_limit =
-			RPCRDMA_DEFAULT_INLINE * (term_bits & 1 ? 1 + (term_bits >> 2 & 3) : 1),
+			RPCRDMA_DEFAULT_INLINE * (param_bits & 1 ? 1 + (param_bits >> 2 & 3) : 1),
 	};
 	struct link_exchange exchange = {
 		.connection = LINK_RDMA,
 		.call = call,
-		.reply_limit = MAX(rpcrdma_reply_limit(header, &terms), 1),
+		.reply_limit = MAX(rpcrdma_reply_limit(header, &params), 1),
 		.nsinks = header->nwrites,
 	};
 
 	for (unsigned int i = 0; i < header->nwrites; i++)
 		exchange.sinks[i].room = rpcrdma_chunk_room(header, header->writes[i]);
 	link_exchange(&exchange);
-	push_reply(header, &terms, &exchange);
+	write_reply(header, &params, &exchange);
 	script_take_reply(script, exchange.reply);
 }
 
@@ -133,18 +134,18 @@ static void receive(struct script *script, struct slice send)
 	struct rpcrdma_header header;
 	enum rpcrdma_verdict verdict = rpcrdma_parse(send, &header);
 	uint8_t error[RPCRDMA_MIN_HEADER], *call, *again;
-	struct rpcrdma_pull pull;
+	struct rpcrdma_read_plan plan;
 
 	if (verdict != RPCRDMA_OK) {
 		if (verdict != RPCRDMA_IGNORE)
 			rpcrdma_store_error(error, &header, 1, verdict);
 	} else if (rpcrdma_is_reply(&header) || header.nreads == 0) {
 		serve(script, &header, rpcrdma_payload(&header));
-	} else if (rpcrdma_plan_pull(&header, &pull)) {
-		call = assemble(&header, &pull, script_message(script), 0);
-		again = assemble(&header, &pull, script_message(script), 1);
-		expect(memcmp(call, again, pull.size) == 0, "part of a call is never filled in");
-		serve(script, &header, slice_make(call, pull.size));
+	} else if (rpcrdma_plan_reads(&header, &plan)) {
+		call = assemble(&header, &plan, script_message(script), 0);
+		again = assemble(&header, &plan, script_message(script), 1);
+		expect(memcmp(call, again, plan.size) == 0, "part of a call is never filled in");
+		serve(script, &header, slice_make(call, plan.size));
 		free(again);
 		free(call);
 	}
@@ -196,12 +197,12 @@ bool transport_rdma_word(struct script *script, struct slice word)
 		script_begin(script, deliver_private);
 	else
 		return script_setting(script, word, "inline", &inline_limit) ||
-		       script_setting(script, word, "terms", &term_bits);
+		       script_setting(script, word, "terms", &param_bits);
 	return true;
 }
 
 void transport_rdma_reset(void)
 {
 	inline_limit = UINT32_MAX;
-	term_bits = 0;
+	param_bits = 0;
 }

@@ -14,7 +14,7 @@ enum {
 };
 
 /* Enough to keep any link busy; fetching further ahead only delays replies and chills caches. */
-#define MAX_PULLING (8 * MiB)
+#define MAX_READING (8 * MiB)
 
 static struct rdma_message *message_new(const struct rpcrdma_header *header,
 					enum rpcrdma_verdict verdict, struct rpc_account *account)
@@ -77,7 +77,7 @@ void rdma_call_release(struct xprt *xprt, struct rpc_req *base)
 	rpc_buf_put(req->bounce);
 	message_free(req->message);
 	message_free(req->resent);
-	free(req->moves);
+	free(req->rws);
 }
 
 static struct rdma_req *req_new(struct rdma_conn *conn, const struct rpcrdma_header *header)
@@ -108,7 +108,7 @@ static void submit(struct rdma_conn *conn, struct rdma_req *req)
 	const struct rpcrdma_header *header = &req->header;
 
 	req->stage = RDMA_RUNNING;
-	req->base.reply_limit = rpcrdma_reply_limit(header, &conn->terms);
+	req->base.reply_limit = rpcrdma_reply_limit(header, &conn->params);
 	req->base.nsinks = header->nwrites;
 	for (unsigned int i = 0; i < header->nwrites; i++)
 		req->base.sinks[i] =
@@ -116,14 +116,14 @@ static void submit(struct rdma_conn *conn, struct rdma_req *req)
 	xprt_submit(&req->base);
 }
 
-void rdma_call_pulled(struct rdma_conn *conn, struct rdma_req *req)
+void rdma_call_reads_done(struct rdma_conn *conn, struct rdma_req *req)
 {
-	conn->pulling -= req->base.call.len;
+	conn->reading -= req->base.call.len;
 	rdma_deregister(req->sink);
-	free(req->moves);
+	free(req->rws);
 	req->sink = NULL;
-	req->moves = NULL;
-	req->nmoves = req->next_move = 0;
+	req->rws = NULL;
+	req->nrw = req->next_rw = 0;
 
 	if (load_be32(req->base.call.data) == req->header.xid) {
 		submit(conn, req);
@@ -137,38 +137,39 @@ void rdma_call_pulled(struct rdma_conn *conn, struct rdma_req *req)
  * On iWARP the data of a Read arrives as writes, so the peer learns a key to the buffer. That key
  * opens this one call, and is revoked before anything in the call is believed.
  */
-static int start_pull(struct rdma_conn *conn, struct rdma_req *req, const struct rpcrdma_pull *pull)
+static int start_reads(struct rdma_conn *conn, struct rdma_req *req,
+		       const struct rpcrdma_read_plan *plan)
 {
-	struct rdma_device *device = conn->lane->device;
+	struct rdma_device *device = conn->poller->device;
 
 	req->local = req->base.call_buf->data;
-	req->base.call = slice_make(req->local, pull->size);
-	req->moves = malloc(rpcrdma_max_pull_moves(&req->header) * sizeof(*req->moves));
-	if (!req->moves)
+	req->base.call = slice_make(req->local, plan->size);
+	req->rws = malloc(rpcrdma_max_reads(&req->header) * sizeof(*req->rws));
+	if (!req->rws)
 		return -ENOMEM;
 	if (device->iwarp) {
-		req->sink = rdma_register(device, req->local, pull->size,
+		req->sink = rdma_register(device, req->local, plan->size,
 					  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
 		if (!req->sink)
 			return -ENOMEM;
 	}
 	req->local_key = req->sink ? req->sink->lkey : rdma_buf_key(req->base.call_buf);
-	req->nmoves = rpcrdma_build_pull(&req->header, pull, req->local, req->moves);
-	conn->pulling += pull->size;
-	if (req->nmoves > 0)
-		rdma_sendq_add(conn, req, RDMA_PULLING);
+	req->nrw = rpcrdma_build_reads(&req->header, plan, req->local, req->rws);
+	conn->reading += plan->size;
+	if (req->nrw > 0)
+		rdma_sendq_add(conn, req, RDMA_READING);
 	else
-		rdma_call_pulled(conn, req);
+		rdma_call_reads_done(conn, req);
 	return 0;
 }
 
 static int get_call_buf(struct rdma_conn *conn, size_t size, struct rpc_buf **buf)
 {
-	struct rdma_lane *lane = conn->lane;
+	struct rdma_poller *poller = conn->poller;
 
-	if (conn->pulling + size > MAX_PULLING)
+	if (conn->reading + size > MAX_READING)
 		return -EAGAIN;
-	return rpc_buf_get(lane->device->iwarp ? rpc_loop_pool(lane->loop) : lane->pool,
+	return rpc_buf_get(poller->device->iwarp ? rpc_loop_pool(poller->loop) : poller->pool,
 			   &conn->xprt.account, size, buf);
 }
 
@@ -177,15 +178,15 @@ static int admit(struct rdma_conn *conn, const struct rpcrdma_header *header,
 		 enum rpcrdma_verdict verdict)
 {
 	struct rpc_buf *buf = NULL;
-	struct rpcrdma_pull pull;
+	struct rpcrdma_read_plan plan;
 	struct rdma_req *req;
 	int err = 0;
 
 	if (!xprt_may_admit(&conn->xprt))
 		return -EAGAIN;
 	if (verdict == RPCRDMA_OK && header->nreads > 0) {
-		if (rpcrdma_plan_pull(header, &pull))
-			err = get_call_buf(conn, pull.size, &buf);
+		if (rpcrdma_plan_reads(header, &plan))
+			err = get_call_buf(conn, plan.size, &buf);
 		else
 			verdict = RPCRDMA_ERR_CHUNK;
 		if (err)
@@ -211,7 +212,7 @@ static int admit(struct rdma_conn *conn, const struct rpcrdma_header *header,
 		submit(conn, req);
 		return 0;
 	}
-	err = start_pull(conn, req, &pull);
+	err = start_reads(conn, req, &plan);
 	if (err)
 		rpc_req_free(&req->base);
 	return err;
@@ -268,7 +269,7 @@ static bool supersede(struct rdma_conn *conn, const struct rpcrdma_header *heade
 	TAILQ_FOREACH(message, &conn->backlog, link) {
 		if (message->header.xid == header->xid && message->verdict == RPCRDMA_OK &&
 		    !rpcrdma_is_reply(&message->header)) {
-			rdma_count(&conn->lane->traffic->resent_calls, 1);
+			rdma_count(&conn->poller->traffic->resent_calls, 1);
 			leave_backlog(conn, message);
 			return false;
 		}
@@ -280,10 +281,10 @@ static bool supersede(struct rdma_conn *conn, const struct rpcrdma_header *heade
 	if (!req)
 		return false;
 
-	rdma_count(&conn->lane->traffic->resent_calls, 1);
-	if (req->stage == RDMA_PULLING && !req->begun) {
+	rdma_count(&conn->poller->traffic->resent_calls, 1);
+	if (req->stage == RDMA_READING && !req->begun) {
 		TAILQ_REMOVE(&conn->sendq.waiting, &req->base, link);
-		conn->pulling -= req->base.call.len;
+		conn->reading -= req->base.call.len;
 		rpc_req_free(&req->base);
 		return false;
 	}

@@ -18,9 +18,10 @@ struct walk {
 	struct rpcrdma_segment rest;
 };
 
-/* The segments must have room for @len. Returns the position after the moves that it added. */
-static struct rpcrdma_move *walk_over(struct walk *walk, uint32_t local, uint32_t len,
-				      struct rpcrdma_move *move)
+/* The segments must have room for @len. Returns the position after the RW segments that it added.
+ */
+static struct rpcrdma_rw_segment *walk_over(struct walk *walk, uint32_t local, uint32_t len,
+					    struct rpcrdma_rw_segment *rw)
 {
 	while (len > 0) {
 		uint32_t step;
@@ -33,42 +34,42 @@ static struct rpcrdma_move *walk_over(struct walk *walk, uint32_t local, uint32_
 					     : rpcrdma_read_segment(walk->header, i);
 		}
 		step = MIN(len, walk->rest.length);
-		*move++ = (struct rpcrdma_move){ { walk->rest.handle, step, walk->rest.offset },
-						 local };
+		*rw++ = (struct rpcrdma_rw_segment){ { walk->rest.handle, step, walk->rest.offset },
+						     local };
 		walk->rest.offset += step;
 		walk->rest.length -= step;
 		local += step;
 		len -= step;
 	}
-	return move;
+	return rw;
 }
 
 /* Groups segments into chunks, leaving each insert's Position in base_at. */
-static bool gather_chunks(const struct rpcrdma_header *header, struct rpcrdma_pull *pull)
+static bool gather_chunks(const struct rpcrdma_header *header, struct rpcrdma_read_plan *plan)
 {
-	struct rpcrdma_insert *insert = NULL;
-	uint64_t total = pull->base_len;
+	struct rpcrdma_read_chunk *chunk = NULL;
+	uint64_t total = plan->base_len;
 
 	for (unsigned int i = 0; i < header->nreads; i++) {
 		uint32_t position = rpcrdma_read_position(header, i);
 		uint32_t len = rpcrdma_read_segment(header, i).length;
 
 		total += len;
-		if (total > RPC_MAX_MESSAGE || (insert && position < insert->base_at))
+		if (total > RPC_MAX_MESSAGE || (chunk && position < chunk->base_at))
 			return false;
 		if (position == 0) {
-			pull->base_len += len;
-			pull->base_segments++;
+			plan->base_len += len;
+			plan->base_segments++;
 			continue;
 		}
-		if (!insert || position != insert->base_at) {
-			if (pull->ninserts == RPCRDMA_MAX_READ_CHUNKS)
+		if (!chunk || position != chunk->base_at) {
+			if (plan->nchunks == RPCRDMA_MAX_READ_CHUNKS)
 				return false;
-			insert = &pull->inserts[pull->ninserts++];
-			insert->base_at = position;
+			chunk = &plan->chunks[plan->nchunks++];
+			chunk->base_at = position;
 		}
-		insert->len += len;
-		insert->segments++;
+		chunk->len += len;
+		chunk->segments++;
 	}
 	return true;
 }
@@ -78,71 +79,72 @@ static bool gather_chunks(const struct rpcrdma_header *header, struct rpcrdma_pu
  * nothing had been taken out. Solaris leaves the pad inline and counts inline bytes only. Either
  * habit gives it away: the base is not whole XDR words, or a Position lies inside the chunk before.
  */
-static bool counts_like_solaris(const struct rpcrdma_pull *pull)
+static bool counts_like_solaris(const struct rpcrdma_read_plan *plan)
 {
-	for (unsigned int i = 1; i < pull->ninserts; i++) {
-		const struct rpcrdma_insert *before = &pull->inserts[i - 1];
+	for (unsigned int i = 1; i < plan->nchunks; i++) {
+		const struct rpcrdma_read_chunk *before = &plan->chunks[i - 1];
 
-		if (pull->inserts[i].base_at - before->base_at < xdr_padded(before->len))
+		if (plan->chunks[i].base_at - before->base_at < xdr_padded(before->len))
 			return true;
 	}
-	return pull->base_len % XDR_UNIT != 0;
+	return plan->base_len % XDR_UNIT != 0;
 }
 
-bool rpcrdma_plan_pull(const struct rpcrdma_header *header, struct rpcrdma_pull *pull)
+bool rpcrdma_plan_reads(const struct rpcrdma_header *header, struct rpcrdma_read_plan *plan)
 {
 	uint32_t inserted = 0;
 	bool solaris;
 
-	*pull = (struct rpcrdma_pull){ 0 };
+	*plan = (struct rpcrdma_read_plan){ 0 };
 	if (header->type == RPCRDMA_MSG)
-		pull->base_len = (uint32_t)rpcrdma_payload(header).len;
-	if (!gather_chunks(header, pull) || pull->base_len < XDR_UNIT)
+		plan->base_len = (uint32_t)rpcrdma_payload(header).len;
+	if (!gather_chunks(header, plan) || plan->base_len < XDR_UNIT)
 		return false;
 
-	solaris = counts_like_solaris(pull);
-	for (unsigned int i = 0; i < pull->ninserts; i++) {
-		struct rpcrdma_insert *insert = &pull->inserts[i];
+	solaris = counts_like_solaris(plan);
+	for (unsigned int i = 0; i < plan->nchunks; i++) {
+		struct rpcrdma_read_chunk *chunk = &plan->chunks[i];
 
 		if (!solaris) {
-			insert->base_at -= inserted;
-			insert->pad = (uint32_t)xdr_padded(insert->len) - insert->len;
+			chunk->base_at -= inserted;
+			chunk->pad = (uint32_t)xdr_padded(chunk->len) - chunk->len;
 		}
-		if (insert->base_at > pull->base_len ||
-		    (insert->base_at + inserted) % XDR_UNIT != 0)
+		if (chunk->base_at > plan->base_len || (chunk->base_at + inserted) % XDR_UNIT != 0)
 			return false;
-		inserted += insert->len + insert->pad;
+		inserted += chunk->len + chunk->pad;
 	}
-	pull->size = pull->base_len + inserted;
-	return pull->size <= RPC_MAX_MESSAGE;
+	plan->size = plan->base_len + inserted;
+	return plan->size <= RPC_MAX_MESSAGE;
 }
 
-size_t rpcrdma_build_pull(const struct rpcrdma_header *header, const struct rpcrdma_pull *pull,
-			  uint8_t *call, struct rpcrdma_move *moves)
+size_t rpcrdma_build_reads(const struct rpcrdma_header *header,
+			   const struct rpcrdma_read_plan *plan, uint8_t *call,
+			   struct rpcrdma_rw_segment *rws)
 {
 	struct walk base = { .header = header };
-	struct rpcrdma_move *move = moves;
-	unsigned int segment = pull->base_segments;
+	struct rpcrdma_rw_segment *rw = rws;
+	unsigned int segment = plan->base_segments;
 	uint32_t at = 0, base_at = 0;
 
 	for (unsigned int i = 0;; i++) {
-		const struct rpcrdma_insert *insert = i < pull->ninserts ? &pull->inserts[i] : NULL;
-		uint32_t run = (insert ? insert->base_at : pull->base_len) - base_at;
+		const struct rpcrdma_read_chunk *chunk =
+			i < plan->nchunks ? &plan->chunks[i] : NULL;
+		uint32_t run = (chunk ? chunk->base_at : plan->base_len) - base_at;
 
 		if (header->type == RPCRDMA_MSG)
 			memcpy(call + at, rpcrdma_payload(header).data + base_at, run);
 		else
-			move = walk_over(&base, at, run, move);
-		if (!insert)
-			return (size_t)(move - moves);
+			rw = walk_over(&base, at, run, rw);
+		if (!chunk)
+			return (size_t)(rw - rws);
 		base_at += run;
 		at += run;
 
-		move = walk_over(&(struct walk){ .header = header, .next = segment }, at,
-				 insert->len, move);
-		memset(call + at + insert->len, 0, insert->pad);
-		segment += insert->segments;
-		at += insert->len + insert->pad;
+		rw = walk_over(&(struct walk){ .header = header, .next = segment }, at, chunk->len,
+			       rw);
+		memset(call + at + chunk->len, 0, chunk->pad);
+		segment += chunk->segments;
+		at += chunk->len + chunk->pad;
 	}
 }
 
@@ -153,49 +155,49 @@ static size_t reply_header_size(const struct rpcrdma_header *header)
 }
 
 /* Negative if not even the header can be sent. */
-static ssize_t inline_room(const struct rpcrdma_header *header, const struct rpcrdma_terms *terms)
+static ssize_t inline_room(const struct rpcrdma_header *header, const struct rpcrdma_params *params)
 {
 	ssize_t used = (ssize_t)reply_header_size(header);
-	ssize_t room = (ssize_t)terms->send_limit - used;
+	ssize_t room = (ssize_t)params->send_limit - used;
 
-	if (!terms->negotiated && room < LEGACY_MIN_ROOM)
+	if (!params->negotiated && room < LEGACY_MIN_ROOM)
 		room = MIN(LEGACY_MIN_ROOM, LEGACY_RECEIVE_SIZE - used);
 	return room;
 }
 
-size_t rpcrdma_reply_limit(const struct rpcrdma_header *header, const struct rpcrdma_terms *terms)
+size_t rpcrdma_reply_limit(const struct rpcrdma_header *header, const struct rpcrdma_params *params)
 {
-	ssize_t room = inline_room(header, terms);
+	ssize_t room = inline_room(header, params);
 
 	return room < 0 ? 0 : MAX((size_t)room, rpcrdma_chunk_room(header, header->reply));
 }
 
-bool rpcrdma_plan_push(const struct rpcrdma_header *header, const struct rpcrdma_terms *terms,
-		       struct rpcrdma_push *push)
+bool rpcrdma_plan_writes(const struct rpcrdma_header *header, const struct rpcrdma_params *params,
+			 struct rpcrdma_write_plan *plan)
 {
-	size_t rest = push->reply.len;
-	ssize_t room = inline_room(header, terms);
+	size_t rest = plan->reply.len;
+	ssize_t room = inline_room(header, params);
 
-	push->max_moves = 0;
-	for (unsigned int i = 0; i < push->nsinks; i++) {
-		uint32_t len = push->sinks[i].len;
+	plan->max_writes = 0;
+	for (unsigned int i = 0; i < plan->nsinks; i++) {
+		uint32_t len = plan->sinks[i].len;
 
 		if (len == 0)
 			continue;
 		if (i >= header->nwrites || len > rpcrdma_chunk_room(header, header->writes[i]))
 			return false;
 		rest -= xdr_padded(len);
-		push->max_moves += header->writes[i].count;
+		plan->max_writes += header->writes[i].count;
 	}
 
-	push->send_len = reply_header_size(header);
+	plan->send_len = reply_header_size(header);
 	if ((ssize_t)rest <= room) {
-		push->type = RPCRDMA_MSG;
-		push->send_len += rest;
+		plan->type = RPCRDMA_MSG;
+		plan->send_len += rest;
 		return true;
 	}
-	push->type = RPCRDMA_NOMSG;
-	push->max_moves += header->reply.count + push->nsinks;
+	plan->type = RPCRDMA_NOMSG;
+	plan->max_writes += header->reply.count + plan->nsinks;
 	return room >= 0 && rest <= rpcrdma_chunk_room(header, header->reply);
 }
 
@@ -214,50 +216,51 @@ static void return_chunk(const struct rpcrdma_header *header, struct rpcrdma_chu
 }
 
 /* Places what is left of the reply when results have been cut out: inline or in the Reply chunk. */
-static struct rpcrdma_move *place_rest(const struct rpcrdma_header *header,
-				       const struct rpcrdma_push *push, uint8_t *lists,
-				       struct rpcrdma_move *move)
+static struct rpcrdma_rw_segment *place_rest(const struct rpcrdma_header *header,
+					     const struct rpcrdma_write_plan *plan, uint8_t *lists,
+					     struct rpcrdma_rw_segment *rw)
 {
 	struct walk walk = { .header = header, .chunk = &header->reply };
 	uint8_t *payload = lists + header->payload_at - header->write_list_at;
 	uint32_t at = 0, placed = 0;
 
-	for (unsigned int i = 0; i <= push->nsinks; i++) {
-		struct rpc_sink cut = i < push->nsinks
-					      ? push->sinks[i]
-					      : (struct rpc_sink){ .offset = push->reply.len };
+	for (unsigned int i = 0; i <= plan->nsinks; i++) {
+		struct rpc_sink cut = i < plan->nsinks
+					      ? plan->sinks[i]
+					      : (struct rpc_sink){ .offset = plan->reply.len };
 
-		if (i < push->nsinks && cut.len == 0)
+		if (i < plan->nsinks && cut.len == 0)
 			continue;
-		if (push->type == RPCRDMA_MSG)
-			memcpy(payload + placed, push->reply.data + at, cut.offset - at);
+		if (plan->type == RPCRDMA_MSG)
+			memcpy(payload + placed, plan->reply.data + at, cut.offset - at);
 		else
-			move = walk_over(&walk, at, cut.offset - at, move);
+			rw = walk_over(&walk, at, cut.offset - at, rw);
 		placed += cut.offset - at;
 		at = cut.offset + (uint32_t)xdr_padded(cut.len);
 	}
 	if (header->reply.count > 0)
-		return_chunk(header, header->reply, push->type == RPCRDMA_MSG ? 0 : placed, lists);
-	return move;
+		return_chunk(header, header->reply, plan->type == RPCRDMA_MSG ? 0 : placed, lists);
+	return rw;
 }
 
-size_t rpcrdma_build_push(const struct rpcrdma_header *header, const struct rpcrdma_terms *terms,
-			  const struct rpcrdma_push *push, uint32_t credits, uint8_t *send,
-			  struct rpcrdma_move *moves)
+size_t rpcrdma_build_writes(const struct rpcrdma_header *header,
+			    const struct rpcrdma_params *params,
+			    const struct rpcrdma_write_plan *plan, uint32_t credits, uint8_t *send,
+			    struct rpcrdma_rw_segment *rws)
 {
-	uint8_t *lists = store_be32(rpcrdma_store_fixed(send, header->xid, credits, push->type), 0);
-	struct rpcrdma_move *move = moves;
+	uint8_t *lists = store_be32(rpcrdma_store_fixed(send, header->xid, credits, plan->type), 0);
+	struct rpcrdma_rw_segment *rw = rws;
 
 	memcpy(lists, header->message.data + header->write_list_at,
 	       header->payload_at - header->write_list_at);
 	for (unsigned int i = 0; i < header->nwrites; i++) {
 		struct walk walk = { .header = header, .chunk = &header->writes[i] };
-		uint32_t len = i < push->nsinks ? push->sinks[i].len : 0;
+		uint32_t len = i < plan->nsinks ? plan->sinks[i].len : 0;
 
 		if (len > 0)
-			move = walk_over(&walk, push->sinks[i].offset, len, move);
-		return_chunk(header, header->writes[i], terms->count_pad ? xdr_padded(len) : len,
+			rw = walk_over(&walk, plan->sinks[i].offset, len, rw);
+		return_chunk(header, header->writes[i], params->count_pad ? xdr_padded(len) : len,
 			     lists);
 	}
-	return (size_t)(place_rest(header, push, lists, move) - moves);
+	return (size_t)(place_rest(header, plan, lists, rw) - rws);
 }

@@ -9,17 +9,17 @@ static struct {
 	struct event *mail;
 	pthread_mutex_t lock;
 	struct rpc_task *inbox, **inbox_end;
-} manager = { .lock = PTHREAD_MUTEX_INITIALIZER, .inbox_end = &manager.inbox };
+} cm_thread = { .lock = PTHREAD_MUTEX_INITIALIZER, .inbox_end = &cm_thread.inbox };
 
 static void on_mail(evutil_socket_t fd, short what, void *arg)
 {
 	struct rpc_task *task, *next;
 
-	pthread_mutex_lock(&manager.lock);
-	task = manager.inbox;
-	manager.inbox = NULL;
-	manager.inbox_end = &manager.inbox;
-	pthread_mutex_unlock(&manager.lock);
+	pthread_mutex_lock(&cm_thread.lock);
+	task = cm_thread.inbox;
+	cm_thread.inbox = NULL;
+	cm_thread.inbox_end = &cm_thread.inbox;
+	pthread_mutex_unlock(&cm_thread.lock);
 
 	for (; task; task = next) {
 		next = task->next;
@@ -27,76 +27,76 @@ static void on_mail(evutil_socket_t fd, short what, void *arg)
 	}
 }
 
-void rdma_manager_post(struct rpc_task *task, void (*run)(struct rpc_task *))
+void rdma_cm_thread_post(struct rpc_task *task, void (*run)(struct rpc_task *))
 {
 	*task = (struct rpc_task){ .run = run };
-	pthread_mutex_lock(&manager.lock);
-	*manager.inbox_end = task;
-	manager.inbox_end = &task->next;
-	pthread_mutex_unlock(&manager.lock);
-	event_active(manager.mail, 0, 0);
+	pthread_mutex_lock(&cm_thread.lock);
+	*cm_thread.inbox_end = task;
+	cm_thread.inbox_end = &task->next;
+	pthread_mutex_unlock(&cm_thread.lock);
+	event_active(cm_thread.mail, 0, 0);
 }
 
-struct errand {
+struct sync_call {
 	struct rpc_task task;
 	void (*fn)(void *arg);
 	void *arg;
 	sem_t done;
 };
 
-static void run_errand(struct rpc_task *task)
+static void run_sync_call(struct rpc_task *task)
 {
-	struct errand *errand = container_of(task, struct errand, task);
+	struct sync_call *call = container_of(task, struct sync_call, task);
 
-	errand->fn(errand->arg);
-	sem_post(&errand->done);
+	call->fn(call->arg);
+	sem_post(&call->done);
 }
 
-void rdma_manager_call(void (*fn)(void *arg), void *arg)
+void rdma_cm_thread_call(void (*fn)(void *arg), void *arg)
 {
-	struct errand errand = { .fn = fn, .arg = arg };
+	struct sync_call call = { .fn = fn, .arg = arg };
 
-	if (!manager.base)
+	if (!cm_thread.base)
 		return;
-	sem_init(&errand.done, 0, 0);
-	rdma_manager_post(&errand.task, run_errand);
-	while (sem_wait(&errand.done) && errno == EINTR)
+	sem_init(&call.done, 0, 0);
+	rdma_cm_thread_post(&call.task, run_sync_call);
+	while (sem_wait(&call.done) && errno == EINTR)
 		continue;
-	sem_destroy(&errand.done);
+	sem_destroy(&call.done);
 }
 
-static void *manage(void *arg)
+static void *run_cm_thread(void *arg)
 {
-	pthread_setname_np(pthread_self(), "rdma-manager");
-	event_base_loop(manager.base, EVLOOP_NO_EXIT_ON_EMPTY);
+	pthread_setname_np(pthread_self(), "rdma-cm");
+	event_base_loop(cm_thread.base, EVLOOP_NO_EXIT_ON_EMPTY);
 	return NULL;
 }
 
-int rdma_manager_start(void)
+int rdma_cm_thread_start(void)
 {
 	pthread_t thread;
 	int err = ENOMEM;
 
-	if (manager.base)
+	if (cm_thread.base)
 		return 0;
-	manager.base = event_base_new();
-	if (!manager.base)
+	cm_thread.base = event_base_new();
+	if (!cm_thread.base)
 		return -err;
-	manager.mail = event_new(manager.base, -1, 0, on_mail, NULL);
-	if (manager.mail) {
-		err = pthread_create(&thread, NULL, manage, NULL);
+	cm_thread.mail = event_new(cm_thread.base, -1, 0, on_mail, NULL);
+	if (cm_thread.mail) {
+		err = pthread_create(&thread, NULL, run_cm_thread, NULL);
 		if (!err)
 			return -pthread_detach(thread);
-		event_free(manager.mail);
+		event_free(cm_thread.mail);
 	}
-	event_base_free(manager.base);
-	manager.base = NULL;
+	event_base_free(cm_thread.base);
+	cm_thread.base = NULL;
 	return -err;
 }
 
-struct event_base *rdma_manager_base(void)
+struct event_base *rdma_cm_thread_base(void)
 {
-	return manager.base;
+	return cm_thread.base;
 }
 
 struct event *rdma_watch(struct event_base *base, int fd, event_callback_fn ready, void *arg)

@@ -1,7 +1,7 @@
 /*
  * A connection's life. Each step runs on the thread shown and posts the next:
  *
- *   manager   open     accept   hang_up, await_flush     destroy_qp              dispose
+ *   CM thread   open     accept   hang_up, await_flush     destroy_qp              dispose
  *                 \   /                             \   /          \            /
  *   loop          adopt                              reap           retire, destroy
  *
@@ -30,7 +30,7 @@ static struct rdma_conn *conn_of_step(struct rpc_task *task)
 static void count_connection(const struct rdma_conn *conn, int change)
 {
 	rdma_count(&rdma_counters.connections[conn->fabric], change);
-	if (conn->terms.count_pad)
+	if (conn->params.count_pad)
 		rdma_count(&rdma_counters.legacy_connections, change);
 }
 
@@ -39,12 +39,12 @@ static void conn_free(struct rdma_conn *conn)
 {
 	if (conn->qp)
 		rdma_destroy_qp(conn->id);
-	rdma_ring_fini(&conn->own);
+	rdma_recvq_fini(&conn->own);
 	rpc_account_credit(&conn->receive_account, conn->receive_account.held);
 	if (conn->flush_timer)
 		event_free(conn->flush_timer);
-	if (conn->lane)
-		rdma_lane_leave(conn);
+	if (conn->poller)
+		rdma_poller_leave(conn);
 	count_connection(conn, -1);
 	free(conn);
 }
@@ -60,14 +60,14 @@ static void dispose(struct rpc_task *task)
 
 static void destroy(struct xprt *xprt)
 {
-	rdma_manager_post(&rdma_conn_of(xprt)->step, dispose);
+	rdma_cm_thread_post(&rdma_conn_of(xprt)->step, dispose);
 }
 
 static void retire(struct rpc_task *task)
 {
 	struct rdma_conn *conn = conn_of_step(task);
 
-	rdma_poll_drain(conn->lane); /* before its number can be used again */
+	rdma_poll_drain(conn->poller); /* before its number can be used again */
 	rdma_poll_remove(conn);
 	rdma_sendq_fini(conn);
 	rdma_call_drop_backlog(conn);
@@ -80,7 +80,7 @@ static void destroy_qp(struct rpc_task *task)
 
 	rdma_destroy_qp(conn->id);
 	conn->qp = NULL;
-	rpc_loop_post(conn->lane->loop, task, retire);
+	rpc_loop_post(conn->poller->loop, task, retire);
 }
 
 /* Destroying a queue pair may discard its completions, and with them slots of the shared ring. */
@@ -90,8 +90,8 @@ static void reap(struct rpc_task *task)
 
 	if (!conn->xprt.closed)
 		xprt_close(&conn->xprt);
-	rdma_poll_drain(conn->lane);
-	rdma_manager_post(task, destroy_qp);
+	rdma_poll_drain(conn->poller);
+	rdma_cm_thread_post(task, destroy_qp);
 }
 
 static void end_flush(evutil_socket_t fd, short what, void *arg)
@@ -100,7 +100,7 @@ static void end_flush(evutil_socket_t fd, short what, void *arg)
 
 	event_del(conn->flush_timer);
 	conn->state = RDMA_LEAVING;
-	rpc_loop_post(conn->lane->loop, &conn->step, reap);
+	rpc_loop_post(conn->poller->loop, &conn->step, reap);
 }
 
 /* The device says when a failed queue pair has given back its last shared Receive. */
@@ -110,14 +110,14 @@ static void await_flush(struct rdma_conn *conn)
 	struct ibv_qp_attr failed = { .qp_state = IBV_QPS_ERR };
 
 	conn->state = RDMA_FLUSHING;
-	if (ibv_modify_qp(conn->qp, &failed, IBV_QP_STATE) || !conn->lane->shared.srq ||
+	if (ibv_modify_qp(conn->qp, &failed, IBV_QP_STATE) || !conn->poller->shared.srq ||
 	    conn->flushed || event_add(conn->flush_timer, &timeout))
 		end_flush(-1, 0, conn);
 }
 
 void rdma_conn_hang_up(struct rdma_conn *conn)
 {
-	conn->doomed = true;
+	conn->closing = true;
 	if (conn->state != RDMA_OPEN)
 		return;
 	log_debug("rdma: %s: disconnected", addr_endpoint(&conn->peer).text);
@@ -141,9 +141,9 @@ void rdma_conn_qp_event(struct rdma_conn *conn, enum ibv_event_type type)
 		end_flush(-1, 0, conn);
 }
 
-static void hear_plea(struct rpc_task *task)
+static void disconnect(struct rpc_task *task)
 {
-	rdma_conn_hang_up(container_of(task, struct rdma_conn, plea));
+	rdma_conn_hang_up(container_of(task, struct rdma_conn, disconnect_task));
 }
 
 void rdma_conn_fail(struct rdma_conn *conn, const char *why)
@@ -153,16 +153,16 @@ void rdma_conn_fail(struct rdma_conn *conn, const char *why)
 	if (why)
 		log_limited(LOG_WARNING, "rdma: %s: closing the connection: %s",
 			    addr_endpoint(&conn->peer).text, why);
-	conn->doomed = true;
+	conn->closing = true;
 	xprt_close(&conn->xprt);
-	rdma_manager_post(&conn->plea, hear_plea);
+	rdma_cm_thread_post(&conn->disconnect_task, disconnect);
 }
 
 static int send_acceptance(struct rdma_conn *conn)
 {
-	const struct rdma_device *device = conn->lane->device;
+	const struct rdma_device *device = conn->poller->device;
 	struct rpcrdma_private own = { RPCRDMA_MAX_INLINE, RPCRDMA_MAX_INLINE,
-				       conn->terms.invalidate };
+				       conn->params.invalidate };
 	uint8_t private_data[RPCRDMA_PRIVATE_SIZE];
 	struct rdma_conn_param param = {
 		.private_data = private_data,
@@ -184,7 +184,7 @@ static void accept_peer(struct rpc_task *task)
 {
 	struct rdma_conn *conn = conn_of_step(task);
 
-	if (conn->doomed || send_acceptance(conn)) {
+	if (conn->closing || send_acceptance(conn)) {
 		rdma_count(&rdma_counters.refused, 1);
 		rdma_reject(conn->id, NULL, 0);
 		await_flush(conn);
@@ -193,9 +193,9 @@ static void accept_peer(struct rpc_task *task)
 	conn->state = RDMA_OPEN;
 	log_limited(LOG_INFO, "rdma: %s connected over %s on %s: replies inline to %u bytes%s%s",
 		    addr_endpoint(&conn->peer).text, rdma_fabric_name(conn->fabric),
-		    conn->id->verbs->device->name, conn->terms.send_limit,
-		    conn->terms.invalidate ? ", remote invalidation" : "",
-		    conn->terms.count_pad ? ", legacy lengths" : "");
+		    conn->id->verbs->device->name, conn->params.send_limit,
+		    conn->params.invalidate ? ", remote invalidation" : "",
+		    conn->params.count_pad ? ", legacy lengths" : "");
 }
 
 static void send_reply(struct xprt *xprt, struct rpc_req *req)
@@ -227,27 +227,27 @@ static void adopt(struct rpc_task *task)
 	struct rpc_peer peer = { .addr = conn->peer, .reserved_port = true };
 	int err;
 
-	xprt_init(&conn->xprt, &ops, conn->lane->loop, conn->lane->pool, &peer);
+	xprt_init(&conn->xprt, &ops, conn->poller->loop, conn->poller->pool, &peer);
 	xprt_get(&conn->xprt); /* until retire() */
 	TAILQ_INIT(&conn->backlog);
 	err = rdma_sendq_init(conn);
 	if (rdma_poll_add(conn) || err)
 		rdma_conn_fail(conn, "out of memory");
-	rdma_manager_post(task, accept_peer);
+	rdma_cm_thread_post(task, accept_peer);
 }
 
 /* How much a work request can carry inline is not an attribute; one finds out by asking. */
 static int create_qp(struct rdma_conn *conn, unsigned int receives)
 {
-	struct rdma_lane *lane = conn->lane;
+	struct rdma_poller *poller = conn->poller;
 
 	for (uint32_t max_inline = RDMA_SMALL_SEND;; max_inline /= 2) {
 		struct ibv_qp_init_attr attr = {
 			.qp_context = conn,
-			.send_cq = lane->cq,
-			.recv_cq = lane->cq,
-			.srq = lane->shared.srq,
-			.cap = { .max_send_wr = lane->send_depth,
+			.send_cq = poller->cq,
+			.recv_cq = poller->cq,
+			.srq = poller->shared.srq,
+			.cap = { .max_send_wr = poller->send_depth,
 				 .max_recv_wr = receives,
 				 .max_send_sge = 1,
 				 .max_recv_sge = receives > 0,
@@ -255,7 +255,7 @@ static int create_qp(struct rdma_conn *conn, unsigned int receives)
 			.qp_type = IBV_QPT_RC,
 		};
 
-		if (rdma_create_qp(conn->id, lane->device->pd, &attr) == 0) {
+		if (rdma_create_qp(conn->id, poller->device->pd, &attr) == 0) {
 			conn->qp = conn->id->qp;
 			conn->qp_num = conn->qp->qp_num;
 			conn->sendq.max_inline = max_inline;
@@ -267,38 +267,38 @@ static int create_qp(struct rdma_conn *conn, unsigned int receives)
 }
 
 /* Without a shared queue, every credit has a Receive behind it, and a third are for callbacks. */
-static int create_qp_with_ring(struct rdma_conn *conn)
+static int create_qp_with_recvq(struct rdma_conn *conn)
 {
 	unsigned int slots = MAX(rdma_affordable_credits(), MIN_OWN_RECEIVES);
 	int err;
 
-	slots = MIN(slots, conn->lane->receive_depth);
+	slots = MIN(slots, conn->poller->receive_depth);
 	conn->max_credits = slots * 2 / 3;
-	if (!rpc_account_allows(&conn->receive_account, rdma_ring_size(slots))) {
+	if (!rpc_account_allows(&conn->receive_account, rdma_recvq_size(slots))) {
 		log_limited(LOG_WARNING, "rdma: memory_budget_mib has no room for a receive queue");
 		return -ENOBUFS;
 	}
-	rpc_account_charge(&conn->receive_account, rdma_ring_size(slots));
+	rpc_account_charge(&conn->receive_account, rdma_recvq_size(slots));
 	err = create_qp(conn, slots);
 	conn->own.qp = conn->qp;
-	return err ? err : rdma_ring_init(&conn->own, conn->lane->device, slots);
+	return err ? err : rdma_recvq_init(&conn->own, conn->poller->device, slots);
 }
 
 static int set_up(struct rdma_conn *conn)
 {
-	int err = rdma_lane_join(conn, conn->id->verbs, rpc_loop_pick());
+	int err = rdma_poller_join(conn, conn->id->verbs, rpc_loop_pick());
 
 	if (err)
 		return err;
-	if (!(conn->lane->device->limits.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS))
-		conn->terms.invalidate = false;
-	conn->flush_timer = evtimer_new(rdma_manager_base(), end_flush, conn);
+	if (!(conn->poller->device->limits.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS))
+		conn->params.invalidate = false;
+	conn->flush_timer = evtimer_new(rdma_cm_thread_base(), end_flush, conn);
 	if (!conn->flush_timer)
 		return -ENOMEM;
-	return conn->lane->shared.srq ? create_qp(conn, 0) : create_qp_with_ring(conn);
+	return conn->poller->shared.srq ? create_qp(conn, 0) : create_qp_with_recvq(conn);
 }
 
-int rdma_conn_open(struct rdma_cm_id *id, const struct rdma_offer *offer)
+int rdma_conn_open(struct rdma_cm_id *id, const struct rdma_conn_request *request)
 {
 	struct rdma_conn *conn = alloc_cacheline(sizeof(*conn));
 	int err;
@@ -306,10 +306,10 @@ int rdma_conn_open(struct rdma_cm_id *id, const struct rdma_offer *offer)
 	if (!conn)
 		return -ENOMEM;
 	conn->id = id;
-	conn->peer = offer->peer;
-	conn->fabric = offer->fabric;
-	conn->terms = offer->terms;
-	conn->read_depth = offer->read_depth;
+	conn->peer = request->peer;
+	conn->fabric = request->fabric;
+	conn->params = request->params;
+	conn->read_depth = request->read_depth;
 	conn->max_credits = RDMA_MAX_CREDITS;
 	count_connection(conn, 1);
 	err = set_up(conn);
@@ -318,6 +318,6 @@ int rdma_conn_open(struct rdma_cm_id *id, const struct rdma_offer *offer)
 		return err;
 	}
 	id->context = conn;
-	rpc_loop_post(conn->lane->loop, &conn->step, adopt);
+	rpc_loop_post(conn->poller->loop, &conn->step, adopt);
 	return 0;
 }

@@ -1,7 +1,7 @@
 /*
  * A connection and its requests.
  *
- * The manager and the connection's loop each own a part of it, and tell each other of changes by
+ * The CM thread and the connection's loop each own a part of it, and tell each other of changes by
  * posting tasks. Nothing here is locked.
  */
 #pragma once
@@ -22,7 +22,7 @@ enum {
 
 enum rdma_stage {
 	RDMA_RUNNING, /* with the core */
-	RDMA_PULLING,
+	RDMA_READING,
 	RDMA_REPLYING,
 };
 
@@ -37,16 +37,17 @@ struct rdma_req {
 	LIST_ENTRY(rdma_req) by_xid; /* until its reply is planned */
 	bool awaits_reply;
 
-	/* Its work requests: the moves, and then the Send if it is replying. */
-	struct rpcrdma_move *moves;
-	size_t nmoves, next_move;
-	bool begun;	/* the adapter has been given one of the moves */
-	uint8_t *local; /* what the moves' offsets refer to */
+	/* Its work requests: the RW segments, and then the Send if it is replying. */
+	struct rpcrdma_rw_segment *rws;
+	size_t nrw, next_rw;
+	bool begun;	/* the adapter has been given one of the RW segments */
+	uint8_t *local; /* what the RW segments' offsets refer to */
 	uint32_t local_key;
-	struct ibv_sge send;	/* has no length until the reply is planned */
-	struct rpc_buf *bounce; /* holds a Send that is not small, and a small reply's moves */
-	struct ibv_mr *sink;	/* on iWARP, while pulling */
-	uint32_t done_at;	/* the send queue's position after the last of them */
+	struct ibv_sge send; /* has no length until the reply is planned */
+	struct rpc_buf
+		*bounce;     /* holds a Send that is not small, and a small reply's RW segments */
+	struct ibv_mr *sink; /* on iWARP, while pulling */
+	uint32_t done_at;    /* the send queue's position after the last of them */
 	uint8_t small_send[RDMA_SMALL_SEND];
 };
 
@@ -81,17 +82,17 @@ struct rdma_conn {
 	struct xprt xprt;
 
 	/* Fixed before the loop learns of it. */
-	struct rdma_lane *lane;
+	struct rdma_poller *poller;
 	struct ibv_qp *qp; /* gone some time after xprt.closed is set */
 	uint32_t qp_num;
 	union net_addr peer;
 	enum rdma_fabric fabric;
-	struct rpcrdma_terms terms;
+	struct rpcrdma_params params;
 	unsigned int max_credits;
-	struct rdma_ring own;		    /* unused if the lane has a shared one */
+	struct rdma_recvq own;		    /* unused if the poller has a shared one */
 	struct rpc_account receive_account; /* for that ring and the backlog */
 
-	/* The manager's. */
+	/* The CM thread's. */
 	struct rdma_cm_id *id;
 	uint8_t read_depth;
 	enum {
@@ -101,19 +102,19 @@ struct rdma_conn {
 		RDMA_LEAVING
 	} state;
 	bool flushed;
-	atomic_bool doomed; /* the loop may set this too */
+	atomic_bool closing; /* the loop may set this too */
 	struct event *flush_timer;
 	LIST_ENTRY(rdma_conn) link;
 
 	/* The step goes back and forth; the plea is the loop's, to hang up. */
-	struct rpc_task step, plea;
+	struct rpc_task step, disconnect_task;
 
 	/* The loop's. */
 	UT_hash_handle hh;
 	struct rdma_sendq sendq;
 	TAILQ_HEAD(, rdma_message) backlog; /* received, and not yet admitted */
 	unsigned int backlog_len, top_grant;
-	size_t pulling; /* bytes of calls whose Reads are unfinished */
+	size_t reading; /* bytes of calls whose Reads are unfinished */
 	LIST_HEAD(, rdma_req) unanswered[RDMA_XID_BUCKETS];
 };
 
@@ -122,17 +123,17 @@ static inline struct rdma_conn *rdma_conn_of(struct xprt *xprt)
 	return container_of(xprt, struct rdma_conn, xprt);
 }
 
-/* conn.c, for the manager. */
+/* conn.c, for the CM thread. */
 
-struct rdma_offer {
+struct rdma_conn_request {
 	union net_addr peer;
 	enum rdma_fabric fabric;
-	struct rpcrdma_terms terms;
+	struct rpcrdma_params params;
 	uint8_t read_depth; /* the RDMA Reads that the client takes at once */
 };
 
 /* On success, owns @id and sets its context to the connection, which it accepts a little later. */
-int rdma_conn_open(struct rdma_cm_id *id, const struct rdma_offer *offer);
+int rdma_conn_open(struct rdma_cm_id *id, const struct rdma_conn_request *request);
 void rdma_conn_hang_up(struct rdma_conn *conn);
 void rdma_conn_qp_event(struct rdma_conn *conn, enum ibv_event_type type);
 
@@ -141,7 +142,7 @@ void rdma_conn_fail(struct rdma_conn *conn, const char *why);
 
 /* call.c */
 void rdma_call_arrived(struct rdma_conn *conn, struct slice bytes);
-void rdma_call_pulled(struct rdma_conn *conn, struct rdma_req *req);
+void rdma_call_reads_done(struct rdma_conn *conn, struct rdma_req *req);
 void rdma_call_resume(struct xprt *xprt);
 void rdma_call_release(struct xprt *xprt, struct rpc_req *base);
 void rdma_call_forget(struct rdma_req *req);
@@ -152,7 +153,8 @@ void rdma_call_drop_backlog(struct rdma_conn *conn);
 /* How many calls the budget could back for each connection now. At least 1. */
 unsigned int rdma_affordable_credits(void);
 
-/* Fills in the moves and the Send. -EAGAIN until earlier replies have left; others are fatal. */
+/* Fills in the RW segments and the Send. -EAGAIN until earlier replies have left; others are fatal.
+ */
 int rdma_reply_plan(struct rdma_conn *conn, struct rdma_req *req);
 
 /* sendq.c */

@@ -75,9 +75,9 @@ static void abandon(struct rdma_device *device, const char *why)
 {
 	log_limited(LOG_WARNING, "rdma: %s: %s; closing its connections",
 		    device->verbs->device->name, why);
-	for (struct rdma_lane *lane = LIST_FIRST(&device->lanes); lane;
-	     lane = LIST_NEXT(lane, link))
-		rdma_lane_abandon(lane);
+	for (struct rdma_poller *poller = LIST_FIRST(&device->pollers); poller;
+	     poller = LIST_NEXT(poller, link))
+		rdma_poller_abandon(poller);
 }
 
 static void handle_async(struct rdma_device *device, const struct ibv_async_event *event)
@@ -150,7 +150,8 @@ static int set_up(struct rdma_device *device)
 	device->pd = ibv_alloc_pd(device->verbs);
 	if (!device->pd)
 		return rdma_verb_failed(device->verbs, "ibv_alloc_pd", errno);
-	device->async = rdma_watch(rdma_manager_base(), device->verbs->async_fd, on_async, device);
+	device->async =
+		rdma_watch(rdma_cm_thread_base(), device->verbs->async_fd, on_async, device);
 	if (!device->async)
 		return rdma_verb_failed(device->verbs, "watching for events", errno);
 	return 0;
@@ -219,43 +220,43 @@ bool rdma_device_abandon_missing(struct ibv_device *const *present)
 	return any;
 }
 
-struct tour {
+struct visitor {
 	void (*visit)(const struct xprt_rdma_connection *, void *arg);
 	void *arg;
 };
 
-static void tour_lane(const struct tour *tour, const struct rdma_lane *lane)
+static void visit_poller(const struct visitor *visitor, const struct rdma_poller *poller)
 {
 	const struct rdma_conn *conn;
 
-	LIST_FOREACH(conn, &lane->members, link) {
+	LIST_FOREACH(conn, &poller->members, link) {
 		struct xprt_rdma_connection facts = {
 			.client = conn->peer,
-			.device = lane->device->verbs->device->name,
+			.device = poller->device->verbs->device->name,
 			.fabric = conn->fabric,
-			.inline_reply = conn->terms.send_limit,
-			.remote_invalidation = conn->terms.invalidate,
-			.legacy = conn->terms.count_pad,
+			.inline_reply = conn->params.send_limit,
+			.remote_invalidation = conn->params.invalidate,
+			.legacy = conn->params.count_pad,
 		};
 
 		if (conn->state == RDMA_OPEN)
-			tour->visit(&facts, tour->arg);
+			visitor->visit(&facts, visitor->arg);
 	}
 }
 
-static void tour_devices(void *tour)
+static void visit_devices(void *visitor)
 {
 	const struct rdma_device *device;
-	const struct rdma_lane *lane;
+	const struct rdma_poller *poller;
 
 	LIST_FOREACH(device, &devices, link) {
-		LIST_FOREACH(lane, &device->lanes, link)
-			tour_lane(tour, lane);
+		LIST_FOREACH(poller, &device->pollers, link)
+			visit_poller(visitor, poller);
 	}
 }
 
 void xprt_rdma_each_connection(void (*visit)(const struct xprt_rdma_connection *, void *arg),
 			       void *arg)
 {
-	rdma_manager_call(tour_devices, &(struct tour){ visit, arg });
+	rdma_cm_thread_call(visit_devices, &(struct visitor){ visit, arg });
 }

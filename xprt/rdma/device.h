@@ -2,7 +2,7 @@
  * An adapter, for as long as it has connections: its protection domain, its limits, and
  * registered buffers for each loop.
  *
- * The manager makes and frees devices. The public fields never change, so any thread that holds
+ * The CM thread makes and frees devices. The public fields never change, so any thread that holds
  * a connection may read them and register memory.
  */
 #pragma once
@@ -19,26 +19,26 @@ struct rdma_device {
 	uint32_t max_message; /* the longest Read or Write that every port takes */
 	bool iwarp;
 
-	/* The manager's. */
+	/* The CM thread's. */
 	unsigned int refs;
 	bool departed;
 	struct event *async;
-	LIST_HEAD(, rdma_lane) lanes;
+	LIST_HEAD(, rdma_poller) pollers;
 	LIST_ENTRY(rdma_device) link;
 	struct rpc_bufpool *pools[]; /* by loop */
 };
 
-/* Manager. Returns NULL, having logged why. */
+/* CM thread. Returns NULL, having logged why. */
 struct rdma_device *rdma_device_get(struct ibv_context *verbs);
 void rdma_device_put(struct rdma_device *device);
 
-/* Manager, now and then. Lets go of adapters that are being removed. */
+/* CM thread, now and then. Lets go of adapters that are being removed. */
 void rdma_device_rescan(void);
 
-/* Manager. Tells the next rescan of the device, if any, that librdmacm has given an id. */
+/* CM thread. Tells the next rescan of the device, if any, that librdmacm has given an id. */
 void rdma_device_opened(const struct ibv_context *verbs);
 
-/* Manager. Hangs up on every device that is not in @present, and returns whether any is left. */
+/* CM thread. Hangs up on every device that is not in @present, and returns whether any is left. */
 bool rdma_device_abandon_missing(struct ibv_device *const *present);
 bool rdma_device_listed(struct ibv_device *const *list, const struct ibv_device *wanted);
 
@@ -51,7 +51,7 @@ struct ibv_mr *rdma_register(struct rdma_device *device, void *data, size_t size
 /* Accepts NULL. */
 void rdma_deregister(struct ibv_mr *mr);
 
-/* Manager. Its buffers are registered, for local access only, as long as they exist. */
+/* CM thread. Its buffers are registered, for local access only, as long as they exist. */
 struct rpc_bufpool *rdma_device_pool(struct rdma_device *device, const struct rpc_loop *loop);
 
 static inline uint32_t rdma_buf_key(const struct rpc_buf *buf)

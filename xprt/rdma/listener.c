@@ -1,8 +1,8 @@
 /*
  * Listeners, the connection manager's events, and the decision on each connection request.
  *
- * All but xprt_rdma_*() runs on the manager's thread. A listener is never freed; it lacks an id
- * while there is no device for its address, and the manager keeps trying to give it one.
+ * All but xprt_rdma_*() runs on the CM thread. A listener is never freed; it lacks an id
+ * while there is no device for its address, and the CM thread keeps trying to give it one.
  */
 #include <stdlib.h>
 
@@ -35,8 +35,8 @@ static bool is_loopback(const union net_addr *addr)
 	return IN6_IS_ADDR_LOOPBACK(&addr->in6.sin6_addr);
 }
 
-static struct rpcrdma_terms agree_terms(const struct listener *listener,
-					const struct rdma_conn_param *param)
+static struct rpcrdma_params agree_params(const struct listener *listener,
+					  const struct rdma_conn_param *param)
 {
 	enum rdma_legacy legacy = listener->settings.legacy;
 	struct rpcrdma_private peer;
@@ -44,7 +44,7 @@ static struct rpcrdma_terms agree_terms(const struct listener *listener,
 		slice_make(param->private_data, param->private_data ? param->private_data_len : 0),
 		&peer);
 
-	return (struct rpcrdma_terms){
+	return (struct rpcrdma_params){
 		.send_limit = MIN(peer.receive_size, RPCRDMA_MAX_INLINE),
 		.negotiated = negotiated,
 		.count_pad =
@@ -55,18 +55,18 @@ static struct rpcrdma_terms agree_terms(const struct listener *listener,
 
 /* Returns the reason for refusing, or NULL. */
 static const char *admit(const struct listener *listener, struct rdma_cm_id *id,
-			 struct rdma_offer *offer)
+			 struct rdma_conn_request *request)
 {
 	union net_addr local = addr_from(rdma_get_local_addr(id));
 	int fabric;
 
 	/* To the kernel, a loopback address is one more way to say "any". */
-	if (is_loopback(&listener->addr) && !is_loopback(&offer->peer) &&
-	    !slice_equal(addr_bytes(&local), addr_bytes(&offer->peer)))
+	if (is_loopback(&listener->addr) && !is_loopback(&request->peer) &&
+	    !slice_equal(addr_bytes(&local), addr_bytes(&request->peer)))
 		return "the listener is for this machine only";
-	if (offer->read_depth == 0)
+	if (request->read_depth == 0)
 		return "it allows no RDMA Read";
-	if (!xprt_connection_allowed(&offer->peer))
+	if (!xprt_connection_allowed(&request->peer))
 		return "max_connections is reached";
 
 	fabric = rdma_fabric_of(id);
@@ -74,32 +74,33 @@ static const char *admit(const struct listener *listener, struct rdma_cm_id *id,
 		rdma_verb_failed(id->verbs, "finding out the fabric", -fabric);
 		return "its fabric is unknown";
 	}
-	offer->fabric = fabric;
+	request->fabric = fabric;
 	if (!(listener->settings.fabrics & 1U << fabric)) {
 		log_limited(LOG_WARNING, "rdma: %s is not among rdma_fabrics",
 			    rdma_fabric_name(fabric));
 		return "its fabric is not allowed";
 	}
-	return rdma_conn_open(id, offer) ? "its queues could not be set up" : NULL;
+	return rdma_conn_open(id, request) ? "its queues could not be set up" : NULL;
 }
 
 static void handle_request(struct rdma_cm_event *event)
 {
 	const struct listener *listener = event->listen_id->context;
 	struct rdma_cm_id *id = event->id;
-	struct rdma_offer offer = {
+	struct rdma_conn_request request = {
 		.peer = addr_from(rdma_get_peer_addr(id)),
-		.terms = agree_terms(listener, &event->param.conn),
+		.params = agree_params(listener, &event->param.conn),
 		.read_depth = event->param.conn.initiator_depth,
 	};
 	const char *refusal;
 
 	rdma_ack_cm_event(event);
 	rdma_device_opened(id->verbs);
-	refusal = admit(listener, id, &offer);
+	refusal = admit(listener, id, &request);
 	if (!refusal)
 		return;
-	log_limited(LOG_WARNING, "rdma: refused %s: %s", addr_endpoint(&offer.peer).text, refusal);
+	log_limited(LOG_WARNING, "rdma: refused %s: %s", addr_endpoint(&request.peer).text,
+		    refusal);
 	rdma_count(&rdma_counters.refused, 1);
 	rdma_reject(id, NULL, 0);
 	rdma_destroy_id(id);
@@ -159,7 +160,7 @@ static int open_channel(void)
 	if (!channel)
 		return errno == ENOENT ? -ENODEV : -errno;
 	if (!channel_event)
-		channel_event = rdma_watch(rdma_manager_base(), channel->fd, on_event, NULL);
+		channel_event = rdma_watch(rdma_cm_thread_base(), channel->fd, on_event, NULL);
 	return channel_event ? 0 : -ENOMEM;
 }
 
@@ -203,7 +204,7 @@ static int add_listener(const union net_addr *addr)
 	int err;
 
 	if (!rescan_timer)
-		rescan_timer = event_new(rdma_manager_base(), -1, EV_PERSIST, on_rescan, NULL);
+		rescan_timer = event_new(rdma_cm_thread_base(), -1, EV_PERSIST, on_rescan, NULL);
 	if (!rescan_timer || event_add(rescan_timer, &interval))
 		return -ENOMEM;
 	listener = malloc(sizeof(*listener));
@@ -218,25 +219,25 @@ static int add_listener(const union net_addr *addr)
 	return err;
 }
 
-struct order {
+struct listen_args {
 	const union net_addr *addr;
 	int result;
 };
 
-static void take_order(void *arg)
+static void run_listen(void *arg)
 {
-	struct order *order = arg;
+	struct listen_args *args = arg;
 
-	order->result = add_listener(order->addr);
+	args->result = add_listener(args->addr);
 }
 
 int xprt_rdma_listen(const union net_addr *addr)
 {
-	struct order order = { addr, rdma_manager_start() };
+	struct listen_args args = { addr, rdma_cm_thread_start() };
 
-	if (order.result == 0)
-		rdma_manager_call(take_order, &order);
-	return order.result;
+	if (args.result == 0)
+		rdma_cm_thread_call(run_listen, &args);
+	return args.result;
 }
 
 bool rdma_legacy_parse(const char *text, enum rdma_legacy *legacy)

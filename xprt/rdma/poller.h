@@ -2,8 +2,8 @@
  * What the connections of one device share on one loop: a completion queue, and a shared receive
  * queue if the device can have one.
  *
- * A completion queue that overflows is lost, so a lane takes only as many connections as could
- * all flush their queues into it at once; more connections get more lanes. A lane goes with its
+ * A completion queue that overflows is lost, so a poller takes only as many connections as could
+ * all flush their queues into it at once; more connections get more pollers. A poller goes with its
  * last connection, which makes the removal of a device nothing special.
  */
 #pragma once
@@ -15,7 +15,7 @@
 
 struct rdma_conn;
 
-struct rdma_lane {
+struct rdma_poller {
 	/* Fixed. */
 	struct rdma_device *device;
 	struct rpc_loop *loop;
@@ -23,15 +23,15 @@ struct rdma_lane {
 	struct rdma_traffic *traffic;
 	struct ibv_comp_channel *channel;
 	struct ibv_cq *cq;
-	struct rdma_ring shared;    /* unused if it has no srq */
+	struct rdma_recvq shared;   /* unused if it has no srq */
 	unsigned int send_depth;    /* of each connection */
 	unsigned int receive_depth; /* the most for each connection; 0 if they share */
 
-	/* The manager's. */
-	unsigned int vacancies;
+	/* The CM thread's. */
+	unsigned int room;
 	bool abandoned;
 	LIST_HEAD(, rdma_conn) members;
-	LIST_ENTRY(rdma_lane) link;
+	LIST_ENTRY(rdma_poller) link;
 
 	/* The loop's. */
 	struct rdma_conn *by_qp;
@@ -39,16 +39,16 @@ struct rdma_lane {
 	bool armed;
 };
 
-/* Manager. Sets conn->lane, or logs why not. */
-int rdma_lane_join(struct rdma_conn *conn, struct ibv_context *verbs, struct rpc_loop *loop);
-void rdma_lane_leave(struct rdma_conn *conn);
+/* CM thread. Sets conn->poller, or logs why not. */
+int rdma_poller_join(struct rdma_conn *conn, struct ibv_context *verbs, struct rpc_loop *loop);
+void rdma_poller_leave(struct rdma_conn *conn);
 
-/* Manager. Hangs up on its connections, and takes no more. */
-void rdma_lane_abandon(struct rdma_lane *lane);
+/* CM thread. Hangs up on its connections, and takes no more. */
+void rdma_poller_abandon(struct rdma_poller *poller);
 
 /* Driver. Starts and stops delivering the completions of @conn. Both are due even if this fails. */
 int rdma_poll_add(struct rdma_conn *conn);
 void rdma_poll_remove(struct rdma_conn *conn);
 
 /* Driver. Delivers at least every completion that is in the queue now. */
-void rdma_poll_drain(struct rdma_lane *lane);
+void rdma_poll_drain(struct rdma_poller *poller);

@@ -2,12 +2,12 @@
  * RPC over RDMA (RFC 8166, 8267, 8797), as the daemon sees it. Called by the main thread.
  *
  *   header, chunks     the wire format, as pure functions
- *   manager            the thread that makes every librdmacm call
+ *   CM thread            the thread that makes every librdmacm call
  *   listener           listening, and deciding on connection requests
- *   device, lane       what connections share: registered memory; queues on a loop
+ *   device, poller       what connections share: registered memory; queues on a loop
  *   ring, poll         receive buffers, and delivering completions
  *   removal            letting go of an adapter that is being removed
- *   conn               a connection's life, between the manager and its loop
+ *   conn               a connection's life, between the CM thread and its loop
  *   call, reply        from a Receive to xprt_submit(), and from ops->send() to a plan
  *   sendq              plans into work requests, and their completions
  *   dial, fabric       for clients too: connecting with retries, and naming the fabric

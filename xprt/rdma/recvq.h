@@ -21,7 +21,7 @@ enum {
 	RDMA_WORK_MASK = (1 << RDMA_WORK_BITS) - 1,
 };
 
-struct rdma_ring {
+struct rdma_recvq {
 	struct ibv_srq *srq; /* the caller sets one of these two */
 	struct ibv_qp *qp;
 	uint8_t *memory;
@@ -29,20 +29,20 @@ struct rdma_ring {
 	struct ibv_mr *mr;
 };
 
-/* Posts every slot. Logs a failure, after which rdma_ring_fini() is still due. */
-int rdma_ring_init(struct rdma_ring *ring, struct rdma_device *device, unsigned int slots);
+/* Posts every slot. Logs a failure, after which rdma_recvq_fini() is still due. */
+int rdma_recvq_init(struct rdma_recvq *recvq, struct rdma_device *device, unsigned int slots);
 
 /* After its queue has been destroyed. Accepts a zeroed ring. */
-void rdma_ring_fini(struct rdma_ring *ring);
+void rdma_recvq_fini(struct rdma_recvq *recvq);
 
-int rdma_ring_post(struct rdma_ring *ring, size_t slot);
+int rdma_recvq_post(struct rdma_recvq *recvq, size_t slot);
 
-static inline size_t rdma_ring_size(size_t slots)
+static inline size_t rdma_recvq_size(size_t slots)
 {
 	return slots * RPCRDMA_MAX_INLINE;
 }
 
-static inline uint8_t *rdma_ring_slot(const struct rdma_ring *ring, size_t slot)
+static inline uint8_t *rdma_recvq_slot(const struct rdma_recvq *recvq, size_t slot)
 {
-	return ring->memory + rdma_ring_size(slot);
+	return recvq->memory + rdma_recvq_size(slot);
 }

@@ -1,5 +1,5 @@
 /*
- * Letting go of adapters that are being removed, on the manager's thread. See device.h.
+ * Letting go of adapters that are being removed, on the CM thread. See device.h.
  *
  * With some drivers, Soft-RoCE among them, a removal waits until every process has closed the
  * device. librdmacm keeps a device open after its last connection, when no event can tell us of

@@ -1,5 +1,5 @@
 /*
- * From an encoded reply to its moves and its Send, on the connection's loop.
+ * From an encoded reply to its RW segments and its Send, on the connection's loop.
  *
  * A reply is planned only when the send queue is about to take it, so that it goes to the newest
  * chunks and carries the newest grant. A large one is written from where it was encoded.
@@ -38,7 +38,7 @@ static int place_send(struct rdma_conn *conn, struct rdma_req *req, size_t len, 
 {
 	*send = req->small_send;
 	if (len > conn->sendq.max_inline || extra > 0) {
-		int err = rpc_buf_get(conn->lane->pool, &conn->sendq.account, len + extra,
+		int err = rpc_buf_get(conn->poller->pool, &conn->sendq.account, len + extra,
 				      &req->bounce);
 
 		if (err)
@@ -60,7 +60,7 @@ static int plan_error(struct rdma_conn *conn, struct rdma_req *req)
 		return err;
 	end = rpcrdma_store_error(send, &req->header, grant(conn), req->error);
 	req->send.length = (uint32_t)(end - send);
-	rdma_count(&conn->lane->traffic->header_errors, 1);
+	rdma_count(&conn->poller->traffic->header_errors, 1);
 	log_limited(LOG_WARNING, "rdma: %s: call %#x %s", addr_endpoint(&conn->peer).text,
 		    req->header.xid,
 		    req->error == RPCRDMA_ERR_VERS ? "is not of RPC-over-RDMA version 1"
@@ -76,7 +76,7 @@ static int plan_callback(struct rdma_conn *conn, struct rdma_req *req)
 	uint8_t *send;
 	int err = -EMSGSIZE;
 
-	if (RPCRDMA_MIN_HEADER + call.len <= conn->terms.send_limit)
+	if (RPCRDMA_MIN_HEADER + call.len <= conn->params.send_limit)
 		err = place_send(conn, req, RPCRDMA_MIN_HEADER + call.len, 0, &send);
 	if (err)
 		return err;
@@ -88,33 +88,33 @@ static int plan_callback(struct rdma_conn *conn, struct rdma_req *req)
 static int plan_answer(struct rdma_conn *conn, struct rdma_req *req)
 {
 	struct rpc_req *base = &req->base;
-	struct rpcrdma_push push = { .reply = xdr_written(&base->reply),
-				     .sinks = base->sinks,
-				     .nsinks = base->sinks_used };
+	struct rpcrdma_write_plan plan = { .reply = xdr_written(&base->reply),
+					   .sinks = base->sinks,
+					   .nsinks = base->sinks_used };
 	bool registered = base->reply.base != base->small_reply;
 	uint8_t *send;
 	int err;
 
-	if (!rpcrdma_plan_push(&req->header, &conn->terms, &push)) {
+	if (!rpcrdma_plan_writes(&req->header, &conn->params, &plan)) {
 		req->error = RPCRDMA_ERR_CHUNK;
 		return plan_error(conn, req);
 	}
-	err = place_send(conn, req, push.send_len,
-			 push.max_moves > 0 && !registered ? push.reply.len : 0, &send);
+	err = place_send(conn, req, plan.send_len,
+			 plan.max_writes > 0 && !registered ? plan.reply.len : 0, &send);
 	if (err)
 		return err;
 
-	if (push.max_moves > 0) {
-		req->moves = malloc(push.max_moves * sizeof(*req->moves));
-		if (!req->moves)
+	if (plan.max_writes > 0) {
+		req->rws = malloc(plan.max_writes * sizeof(*req->rws));
+		if (!req->rws)
 			return -ENOMEM;
 		req->local =
 			registered ? base->reply.base
-				   : memcpy(send + push.send_len, push.reply.data, push.reply.len);
+				   : memcpy(send + plan.send_len, plan.reply.data, plan.reply.len);
 		req->local_key = rdma_buf_key(registered ? base->reply_buf : req->bounce);
 	}
-	req->nmoves = rpcrdma_build_push(&req->header, &conn->terms, &push, grant(conn), send,
-					 req->moves);
+	req->nrw = rpcrdma_build_writes(&req->header, &conn->params, &plan, grant(conn), send,
+					req->rws);
 	return 0;
 }
 

@@ -2,9 +2,9 @@
  * A connection's send queue, on its loop.
  *
  * Pulls and replies wait in one line. Each flush turns as many as the queue has room for into one
- * chain, and posts it with one call; a request with more moves than that is posted in parts. A
- * completion is asked for only where something waits on it, and often enough to keep the queue from
- * filling with finished work. It vouches for earlier Sends and Writes, but never for a Read:
+ * chain, and posts it with one call; a request with more RW segments than that is posted in parts.
+ * A completion is asked for only where something waits on it, and often enough to keep the queue
+ * from filling with finished work. It vouches for earlier Sends and Writes, but never for a Read:
  * Soft-iWARP reports a Send while an earlier Read is still waiting for its data.
  */
 #include <event2/event.h>
@@ -28,7 +28,7 @@ struct chain {
 
 static bool has_room(const struct rdma_conn *conn)
 {
-	return conn->sendq.head - conn->sendq.tail < conn->lane->send_depth;
+	return conn->sendq.head - conn->sendq.tail < conn->poller->send_depth;
 }
 
 static void signal_last(struct chain *chain)
@@ -53,25 +53,25 @@ static struct ibv_send_wr *append(struct chain *chain, enum ibv_wr_opcode opcode
 	};
 	if (chain->len++ > 0)
 		wr[-1].next = wr;
-	if (sendq->head - sendq->signalled > chain->conn->lane->send_depth / 2)
+	if (sendq->head - sendq->signalled > chain->conn->poller->send_depth / 2)
 		signal_last(chain);
 	return wr;
 }
 
-static void append_move(struct chain *chain, struct rdma_req *req)
+static void append_rw(struct chain *chain, struct rdma_req *req)
 {
-	struct rpcrdma_move *move = &req->moves[req->next_move];
-	uint32_t len = MIN(move->remote.length, chain->conn->lane->device->max_message);
+	struct rpcrdma_rw_segment *rw = &req->rws[req->next_rw];
+	uint32_t len = MIN(rw->remote.length, chain->conn->poller->device->max_message);
 	struct ibv_send_wr *wr = append(
-		chain, req->stage == RDMA_PULLING ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
-		(struct ibv_sge){ (uintptr_t)(req->local + move->local), len, req->local_key });
+		chain, req->stage == RDMA_READING ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
+		(struct ibv_sge){ (uintptr_t)(req->local + rw->local), len, req->local_key });
 
-	wr->wr.rdma.remote_addr = move->remote.offset;
-	wr->wr.rdma.rkey = move->remote.handle;
-	move->local += len;
-	move->remote.offset += len;
-	move->remote.length -= len;
-	req->next_move += move->remote.length == 0;
+	wr->wr.rdma.remote_addr = rw->remote.offset;
+	wr->wr.rdma.rkey = rw->remote.handle;
+	rw->local += len;
+	rw->remote.offset += len;
+	rw->remote.length -= len;
+	req->next_rw += rw->remote.length == 0;
 	req->begun = true;
 }
 
@@ -82,7 +82,7 @@ static void append_send(struct chain *chain, struct rdma_req *req)
 
 	if (!req->bounce)
 		wr->send_flags |= IBV_SEND_INLINE;
-	if (chain->conn->terms.invalidate && !req->error &&
+	if (chain->conn->params.invalidate && !req->error &&
 	    rpcrdma_handle_to_invalidate(&req->header, &handle)) {
 		wr->opcode = IBV_WR_SEND_WITH_INV;
 		wr->invalidate_rkey = handle;
@@ -102,9 +102,9 @@ static int append_request(struct chain *chain, struct rdma_req *req)
 		err = rdma_reply_plan(conn, req);
 	if (err)
 		return err;
-	while (req->next_move < req->nmoves && has_room(conn))
-		append_move(chain, req);
-	if (req->next_move < req->nmoves || (replying && !has_room(conn)))
+	while (req->next_rw < req->nrw && has_room(conn))
+		append_rw(chain, req);
+	if (req->next_rw < req->nrw || (replying && !has_room(conn)))
 		return -EAGAIN;
 
 	if (replying) {
@@ -116,7 +116,7 @@ static int append_request(struct chain *chain, struct rdma_req *req)
 	}
 	TAILQ_REMOVE(&sendq->waiting, &req->base, link);
 	req->done_at = sendq->head;
-	if (req->bounce || req->nmoves > 0) {
+	if (req->bounce || req->nrw > 0) {
 		TAILQ_INSERT_TAIL(&sendq->posted, &req->base, link);
 		chain->owes_signal = sendq->signalled != sendq->head;
 	} else {
@@ -163,11 +163,11 @@ static void post(struct chain *chain)
 	if (!conn->sendq.watched_closely && conn->sendq.signalled != conn->sendq.tail)
 		watch(&conn->sendq, true);
 	err = rdma_post_chain(conn->qp, chain->wrs);
-	rdma_count(&conn->lane->traffic->posts, 1);
-	rdma_count(&conn->lane->traffic->work_requests, chain->len);
+	rdma_count(&conn->poller->traffic->posts, 1);
+	rdma_count(&conn->poller->traffic->work_requests, chain->len);
 	free_all(&chain->copied);
-	if (err && !conn->doomed)
-		rdma_verb_failed(conn->lane->device->verbs, "ibv_post_send", -err);
+	if (err && !conn->closing)
+		rdma_verb_failed(conn->poller->device->verbs, "ibv_post_send", -err);
 	if (err)
 		rdma_conn_fail(conn, NULL);
 }
@@ -212,11 +212,11 @@ void rdma_sendq_completed(struct rdma_conn *conn, uint32_t position)
 
 		if ((int32_t)(position - req->done_at) < 0)
 			break;
-		if (req->stage == RDMA_PULLING && position != req->done_at)
+		if (req->stage == RDMA_READING && position != req->done_at)
 			continue;
 		TAILQ_REMOVE(&sendq->posted, base, link);
-		if (req->stage == RDMA_PULLING)
-			rdma_call_pulled(conn, req);
+		if (req->stage == RDMA_READING)
+			rdma_call_reads_done(conn, req);
 		else
 			rpc_req_free(base);
 	}
@@ -267,7 +267,7 @@ int rdma_sendq_init(struct rdma_conn *conn)
 
 	TAILQ_INIT(&sendq->waiting);
 	TAILQ_INIT(&sendq->posted);
-	sendq->watchdog = evtimer_new(rpc_loop_base(conn->lane->loop), on_watchdog, conn);
+	sendq->watchdog = evtimer_new(rpc_loop_base(conn->poller->loop), on_watchdog, conn);
 	return sendq->watchdog && watch(sendq, false) == 0 ? 0 : -ENOMEM;
 }
 
