@@ -215,7 +215,9 @@ enum rpc_verdict rpcsec_create(struct rpc_req *req)
 		return RPC_REPLY;
 	}
 	err = upcall_get(upcalls, req, token, &answer) ?: put_answer(req, answer);
-	return !err ? RPC_REPLY : err == -EPARKED ? RPC_DEFER : RPC_SYSTEM_ERR;
+	if (err)
+		return err == -EPARKED ? RPC_DEFER : RPC_SYSTEM_ERR;
+	return RPC_REPLY;
 }
 
 int rpcsec_local_name(const char *principal, char *user, size_t size)
@@ -235,7 +237,9 @@ int rpcsec_local_name(const char *principal, char *user, size_t size)
 	}
 	krb5_free_principal(library, name);
 	krb5_free_context(library);
-	return !err ? 0 : has_none ? -ENOENT : -EIO;
+	if (err)
+		return has_none ? -ENOENT : -EIO;
+	return 0;
 }
 
 bool rpcsec_is_started(void)
@@ -245,11 +249,15 @@ bool rpcsec_is_started(void)
 
 int rpcsec_start(const char *keytab, unsigned int max_contexts)
 {
-	static const struct upcall_ops ops = { "gss_accept", THREADS, resolve_token };
+	static const struct upcall_ops ops = { "gss_accept", THREADS, .resolve = resolve_token };
 	int err = rpcsec_contexts_start(max_contexts);
 
 	keytab_path = keytab;
-	if (!err)
-		upcalls = upcall_uncached_new(&ops);
-	return upcalls ? 0 : err ?: -ENOMEM;
+	if (err)
+		return err;
+	upcalls = upcall_uncached_new(&ops);
+	if (!upcalls)
+		return -ENOMEM;
+	rpc_auth_add(&rpcsec_auth_ops);
+	return 0;
 }

@@ -29,9 +29,9 @@ static enum rpc_auth_stat check_sequence(struct rpc_req *req)
 	struct rpcsec_context *context = req->gss.context;
 	enum rpcsec_novelty novelty;
 
-	pthread_mutex_lock(&context->window_lock);
+	mutex_lock(&context->window_mutex);
 	novelty = rpcsec_window_admit(&context->window, req->gss.sequence);
-	pthread_mutex_unlock(&context->window_lock);
+	mutex_unlock(&context->window_mutex);
 	if (novelty == RPCSEC_NEW)
 		return RPC_AUTH_OK;
 
@@ -57,7 +57,7 @@ static enum rpc_auth_stat check_header(struct rpc_req *req, struct slice header,
 	return req->gss.sequence < MAX_SEQUENCE ? check_sequence(req) : RPC_AUTH_GSS_CTXPROBLEM;
 }
 
-enum rpc_auth_stat rpcsec_authenticate(struct rpc_req *req, struct xdr_in *body)
+static enum rpc_auth_stat authenticate(struct rpc_req *req, struct xdr_in *body)
 {
 	struct slice header = slice_make(req->call.data, req->call.len - xdr_left(&req->args));
 	uint32_t verifier_flavor = xdr_get_u32(&req->args), version = xdr_get_u32(body);
@@ -70,7 +70,7 @@ enum rpc_auth_stat rpcsec_authenticate(struct rpc_req *req, struct xdr_in *body)
 	gss->service = xdr_get_u32(body);
 	handle = xdr_get_opaque(body, RPC_MAX_AUTH_BODY);
 	creates = gss->proc == RPCSEC_INIT || gss->proc == RPCSEC_CONTINUE_INIT;
-	if (body->bad || !rpcsec_is_started() || (gss->proc != RPCSEC_DATA && req->procedure != 0))
+	if (body->bad || (gss->proc != RPCSEC_DATA && req->procedure != 0))
 		return RPC_AUTH_BADCRED;
 	if (version != RPCSEC_VERSION)
 		return creates ? RPC_AUTH_REJECTEDCRED : RPC_AUTH_BADCRED;
@@ -90,10 +90,15 @@ enum rpc_auth_stat rpcsec_authenticate(struct rpc_req *req, struct xdr_in *body)
 	return check_header(req, header, verifier);
 }
 
-void rpcsec_put_verifier(struct rpc_req *req)
+static void put_verifier(struct rpc_req *req)
 {
-	size_t size = token_suffix_size(&req->gss.context->keys);
+	size_t size;
 
+	if (!req->gss.context) {
+		rpc_put_null_verifier(req);
+		return;
+	}
+	size = token_suffix_size(&req->gss.context->keys);
 	xdr_put_u32(&req->reply, RPC_AUTH_GSS);
 	xdr_put_u32(&req->reply, (uint32_t)size);
 	xdr_claim(&req->reply, size);
@@ -138,7 +143,7 @@ static enum rpc_verdict destroy_context(struct rpc_req *req)
 	return RPC_REPLY;
 }
 
-bool rpcsec_open(struct rpc_req *req)
+static bool unwrap(struct rpc_req *req)
 {
 	static const struct rpc_proc create = { "gss_create", rpcsec_create, 0 };
 	static const struct rpc_proc destroy = { "gss_destroy", destroy_context, 0 };
@@ -177,11 +182,13 @@ static bool wrap_results(struct rpc_req *req)
 }
 
 /* A reply that cannot be sealed is not sent: RFC 2203, 5.3.3.4. */
-void rpcsec_seal(struct rpc_req *req)
+static void wrap(struct rpc_req *req)
 {
 	struct rpc_gss_call *gss = &req->gss;
 	uint8_t *reply = req->reply.base;
 
+	if (!gss->context)
+		return;
 	if (req->answered && load_be32(reply + RPC_REPLY_HEAD - XDR_UNIT) == RPC_MSG_ACCEPTED)
 		req->answered =
 			rpcsec_sign_number(gss->context, gss->sequence, reply + VERIFIER_OFFSET) &&
@@ -190,3 +197,6 @@ void rpcsec_seal(struct rpc_req *req)
 	rpcsec_context_put(gss->context);
 	gss->context = NULL;
 }
+
+const struct rpc_auth_ops rpcsec_auth_ops = { RPC_AUTH_GSS, authenticate, put_verifier, unwrap,
+					      wrap };

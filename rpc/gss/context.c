@@ -3,7 +3,7 @@
  * when its ticket expires, or when the table is full and it is the one least recently used; a
  * client that loses one just makes another.
  *
- * One lock covers the table and the order of use. A context's own lock is never taken under it.
+ * One mutex covers the table and the order of use.
  */
 #include <sodium.h>
 #include <stdlib.h>
@@ -16,15 +16,15 @@ enum {
 	EXPIRE_EVERY_MS = 60 * 1000
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex mutex = MUTEX_INIT(RANK_CACHE);
 static struct table contexts;
 static TAILQ_HEAD(, rpcsec_context) by_use = TAILQ_HEAD_INITIALIZER(by_use);
 static unsigned int limit;
+static _Atomic uint64_t last_serial;
 
 static void context_free(struct rpcsec_context *context)
 {
 	token_keys_fini(&context->keys);
-	pthread_mutex_destroy(&context->window_lock);
 	free(context);
 }
 
@@ -46,7 +46,7 @@ static bool list(struct rpcsec_context *context)
 {
 	bool listed;
 
-	pthread_mutex_lock(&lock);
+	mutex_lock(&mutex);
 	if (table_count(&contexts) >= limit) {
 		log_limited(LOG_NOTICE,
 			    "there are %u Kerberos contexts, so the idlest makes way; "
@@ -57,7 +57,7 @@ static bool list(struct rpcsec_context *context)
 	listed = context->listed = table_add(&contexts, &context->node, TABLE_KEY(context->handle));
 	if (listed)
 		TAILQ_INSERT_TAIL(&by_use, context, link);
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&mutex);
 	return listed;
 }
 
@@ -73,10 +73,11 @@ struct rpcsec_context *rpcsec_context_add(const struct token_keys *keys, struct 
 	context->principal.name = slice_make(context->name, name.len);
 	crypto_generichash_blake2b(context->principal.id.bytes, sizeof(context->principal.id),
 				   name.data, name.len, NULL, 0);
+	context->principal.context = ++last_serial;
 	context->expires_at = clock_ms() + lifetime_s * INT64_C(1000);
 	context->refs = 2;
 	context->keys = *keys;
-	pthread_mutex_init(&context->window_lock, NULL);
+	mutex_init(&context->window_mutex, RANK_LEAF);
 	if (list(context))
 		return context;
 	context_free(context);
@@ -88,7 +89,7 @@ struct rpcsec_context *rpcsec_context_find(struct slice handle)
 	uint32_t hash = (uint32_t)table_hash(handle);
 	struct rpcsec_context *context;
 
-	pthread_mutex_lock(&lock);
+	mutex_lock(&mutex);
 	context = container_or_null(table_find_hashed(&contexts, handle, hash),
 				    struct rpcsec_context, node);
 	if (context) {
@@ -96,25 +97,25 @@ struct rpcsec_context *rpcsec_context_find(struct slice handle)
 		TAILQ_REMOVE(&by_use, context, link);
 		TAILQ_INSERT_TAIL(&by_use, context, link);
 	}
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&mutex);
 	return context;
 }
 
 void rpcsec_context_remove(struct rpcsec_context *context)
 {
-	pthread_mutex_lock(&lock);
+	mutex_lock(&mutex);
 	if (context->listed)
 		unlist(context);
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&mutex);
 }
 
 size_t rpcsec_context_count(void)
 {
 	size_t count;
 
-	pthread_mutex_lock(&lock);
+	mutex_lock(&mutex);
 	count = table_count(&contexts);
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&mutex);
 	return count;
 }
 
@@ -123,12 +124,12 @@ static void expire(evutil_socket_t fd, short events, void *arg)
 	struct rpcsec_context *context;
 	int64_t now = clock_ms();
 
-	pthread_mutex_lock(&lock);
+	mutex_lock(&mutex);
 	TAILQ_FOREACH_SAFE(context, &by_use, link) {
 		if (now >= context->expires_at)
 			unlist(context);
 	}
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&mutex);
 }
 
 int rpcsec_contexts_start(unsigned int max_contexts)

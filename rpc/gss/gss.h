@@ -1,11 +1,4 @@
-/*
- * RPCSEC_GSS (RFC 2203) with Kerberos 5, on MIT GSS-API and libcrypto.
- *
- * The dispatcher calls in here only for a call with that flavor. A call is verified, checked
- * against the sequence window and unwrapped once, before its handler first runs, and its reply is
- * sealed once, after the last run. Between the two, everything (handlers, parking, the reply cache,
- * session slots) sees plain arguments and plain results.
- */
+/* RPCSEC_GSS (RFC 2203) with Kerberos 5, on MIT GSS-API and libcrypto. */
 #pragma once
 
 #include "rpc/proto/dispatch.h"
@@ -32,23 +25,3 @@ bool rpcsec_check_keytab(const char *path, struct rpcsec_complaint *why_not);
 int rpcsec_local_name(const char *principal, char *user, size_t size);
 
 size_t rpcsec_context_count(void);
-
-/* The rest is for the dispatcher. */
-
-/*
- * Checks the credential @body, which req->args has just passed, and the verifier that follows.
- * Sets req->cred and req->gss.
- */
-enum rpc_auth_stat rpcsec_authenticate(struct rpc_req *req, struct xdr_in *body);
-
-/* Leaves room for the verifier of an accepted reply. For a request with a context. */
-void rpcsec_put_verifier(struct rpc_req *req);
-
-/*
- * Narrows req->args to the plain arguments, and leaves room around the results for their wrapping.
- * Replaces req->proc for a control message. False if the arguments fail their check.
- */
-bool rpcsec_open(struct rpc_req *req);
-
-/* Signs and wraps the reply, if there is one, and lets go of the request's context. */
-void rpcsec_seal(struct rpc_req *req);

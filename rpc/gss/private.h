@@ -3,11 +3,12 @@
 
 #include <gssapi/gssapi_ext.h>
 #include <gssapi/gssapi_krb5.h>
-#include <pthread.h>
 
 #include "rpc/gss/gss.h"
 #include "rpc/gss/token.h"
 #include "rpc/gss/window.h"
+#include "rpc/proto/auth.h"
+#include "rpc/util/mutex.h"
 #include "rpc/util/table.h"
 
 #define RPCSEC_SERVICE "nfs" /* the first part of the server's principals */
@@ -39,12 +40,12 @@ struct rpcsec_context {
 	atomic_uint refs;
 	struct token_keys keys;
 
-	/* Under context.c's lock. */
+	/* Under context.c's mutex. */
 	struct table_node node;
 	TAILQ_ENTRY(rpcsec_context) link;
 	bool listed;
 
-	pthread_mutex_t window_lock;
+	struct mutex window_mutex;
 	struct rpcsec_window window;
 
 	char name[];
@@ -54,13 +55,13 @@ struct rpcsec_context {
 
 int rpcsec_contexts_start(unsigned int max_contexts);
 
-/* These two give a reference, or NULL. */
+/* Adding and finding a context each give a reference, or NULL. */
 struct rpcsec_context *rpcsec_context_add(const struct token_keys *keys, struct slice name,
 					  uint32_t lifetime_s);
 struct rpcsec_context *rpcsec_context_find(struct slice handle);
 void rpcsec_context_put(struct rpcsec_context *context);
 
-/* Requests that have it already go on. */
+/* Requests that already hold @context go on using it. */
 void rpcsec_context_remove(struct rpcsec_context *context);
 
 /* The verifier of a reply. Writes token_suffix_size() bytes. */
@@ -71,6 +72,9 @@ static inline bool rpcsec_sign_number(struct rpcsec_context *context, uint32_t n
 	store_be32(word, number);
 	return token_sign(&context->keys, slice_make(word, sizeof(word)), mic);
 }
+
+/* call.c */
+extern const struct rpc_auth_ops rpcsec_auth_ops;
 
 /* accept.c: the handler for both messages that create a context. */
 enum rpc_verdict rpcsec_create(struct rpc_req *req);

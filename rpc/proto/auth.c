@@ -1,17 +1,17 @@
-/* AUTH_NONE and AUTH_SYS: RFC 5531, section 10 and appendix A. */
-#include "rpc/gss/gss.h"
-#include "rpc/proto/wire.h"
+/* The table of flavors, with AUTH_NONE and AUTH_SYS: RFC 5531, section 10 and appendix A. */
+#include "rpc/proto/auth.h"
 
 enum {
 	MAX_MACHINE_NAME = 255,
+	FLAVORS = RPC_AUTH_GSS + 1,
 };
 
 bool auth_sys_decode(struct xdr_in *in, struct rpc_cred *cred)
 {
 	cred->flavor = RPC_AUTH_SYS;
 	cred->principal = NULL;
-	xdr_get_u32(in); /* stamp */
-	xdr_get_opaque(in, MAX_MACHINE_NAME);
+	xdr_get_u32(in); /* the stamp */
+	cred->machine = xdr_get_opaque(in, MAX_MACHINE_NAME);
 	cred->uid = xdr_get_u32(in);
 	cred->gid = xdr_get_u32(in);
 	cred->ngroups = xdr_get_bounded(in, RPC_SYS_GROUPS);
@@ -20,23 +20,53 @@ bool auth_sys_decode(struct xdr_in *in, struct rpc_cred *cred)
 	return !in->bad;
 }
 
-uint32_t auth_decode(struct rpc_req *req)
+static enum rpc_auth_stat check_null_verifier(struct xdr_in *in)
+{
+	uint32_t flavor = xdr_get_u32(in);
+
+	xdr_get_opaque(in, RPC_MAX_AUTH_BODY);
+	return in->bad || flavor != RPC_AUTH_NONE ? RPC_AUTH_BADVERF : RPC_AUTH_OK;
+}
+
+void rpc_put_null_verifier(struct rpc_req *req)
+{
+	xdr_put_u32(&req->reply, RPC_AUTH_NONE);
+	xdr_put_u32(&req->reply, 0);
+}
+
+static enum rpc_auth_stat authenticate_none(struct rpc_req *req, struct xdr_in *body)
+{
+	req->cred = (struct rpc_cred){ .flavor = RPC_AUTH_NONE, .uid = -1U, .gid = -1U };
+	return check_null_verifier(&req->args);
+}
+
+static enum rpc_auth_stat authenticate_sys(struct rpc_req *req, struct xdr_in *body)
+{
+	if (!auth_sys_decode(body, &req->cred))
+		return RPC_AUTH_BADCRED;
+	return check_null_verifier(&req->args);
+}
+
+static const struct rpc_auth_ops auth_none = { RPC_AUTH_NONE, .authenticate = authenticate_none };
+static const struct rpc_auth_ops auth_sys = { RPC_AUTH_SYS, .authenticate = authenticate_sys };
+
+static const struct rpc_auth_ops *_Atomic flavors[FLAVORS] = {
+	[RPC_AUTH_NONE] = &auth_none,
+	[RPC_AUTH_SYS] = &auth_sys,
+};
+
+void rpc_auth_add(const struct rpc_auth_ops *ops)
+{
+	assert((size_t)ops->flavor < FLAVORS);
+	flavors[ops->flavor] = ops;
+}
+
+enum rpc_auth_stat rpc_authenticate(struct rpc_req *req)
 {
 	struct xdr_in *in = &req->args;
-	struct rpc_cred *cred = &req->cred;
 	uint32_t flavor = xdr_get_u32(in);
 	struct xdr_in body = xdr_in_make(xdr_get_opaque(in, RPC_MAX_AUTH_BODY));
 
-	if (in->bad)
-		return RPC_AUTH_BADCRED;
-	if (flavor == RPC_AUTH_GSS)
-		return rpcsec_authenticate(req, &body);
-	if (flavor == RPC_AUTH_NONE)
-		*cred = (struct rpc_cred){ .flavor = RPC_AUTH_NONE, .uid = -1U, .gid = -1U };
-	else if (flavor != RPC_AUTH_SYS || !auth_sys_decode(&body, cred))
-		return RPC_AUTH_BADCRED;
-
-	flavor = xdr_get_u32(in);
-	xdr_get_opaque(in, RPC_MAX_AUTH_BODY);
-	return in->bad || flavor != RPC_AUTH_NONE ? RPC_AUTH_BADVERF : RPC_AUTH_OK;
+	req->auth = !in->bad && flavor < FLAVORS ? flavors[flavor] : NULL;
+	return req->auth ? req->auth->authenticate(req, &body) : RPC_AUTH_BADCRED;
 }

@@ -1,10 +1,8 @@
 /* From a call's bytes to its handler, and from the handler's verdict to a reply. RFC 5531. */
 #include "rpc/proto/dispatch.h"
 
-#include "rpc/gss/gss.h"
-#include "rpc/proto/callback.h"
+#include "rpc/proto/auth.h"
 #include "rpc/proto/drc.h"
-#include "rpc/proto/wire.h"
 #include "rpc/sched/io_limiter.h"
 #include "rpc/sched/reply.h"
 #include "rpc/sched/xprt.h"
@@ -12,6 +10,12 @@
 
 static const struct rpc_program *programs[RPC_MAX_PROGRAMS];
 static unsigned int program_count;
+static bool (*reply_handler)(struct rpc_req *req);
+
+void rpc_set_reply_handler(bool (*handler)(struct rpc_req *req))
+{
+	reply_handler = handler;
+}
 
 void rpc_program_add(const struct rpc_program *program)
 {
@@ -41,12 +45,10 @@ static void start_reply(struct rpc_req *req, enum rpc_reply_stat stat)
 static void accept_call(struct rpc_req *req, enum rpc_accept_stat stat)
 {
 	start_reply(req, RPC_MSG_ACCEPTED);
-	if (req->gss.context) {
-		rpcsec_put_verifier(req);
-	} else {
-		xdr_put_u32(&req->reply, RPC_AUTH_NONE);
-		xdr_put_u32(&req->reply, 0);
-	}
+	if (req->auth && req->auth->put_verifier)
+		req->auth->put_verifier(req);
+	else
+		rpc_put_null_verifier(req);
 	xdr_put_u32(&req->reply, stat);
 	req->rejected = stat != RPC_ACCEPT_SUCCESS;
 }
@@ -104,7 +106,7 @@ static bool decode_call(struct rpc_req *req)
 	req->xid = xdr_get_u32(in);
 	type = xdr_get_u32(in);
 	if (in->bad || type != RPC_MSG_CALL) {
-		req->rejected = in->bad || type != RPC_MSG_REPLY || !callback_take_reply(req);
+		req->rejected = in->bad || type != RPC_MSG_REPLY || !reply_handler(req);
 		return false;
 	}
 	rpc_version = xdr_get_u32(in);
@@ -120,7 +122,7 @@ static bool decode_call(struct rpc_req *req)
 		accept_call(req, RPC_ACCEPT_GARBAGE_ARGS);
 		return false;
 	}
-	auth_stat = auth_decode(req);
+	auth_stat = rpc_authenticate(req);
 	if (auth_stat != RPC_AUTH_OK) {
 		deny_call(req, RPC_REJECT_AUTH_ERROR, auth_stat);
 		req->answered = auth_stat != RPC_AUTH_DISCARD;
@@ -130,7 +132,7 @@ static bool decode_call(struct rpc_req *req)
 		return false;
 
 	accept_call(req, RPC_ACCEPT_SUCCESS);
-	if (req->cred.flavor >= RPC_AUTH_GSS && !rpcsec_open(req)) {
+	if (req->auth->unwrap && !req->auth->unwrap(req)) {
 		accept_call(req, RPC_ACCEPT_GARBAGE_ARGS);
 		return false;
 	}
@@ -190,7 +192,7 @@ bool rpc_dispatch(struct rpc_req *req)
 			return false;
 		conclude(req, verdict);
 	}
-	if (req->gss.context)
-		rpcsec_seal(req);
+	if (req->auth && req->auth->wrap)
+		req->auth->wrap(req);
 	return true;
 }

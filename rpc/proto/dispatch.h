@@ -48,6 +48,12 @@ void rpc_program_add(const struct rpc_program *program);
 /* NULL past the last. */
 const struct rpc_program *rpc_program_at(unsigned int index);
 
+/*
+ * Names the function that takes a client's reply to a callback, which has been read up to and
+ * including the message type. It returns whether such a reply was awaited.
+ */
+void rpc_set_reply_handler(bool (*handler)(struct rpc_req *req));
+
 /* Procedure 0 of any program. */
 enum rpc_verdict rpc_null(struct rpc_req *req);
 

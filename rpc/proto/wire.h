@@ -46,6 +46,3 @@ enum rpc_auth_stat {
 
 /* Decodes authsys_parms. */
 bool auth_sys_decode(struct xdr_in *in, struct rpc_cred *cred);
-
-/* Decodes the credential and the verifier. Returns RPC_AUTH_OK or another rpc_auth_stat. */
-uint32_t auth_decode(struct rpc_req *req);

@@ -42,7 +42,7 @@ enum rpc_flavor {
 
 static inline bool rpc_is_kerberos(uint32_t flavor)
 {
-	return flavor >= RPC_AUTH_KRB5;
+	return flavor == RPC_AUTH_KRB5 || flavor == RPC_AUTH_KRB5I || flavor == RPC_AUTH_KRB5P;
 }
 
 /* A digest of a principal's name, the same at every start. All zero stands for none. */
@@ -53,6 +53,7 @@ struct rpc_principal_id {
 struct rpc_principal {
 	struct slice name; /* "alice@EXAMPLE.ORG", with a NUL after it */
 	struct rpc_principal_id id;
+	uint64_t context; /* tells this security context from every other */
 };
 
 /* Who the caller claims to be, before any squashing. */
@@ -62,6 +63,7 @@ struct rpc_cred {
 	gid_t gid;
 	uint32_t ngroups;
 	gid_t groups[RPC_SYS_GROUPS];
+	struct slice machine; /* the name in an AUTH_SYS credential, within the call */
 	const struct rpc_principal *principal; /* under Kerberos, where the ids are -1; else NULL */
 };
 
@@ -142,6 +144,7 @@ struct rpc_req {
 	struct slice all_args; /* within the call, and unwrapped */
 	size_t results_offset;
 	size_t reply_tail; /* kept free after the results, if they are to be wrapped */
+	const struct rpc_auth_ops *auth;
 	struct rpc_gss_call gss;
 	const struct io_limiter *limiter_slot; /* the gate whose queue it may skip, once */
 	struct drc_entry *drc;

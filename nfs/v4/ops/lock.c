@@ -11,7 +11,7 @@
 #include "nfs/v4/ops/ops.h"
 #include "nfs/v4/state/session.h"
 #include "nfs/v4/state/state.h"
-#include "rpc/proto/callback.h"
+#include "rpc/client/client.h"
 
 enum lock_type {
 	READ_LT = 1,
@@ -87,7 +87,7 @@ static void notify_waiter(struct fs_node *node, const struct lock_owner *owner,
 			  const struct lock_range *range, bool timed_out)
 {
 	struct nfs4_client *client = timed_out ? NULL : nfs4_client_find(owner->client);
-	uint8_t operation[RPC_CALLBACK_MAX];
+	uint8_t operation[RPC_CALL_MAX / 2];
 	struct xdr_out out = xdr_out_make(operation, sizeof(operation));
 
 	if (!client)

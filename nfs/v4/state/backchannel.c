@@ -9,7 +9,7 @@
 
 #include "nfs/v4/ops/ops.h"
 #include "nfs/v4/state/session.h"
-#include "rpc/proto/callback.h"
+#include "rpc/client/client.h"
 #include "rpc/sched/xprt.h"
 
 enum {
@@ -83,21 +83,23 @@ void nfs4_backchannel_fini(struct nfs4_backchannel *back)
 		drop_first(back);
 }
 
-static void on_answer(void *context, struct xdr_in *results);
+static void on_answer(void *context, enum rpc_outcome outcome, struct xdr_in *results);
 
 /* Under the client's lock. */
 static void send_next(struct nfs4_session *session)
 {
 	struct nfs4_backchannel *back = &session->back;
 	const struct nfs4_callback *callback = STAILQ_FIRST(&back->queue);
-	struct rpc_callback_target target = {
+	struct rpc_call call = {
 		back->auth.program,
 		CALLBACK_VERSION,
 		CB_COMPOUND,
 		back->auth.flavor,
 		slice_make(back->auth.cred, back->auth.cred_len),
+		.done = on_answer,
+		.context = session,
 	};
-	uint8_t args[RPC_CALLBACK_MAX];
+	uint8_t args[RPC_CALL_MAX];
 	struct xdr_out out = xdr_out_make(args, sizeof(args));
 
 	if (!callback || back->busy || session->dead || !nfs4_backchannel_is_up(session))
@@ -115,7 +117,8 @@ static void send_next(struct nfs4_session *session)
 	xdr_put_u32(&out, 0);	   /* no referring calls */
 	xdr_put_fixed(&out, callback->operation, callback->len);
 
-	back->busy = rpc_call_back(back->xprt, &target, xdr_written(&out), on_answer, session) == 0;
+	call.args = xdr_written(&out);
+	back->busy = rpc_call_back(back->xprt, &call) == 0;
 	if (back->busy) {
 		back->sent_on = back->xprt->serial;
 		session->refs++;
@@ -137,7 +140,7 @@ static bool read_answer(struct nfs4_backchannel *back, struct xdr_in *results)
 	       sequence_status != NFS_OK;
 }
 
-static void on_answer(void *context, struct xdr_in *results)
+static void on_answer(void *context, enum rpc_outcome outcome, struct xdr_in *results)
 {
 	struct nfs4_session *session = context;
 	struct nfs4_backchannel *back = &session->back;
