@@ -1,16 +1,20 @@
 /*
  * One cache serves all loops and transports. The key leaves out the port and the connection, so
- * an entry outlives a reconnect, and has a checksum of the arguments, so a reused xid is no match.
+ * an entry outlives a reconnect, and has a checksum of the whole credential and of every byte of
+ * the arguments, so a different call with the same xid is no match.
  *
  * An entry without a reply belongs to a running request and is never evicted.
  */
 #include "rpc/proto/drc.h"
 
-#include <pthread.h>
-#include <stdlib.h>
+#include <xxhash.h>
+#if defined(__x86_64__)
+#include <xxh_x86dispatch.h> /* It picks the widest vector instructions at run time. */
+#endif
 
 #include "rpc/sched/reply.h"
 #include "rpc/sched/xprt.h"
+#include "rpc/util/mutex.h"
 #include "rpc/util/table.h"
 #include "rpc/util/timer.h"
 
@@ -20,7 +24,6 @@ enum {
 	SHARD_BYTES = 512 * KiB,     /* in all, about 130,000 replies */
 	BULK_SHARD_BYTES = 64 * KiB, /* and 16,000 */
 	MAX_RESULTS = 64 * KiB,
-	CHECKSUM_BYTES = 256,
 	KEEP_MS = 120 * 1000,
 	EXPIRE_EVERY_MS = 30 * 1000,
 };
@@ -29,14 +32,13 @@ enum {
 
 struct drc_key {
 	uint64_t checksum;
-	uint64_t caller; /* a uid, or a keyed hash of the principal */
 	uint8_t host[16];
 	uint32_t xid, flavor, args_len;
 	uint8_t program, procedure, family, reserved_port;
 };
 
 struct shard {
-	_Alignas(CACHE_LINE) pthread_mutex_t lock;
+	_Alignas(CACHE_LINE) struct mutex mutex;
 	struct table entries;
 	size_t bytes, max_bytes;
 	uint64_t hits;
@@ -47,12 +49,14 @@ struct drc_entry {
 	struct drc_key key;
 	struct shard *shard;
 	int64_t answered_at; /* 0 while the request runs */
-	struct rpc_req_queue duplicates;
+	struct waitq duplicates;
 	uint8_t *results;
 	size_t results_len;
 };
 
 static struct shard shards[2 * SHARDS]; /* the second half is for RPC_PROC_BULK */
+static struct wait_reason first_copy = { .name = "first_copy" };
+static uint64_t checksum_seed;
 
 static void entry_free(struct drc_entry *entry)
 {
@@ -75,17 +79,26 @@ static void evict(struct shard *shard, int64_t now)
 	}
 }
 
+static uint64_t checksum_of(const struct rpc_req *req)
+{
+	const struct rpc_cred *cred = &req->cred;
+	uint64_t sum = checksum_seed ^ ((uint64_t)cred->uid << 32 | cred->gid);
+
+	if (cred->principal)
+		sum = XXH64(&cred->principal->id, sizeof(cred->principal->id), sum);
+	sum = XXH64(cred->groups, cred->ngroups * sizeof(*cred->groups), sum);
+	sum = XXH64(cred->machine.data, cred->machine.len, sum);
+	return sum ^ XXH3_64bits(req->all_args.data, req->all_args.len);
+}
+
 static struct drc_key key_for(const struct rpc_req *req)
 {
 	struct slice host = addr_bytes(&req->peer->addr);
-	const struct rpc_principal *principal = req->cred.principal;
-	struct slice args = req->all_args;
 	struct drc_key key = {
-		.checksum = table_hash(slice_make(args.data, MIN(args.len, CHECKSUM_BYTES))),
-		.caller = principal ? table_hash(TABLE_KEY(principal->id)) : req->cred.uid,
+		.checksum = checksum_of(req),
 		.xid = req->xid,
 		.flavor = req->cred.flavor,
-		.args_len = (uint32_t)args.len,
+		.args_len = (uint32_t)req->all_args.len,
 		.program = (uint8_t)req->program_index,
 		.procedure = (uint8_t)req->procedure,
 		.family = (uint8_t)req->peer->addr.sa.sa_family,
@@ -110,23 +123,17 @@ static struct shard *shard_for(const struct drc_key *key, bool bulk)
 
 static enum rpc_verdict answer_duplicate(struct rpc_req *req, struct drc_entry *entry)
 {
-	int err;
-
-	if (!entry->answered_at) {
-		/* A datagram's sender will hear the first reply; a new connection would not. */
-		if (req->xprt->ops->flags & XPRT_DATAGRAM)
-			return RPC_DROP;
-		rpc_req_park(req);
-		TAILQ_INSERT_TAIL(&entry->duplicates, req, link);
-		return RPC_DEFER;
+	if (entry->answered_at) {
+		rpc_reply_truncate(req, req->results_offset);
+		xdr_put_fixed(&req->reply, entry->results, entry->results_len);
+		entry->shard->hits++;
+		return RPC_REPLY;
 	}
-	err = rpc_reply_reserve(req, entry->results_len);
-	if (err)
-		return err == -EPARKED ? RPC_DEFER : RPC_SYSTEM_ERR;
-	rpc_reply_truncate(req, req->results_offset);
-	xdr_put_fixed(&req->reply, entry->results, entry->results_len);
-	entry->shard->hits++;
-	return RPC_REPLY;
+	/* A datagram's sender will hear the first reply; a new connection would not. */
+	if (req->xprt->ops->flags & XPRT_DATAGRAM)
+		return RPC_DROP;
+	waitq_park(&entry->duplicates, &req->waiter, WAIT_FOREVER);
+	return RPC_DEFER;
 }
 
 static struct drc_entry *entry_new(struct shard *shard, const struct drc_key *key, uint32_t hash)
@@ -138,7 +145,7 @@ static struct drc_entry *entry_new(struct shard *shard, const struct drc_key *ke
 	*entry = (struct drc_entry){
 		.key = *key,
 		.shard = shard,
-		.duplicates = TAILQ_HEAD_INITIALIZER(entry->duplicates),
+		.duplicates = WAITQ_INIT(entry->duplicates, &first_copy),
 	};
 	if (!table_add_hashed(&shard->entries, &entry->node, TABLE_KEY(entry->key), hash)) {
 		free(entry);
@@ -148,30 +155,47 @@ static struct drc_entry *entry_new(struct shard *shard, const struct drc_key *ke
 	return entry;
 }
 
+/* Returns 0, having set *@verdict or req->drc, or else the room that a kept reply needs. */
+static size_t look_up(struct rpc_req *req, const struct drc_key *key, bool bulk,
+		      enum rpc_verdict *verdict)
+{
+	uint32_t hash = (uint32_t)table_hash(TABLE_KEY(*key));
+	struct shard *shard = shard_for(key, bulk);
+	struct drc_entry *entry;
+	size_t needed = 0;
+
+	mutex_lock(&shard->mutex);
+	entry = container_or_null(table_find_hashed(&shard->entries, TABLE_KEY(*key), hash),
+				  struct drc_entry, node);
+	if (!entry)
+		req->drc = entry_new(shard, key, hash);
+	else if (entry->results_len > req->reply.capacity - req->results_offset)
+		needed = entry->results_len;
+	else
+		*verdict = answer_duplicate(req, entry);
+	mutex_unlock(&shard->mutex);
+	return needed;
+}
+
 bool drc_begin(struct rpc_req *req, bool bulk, enum rpc_verdict *verdict)
 {
-	struct drc_entry *entry;
-	struct shard *shard;
 	struct drc_key key;
-	uint64_t hash;
+	size_t needed;
 
 	if (req->drc)
 		return true;
 	key = key_for(req);
-	hash = table_hash(TABLE_KEY(key));
-	shard = shard_for(&key, bulk);
+	*verdict = RPC_SYSTEM_ERR;
 
-	pthread_mutex_lock(&shard->lock);
-	entry = container_or_null(
-		table_find_hashed(&shard->entries, TABLE_KEY(key), (uint32_t)hash),
-		struct drc_entry, node);
-	if (entry) {
-		*verdict = answer_duplicate(req, entry);
-	} else {
-		req->drc = entry_new(shard, &key, (uint32_t)hash);
-		*verdict = RPC_SYSTEM_ERR;
+	/* Growing a reply can mean registering memory, so it is done under no mutex. */
+	while ((needed = look_up(req, &key, bulk, verdict))) {
+		int err = rpc_reply_reserve(req, needed);
+
+		if (err == -EPARKED)
+			*verdict = RPC_DEFER;
+		if (err)
+			break;
 	}
-	pthread_mutex_unlock(&shard->lock);
 	return req->drc != NULL;
 }
 
@@ -182,15 +206,13 @@ void drc_end(struct rpc_req *req, bool keep)
 	size_t len = req->reply.len - req->results_offset;
 	uint8_t *results =
 		keep && !req->changed_nothing && len <= MAX_RESULTS ? malloc(len + 1) : NULL;
-	struct rpc_req *duplicate;
 
 	if (results)
 		memcpy(results, req->reply.base + req->results_offset, len);
 	req->drc = NULL;
 
-	pthread_mutex_lock(&shard->lock);
-	TAILQ_FOREACH_SAFE(duplicate, &entry->duplicates, link)
-		rpc_req_wake(duplicate);
+	mutex_lock(&shard->mutex);
+	waitq_wake_all(&entry->duplicates, 0);
 	if (results) {
 		entry->results = results;
 		entry->results_len = len;
@@ -200,22 +222,23 @@ void drc_end(struct rpc_req *req, bool keep)
 	} else {
 		entry_free(entry);
 	}
-	pthread_mutex_unlock(&shard->lock);
+	mutex_unlock(&shard->mutex);
 }
 
 static void expire(evutil_socket_t fd, short events, void *arg)
 {
 	for (struct shard *shard = shards; shard < shards + ARRAY_SIZE(shards); shard++) {
-		pthread_mutex_lock(&shard->lock);
+		mutex_lock(&shard->mutex);
 		evict(shard, clock_ms());
-		pthread_mutex_unlock(&shard->lock);
+		mutex_unlock(&shard->mutex);
 	}
 }
 
 int drc_start(void)
 {
+	arc4random_buf(&checksum_seed, sizeof(checksum_seed));
 	for (size_t i = 0; i < ARRAY_SIZE(shards); i++) {
-		pthread_mutex_init(&shards[i].lock, NULL);
+		mutex_init(&shards[i].mutex, RANK_CACHE);
 		shards[i].max_bytes = i < SHARDS ? SHARD_BYTES : BULK_SHARD_BYTES;
 	}
 	return rpc_timer_every(EXPIRE_EVERY_MS, expire, NULL);
@@ -226,10 +249,10 @@ struct drc_stats drc_stats_read(void)
 	struct drc_stats stats = { 0 };
 
 	for (struct shard *shard = shards; shard < shards + ARRAY_SIZE(shards); shard++) {
-		pthread_mutex_lock(&shard->lock);
+		mutex_lock(&shard->mutex);
 		stats.hits += shard->hits;
 		stats.entries += table_count(&shard->entries);
-		pthread_mutex_unlock(&shard->lock);
+		mutex_unlock(&shard->mutex);
 	}
 	return stats;
 }
