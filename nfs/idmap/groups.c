@@ -1,44 +1,37 @@
 #include "nfs/idmap/groups.h"
 
-#include <grp.h>
-#include <limits.h>
-#include <stdlib.h>
-
+#include "nfs/idmap/nss.h"
 #include "rpc/upcall/upcall.h"
 #include "rpc/util/table.h"
 
 static struct upcall_cache *cache;
 
-ssize_t nfs_groups_list(const struct passwd *user, void **value)
+static ssize_t list_groups(struct slice key, struct slice earlier, void **value)
 {
-	gid_t *groups = calloc(NGROUPS_MAX, sizeof(*groups));
-	int count = NGROUPS_MAX;
-
-	if (!groups)
-		return -ENOMEM;
-	if (getgrouplist(user->pw_name, user->pw_gid, groups, &count) < 0)
-		count = NGROUPS_MAX;
-	*value = reallocarray(groups, (size_t)count, sizeof(*groups)) ?: groups;
-	return count * (ssize_t)sizeof(gid_t);
-}
-
-static ssize_t resolve_groups(struct slice key, void **value)
-{
-	char strings[PASSWD_ENTRY_MAX];
-	struct passwd entry, *found;
+	struct nss_user user;
 	uid_t uid;
-	int err;
 
 	memcpy(&uid, key.data, sizeof(uid));
-	err = getpwuid_r(uid, &entry, strings, sizeof(strings), &found);
-	if (!found)
-		return err ? -err : -ENOENT;
-	return nfs_groups_list(&entry, value);
+	return nss_user_by_id(uid, &user) ? -ENOENT : nss_list_groups(&user, earlier, 0, value);
+}
+
+/* Even if a source is down, a uid that was never known has the groups that its calls carry. */
+static ssize_t resolve_groups(struct slice key, void **value)
+{
+	return list_groups(key, slice_make(NULL, 0), value);
+}
+
+/* A user who cannot be found keeps its groups, as its processes on this machine would. */
+static ssize_t refresh_groups(struct slice key, struct slice last, void **value)
+{
+	ssize_t size = list_groups(key, last, value);
+
+	return size == -ENOENT ? upcall_repeat(last, value) : size;
 }
 
 int nfs_groups_start(void)
 {
-	static const struct upcall_ops ops = { "groups", 4, resolve_groups };
+	static const struct upcall_ops ops = { "groups", 4, resolve_groups, refresh_groups };
 
 	cache = upcall_cache_new(&ops);
 	return cache ? 0 : -ENOMEM;

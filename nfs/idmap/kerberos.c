@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "nfs/base/settings.h"
-#include "nfs/idmap/groups.h"
+#include "nfs/idmap/nss.h"
 #include "rpc/gss/gss.h"
 #include "rpc/upcall/upcall.h"
 #include "rpc/util/log.h"
@@ -18,44 +18,64 @@ struct user {
 
 static struct upcall_cache *users;
 
-static ssize_t describe_user(const struct passwd *entry, void **value)
+/*
+ * Each security context has an answer of its own. Its key is the principal's name, a NUL, and the
+ * context's number.
+ */
+static ssize_t describe_user(struct slice key, struct slice earlier_groups, void **value)
 {
-	void *groups;
-	ssize_t size = nfs_groups_list(entry, &groups);
-	struct user *user;
+	char name[LOGIN_NAME_MAX];
+	struct nss_user found;
+	ssize_t size = rpcsec_local_name((const char *)key.data, name, sizeof(name));
 
 	if (size < 0)
 		return size;
-	*value = user = malloc(sizeof(*user) + (size_t)size);
-	if (user) {
-		*user = (struct user){ entry->pw_uid, entry->pw_gid };
-		memcpy(user->groups, groups, (size_t)size);
-	}
-	free(groups);
-	return user ? (ssize_t)sizeof(*user) + size : -ENOMEM;
+	size = nss_user_by_name(name, &found);
+	if (size == -ENOENT)
+		log_limited(LOG_NOTICE, "%s has no account: there is no user %s here",
+			    (const char *)key.data, name);
+	if (size < 0)
+		return size;
+	size = nss_list_groups(&found, earlier_groups, sizeof(struct user), value);
+	if (size >= 0)
+		*(struct user *)*value = (struct user){ found.entry.pw_uid, found.entry.pw_gid };
+	return size;
 }
 
 static ssize_t resolve_user(struct slice key, void **value)
 {
-	const char *principal = (const char *)key.data;
-	char strings[PASSWD_ENTRY_MAX], name[LOGIN_NAME_MAX];
-	struct passwd entry, *found;
-	int err = rpcsec_local_name(principal, name, sizeof(name));
+	return describe_user(key, slice_make(NULL, 0), value);
+}
 
-	if (err)
-		return err;
-	err = getpwnam_r(name, &entry, strings, sizeof(strings), &found);
-	if (!found && !err)
-		log_limited(LOG_NOTICE, "%s acts as the anonymous user: there is no user %s here",
-			    principal, name);
-	return found ? describe_user(&entry, value) : err ? -err : -ENOENT;
+/* A context that has had a user never becomes anonymous, since a source may only be down. */
+static ssize_t refresh_user(struct slice key, struct slice last, void **value)
+{
+	struct slice groups =
+		slice_make(last.data + sizeof(struct user), last.len - sizeof(struct user));
+	ssize_t size = describe_user(key, groups, value);
+
+	return size == -ENOENT ? upcall_repeat(last, value) : size;
+}
+
+static int look_up(struct rpc_req *req, struct slice *answer)
+{
+	const struct rpc_principal *principal = req->cred.principal;
+	size_t name_size = principal->name.len + 1;
+	uint8_t key[UPCALL_MAX_KEY];
+
+	if (name_size + sizeof(principal->context) > sizeof(key))
+		return -ENOENT;
+	memcpy(mempcpy(key, principal->name.data, name_size), &principal->context,
+	       sizeof(principal->context));
+	return upcall_get(users, req, slice_make(key, name_size + sizeof(principal->context)),
+			  answer);
 }
 
 int nfs_kerberos_identify(struct rpc_req *req, struct fs_cred *cred)
 {
 	const struct user *user;
 	struct slice answer;
-	int err = upcall_get(users, req, req->cred.principal->name, &answer);
+	int err = look_up(req, &answer);
 
 	if (err)
 		return err == -ENOENT ? 0 : err;
@@ -89,7 +109,7 @@ static bool is_wanted(const struct exports_table *table)
 
 static int start(void)
 {
-	static const struct upcall_ops ops = { "principals", 4, resolve_user };
+	static const struct upcall_ops ops = { "principals", 4, resolve_user, refresh_user };
 
 	users = users ?: upcall_cache_new(&ops);
 	return users ? rpcsec_start(nfs_settings.keytab, nfs_settings.max_gss_contexts) : -ENOMEM;

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "nfs/idmap/nss.h"
 #include "rpc/upcall/upcall.h"
 #include "rpc/util/log.h"
 
@@ -71,10 +72,34 @@ static ssize_t resolve_id(struct slice key, void **value)
 	return sizeof(id);
 }
 
+/* libnfsidmap says "no such user" for a source that is down, so the C library is asked too. */
+static ssize_t confirm(ssize_t outcome, enum idmap_kind kind, const uint8_t *id_bytes)
+{
+	struct nss_user user;
+	uint32_t id;
+	int err;
+
+	if (outcome != -ENOENT)
+		return outcome;
+	memcpy(&id, id_bytes, sizeof(id));
+	err = kind == IDMAP_USER ? nss_user_by_id(id, &user) : nss_check_group(id);
+	return err == -EAGAIN ? err : -ENOENT;
+}
+
+static ssize_t refresh_name(struct slice key, struct slice last, void **value)
+{
+	return confirm(resolve_name(key, value), key.data[0], key.data + 1);
+}
+
+static ssize_t refresh_id(struct slice key, struct slice last, void **value)
+{
+	return confirm(resolve_id(key, value), key.data[0], last.data);
+}
+
 int idmap_start(void)
 {
-	static const struct upcall_ops name_ops = { "owner_names", 2, resolve_name };
-	static const struct upcall_ops id_ops = { "owner_ids", 2, resolve_id };
+	static const struct upcall_ops name_ops = { "owner_names", 2, resolve_name, refresh_name };
+	static const struct upcall_ops id_ops = { "owner_ids", 2, resolve_id, refresh_id };
 
 	names = upcall_cache_new(&name_ops);
 	ids = upcall_cache_new(&id_ops);

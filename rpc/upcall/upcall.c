@@ -1,19 +1,17 @@
 /*
- * Each cache has one lock, which covers its entries and the pins that wait on them, and is never
- * held across resolve(). Answers are immutable and counted, so a pin needs no lock once filled.
+ * Each cache has one mutex, which covers its entries and is never held across resolve(). Answers
+ * are immutable and counted, so a request reads those that it has pinned under no mutex.
  */
 #include "rpc/upcall/upcall.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "rpc/sched/thread.h"
-#include "rpc/upcall/memo.h"
 #include "rpc/util/log.h"
+#include "rpc/util/mutex.h"
 #include "rpc/util/settings.h"
 #include "rpc/util/table.h"
-#include "rpc/util/timer.h"
 
 enum {
 	MAX_CACHES = 16,
@@ -22,7 +20,6 @@ enum {
 	NEGATIVE_TTL_MS = 15000,
 	RETRY_AFTER_MS = 1000, /* between upcalls for a key whose service is failing */
 	STALE_WAIT_MS = 1000,  /* for the refresh of an expired answer, before using that */
-	CHECK_EVERY_MS = 50,
 };
 
 struct answer {
@@ -31,17 +28,30 @@ struct answer {
 	void *value;
 };
 
-/* A request's hold on an outcome. No answer means that the service failed, or that it is a copy. */
+/* One call of resolve(), from its queuing until the last request that waited for it is done. */
+struct upcall {
+	atomic_uint refs;
+	struct upcall_cache *cache;
+	struct entry *entry; /* until it completes */
+	STAILQ_ENTRY(upcall) queue_link;
+	struct waitq waiters;
+	int64_t give_up_at;
+	atomic_bool timed_out;
+
+	/* The entry's answer before and after. The second is set before any waiter is woken. */
+	struct answer *last, *answer;
+};
+
+/* A request's hold on an answer, or on the upcall that it was parked for. */
 struct upcall_pin {
 	struct upcall_pin *next;
 	struct answer *answer;
 
-	/* Only for an outcome that the request was parked for. */
-	struct rpc_req *req;
-	struct upcall_pin *next_waiter;
-	const struct upcall_cache *cache;
+	struct upcall *upcall;
+	struct wait wait;
+	unsigned int run; /* of the handler, when it was parked */
 	size_t key_len;
-	_Alignas(max_align_t) uint8_t bytes[]; /* that key; or the copy */
+	uint8_t key[];
 };
 
 struct entry {
@@ -49,13 +59,7 @@ struct entry {
 	struct answer *answer; /* NULL until the first */
 	int64_t refresh_at, expires_at;
 	unsigned int epoch;
-
-	bool pending; /* queued for a thread, or in resolve() */
-	int64_t give_up_at;
-	STAILQ_ENTRY(entry) queue_link;
-	struct upcall_pin *waiters;
-	LIST_ENTRY(entry) awaited_link;
-
+	struct upcall *pending;
 	size_t key_len;
 	uint8_t key[];
 };
@@ -63,15 +67,14 @@ struct entry {
 struct upcall_cache {
 	const struct upcall_ops *ops;
 	bool uncached; /* an entry lasts only while it is pending */
-	pthread_mutex_t lock;
+	struct mutex mutex;
 	pthread_cond_t queued;
 	struct table entries;
-	STAILQ_HEAD(, entry) queue;
-	LIST_HEAD(, entry) awaited;
-	struct event *timer;
-	uint64_t upcalls, timeouts;
+	STAILQ_HEAD(, upcall) queue;
+	_Atomic uint64_t upcalls, timeouts;
 };
 
+static struct wait_reason name_service = { .name = "upcall" };
 static struct upcall_cache caches[MAX_CACHES];
 static atomic_uint cache_count;
 static atomic_uint epoch; /* answers from an earlier one are expired */
@@ -101,55 +104,29 @@ static int answer_read(const struct answer *answer, struct slice *value)
 	return 0;
 }
 
-static void release_waiters(struct entry *entry)
+static void upcall_put(struct upcall *upcall)
 {
-	struct upcall_pin *pin, *oldest = NULL;
-
-	if (!entry->waiters)
-		return;
-	LIST_REMOVE(entry, awaited_link);
-	while ((pin = entry->waiters)) {
-		entry->waiters = pin->next_waiter;
-		pin->next_waiter = oldest;
-		oldest = pin;
-	}
-	while ((pin = oldest)) {
-		oldest = pin->next_waiter;
-		pin->answer = answer_get(entry->answer);
-		rpc_req_wake(pin->req);
+	if (upcall && --upcall->refs == 0) {
+		answer_put(upcall->last);
+		answer_put(upcall->answer);
+		free(upcall);
 	}
 }
 
-static void arm_timer(struct upcall_cache *cache)
+ssize_t upcall_repeat(struct slice last, void **value)
 {
-	struct timeval delay = timeval_from_ms(CHECK_EVERY_MS);
-
-	event_add(cache->timer, &delay);
-}
-
-static void time_out_waiters(evutil_socket_t fd, short events, void *arg)
-{
-	struct upcall_cache *cache = arg;
-	struct entry *entry;
-
-	pthread_mutex_lock(&cache->lock);
-	LIST_FOREACH_SAFE(entry, &cache->awaited, awaited_link) {
-		if (clock_ms() < entry->give_up_at)
-			continue;
-		log_limited(LOG_WARNING, "the name service has not answered a look-up of %s; %s",
-			    cache->ops->name,
-			    entry->answer ? "using its last answer" : "clients are told to retry");
-		cache->timeouts++;
-		release_waiters(entry);
-	}
-	if (!LIST_EMPTY(&cache->awaited))
-		arm_timer(cache);
-	pthread_mutex_unlock(&cache->lock);
+	*value = malloc(last.len + 1);
+	if (!*value)
+		return -ENOMEM;
+	memcpy(*value, last.data, last.len);
+	return (ssize_t)last.len;
 }
 
 /* NULL if the service could not say. */
-static struct answer *resolve(const struct upcall_cache *cache, const struct entry *entry)
+static struct answer *resolve(const struct upcall *upcall)
 {
+	const struct upcall_ops *ops = upcall->cache->ops;
+	struct slice key = slice_make(upcall->entry->key, upcall->entry->key_len), last;
 	struct answer *answer = calloc(1, sizeof(*answer));
 
 	if (!answer)
@@ -157,16 +134,20 @@ static struct answer *resolve(const struct upcall_cache *cache, const struct ent
 	if (rpc_settings.force_defer_times)
 		usleep(rpc_settings.force_defer_ms * 1000);
 	answer->refs = 1;
-	answer->len = cache->ops->resolve(slice_make(entry->key, entry->key_len), &answer->value);
+	if (ops->refresh && answer_read(upcall->last, &last) == 0)
+		answer->len = ops->refresh(key, last, &answer->value);
+	else
+		answer->len = ops->resolve(key, &answer->value);
 	if (answer->len >= 0 || upcall_is_no(answer->len))
 		return answer;
 	free(answer);
 	return NULL;
 }
 
-static void complete(struct entry *entry, struct answer *answer)
+static void complete(struct upcall *upcall, struct answer *answer)
 {
 	int64_t now = clock_ms(), ttl = rpc_settings.upcall_ttl_s * INT64_C(1000);
+	struct entry *entry = upcall->entry;
 
 	if (answer) {
 		if (answer->len < 0)
@@ -174,14 +155,14 @@ static void complete(struct entry *entry, struct answer *answer)
 		answer_put(entry->answer);
 		entry->answer = answer;
 		entry->refresh_at = now + ttl * 3 / 4;
-		entry->expires_at = now + ttl;
 	} else {
 		/* While the service fails, retry in the background and make no one wait. */
 		entry->refresh_at = now + RETRY_AFTER_MS;
-		entry->expires_at = now + ttl;
 	}
-	entry->pending = false;
-	release_waiters(entry);
+	entry->expires_at = now + ttl;
+	entry->pending = NULL;
+	upcall->answer = answer_get(entry->answer);
+	waitq_wake_all(&upcall->waiters, 0);
 }
 
 static void entry_free(struct upcall_cache *cache, struct entry *entry)
@@ -195,25 +176,26 @@ static void *worker_main(void *arg)
 {
 	struct upcall_cache *cache = arg;
 
-	pthread_mutex_lock(&cache->lock);
+	mutex_lock(&cache->mutex);
 	for (;;) {
-		struct entry *entry = STAILQ_FIRST(&cache->queue);
+		struct upcall *upcall = STAILQ_FIRST(&cache->queue);
 		struct answer *answer;
 
-		if (!entry) {
-			pthread_cond_wait(&cache->queued, &cache->lock);
+		if (!upcall) {
+			mutex_wait(&cache->mutex, &cache->queued);
 			continue;
 		}
 		STAILQ_REMOVE_HEAD(&cache->queue, queue_link);
 		cache->upcalls++;
-		entry->epoch = epoch;
+		upcall->entry->epoch = epoch;
 
-		pthread_mutex_unlock(&cache->lock);
-		answer = resolve(cache, entry);
-		pthread_mutex_lock(&cache->lock);
-		complete(entry, answer);
+		mutex_unlock(&cache->mutex);
+		answer = resolve(upcall);
+		mutex_lock(&cache->mutex);
+		complete(upcall, answer);
 		if (cache->uncached)
-			entry_free(cache, entry);
+			entry_free(cache, upcall->entry);
+		upcall_put(upcall);
 	}
 	return NULL;
 }
@@ -224,14 +206,12 @@ struct upcall_cache *upcall_cache_new(const struct upcall_ops *ops)
 
 	assert(cache_count < MAX_CACHES);
 	cache->ops = ops;
-	pthread_mutex_init(&cache->lock, NULL);
+	mutex_init(&cache->mutex, RANK_CACHE);
 	pthread_cond_init(&cache->queued, NULL);
 	STAILQ_INIT(&cache->queue);
-	cache->timer = evtimer_new(rpc_service_base(), time_out_waiters, cache);
-	if (!cache->timer)
-		return NULL;
 
-	/* Started now, so that they inherit the main thread's credentials and no caller's. */
+	/* The threads start now, so that they inherit the main thread's credentials and no
+	 * caller's. */
 	for (unsigned int i = 0; i < ops->threads; i++) {
 		if (thread_spawn(worker_main, cache))
 			return NULL;
@@ -279,25 +259,43 @@ static struct entry *entry_for(struct upcall_cache *cache, struct slice key)
 	return NULL;
 }
 
-/* Starts an upcall if one is due. Returns whether a request should wait for it. */
-static bool refresh(struct upcall_cache *cache, struct entry *entry)
+static void start_upcall(struct upcall_cache *cache, struct entry *entry)
 {
-	int64_t now = clock_ms(), patience = rpc_settings.upcall_timeout_ms;
+	struct upcall *upcall = malloc(sizeof(*upcall));
+	int64_t patience = rpc_settings.upcall_timeout_ms;
+
+	if (!upcall)
+		return;
+	if (entry->answer)
+		patience = MIN(patience, STALE_WAIT_MS);
+	*upcall = (struct upcall){
+		.refs = 1,
+		.cache = cache,
+		.entry = entry,
+		.waiters = WAITQ_INIT(upcall->waiters, &name_service),
+		.give_up_at = clock_ms() + rpc_settings.force_defer_ms + patience,
+		.last = answer_get(entry->answer),
+	};
+	entry->pending = upcall;
+	STAILQ_INSERT_TAIL(&cache->queue, upcall, queue_link);
+	pthread_cond_signal(&cache->queued);
+}
+
+/* Starts an upcall if one is due. Returns how long a request should wait for it, if at all. */
+static int64_t refresh_entry(struct upcall_cache *cache, struct entry *entry)
+{
+	int64_t now = clock_ms();
 
 	if (entry->epoch != epoch)
 		entry->refresh_at = entry->expires_at = 0;
-	if (!entry->pending && now >= entry->refresh_at) {
-		entry->pending = true;
-		entry->give_up_at = now + rpc_settings.force_defer_ms +
-				    (entry->answer ? MIN(patience, STALE_WAIT_MS) : patience);
-		STAILQ_INSERT_TAIL(&cache->queue, entry, queue_link);
-		pthread_cond_signal(&cache->queued);
-	}
-	return entry->pending && now < entry->give_up_at &&
-	       (!entry->answer || now >= entry->expires_at);
+	if (!entry->pending && now >= entry->refresh_at)
+		start_upcall(cache, entry);
+	if (!entry->pending || (entry->answer && now < entry->expires_at))
+		return 0;
+	return MAX(entry->pending->give_up_at - now, 0);
 }
 
-static int await(struct upcall_cache *cache, struct entry *entry, struct rpc_req *req)
+static int await(struct entry *entry, struct rpc_req *req, int64_t timeout_ms)
 {
 	struct upcall_pin *pin = malloc(sizeof(*pin) + entry->key_len);
 
@@ -305,82 +303,73 @@ static int await(struct upcall_cache *cache, struct entry *entry, struct rpc_req
 		return -EAGAIN;
 	*pin = (struct upcall_pin){
 		.next = req->awaited_pins,
-		.req = req,
-		.next_waiter = entry->waiters,
-		.cache = cache,
+		.upcall = entry->pending,
+		.run = req->runs,
 		.key_len = entry->key_len,
 	};
-	memcpy(pin->bytes, entry->key, entry->key_len);
+	memcpy(pin->key, entry->key, entry->key_len);
 	req->awaited_pins = pin;
-	rpc_req_park(req);
-
-	if (LIST_EMPTY(&cache->awaited))
-		arm_timer(cache);
-	if (!entry->waiters)
-		LIST_INSERT_HEAD(&cache->awaited, entry, awaited_link);
-	entry->waiters = pin;
+	pin->upcall->refs++;
+	waitq_add(&pin->upcall->waiters, &req->waiter, &pin->wait, timeout_ms);
 	return -EPARKED;
 }
 
-static struct upcall_pin *add_pin(struct rpc_req *req, struct answer *answer, size_t extra)
+static int read_awaited(const struct upcall_pin *pin, const struct rpc_req *req,
+			struct slice *value)
 {
-	struct upcall_pin *pin = malloc(sizeof(*pin) + extra);
+	struct upcall *upcall = pin->upcall;
 
-	if (pin) {
-		*pin = (struct upcall_pin){ .next = req->pins, .answer = answer_get(answer) };
-		req->pins = pin;
+	if (pin->run == req->runs)
+		return -EPARKED;
+	if (pin->wait.result != -ETIMEDOUT)
+		return answer_read(upcall->answer, value);
+	if (!atomic_exchange(&upcall->timed_out, true)) {
+		upcall->cache->timeouts++;
+		log_limited(LOG_WARNING, "the name service has not answered a look-up of %s; %s",
+			    upcall->cache->ops->name,
+			    upcall->last ? "using its last answer" : "clients are told to retry");
 	}
-	return pin;
+	return answer_read(upcall->last, value);
 }
 
 static int pin_answer(struct answer *answer, struct rpc_req *req, struct slice *value)
 {
-	if (answer && answer->len >= 0 && !add_pin(req, answer, 0))
-		return -EAGAIN;
+	if (answer && answer->len >= 0) {
+		struct upcall_pin *pin = malloc(sizeof(*pin));
+
+		if (!pin)
+			return -EAGAIN;
+		*pin = (struct upcall_pin){ .next = req->pins, .answer = answer_get(answer) };
+		req->pins = pin;
+	}
 	return answer_read(answer, value);
-}
-
-static int pin_copy(struct rpc_req *req, struct slice *value)
-{
-	struct upcall_pin *pin = add_pin(req, NULL, value->len);
-
-	if (!pin)
-		return -EAGAIN;
-	value->data = memcpy(pin->bytes, value->data, value->len);
-	return 0;
 }
 
 int upcall_get(struct upcall_cache *cache, struct rpc_req *req, struct slice key,
 	       struct slice *value)
 {
-	struct upcall_scope scope = { (unsigned int)(cache - caches), epoch };
 	struct entry *entry;
+	int64_t wait_ms;
 	int err;
 
 	*value = slice_from_string("");
 	if (key.len > (cache->uncached ? UPCALL_MAX_UNCACHED_KEY : UPCALL_MAX_KEY))
 		return -ENOENT;
 	for (const struct upcall_pin *pin = req->awaited_pins; pin; pin = pin->next) {
-		if (pin->cache == cache && slice_equal(key, slice_make(pin->bytes, pin->key_len)))
-			return answer_read(pin->answer, value);
+		if (pin->upcall->cache == cache &&
+		    slice_equal(key, slice_make(pin->key, pin->key_len)))
+			return read_awaited(pin, req, value);
 	}
-	err = cache->uncached ? -ENOKEY : upcall_memo_get(scope, key, value);
-	if (err != -ENOKEY)
-		return err ?: pin_copy(req, value);
 
-	pthread_mutex_lock(&cache->lock);
+	mutex_lock(&cache->mutex);
 	entry = entry_for(cache, key);
 	if (!entry)
 		err = -EAGAIN;
-	else if (refresh(cache, entry))
-		err = await(cache, entry, req);
+	else if ((wait_ms = refresh_entry(cache, entry)))
+		err = await(entry, req, wait_ms);
 	else
 		err = pin_answer(entry->answer, req, value);
-	/* Until a refresh is due, the answer cannot change. */
-	if (entry && entry->answer && !entry->pending)
-		upcall_memo_put(scope, key, entry->answer->value, entry->answer->len,
-				entry->refresh_at);
-	pthread_mutex_unlock(&cache->lock);
+	mutex_unlock(&cache->mutex);
 	return err;
 }
 
@@ -388,11 +377,11 @@ void upcall_prefetch(struct upcall_cache *cache, struct slice key)
 {
 	struct entry *entry;
 
-	pthread_mutex_lock(&cache->lock);
+	mutex_lock(&cache->mutex);
 	entry = key.len <= UPCALL_MAX_KEY ? entry_for(cache, key) : NULL;
 	if (entry)
-		refresh(cache, entry);
-	pthread_mutex_unlock(&cache->lock);
+		refresh_entry(cache, entry);
+	mutex_unlock(&cache->mutex);
 }
 
 static void free_pins(struct upcall_pin **list)
@@ -402,6 +391,7 @@ static void free_pins(struct upcall_pin **list)
 	while ((pin = *list)) {
 		*list = pin->next;
 		answer_put(pin->answer);
+		upcall_put(pin->upcall);
 		free(pin);
 	}
 }
@@ -423,13 +413,13 @@ bool upcall_stats_read(unsigned int index, struct upcall_stats *stats)
 
 	if (index >= cache_count)
 		return false;
-	pthread_mutex_lock(&cache->lock);
+	mutex_lock(&cache->mutex);
 	*stats = (struct upcall_stats){
 		.name = cache->ops->name,
 		.upcalls = cache->upcalls,
 		.timeouts = cache->timeouts,
 		.entries = table_count(&cache->entries),
 	};
-	pthread_mutex_unlock(&cache->lock);
+	mutex_unlock(&cache->mutex);
 	return true;
 }

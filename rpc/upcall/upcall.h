@@ -16,7 +16,7 @@ enum {
 
 struct upcall_cache;
 
-/* A service that has more than one way to say "no" may use the other two as it does -ENOENT. */
+/* A service with several ways to say "no" may use -ENODATA and -ENOLINK as it does -ENOENT. */
 static inline bool upcall_is_no(ssize_t outcome)
 {
 	return outcome == -ENOENT || outcome == -ENODATA || outcome == -ENOLINK;
@@ -32,7 +32,16 @@ struct upcall_ops {
 	 * cached briefly; or another negative errno if the service could not say.
 	 */
 	ssize_t (*resolve)(struct slice key, void **value);
+
+	/*
+	 * Optional. Runs in the place of resolve() when @last is the answer in force, for a service
+	 * that can say "no", or give half an answer, merely because a source is down.
+	 */
+	ssize_t (*refresh)(struct slice key, struct slice last, void **value);
 };
+
+/* For a refresh() that stands by @last: returns a copy of it, as resolve() would. */
+ssize_t upcall_repeat(struct slice last, void **value);
 
 /*
  * After rpc_start(), one thread at a time, with the daemon's own credentials. Caches live as long
@@ -40,7 +49,7 @@ struct upcall_ops {
  */
 struct upcall_cache *upcall_cache_new(const struct upcall_ops *ops);
 
-/* The same, for answers that go only to the requests that were waiting for them. */
+/* As upcall_cache_new(), for answers that go only to the requests that were waiting for them. */
 struct upcall_cache *upcall_uncached_new(const struct upcall_ops *ops);
 
 /*
@@ -48,7 +57,7 @@ struct upcall_cache *upcall_uncached_new(const struct upcall_ops *ops);
  *
  *   0             *@value is the answer, pinned until the handler has finished
  *   -ENOENT       the answer is no
- *   -EPARKED  @req is parked: return RPC_DEFER
+ *   -EPARKED      @req is parked: return RPC_DEFER
  *   -EAGAIN       the service failed, or did not answer in time: tell the client to retry
  *
  * A replayed request gets the outcome that it waited for, whatever the cache holds by then.
