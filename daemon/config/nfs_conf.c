@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 #include "daemon/config/settings.h"
-#include "nfs/exports/text.h"
+#include "rpc/util/text.h"
 
 #define BLANKS " \t"
 
@@ -18,7 +18,7 @@ enum {
 
 struct reader {
 	struct settings *settings;
-	const struct exports_reporter *reporter;
+	const struct reporter *reporter;
 	const char *path;
 	char *rest; /* of the text */
 	unsigned int line, depth;
@@ -264,7 +264,7 @@ static int read_file(void *context, const char *path)
 	return reader.good && !bad_line ? 0 : -ECANCELED;
 }
 
-bool nfs_conf_read(struct settings *settings, const struct exports_reporter *reporter)
+bool nfs_conf_read(struct settings *settings, const struct reporter *reporter)
 {
 	struct reader top = { .settings = settings, .reporter = reporter };
 	char dir[PATH_MAX];

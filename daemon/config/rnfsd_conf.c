@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/config/settings.h"
-#include "nfs/exports/text.h"
+#include "rpc/util/text.h"
 
 #define BLANKS	" \t\n"
 #define INCLUDE "@include"
@@ -16,7 +16,7 @@ struct reader {
 	struct settings *settings;
 	const char *path;
 	char *text; /* of that file */
-	const struct exports_reporter *reporter;
+	const struct reporter *reporter;
 };
 
 static bool join_strings(const config_setting_t *list, char *text, size_t size)
@@ -215,8 +215,7 @@ static bool parse(struct reader *reader, config_t *config)
 	return good;
 }
 
-bool rnfsd_conf_read(struct settings *settings, const char *path,
-		     const struct exports_reporter *reporter)
+bool rnfsd_conf_read(struct settings *settings, const char *path, const struct reporter *reporter)
 {
 	struct reader reader = { .settings = settings, .path = path, .reporter = reporter };
 	const char *nfs_conf;

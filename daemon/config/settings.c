@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/control/protocol.h"
+#include "daemon/config/control_path.h"
 
 #define DEFAULT_CONFIG "/etc/rnfsd.conf"
 
@@ -209,7 +209,7 @@ static bool store(const struct setting *setting, void *field, const char *text)
 }
 
 bool setting_assign(const struct setting *setting, struct settings *settings, const char *value,
-		    const char *where, const struct exports_reporter *reporter)
+		    const char *where, const struct reporter *reporter)
 {
 	char remedy[SETTING_MAX_TEXT];
 
@@ -253,7 +253,7 @@ static void set_defaults(struct settings *settings, const struct command_line *l
 }
 
 static bool apply_overrides(struct settings *settings, const struct command_line *line,
-			    const struct exports_reporter *reporter)
+			    const struct reporter *reporter)
 {
 	char addresses[2 * SETTING_MAX_TEXT] = "";
 	bool good = true;
@@ -280,7 +280,7 @@ static bool apply_overrides(struct settings *settings, const struct command_line
 }
 
 bool settings_load(struct settings *settings, const struct command_line *line,
-		   const struct exports_reporter *reporter)
+		   const struct reporter *reporter)
 {
 	const char *config = line->config;
 	const bool *minor = settings->nfs.v4_minor;

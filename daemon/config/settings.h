@@ -6,9 +6,9 @@
 
 #include <limits.h>
 
-#include "daemon/config/report.h"
 #include "nfs/nfs.h"
 #include "rpc/rpc.h"
+#include "rpc/util/report.h"
 #include "xprt/rdma/rdma.h"
 
 #define DEFAULT_EXPORTS "/etc/exports"
@@ -67,7 +67,7 @@ void command_line_parse(int argc, char **argv, struct command_line *line);
 
 /* Reads every source. Reports every fault, and then returns false. */
 bool settings_load(struct settings *settings, const struct command_line *line,
-		   const struct exports_reporter *reporter);
+		   const struct reporter *reporter);
 
 /* NULL past the last, or if there is none. */
 const struct setting *setting_at(unsigned int index);
@@ -81,7 +81,7 @@ bool setting_differs(const struct setting *setting, const struct settings *a,
 
 /* Checks and stores @value. A fault is reported as "@where: ...". */
 bool setting_assign(const struct setting *setting, struct settings *settings, const char *value,
-		    const char *where, const struct exports_reporter *reporter);
+		    const char *where, const struct reporter *reporter);
 
 /* What values of @setting look like, to follow "write". */
 void setting_describe(const struct setting *setting, char *text, size_t size);
@@ -91,6 +91,5 @@ int log_level_parse(const char *name);
 const char *log_level_name(int level);
 
 /* The sources. rnfsd.conf names nfs.conf, and so reads it first; @path may be NULL. */
-bool rnfsd_conf_read(struct settings *settings, const char *path,
-		     const struct exports_reporter *reporter);
-bool nfs_conf_read(struct settings *settings, const struct exports_reporter *reporter);
+bool rnfsd_conf_read(struct settings *settings, const char *path, const struct reporter *reporter);
+bool nfs_conf_read(struct settings *settings, const struct reporter *reporter);

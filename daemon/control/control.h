@@ -8,16 +8,17 @@
 
 #include <jansson.h>
 
-#include "daemon/config/report.h"
 #include "daemon/control/protocol.h"
+#include "nfs/exports/exports.h"
+#include "rpc/util/report.h"
 
 struct command {
 	int argc;
-	char **argv;			   /* argv[0] is the command's name */
-	struct exports_reporter to_caller; /* for the caller's standard error */
-	struct exports_reporter to_both;   /* and for the log */
-	json_t *result;			   /* an empty object, to be filled */
-	FILE *text;			   /* if written to, the result for people */
+	char **argv;		   /* argv[0] is the command's name */
+	struct reporter to_caller; /* for the caller's standard error */
+	struct reporter to_both;   /* and for the log */
+	json_t *result;		   /* an empty object, to be filled */
+	FILE *text;		   /* if written to, the result for people */
 };
 
 /* Returns whether it succeeded, having reported why not. */

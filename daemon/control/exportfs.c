@@ -148,7 +148,7 @@ static bool reexport(const struct exportfs *call)
 
 static bool export_all(const struct exportfs *call, const struct exports_table *live)
 {
-	const struct exports_reporter *to = &call->command->to_caller;
+	const struct reporter *to = &call->command->to_caller;
 	struct exports_table *files = service_read_exports(false, to);
 	bool good = publish(call, files && !files->refused ? exports_merge(files, live, to) : NULL);
 
@@ -168,7 +168,7 @@ static void pass_errors(void *context, int level, const char *message)
 
 static bool export_targets(const struct exportfs *call, const struct exports_table *live)
 {
-	struct exports_reporter *to = &call->command->to_caller, errors = { pass_errors, to };
+	struct reporter *to = &call->command->to_caller, errors = { pass_errors, to };
 	struct exports_table *files = has(call, 'i') ? NULL : service_read_exports(false, &errors);
 	bool good;
 
@@ -185,7 +185,7 @@ static bool export_targets(const struct exportfs *call, const struct exports_tab
 
 static bool change(const struct exportfs *call)
 {
-	const struct exports_reporter *to = &call->command->to_caller;
+	const struct reporter *to = &call->command->to_caller;
 	struct exports_table *live;
 	bool good;
 

@@ -11,11 +11,9 @@
  */
 #pragma once
 
-#include <sys/un.h>
+#include "daemon/config/control_path.h"
 
-#include "rpc/util/base.h"
-
-/* To add a command, add a row, and define its handler anywhere in daemon/. */
+/* To add a command, add a row, and define its handler in daemon/control/. */
 /* clang-format off */
 #define CONTROL_COMMANDS(ROW) \
 	/*  name, handler, fewest and most arguments, their names, summary */ \
@@ -34,14 +32,6 @@
 /* clang-format on */
 
 enum {
-	CONTROL_MAX_PATH = sizeof(((struct sockaddr_un *)0)->sun_path) - 1,
 	CONTROL_MAX_REQUEST = 1024 * 1024,
 	CONTROL_MAX_WORDS = 16384,
 };
-
-/* $RNFSD_SOCKET; or "control" in /run/rnfsd or, for other users than root, $XDG_RUNTIME_DIR/rnfsd.
- */
-void control_default_path(char *path, size_t size);
-
-/* False if @path is too long. */
-bool control_address(const char *path, struct sockaddr_un *addr);

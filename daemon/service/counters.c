@@ -1,7 +1,5 @@
 #include "daemon/service/counters.h"
 
-#include "daemon/control/control.h"
-
 #define RPC(field)  #field, offsetof(struct counters, rpc.field)
 #define NFS(field)  #field, offsetof(struct counters, nfs.field)
 #define RDMA(field) "rdma_" #field, offsetof(struct counters, rdma.field)
@@ -52,74 +50,4 @@ void counters_read(struct counters *counters)
 const struct counter *counter_at(unsigned int index)
 {
 	return index < ARRAY_SIZE(table) ? &table[index] : NULL;
-}
-
-static void set_count(json_t *object, const char *name, uint64_t count)
-{
-	json_object_set_new(object, name, json_integer((json_int_t)count));
-}
-
-/* Borrowed from @parent. If memory is out it is NULL, which jansson takes as a failed call. */
-static json_t *add_object(json_t *parent, const char *name)
-{
-	json_object_set_new(parent, name, json_object());
-	return json_object_get(parent, name);
-}
-
-static void add_procs(json_t *procs, const struct rpc_stats *stats)
-{
-	const struct rpc_program *program;
-
-	for (unsigned int i = 0; (program = rpc_program_at(i)); i++) {
-		json_t *counts = add_object(procs, program->name);
-
-		for (uint32_t proc = 0; proc < program->nprocs; proc++)
-			if (program->procs[proc].name)
-				set_count(counts, program->procs[proc].name, stats->procs[i][proc]);
-	}
-}
-
-static void add_operations(json_t *operations)
-{
-	struct nfs4_op_stats stats;
-
-	for (unsigned int i = 0; nfs4_op_stats_read(i, &stats); i++)
-		set_count(operations, stats.name, stats.runs);
-}
-
-static void add_upcalls(json_t *upcalls)
-{
-	struct upcall_stats stats;
-
-	for (unsigned int i = 0; upcall_stats_read(i, &stats); i++) {
-		json_t *cache = add_object(upcalls, stats.name);
-
-		set_count(cache, "upcalls", stats.upcalls);
-		set_count(cache, "timeouts", stats.timeouts);
-		set_count(cache, "entries", stats.entries);
-	}
-}
-
-bool command_stats(struct command *command)
-{
-	struct counters counters;
-
-	counters_read(&counters);
-	for (const struct counter *counter = table; counter < table + ARRAY_SIZE(table);
-	     counter++) {
-		const uint64_t *values = counter_values(counter, &counters);
-		json_t *by_transport;
-
-		if (!(counter->flags & COUNTER_BY_TRANSPORT)) {
-			set_count(command->result, counter->name, values[0]);
-			continue;
-		}
-		by_transport = add_object(command->result, counter->name);
-		for (enum xprt_kind kind = 0; kind < XPRT_KINDS; kind++)
-			set_count(by_transport, xprt_kind_name(kind), values[kind]);
-	}
-	add_upcalls(add_object(command->result, "upcalls"));
-	add_procs(add_object(command->result, "procs"), &counters.rpc);
-	add_operations(add_object(command->result, "nfs4_operations"));
-	return true;
 }

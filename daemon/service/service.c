@@ -68,8 +68,7 @@ static void announce_and_unlock(void)
 	sd_notifyf(0, "STATUS=%s", service_status().summary);
 }
 
-struct exports_table *service_read_exports(bool resolve_hosts,
-					   const struct exports_reporter *reporter)
+struct exports_table *service_read_exports(bool resolve_hosts, const struct reporter *reporter)
 {
 	const char *file = service_settings.exports;
 	char dir[PATH_MAX];
@@ -89,7 +88,7 @@ struct exports_table *service_read_exports(bool resolve_hosts,
 	return exports_load(file, dir, resolve_hosts, reporter);
 }
 
-bool service_publish(struct exports_table *table, const struct exports_reporter *reporter)
+bool service_publish(struct exports_table *table, const struct reporter *reporter)
 {
 	struct exports_table *old;
 	int err = nfs_set_exports(exports_hold(table));
@@ -111,7 +110,7 @@ bool service_publish(struct exports_table *table, const struct exports_reporter 
 	return true;
 }
 
-static void adopt_settings(const struct settings *fresh, const struct exports_reporter *reporter)
+static void adopt_settings(const struct settings *fresh, const struct reporter *reporter)
 {
 	const struct setting *setting;
 
@@ -123,7 +122,7 @@ static void adopt_settings(const struct settings *fresh, const struct exports_re
 			       setting->name);
 }
 
-static bool reload(const struct exports_reporter *reporter)
+static bool reload(const struct reporter *reporter)
 {
 	struct exports_table *table;
 	struct settings fresh;
@@ -141,7 +140,7 @@ static bool reload(const struct exports_reporter *reporter)
 	return true;
 }
 
-bool service_reload(const struct exports_reporter *reporter)
+bool service_reload(const struct reporter *reporter)
 {
 	bool good;
 

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "daemon/config/settings.h"
+#include "nfs/exports/exports.h"
 
 /* Written only before the first thread starts. */
 extern struct command_line service_command_line;
@@ -20,17 +21,16 @@ struct service_status {
 };
 
 /* Reads the exports that the settings name. NULL, with a report, if they cannot be read. */
-struct exports_table *service_read_exports(bool resolve_hosts,
-					   const struct exports_reporter *reporter);
+struct exports_table *service_read_exports(bool resolve_hosts, const struct reporter *reporter);
 
 /* Takes @table, and serves it. For the first, and between service_lock() and service_unlock(). */
-bool service_publish(struct exports_table *table, const struct exports_reporter *reporter);
+bool service_publish(struct exports_table *table, const struct reporter *reporter);
 
 void service_lock(void);
 void service_unlock(void);
 
 /* Reads settings and exports again. Either all of it takes effect, or none. */
-bool service_reload(const struct exports_reporter *reporter);
+bool service_reload(const struct reporter *reporter);
 
 /* The same on a thread of its own, reporting to the log. */
 void service_reload_soon(void);

@@ -19,7 +19,7 @@ struct exports_block {
 	_Alignas(max_align_t) uint8_t bytes[];
 };
 
-bool draft_init(struct draft *draft, const struct exports_reporter *reporter)
+bool draft_init(struct draft *draft, const struct reporter *reporter)
 {
 	*draft = (struct draft){
 		.table = calloc(1, sizeof(*draft->table)),

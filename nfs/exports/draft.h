@@ -45,7 +45,7 @@ struct draft_entry {
 
 struct draft {
 	struct exports_table *table; /* owns all strings; has no exports yet */
-	const struct exports_reporter *reporter;
+	const struct reporter *reporter;
 	bool resolve_hosts;
 	bool merging;		 /* a later entry for the same client is dropped without a word */
 	unsigned int patience_s; /* for the name service; 0 once it has run out */
@@ -56,7 +56,7 @@ struct draft {
 
 /* draft.c */
 
-bool draft_init(struct draft *draft, const struct exports_reporter *reporter);
+bool draft_init(struct draft *draft, const struct reporter *reporter);
 void draft_abandon(struct draft *draft);
 
 /* Zeroed memory, and a copy of a string, that last as long as the table. */

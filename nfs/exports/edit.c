@@ -53,7 +53,7 @@ static struct exports_table *finish_whole(struct draft *draft)
 
 struct exports_table *exports_merge(const struct exports_table *first,
 				    const struct exports_table *second,
-				    const struct exports_reporter *reporter)
+				    const struct reporter *reporter)
 {
 	struct draft draft;
 
@@ -71,7 +71,7 @@ static void ignore(void *context, int level, const char *message)
 
 struct exports_table *exports_canonical(const struct exports_table *table)
 {
-	static const struct exports_reporter silent = { .report = ignore };
+	static const struct reporter silent = { .report = ignore };
 	struct draft draft;
 
 	if (!draft_init(&draft, &silent))
@@ -214,7 +214,7 @@ static bool add(struct draft *draft, const struct exports_table *files, struct e
 struct exports_table *exports_add(const struct exports_table *table,
 				  const struct exports_table *files,
 				  const struct export_target *targets, size_t count,
-				  const char *options, const struct exports_reporter *reporter)
+				  const char *options, const struct reporter *reporter)
 {
 	struct draft draft;
 
@@ -232,7 +232,7 @@ struct exports_table *exports_add(const struct exports_table *table,
 
 struct exports_table *exports_remove(const struct exports_table *table,
 				     const struct export_target *targets, size_t count,
-				     const struct exports_reporter *reporter)
+				     const struct reporter *reporter)
 {
 	char message[2 * PATH_MAX];
 	struct wanted wanted;

@@ -15,7 +15,7 @@ struct export_target {
 /* The entries of @first and, for other clients, those of @second. Either may be NULL. */
 struct exports_table *exports_merge(const struct exports_table *first,
 				    const struct exports_table *second,
-				    const struct exports_reporter *reporter);
+				    const struct reporter *reporter);
 
 /* A copy for listing, with hosts under their canonical names if those can be had at once. */
 struct exports_table *exports_canonical(const struct exports_table *table);
@@ -27,9 +27,9 @@ struct exports_table *exports_canonical(const struct exports_table *table);
 struct exports_table *exports_add(const struct exports_table *table,
 				  const struct exports_table *files,
 				  const struct export_target *targets, size_t count,
-				  const char *options, const struct exports_reporter *reporter);
+				  const char *options, const struct reporter *reporter);
 
 /* Unlike the others, goes on past a target that is not there, and counts it in ->warnings. */
 struct exports_table *exports_remove(const struct exports_table *table,
 				     const struct export_target *targets, size_t count,
-				     const struct exports_reporter *reporter);
+				     const struct reporter *reporter);

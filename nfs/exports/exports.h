@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include "rpc/sched/req.h"
+#include "rpc/util/report.h"
 
 enum {
 	EXPORT_MAX_FLAVORS = 8,
@@ -108,12 +109,6 @@ struct exports_table {
 	struct exports_block *blocks;
 };
 
-/* Receives each message, "FILE:LINE: fault; remedy", with its syslog level. */
-struct exports_reporter {
-	void (*report)(void *context, int level, const char *message);
-	void *context;
-};
-
 /*
  * Loads @file and then @dir's *.exports files; either may be NULL. Returns NULL, having reported
  * why, only if a file cannot be read or memory is out. May block on exported file systems.
@@ -122,7 +117,7 @@ struct exports_reporter {
  * names and find entries that name one host twice. The daemon leaves names to upcalls.
  */
 struct exports_table *exports_load(const char *file, const char *dir, bool resolve_hosts,
-				   const struct exports_reporter *reporter);
+				   const struct reporter *reporter);
 
 /*
  * For a server that can act as nobody but itself. From now on, every entry that is not all_squash
@@ -135,7 +130,7 @@ void exports_confine(uid_t uid, gid_t gid);
  * @addresses, which has commas between them.
  */
 struct exports_table *exports_for_directory(const char *path, const char *addresses,
-					    const struct exports_reporter *reporter);
+					    const struct reporter *reporter);
 
 /* The export of exactly @path, or NULL. */
 const struct export_config *exports_find(const struct exports_table *table, const char *path);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "nfs/exports/draft.h"
-#include "nfs/exports/text.h"
+#include "rpc/util/text.h"
 
 #define DIGITS	       "0123456789"
 #define WILDCARDS      "*?["

@@ -9,7 +9,7 @@
 
 #include "nfs/exports/draft.h"
 #include "nfs/exports/lexer.h"
-#include "nfs/exports/text.h"
+#include "rpc/util/text.h"
 
 #define NO_BREAK_SPACE "\xc2\xa0"
 
@@ -243,7 +243,7 @@ static int parse_file(void *context, const char *file)
 }
 
 struct exports_table *exports_load(const char *file, const char *dir, bool resolve_hosts,
-				   const struct exports_reporter *reporter)
+				   const struct reporter *reporter)
 {
 	struct draft draft;
 	int err = 0;
@@ -268,7 +268,7 @@ struct exports_table *exports_load(const char *file, const char *dir, bool resol
 }
 
 struct exports_table *exports_for_directory(const char *path, const char *addresses,
-					    const struct exports_reporter *reporter)
+					    const struct reporter *reporter)
 {
 	struct export_entry entry = options_default();
 	char real[PATH_MAX], clients[PATH_MAX], *rest, options[] = "rw";

@@ -21,7 +21,7 @@ struct loaded load_bytes(struct slice content)
 
 	expect(write(fd, content.data, content.len) == (ssize_t)content.len, "short write");
 	loaded.table = exports_load(text("/proc/self/fd/%d", fd).s, NULL, false,
-				    &(struct exports_reporter){ collect, errors });
+				    &(struct reporter){ collect, errors });
 	if (loaded.table)
 		exports_print(loaded.table, printed);
 	close(fd);

@@ -39,7 +39,7 @@ static void check_message(void *unused, int level, const char *message)
 	fsids_differ |= strstr(message, "has another fsid") != NULL;
 }
 
-static const struct exports_reporter reporter = { check_message, NULL };
+static const struct reporter reporter = { check_message, NULL };
 
 static void check_verdict(bool good)
 {

@@ -1,4 +1,4 @@
-#include "daemon/control/protocol.h"
+#include "daemon/config/control_path.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,8 @@
-#include "daemon/config/report.h"
+#include "rpc/util/report.h"
 
 #include <limits.h>
 #include <stdarg.h>
+#include <stdio.h>
 
 #include "rpc/util/log.h"
 
@@ -10,9 +11,9 @@ static void write_to_log(void *context, int level, const char *message)
 	log_at(level, "%s", message);
 }
 
-const struct exports_reporter report_to_log = { .report = write_to_log };
+const struct reporter report_to_log = { .report = write_to_log };
 
-bool report(const struct exports_reporter *to, int level, const char *format, ...)
+bool report(const struct reporter *to, int level, const char *format, ...)
 {
 	char message[2 * PATH_MAX];
 	va_list args;

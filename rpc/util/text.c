@@ -1,4 +1,4 @@
-#include "nfs/exports/text.h"
+#include "rpc/util/text.h"
 
 #include <ctype.h>
 #include <dirent.h>
