@@ -163,14 +163,17 @@ int nfs_resolve_with(struct rpc_req *req, struct slice handle, enum nfs_rules ru
 	exp = nfs_export_by_id(nfs_export_set_of(req), fields.export_id);
 	if (!exp || fields.kind != FS_HANDLE_FILE)
 		return -ESTALE;
+	object->form = fields.form;
 	err = enter(req, exp, rules, object);
-	err = err ?: fs_resolve(exp->fs, handle, object->entry->crossmnt, &object->node);
+	err = err
+		      ?: fs_resolve(exp->fs, handle, object->entry->crossmnt, &req->waiter,
+				    &object->node);
 	if (!err && object->root_only && !fs_info(object->node)->is_root) {
 		nfs_object_put(object);
 		return refuse_flavor(req, object);
 	}
 	if (!err && unlikely(object->entry->subtree_check)) {
-		err = fs_check_subtree(&object->caller, object->node);
+		err = fs_check_subtree(&object->caller, object->node, &req->waiter);
 		if (err)
 			nfs_object_put(object);
 	}
@@ -178,17 +181,18 @@ int nfs_resolve_with(struct rpc_req *req, struct slice handle, enum nfs_rules ru
 }
 
 int nfs_resolve_root(struct rpc_req *req, const struct nfs_export *exp, enum nfs_rules rules,
-		     struct nfs_object *object)
+		     enum fs_handle_form form, struct nfs_object *object)
 {
 	int err = enter(req, exp, rules, object);
 
+	object->form = form;
 	if (err)
 		return err;
 	if (object->entry->mountpoint &&
 	    !fs_is_mount_point(object->entry->mountpoint_path ?: exp->config->path))
 		return refuse(req, object, -ENOENT,
 			      "nothing is mounted there, as \"mountpoint\" demands");
-	return fs_root(exp->fs, &object->node);
+	return fs_root(exp->fs, form, &object->node);
 }
 
 int nfs_resolve_wrongsec(struct rpc_req *req, struct slice handle, struct nfs_object *object)
@@ -203,8 +207,8 @@ int nfs_resolve_wrongsec(struct rpc_req *req, struct slice handle, struct nfs_ob
 	};
 	if (err)
 		return err;
-	return handle.len ? fs_resolve(fs, handle, entry->crossmnt, &object->node)
-			  : fs_root(fs, &object->node);
+	return handle.len ? fs_resolve(fs, handle, entry->crossmnt, &req->waiter, &object->node)
+			  : fs_root(fs, object->form, &object->node);
 }
 
 static bool is_inside(const struct nfs_pseudo_node *pseudo, const struct nfs_export *exp)
@@ -242,7 +246,7 @@ static int cross(struct rpc_req *req, const struct nfs_object *dir, const struct
 		return err == -EACCES ? 0 : err;
 	if (crossing != NFS_CROSS_ALL && !entry->nohide && !dir->entry->crossmnt)
 		return 0;
-	return nfs_resolve_root(req, nested, dir->rules, child) ?: 1;
+	return nfs_resolve_root(req, nested, dir->rules, dir->form, child) ?: 1;
 }
 
 int nfs_lookup(struct rpc_req *req, const struct nfs_object *dir, const char *name,

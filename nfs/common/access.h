@@ -41,9 +41,10 @@ struct nfs_object {
 	const struct nfs_export *exp;
 	const struct export_entry *entry;
 	struct fs_caller caller;
-	struct fs_node *node; /* a reference, or NULL */
-	enum nfs_rules rules; /* by which it was reached; look-ups pass them on */
-	bool root_only;	      /* the caller's flavor lets it see the export's root, and no more */
+	struct fs_node *node;	  /* a reference, or NULL */
+	enum fs_handle_form form; /* of the handle by which it was reached; look-ups pass it on */
+	enum nfs_rules rules;	  /* by which it was reached; look-ups pass them on */
+	bool root_only; /* the caller's flavor lets it see the export's root, and no more */
 };
 
 /* Logs and counts a refusal. @entry is the one that was considered, or NULL. */
@@ -62,7 +63,7 @@ static inline int nfs_resolve(struct rpc_req *req, struct slice handle, struct n
 
 /* Finds the root of @exp. On failure, the node is NULL. */
 int nfs_resolve_root(struct rpc_req *req, const struct nfs_export *exp, enum nfs_rules rules,
-		     struct nfs_object *object);
+		     enum fs_handle_form form, struct nfs_object *object);
 
 /*
  * After -EWRONGSEC from nfs_resolve_with() or nfs_resolve_root(), gives @object its node after all,

@@ -20,7 +20,7 @@ static _Atomic uint64_t slots[1 << SLOT_BITS];
 
 uint64_t change_hash(struct fs_inode_id id)
 {
-	return (id.ino + id.dev * UINT64_C(0xc2b2ae3d27d4eb4f)) * FIBONACCI_HASH;
+	return (id.ino + id.dev * UINT64_C(0xc2b2ae3d27d4eb4f)) * HASH_GOLDEN;
 }
 
 static _Atomic uint64_t *slot_of(struct fs_inode_id id)

@@ -46,11 +46,12 @@ struct fs_export *fs_export_new(const char *path, struct slice fsid)
 		.has_fsid = fsid.len > 0,
 		.refs = 1,
 		.stable.lock = PTHREAD_MUTEX_INITIALIZER,
-		.mounts_lock = PTHREAD_MUTEX_INITIALIZER,
+		.mounts_mutex = MUTEX_INIT(RANK_EXPORT),
 	};
 	/* A number is reported as it is, and a UUID folded in half. */
 	for (size_t at = 0; at < fsid.len; at += XDR_UNIT)
 		exp->fsid = (exp->fsid << 32 | exp->fsid >> 32) ^ load_be32(fsid.data + at);
+	submounts_init(&exp->submounts);
 	io_limiter_init(&exp->limiter);
 
 	pthread_mutex_lock(&exports_lock);
@@ -91,9 +92,9 @@ static bool start_sweep(struct fs_export *exp)
 {
 	bool in_use;
 
-	pthread_mutex_lock(&exp->mounts_lock);
+	mutex_lock(&exp->mounts_mutex);
 	in_use = !LIST_EMPTY(&exp->mounts);
-	pthread_mutex_unlock(&exp->mounts_lock);
+	mutex_unlock(&exp->mounts_mutex);
 	if (!in_use)
 		return true;
 	if (atomic_exchange(&exp->sweeping, true))
@@ -138,6 +139,7 @@ static void on_sweep_timer(evutil_socket_t fd, short events, void *arg)
 			continue;
 		}
 		LIST_REMOVE(exp, link);
+		submounts_fini(&exp->submounts);
 		free(exp->shards);
 		free(exp->path);
 		free(exp);
@@ -148,24 +150,6 @@ static void on_sweep_timer(evutil_socket_t fd, short events, void *arg)
 int fs_exports_start(void)
 {
 	return rpc_timer_every(SWEEP_EVERY_MS, on_sweep_timer, NULL);
-}
-
-int fs_root(struct fs_export *exp, struct fs_node **node)
-{
-	struct fs_mount *mnt;
-	struct statx stx;
-	int err = mount_of_root(exp, &mnt);
-
-	if (err)
-		return err;
-	*node = cache_find_inode(mnt, mnt->top);
-	if (!*node) {
-		int fd = errno_unless(fcntl(mnt->fd, F_DUPFD_CLOEXEC, 0));
-
-		err = fd < 0 ? fd : node_from_fd(mnt, fd, false, node, &stx);
-	}
-	mount_put(mnt);
-	return err;
 }
 
 /* Asks for nothing that a hung file system would have to answer. */

@@ -22,6 +22,7 @@ struct fs_export;
 struct fs_inode;
 struct fs_node;
 struct rpc_pipe;
+struct sorted_dir;
 
 /* Who is asking, and what the export lets them do. */
 struct fs_caller {
@@ -95,7 +96,7 @@ bool fs_export_retired(const struct fs_export *exp);
 void fs_export_drain(struct fs_export *exp, int64_t deadline);
 
 /* The directory that is at the volume's path now. */
-int fs_root(struct fs_export *exp, struct fs_node **node);
+int fs_root(struct fs_export *exp, enum fs_handle_form form, struct fs_node **node);
 
 /* Whether @attr is that directory's. */
 bool fs_export_is_at(const struct fs_export *exp, const struct fs_attr *attr);
@@ -111,12 +112,14 @@ enum {
 
 /*
  * @handle has passed fs_handle_check(). With @submounts, it may be on a mount below the root.
- * -EAGAIN while the file is being searched for.
+ * While the file is being searched for, this parks @waiter, which may be NULL, or gives -EAGAIN.
  */
-int fs_resolve(struct fs_export *exp, struct slice handle, bool submounts, struct fs_node **node);
+int fs_resolve(struct fs_export *exp, struct slice handle, bool submounts, struct waiter *waiter,
+	       struct fs_node **node);
 
 /* -ESTALE if @node has left its volume, and -EACCES if the caller may not search the way to it. */
-int fs_check_subtree(const struct fs_caller *caller, const struct fs_node *node);
+int fs_check_subtree(const struct fs_caller *caller, const struct fs_node *node,
+		     struct waiter *waiter);
 
 struct fs_node *fs_node_get(struct fs_node *node);
 void fs_node_put(struct fs_node *node); /* accepts NULL */
@@ -148,11 +151,21 @@ struct fs_node_info {
 	uint64_t fsid; /* to report: stable across restarts */
 	mode_t type;   /* S_IFREG, S_IFDIR and so on */
 	bool is_root;  /* of its volume */
+
+	/* The top of a submount or subvolume has this fileid in the outer file system; others, 0.
+	 */
+	uint64_t mounted_on;
+	bool is_subvolume; /* It is the top of a Btrfs subvolume that has an fsid of its own. */
 };
 
 static inline const struct fs_node_info *fs_info(const struct fs_node *node)
 {
 	return (const struct fs_node_info *)(const void *)node;
+}
+
+static inline enum fs_handle_form fs_form(const struct fs_node *node)
+{
+	return fs_handle_form(fs_handle_bytes(&fs_info(node)->handle));
 }
 
 /* Attributes. */
@@ -207,8 +220,11 @@ int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *n
 int fs_lookup_mounted(struct fs_node *dir, const char *name, struct fs_node **node);
 int fs_lookup_covered(struct fs_node *dir, const char *name, struct fs_node **node);
 
-/* The directory at the relative @path, as the server sees it. Links may not lead out of @dir. */
+/* The directory at the relative @path, as the server sees it. A symbolic link is -ELOOP. */
 int fs_lookup_path(struct fs_node *dir, const char *path, bool submounts, struct fs_node **node);
+
+/* Follows every symbolic link in the absolute @path, as the server. It may lead anywhere. */
+int fs_real_path(const char *path, char real[PATH_MAX]);
 
 enum fs_create_mode {
 	FS_CREATE_GUARDED,
@@ -248,6 +264,7 @@ struct fs_dir {
 	const struct fs_caller *caller;
 	struct fs_node *node;
 	int fd;
+	struct sorted_dir *sorted; /* NULL where the file system's offsets serve as cookies */
 	size_t used, filled;
 	_Alignas(uint64_t) uint8_t buffer[2 * KiB]; /* what a reply leaves of it is wasted */
 };
@@ -265,7 +282,10 @@ int fs_dir_open(struct fs_dir *dir, const struct fs_caller *caller, struct fs_no
 /* Returns 1, or 0 at the end. */
 int fs_dir_next(struct fs_dir *dir, struct fs_dirent *entry);
 
-/* As fs_lookup(), but opening nothing, and not for "." or "..". @handle may be NULL. */
+/*
+ * As fs_lookup(), but opening nothing, and not for "." or "..". @handle may be NULL. A subvolume
+ * with its own fsid is -EXDEV too.
+ */
 int fs_dir_describe(struct fs_dir *dir, const struct fs_dirent *entry, struct fs_attr *attr,
 		    struct fs_handle *handle);
 void fs_dir_close(struct fs_dir *dir);

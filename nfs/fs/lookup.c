@@ -15,19 +15,19 @@ int fs_name_make(struct fs_name *name, struct slice bytes)
 	return 0;
 }
 
-/* Takes @fd, a directory found by a walk that may have left the volume, or a negative errno. */
-static int node_if_inside(struct fs_export *exp, int fd, struct fs_node **node)
+/* Takes @fd, a directory found by a walk that may have left the export, or a negative errno. */
+static int node_if_inside(const struct fs_node *via, int fd, struct fs_node **node)
 {
 	struct fs_mount *mnt;
 	struct statx stx;
-	int err = fd < 0 ? fd : mount_of_directory(exp, fd, &mnt);
+	int err = fd < 0 ? fd : mount_of_directory(via->info.exp, fd, fs_form(via), &mnt);
 
 	if (err) {
 		if (fd >= 0)
 			close(fd);
 		return err;
 	}
-	err = node_from_fd(mnt, fd, false, node, &stx);
+	err = node_from_fd(mnt, fs_form(via), fd, false, node, &stx);
 	mount_put(mnt);
 	return err;
 }
@@ -40,8 +40,8 @@ static int open_parent(const struct fs_node *dir, struct fs_node **node)
 	struct statx stx;
 
 	if (fd >= 0 && !is_top && mount_plainly_holds(dir->mnt, fd))
-		return node_from_fd(dir->mnt, fd, false, node, &stx);
-	return node_if_inside(dir->info.exp, fd == -EXDEV ? -EACCES : fd, node);
+		return node_from_fd(dir->mnt, fs_form(dir), fd, false, node, &stx);
+	return node_if_inside(dir, fd == -EXDEV ? -EACCES : fd, node);
 }
 
 static int lookup_dots(const struct fs_caller *caller, struct fs_node *dir, const char *name,
@@ -67,15 +67,44 @@ static int lookup_dots(const struct fs_caller *caller, struct fs_node *dir, cons
 
 int stat_child(const struct fs_node *dir, const char *name, struct statx *stx)
 {
-	return stat_at(dir->fd, name, stx)
-		       ?: stx->stx_attributes & STATX_ATTR_MOUNT_ROOT ? -EXDEV
-								      : 0;
+	int err = stat_at(dir->fd, name, stx);
+
+	return !err && stx->stx_attributes & STATX_ATTR_MOUNT_ROOT ? -EXDEV : err;
+}
+
+struct fs_node *lookup_cached(const struct fs_mount *mnt, enum fs_handle_form via,
+			      struct fs_inode_id id)
+{
+	struct fs_node *node = cache_find_inode(mnt, id);
+
+	if (!node || fs_form(node) == mount_form_for(mnt, via, node->info.type))
+		return node;
+	fs_node_put(node);
+	return NULL;
+}
+
+int fs_root(struct fs_export *exp, enum fs_handle_form form, struct fs_node **node)
+{
+	struct fs_mount *mnt;
+	struct statx stx;
+	int err = mount_of_root(exp, form, &mnt);
+
+	if (err)
+		return err;
+	*node = lookup_cached(mnt, form, mnt->top);
+	if (!*node) {
+		int fd = errno_unless(fcntl(mnt->fd, F_DUPFD_CLOEXEC, 0));
+
+		err = fd < 0 ? fd : node_from_fd(mnt, form, fd, false, node, &stx);
+	}
+	mount_put(mnt);
+	return err;
 }
 
 int open_child(struct fs_node *dir, const char *name, struct fs_node **node, struct statx *stx)
 {
 	int fd = open_beneath(dir->fd, name);
-	int err = fd < 0 ? fd : node_from_fd(dir->mnt, fd, false, node, stx);
+	int err = fd < 0 ? fd : node_from_fd(dir->mnt, fs_form(dir), fd, false, node, stx);
 
 	if (!err)
 		note_name(dir, name, stx, &(*node)->info.handle);
@@ -95,11 +124,11 @@ int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *n
 	err = stat_child(dir, name, &attr->stx);
 	if (err)
 		return err;
-	*node = cache_find_inode(dir->mnt, fs_inode_id_of(&attr->stx));
+	*node = lookup_cached(dir->mnt, fs_form(dir), fs_inode_id_of(&attr->stx));
 	if (*node && (*node)->serial <= nodes_before) {
 		note_name(dir, name, &attr->stx, &(*node)->info.handle);
 	} else {
-		/* One opened meanwhile may be another file's, which has inherited the number. */
+		/* A node opened meanwhile may be of another file that has inherited the number. */
 		fs_node_put(*node);
 		*node = NULL;
 		err = open_child(dir, name, node, &attr->stx);
@@ -113,9 +142,8 @@ int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *n
 int fs_lookup_mounted(struct fs_node *dir, const char *name, struct fs_node **node)
 {
 	cred_raise();
-	return node_if_inside(dir->info.exp,
-			      open_resolving(dir->fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW, 0),
-			      node);
+	return node_if_inside(
+		dir, open_resolving(dir->fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW, 0), node);
 }
 
 /* A copy of the directory's mount has no mounts on it, so the name leads under the mount point. */
@@ -125,20 +153,20 @@ int fs_lookup_covered(struct fs_node *dir, const char *name, struct fs_node **no
 	struct statx stx;
 	int copy, err;
 
-	/* No name would ever lead back to it. */
-	if (dir->mnt->locator != &locate_by_handle)
+	/* No name would ever lead back to the covered directory. */
+	if (is_found_by_name(dir))
 		return -EACCES;
 	cred_raise();
 	copy = open_tree(dir->fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
 	if (copy < 0)
 		return -EACCES;
 	err = stat_at(copy, name, &stx)
-		      ?: mount_make_handle(dir->mnt, copy, name, stx.stx_ino, &handle);
+		      ?: mount_make_handle(dir->mnt, fs_form(dir), copy, name, &stx, &handle);
 	close(copy);
-	return err ?: fs_resolve(dir->info.exp, fs_handle_bytes(&handle), true, node);
+	return err ?: fs_resolve(dir->info.exp, fs_handle_bytes(&handle), true, NULL, node);
 }
 
-/* Saves a search for the directory later. It stops at the first link or mount. */
+/* Notes hints along @path, as far as the first mount, to save a scan for the directory later. */
 static void note_path(struct fs_node *top, const char *path)
 {
 	struct fs_node *dir = fs_node_get(top);
@@ -161,11 +189,30 @@ static void note_path(struct fs_node *top, const char *path)
 int fs_lookup_path(struct fs_node *dir, const char *path, bool submounts, struct fs_node **node)
 {
 	uint64_t resolve =
-		RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS | (submounts ? 0 : RESOLVE_NO_XDEV);
+		RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | (submounts ? 0 : RESOLVE_NO_XDEV);
 
 	cred_raise();
-	if (dir->mnt->locator->named)
+	if (is_found_by_name(dir))
 		note_path(dir, path);
-	return node_if_inside(dir->info.exp,
-			      open_resolving(dir->fd, path, O_PATH | O_DIRECTORY, resolve), node);
+	return node_if_inside(dir, open_resolving(dir->fd, path, O_PATH | O_DIRECTORY, resolve),
+			      node);
+}
+
+int fs_real_path(const char *path, char real[PATH_MAX])
+{
+	int fd, len;
+
+	might_block();
+	cred_raise();
+	fd = open_resolving(AT_FDCWD, path, O_PATH, RESOLVE_NO_MAGICLINKS);
+	if (fd < 0)
+		return fd;
+	len = errno_unless(fd_read_link(fd, real, PATH_MAX));
+	close(fd);
+	if (len < 0)
+		return len;
+	if (len == PATH_MAX)
+		return -ENAMETOOLONG;
+	real[len] = '\0';
+	return real[0] == '/' ? 0 : -ENOENT;
 }

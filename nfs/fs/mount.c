@@ -1,91 +1,10 @@
-/*
- * Trees: finding the file system that a handle is on.
- *
- * A tree's id hashes the file system's UUID with the identity of its top directory. It does
- * not change when the disk gets another device number. It does when something else appears at the
- * export's path, such as the empty directory under an unmounted disk: old handles are then stale,
- * and never decoded against the wrong file system.
- */
-#include <linux/magic.h>
-#include <mntent.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/statfs.h>
-#include <xfs/xfs.h>
-
+/* The open mounts of an export, and finding the one that a handle or a directory is on. */
 #include "nfs/fs/private.h"
 #include "rpc/util/log.h"
 
 enum {
 	MAX_DEPTH = 65536,
-	ZFS_SUPER_MAGIC = 0x2fc12fc1,
 };
-
-/* An overlay reads its layers as whoever mounted it. */
-static bool is_local(const struct statfs *stats)
-{
-	switch ((uint32_t)stats->f_type) {
-	case EXT4_SUPER_MAGIC:
-	case XFS_SUPER_MAGIC:
-	case BTRFS_SUPER_MAGIC:
-	case ZFS_SUPER_MAGIC:
-	case F2FS_SUPER_MAGIC:
-	case TMPFS_MAGIC:
-	case OVERLAYFS_SUPER_MAGIC:
-		return true;
-	default:
-		return false;
-	}
-}
-
-/*
- * f_fsid comes from the UUID on ext4, Btrfs, ZFS and tmpfs, but from the device number on XFS.
- * An overlay's is either, or changes with each mount; its top's identity has to be enough.
- */
-static int hash_file_system(const struct fs_mount *mnt, const struct statfs *stats, bool with_uuid,
-			    const struct identity *top, uint64_t *hash)
-{
-	struct slice uuid = slice_make(&stats->f_fsid, sizeof(stats->f_fsid));
-	struct xfs_fsop_geom_v1 geometry;
-
-	if (!with_uuid || mnt->is_overlay) {
-		uuid.len = 0;
-	} else if (stats->f_type == XFS_SUPER_MAGIC) {
-		if (ioctl(mnt->fd, XFS_IOC_FSGEOMETRY_V1, &geometry))
-			return -errno;
-		uuid = slice_make(geometry.uuid, sizeof(geometry.uuid));
-	}
-	*hash = fs_stable_hash(uuid, slice_make(top->bytes, top->len));
-	return 0;
-}
-
-static int identify(struct fs_mount *mnt)
-{
-	const struct fs_export *exp = mnt->exp;
-	bool named_by_admin = exp->has_fsid && !mnt->is_submount;
-	struct identity top;
-	struct statfs stats;
-	uint64_t hash = 0;
-	int err;
-
-	if (fstatfs(mnt->fd, &stats))
-		return -errno;
-	mnt->is_overlay = stats.f_type == OVERLAYFS_SUPER_MAGIC;
-	mnt->is_local = is_local(&stats);
-	err = identity_choose(mnt, &top)
-		      ?: hash_file_system(mnt, &stats, !named_by_admin, &top, &hash);
-	if (err)
-		return err;
-	mnt->fs_id = (uint32_t)hash;
-	mnt->fsid = named_by_admin ? exp->fsid : hash ^ exp->id;
-	mnt->locator = locate_by_handle_works(mnt) ? &locate_by_handle : &locate_by_name;
-	mnt->lists_inodes = mnt->identity_source == IDENTITY_FROM_HANDLE && !mnt->is_overlay &&
-			    stats.f_type != FUSE_SUPER_MAGIC;
-	mnt->limits.max_name = (uint32_t)MIN(stats.f_namelen, NAME_MAX);
-	mnt->limits.max_links = (uint32_t)MIN(fpathconf(mnt->fd, _PC_LINK_MAX), INT32_MAX);
-	mnt->limits.max_size = INT64_MAX;
-	return 0;
-}
 
 struct fs_mount *mount_get(struct fs_mount *mnt)
 {
@@ -107,139 +26,185 @@ void mount_put(struct fs_mount *mnt)
 		mount_free(mnt);
 }
 
-/* The known tree whose top is @top, or if that is NULL, whose id is @fs_id. */
-static struct fs_mount *find_mount(struct fs_export *exp, const struct statx *top, uint32_t fs_id)
+static bool serves_form(const struct fs_mount *mnt, enum fs_handle_form form)
+{
+	return !mnt->id_depends_on_form || mnt->is_first_form == (form == FS_FORM_FIRST);
+}
+
+/* The open mount whose top is @top, or if that is NULL, whose id is @fs_id. */
+static struct fs_mount *find_mount(struct fs_export *exp, enum fs_handle_form form,
+				   const struct statx *top, uint32_t fs_id)
 {
 	struct fs_mount *mnt;
 
-	pthread_mutex_lock(&exp->mounts_lock);
+	mutex_lock(&exp->mounts_mutex);
 	LIST_FOREACH(mnt, &exp->mounts, link) {
-		if (top ? mnt->mount_id == top->stx_mnt_id &&
-				    same_inode(mnt->top, fs_inode_id_of(top))
-			: mnt->fs_id == fs_id) {
+		bool same = top ? mnt->mount_id == top->stx_mnt_id &&
+					    same_inode(mnt->top, fs_inode_id_of(top))
+				: mnt->fs_id == fs_id;
+
+		if (same && serves_form(mnt, form)) {
 			mount_get(mnt);
 			break;
 		}
 	}
-	pthread_mutex_unlock(&exp->mounts_lock);
+	mutex_unlock(&exp->mounts_mutex);
 	return mnt;
 }
 
-/* The tree whose top is the directory @fd. Two threads may each make one, which does no harm. */
-static int attach(struct fs_export *exp, int fd, bool is_submount, struct fs_mount **result)
+/* Makes a mount whose top is the directory @fd. It is yet to be identified. */
+static int mount_new(struct fs_export *exp, int fd, const struct statx *top, bool is_submount,
+		     struct fs_mount **result)
 {
-	struct fs_mount *mnt;
-	struct statx stx;
-	int err = stat_at(fd, "", &stx);
+	struct fs_mount *mnt = malloc(sizeof(*mnt));
+	int err;
 
-	if (err)
-		return err;
-	*result = find_mount(exp, &stx, 0);
-	if (*result)
-		return 0;
-	mnt = malloc(sizeof(*mnt));
 	if (!mnt)
 		return -ENOMEM;
 	*mnt = (struct fs_mount){
 		.exp = fs_export_get(exp),
 		.refs = 1,
 		.fd = open_resolving(fd, ".", O_RDONLY | O_DIRECTORY, 0),
-		.top = fs_inode_id_of(&stx),
-		.mount_id = stx.stx_mnt_id,
+		.top = fs_inode_id_of(top),
+		.mount_id = top->stx_mnt_id,
 		.is_submount = is_submount,
-		.search = SEARCH_INITIALIZER,
+		.reconnect.mutex = MUTEX_INIT(RANK_EXPORT),
 	};
-	err = mnt->fd < 0 ? mnt->fd : identify(mnt);
-	pthread_mutex_lock(&exp->mounts_lock);
-	err = err ?: cache_prepare(exp);
-	if (!err) {
-		LIST_INSERT_HEAD(&exp->mounts, mnt, link);
-		*result = mount_get(mnt);
-	}
-	pthread_mutex_unlock(&exp->mounts_lock);
+	err = MIN(mnt->fd, 0);
 	if (err)
 		mount_free(mnt);
+	else
+		*result = mnt;
+	return err;
+}
+
+/* Gives the export's list a reference to @mnt. */
+static int enlist(struct fs_export *exp, struct fs_mount *mnt)
+{
+	int err;
+
+	mutex_lock(&exp->mounts_mutex);
+	err = cache_prepare(exp);
+	if (!err)
+		LIST_INSERT_HEAD(&exp->mounts, mnt, link);
+	mnt->refs += !err;
+	mutex_unlock(&exp->mounts_mutex);
+	return err;
+}
+
+/* The mount whose top is the directory @fd. Two threads may each make one, which does no harm. */
+static int attach(struct fs_export *exp, int fd, bool is_submount, enum fs_handle_form form,
+		  struct fs_mount **mnt)
+{
+	struct statx top;
+	int err = stat_at(fd, "", &top);
+
+	if (err)
+		return err;
+	*mnt = find_mount(exp, form, &top, 0);
+	if (*mnt)
+		return 0;
+	err = mount_new(exp, fd, &top, is_submount, mnt);
+	if (err)
+		return err;
+	err = mount_identify(*mnt, form) ?: enlist(exp, *mnt);
+	if (err)
+		mount_free(*mnt);
+	else if (is_submount)
+		submounts_note(*mnt);
 	return err;
 }
 
 /* The path has no links in it, unless a client of an enclosing export has since made one. */
-static int attach_path(struct fs_export *exp, const char *path, bool is_submount,
-		       struct fs_mount **mnt)
+static int open_top(const struct fs_export *exp, const char *path)
 {
 	int err = exp->retired ? -ESTALE : cred_assume_server();
-	int fd = err ?: open_resolving(AT_FDCWD, path, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+
+	might_block();
+	return err ?: open_resolving(AT_FDCWD, path, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+}
+
+static int attach_path(struct fs_export *exp, const char *path, bool is_submount,
+		       enum fs_handle_form form, struct fs_mount **mnt)
+{
+	int fd = open_top(exp, path), err;
 
 	if (fd < 0)
 		return fd;
-	err = attach(exp, fd, is_submount, mnt);
+	err = attach(exp, fd, is_submount, form, mnt);
 	close(fd);
 	return err;
 }
 
-int mount_of_root(struct fs_export *exp, struct fs_mount **mnt)
+int mount_of_root(struct fs_export *exp, enum fs_handle_form form, struct fs_mount **mnt)
 {
-	int err = attach_path(exp, exp->path, false, mnt);
+	int err = attach_path(exp, exp->path, false, form, mnt);
 
 	if (err && !exp->retired)
 		log_limited(LOG_ERR, "cannot serve %s: %s", exp->path, strerror(-err));
 	return err;
 }
 
-static bool is_below(const char *path, const char *top)
+int mount_of_submount(struct fs_export *exp, const char *path, enum fs_handle_form form,
+		      struct fs_mount **mnt)
 {
-	size_t len = strcmp(top, "/") == 0 ? 0 : strlen(top);
-
-	return strncmp(path, top, len) == 0 && path[len] == '/' && path[len + 1];
+	return attach_path(exp, path, true, form, mnt);
 }
 
-static int scan_submounts(struct fs_export *exp, uint32_t fs_id, struct fs_mount **mnt)
+int mount_probe(struct fs_export *exp, const char *path, enum fs_handle_form form, uint32_t *fs_id,
+		bool *depends_on_form)
 {
-	FILE *mounts = setmntent("/proc/self/mounts", "re");
-	char line[4 * PATH_MAX];
-	struct mntent mount;
-	int err = -ESTALE;
+	int fd = open_top(exp, path), err;
+	struct fs_mount *mnt;
+	struct statx top;
 
-	if (!mounts)
-		return -errno;
-	while (err && getmntent_r(mounts, &mount, line, sizeof(line))) {
-		int attach_err;
-
-		if (!is_below(mount.mnt_dir, exp->path) || strcmp(mount.mnt_type, "autofs") == 0)
-			continue;
-		attach_err = attach_path(exp, mount.mnt_dir, true, mnt);
-		/* It may be the one, so the handle is not known to be stale. */
-		if (is_transient(attach_err))
-			err = attach_err;
-		if (attach_err)
-			continue;
-		if ((*mnt)->fs_id == fs_id)
-			err = 0;
-		else
-			mount_put(*mnt);
-	}
-	endmntent(mounts);
+	if (fd < 0)
+		return fd;
+	err = stat_at(fd, "", &top) ?: mount_new(exp, fd, &top, true, &mnt);
+	close(fd);
+	if (err)
+		return err;
+	err = mount_identify(mnt, form);
+	*fs_id = mnt->fs_id;
+	*depends_on_form = mnt->id_depends_on_form;
+	mount_free(mnt);
 	return err;
 }
 
-int mount_by_fs_id(struct fs_export *exp, uint32_t fs_id, bool submounts, struct fs_mount **mnt)
+static int mount_of_handle(struct fs_export *exp, struct slice handle, bool submounts,
+			   struct waiter *waiter, struct fs_mount **mnt)
 {
+	struct fs_handle_fields fields = fs_handle_parse(handle);
 	int err;
 
-	*mnt = find_mount(exp, NULL, fs_id);
+	*mnt = find_mount(exp, fields.form, NULL, fields.fs_id);
 	if (*mnt)
 		return 0;
-	err = mount_of_root(exp, mnt);
+	err = mount_of_root(exp, fields.form, mnt);
 	if (err)
 		return err == -ENOENT || err == -ENOTDIR || err == -ELOOP ? -ESTALE : err;
-	if ((*mnt)->fs_id == fs_id)
+	if ((*mnt)->fs_id == fields.fs_id)
 		return 0;
 	mount_put(*mnt);
-	return submounts ? scan_submounts(exp, fs_id, mnt) : -ESTALE;
+	return submounts ? submounts_find(exp, fields.fs_id, fields.form, waiter, mnt) : -ESTALE;
+}
+
+int mount_locate(struct fs_export *exp, struct slice handle, bool submounts, struct waiter *waiter,
+		 struct fs_node **node)
+{
+	struct fs_mount *mnt;
+	int err = mount_of_handle(exp, handle, submounts, waiter, &mnt);
+
+	if (err)
+		return err;
+	err = mnt->locator->find(mnt, handle, waiter, node);
+	mount_put(mnt);
+	return err;
 }
 
 /*
- * Climbs from the directory @fd to the root of @exp, and gives the first top on the way: of a
- * mount, or of the volume. -ESTALE if the climb never gets there.
+ * Climbs from the directory @fd to the top of @root, and opens the top of the first submount on the
+ * way, if there is one. -ESTALE if the climb never gets there.
  */
 static int climb(const struct fs_mount *root, int fd, int *mount_top)
 {
@@ -281,8 +246,8 @@ static size_t depth_of(struct slice path)
 }
 
 /*
- * The same climb in one step, for a directory on @mnt's own mount. Its path only suggests how far
- * up the top is; the proof is getting there. False proves nothing.
+ * Makes climb()'s check in one step, for a directory on @mnt itself. Its path only suggests how
+ * far up the top is; the proof is getting there. False proves nothing.
  */
 bool mount_plainly_holds(const struct fs_mount *mnt, int fd)
 {
@@ -301,17 +266,17 @@ bool mount_plainly_holds(const struct fs_mount *mnt, int fd)
 	       same_inode(mnt->top, fs_inode_id_of(&stx));
 }
 
-/* The tree that the directory @fd is in. -ESTALE if it is not inside @exp. */
-int mount_of_directory(struct fs_export *exp, int fd, struct fs_mount **mnt)
+int mount_of_directory(struct fs_export *exp, int fd, enum fs_handle_form form,
+		       struct fs_mount **mnt)
 {
 	struct fs_mount *root;
-	int err = mount_of_root(exp, &root), mount_top = -1;
+	int err = mount_of_root(exp, form, &root), mount_top = -1;
 
 	if (err)
 		return err;
 	err = climb(root, fd, &mount_top);
 	if (!err && mount_top >= 0)
-		err = attach(exp, mount_top, true, mnt);
+		err = attach(exp, mount_top, true, form, mnt);
 	else if (!err)
 		*mnt = mount_get(root);
 	if (mount_top >= 0)
@@ -325,14 +290,14 @@ void mounts_drop_unused(struct fs_export *exp)
 	LIST_HEAD(, fs_mount) unused = LIST_HEAD_INITIALIZER(unused);
 	struct fs_mount *mnt;
 
-	pthread_mutex_lock(&exp->mounts_lock);
+	mutex_lock(&exp->mounts_mutex);
 	LIST_FOREACH_SAFE(mnt, &exp->mounts, link) {
 		if (mnt->refs == 1) {
 			LIST_REMOVE(mnt, link);
 			LIST_INSERT_HEAD(&unused, mnt, link);
 		}
 	}
-	pthread_mutex_unlock(&exp->mounts_lock);
+	mutex_unlock(&exp->mounts_mutex);
 	LIST_FOREACH_SAFE(mnt, &unused, link)
 		mount_put(mnt);
 }

@@ -4,28 +4,38 @@
 #include "nfs/fs/fs.h"
 #include "nfs/fs/handle/locate.h"
 #include "nfs/fs/handle/reconnect.h"
+#include "nfs/fs/handle/submounts.h"
 
-/* One mounted file system's part of a volume: from the export's root, or a mount below it. */
+/* One mounted file system's part of an export: from the export's root, or a mount below it. */
 struct fs_mount {
 	struct fs_export *exp;
 	atomic_uint refs;
-	int fd; /* its top directory */
+	int fd; /* The top directory. */
 	struct fs_inode_id top;
 	uint64_t mount_id;
-	uint32_t fs_id;
-	uint64_t fsid;
 	bool is_submount;
-	struct fs_limits limits;
 	atomic_bool lacks_nowait;
 	LIST_ENTRY(fs_mount) link;
+	struct reconnect reconnect;
 
+	/* mount_identify() sets the rest. */
+	uint32_t fs_id;
+	uint64_t fsid;
+	struct fs_limits limits;
 	const struct fs_locator *locator;
 	enum identity_source identity_source;
-	bool lists_inodes; /* a listing gives the inode numbers that statx() does */
-	bool is_overlay;
-	bool is_local;	     /* it asks no one who is using a descriptor that is already open */
-	int64_t upper_birth; /* of an overlay's upper layer, in nanoseconds */
-	struct search search;
+	int64_t upper_birth; /* The birth time of an overlay's upper layer, in nanoseconds. */
+
+	/* If fs_id depends on the form of handle, the first form has a struct fs_mount to itself.
+	 */
+	bool id_depends_on_form, is_first_form;
+
+	bool lists_inodes;	   /* A listing gives the inode numbers that statx() does. */
+	bool offsets_shift;	   /* Removing an entry changes the offsets of the others. */
+	bool is_local;		   /* It does not ask who is using a descriptor that is open. */
+	bool has_subvolumes;	   /* They are Btrfs's, and repeat each other's inode numbers. */
+	bool shuns_kernel_handles; /* The kernel's handles do not last. */
+	bool is_overlay, is_fuse;
 };
 
 union kernel_handle {
@@ -33,33 +43,48 @@ union kernel_handle {
 	uint8_t space[sizeof(struct file_handle) + MAX_HANDLE_SZ];
 };
 
-/* mount.c. Those that find a tree give a reference. */
-int mount_of_root(struct fs_export *exp, struct fs_mount **mnt);
-int mount_by_fs_id(struct fs_export *exp, uint32_t fs_id, bool submounts, struct fs_mount **mnt);
-int mount_of_directory(struct fs_export *exp, int fd, struct fs_mount **mnt);
+/* The form of the handle of a file of this @type that is reached through one of the form @via. */
+static inline enum fs_handle_form mount_form_for(const struct fs_mount *mnt,
+						 enum fs_handle_form via, mode_t type)
+{
+	bool matters = S_ISDIR(type) || mnt->has_subvolumes || mnt->id_depends_on_form;
+
+	return via == FS_FORM_USUAL && !matters ? FS_FORM_FIRST : via;
+}
+
+/* mount.c. Each call that finds a mount gives a reference. */
+int mount_of_root(struct fs_export *exp, enum fs_handle_form form, struct fs_mount **mnt);
+int mount_of_submount(struct fs_export *exp, const char *path, enum fs_handle_form form,
+		      struct fs_mount **mnt);
+/* -ESTALE if the directory @fd is not inside @exp. */
+int mount_of_directory(struct fs_export *exp, int fd, enum fs_handle_form form,
+		       struct fs_mount **mnt);
+/* Opens the file of a @handle that is not in the descriptor cache. It may park @waiter. */
+int mount_locate(struct fs_export *exp, struct slice handle, bool submounts, struct waiter *waiter,
+		 struct fs_node **node);
+/* Gives the fs_id of the mount at @path, and keeps nothing open. */
+int mount_probe(struct fs_export *exp, const char *path, enum fs_handle_form form, uint32_t *fs_id,
+		bool *depends_on_form);
 bool mount_plainly_holds(const struct fs_mount *mnt, int fd);
 struct fs_mount *mount_get(struct fs_mount *mnt);
 void mount_put(struct fs_mount *mnt);
 void mounts_drop_unused(struct fs_export *exp);
 
-/* identity.c */
-int mount_make_handle(const struct fs_mount *mnt, int fd, const char *name, uint64_t ino,
-		      struct fs_handle *handle);
-void mount_sign_handle(const struct fs_mount *mnt, uint64_t ino, uint16_t identity_type,
-		       struct slice identity, struct fs_handle *handle);
+/* handle/fs_id.c. -EACCES, with the reason in the log, if no handle of this @form would last. */
+int mount_identify(struct fs_mount *mnt, enum fs_handle_form form);
+/* Sets the fsid of a new node, and what goes with it, from its handle and inode number. */
+void mount_set_fsid(const struct fs_mount *mnt, struct fs_node_info *info);
 
-/* readdir_fh_cache.c. A recalled @handle is the file's only if that still has this @ctime. */
-bool known_recall(const struct fs_mount *mnt, struct fs_inode_id id, struct fs_handle *handle,
-		  int64_t *ctime);
-/* @handle was taken before @stx, by the same name. */
-void known_remember(const struct fs_mount *mnt, const struct statx *stx,
-		    const struct fs_handle *handle);
+/* handle/identity.c. @stx is that of @name in the directory @fd, or with "" of @fd itself. */
+int mount_make_handle(const struct fs_mount *mnt, enum fs_handle_form via, int fd, const char *name,
+		      const struct statx *stx, struct fs_handle *handle);
 
-/* by_name.c. With O_PATH, whatever is now where @id was last seen. */
+/* handle/by_name.c. Opens, with O_PATH, whatever is now where @id was last seen. */
 int open_by_hints(struct fs_mount *mnt, struct fs_inode_id id);
 
-/* by_handle.c */
-int mount_open_handle(const struct fs_mount *mnt, struct slice handle, int flags);
+/* lookup.c. A cached node of the inode @id whose handle suits the form @via, or NULL. */
+struct fs_node *lookup_cached(const struct fs_mount *mnt, enum fs_handle_form via,
+			      struct fs_inode_id id);
 
 /* lookup.c. Both act as the thread's user, and give -EXDEV for a mount point. */
 int stat_child(const struct fs_node *dir, const char *name, struct statx *stx);

@@ -77,7 +77,7 @@ static int make_object(struct fs_node *dir, const char *name, const struct fs_cr
 		return result;
 
 	if (how->type == S_IFREG) {
-		result = node_from_fd(dir->mnt, result, true, node, &stx);
+		result = node_from_fd(dir->mnt, fs_form(dir), result, true, node, &stx);
 		if (!result)
 			note_name(dir, name, &stx, &(*node)->info.handle);
 		return unmake(dir, name, S_IFREG, result);
@@ -316,7 +316,7 @@ int fs_link(const struct fs_caller *caller, struct fs_node *node, struct fs_node
 	if (err)
 		return err == -ENOENT ? -ESTALE : err;
 	/* The usual next step is to remove the old name. */
-	if (dir->mnt->locator->named && stat_at(node->fd, "", &stx) == 0)
+	if (is_found_by_name(dir) && stat_at(node->fd, "", &stx) == 0)
 		note_name(dir, name, &stx, &node->info.handle);
 	return sync_creation(caller, dir, node, false);
 }

@@ -121,7 +121,6 @@ static int node_new(struct fs_mount *mnt, int fd, bool writable, const struct st
 			.inode = inode,
 			.handle = *handle,
 			.id = fs_inode_id_of(stx),
-			.fsid = mnt->fsid,
 			.type = stx->stx_mode & S_IFMT,
 			.is_root = !mnt->is_submount && same_inode(mnt->top, fs_inode_id_of(stx)),
 		},
@@ -134,6 +133,7 @@ static int node_new(struct fs_mount *mnt, int fd, bool writable, const struct st
 		.sync_lock = PTHREAD_MUTEX_INITIALIZER,
 		.sync_done = PTHREAD_COND_INITIALIZER,
 	};
+	mount_set_fsid(mnt, &node->info);
 	mutex_lock(&inode->mutex);
 	LIST_INSERT_HEAD(&inode->nodes, node, in_inode);
 	mutex_unlock(&inode->mutex);
@@ -141,11 +141,11 @@ static int node_new(struct fs_mount *mnt, int fd, bool writable, const struct st
 	return 0;
 }
 
-int node_from_fd(struct fs_mount *mnt, int fd, bool writable, struct fs_node **node,
-		 struct statx *stx)
+int node_from_fd(struct fs_mount *mnt, enum fs_handle_form via, int fd, bool writable,
+		 struct fs_node **node, struct statx *stx)
 {
 	struct fs_handle handle;
-	int err = stat_at(fd, "", stx) ?: mount_make_handle(mnt, fd, "", stx->stx_ino, &handle);
+	int err = stat_at(fd, "", stx) ?: mount_make_handle(mnt, via, fd, "", stx, &handle);
 
 	if (err) {
 		close(fd);
@@ -167,7 +167,8 @@ int node_from_handle(struct fs_mount *mnt, int fd, struct slice bytes, struct fs
 	return node_new(mnt, fd, false, &stx, &handle, node);
 }
 
-int fs_resolve(struct fs_export *exp, struct slice handle, bool submounts, struct fs_node **result)
+int fs_resolve(struct fs_export *exp, struct slice handle, bool submounts, struct waiter *waiter,
+	       struct fs_node **result)
 {
 	struct fs_node *node = cache_find(exp, handle);
 
@@ -179,13 +180,8 @@ int fs_resolve(struct fs_export *exp, struct slice handle, bool submounts, struc
 		node = NULL;
 	}
 	if (unlikely(!node)) {
-		struct fs_mount *mnt;
-		int err = mount_by_fs_id(exp, fs_handle_parse(handle).fs_id, submounts, &mnt);
+		int err = mount_locate(exp, handle, submounts, waiter, &node);
 
-		if (err)
-			return err;
-		err = mnt->locator->find(mnt, handle, &node);
-		mount_put(mnt);
 		if (err)
 			return err;
 	}

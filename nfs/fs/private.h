@@ -44,8 +44,9 @@ struct fs_export {
 	atomic_uint searches; /* threads that hold a tree */
 	struct stable_export stable;
 
-	pthread_mutex_t mounts_lock;
+	struct mutex mounts_mutex; /* RANK_EXPORT */
 	LIST_HEAD(, fs_mount) mounts;
+	struct submounts submounts;
 
 	LIST_ENTRY(fs_export) link; /* under export.c's lock */
 };
@@ -135,17 +136,22 @@ static inline int open_beneath(int dir_fd, const char *path)
 			      RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
 }
 
+static inline bool is_found_by_name(const struct fs_node *node)
+{
+	return node->mnt->locator == &locate_by_name || fs_form(node) == FS_FORM_SHORT;
+}
+
 /* Every name through which a client gets a handle, or that it gives to a file, is reported. */
 static inline void note_name(const struct fs_node *dir, const char *name, const struct statx *stx,
 			     const struct fs_handle *handle)
 {
-	if (unlikely(dir->mnt->locator->named))
-		dir->mnt->locator->named(dir, name, stx, handle);
+	if (unlikely(is_found_by_name(dir)))
+		locate_by_name.named(dir, name, stx, handle);
 }
 
 /* node.c. Takes @fd, even on failure. It is O_PATH unless @writable. */
-int node_from_fd(struct fs_mount *mnt, int fd, bool writable, struct fs_node **node,
-		 struct statx *stx);
+int node_from_fd(struct fs_mount *mnt, enum fs_handle_form via, int fd, bool writable,
+		 struct fs_node **node, struct statx *stx);
 /* The same for an O_PATH descriptor that is known to be @handle's. -ESTALE if it has no name. */
 int node_from_handle(struct fs_mount *mnt, int fd, struct slice handle, struct fs_node **node);
 /* The caller has seen that the file has no name left. */

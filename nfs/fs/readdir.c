@@ -3,6 +3,8 @@
 
 #include "nfs/fs/hidden.h"
 #include "nfs/fs/private.h"
+#include "nfs/fs/readdir_fh_cache.h"
+#include "nfs/fs/readdir_sorted.h"
 
 int fs_dir_open(struct fs_dir *dir, const struct fs_caller *caller, struct fs_node *node,
 		uint64_t cookie)
@@ -11,21 +13,24 @@ int fs_dir_open(struct fs_dir *dir, const struct fs_caller *caller, struct fs_no
 
 	if (err)
 		return err;
-	/* A description of its own, for the position. Opening it is the permission check. */
+	/* The listing needs its own description, for the offset. Opening it checks permission. */
 	dir->fd = fd_reopen(node->fd, O_RDONLY | O_DIRECTORY);
 	if (dir->fd < 0)
 		return dir->fd;
-	if (cookie && lseek(dir->fd, (off_t)cookie, SEEK_SET) == -1) {
-		close(dir->fd);
-		return -EBADCOOKIE;
-	}
 	dir->caller = caller;
 	dir->node = node;
+	dir->sorted = NULL;
 	dir->used = dir->filled = 0;
-	return 0;
+	if (node->mnt->offsets_shift)
+		err = sorted_dir_open(dir->fd, cookie, &dir->sorted);
+	else if (cookie && lseek(dir->fd, (off_t)cookie, SEEK_SET) == -1)
+		err = -EBADCOOKIE;
+	if (err)
+		close(dir->fd);
+	return err;
 }
 
-int fs_dir_next(struct fs_dir *dir, struct fs_dirent *entry)
+static int next_by_offset(struct fs_dir *dir, struct fs_dirent *entry)
 {
 	const struct dirent64 *record;
 
@@ -33,22 +38,34 @@ int fs_dir_next(struct fs_dir *dir, struct fs_dirent *entry)
 		int got = errno_unless(getdents64(dir->fd, dir->buffer, sizeof(dir->buffer)));
 
 		if (got <= 0)
-			return got == -ENOENT ? -ESTALE : got;
+			return got;
 		dir->used = 0;
 		dir->filled = (size_t)got;
 	}
 	record = (const struct dirent64 *)(const void *)(dir->buffer + dir->used);
 	dir->used += record->d_reclen;
 	*entry = (struct fs_dirent){ record->d_name, record->d_ino, (uint64_t)record->d_off };
-	if (dir->node->info.is_root && strcmp(entry->name, "..") == 0)
-		entry->ino = dir->node->info.id.ino;
-	if (unlikely(fs_is_hidden_directory(
-		    (struct fs_inode_id){ dir->node->info.id.dev, entry->ino })))
-		return fs_dir_next(dir, entry);
 	return 1;
 }
 
-/* For when the name has changed hands since it was listed: one open file answers everything. */
+int fs_dir_next(struct fs_dir *dir, struct fs_dirent *entry)
+{
+	const struct fs_node_info *info = &dir->node->info;
+
+	do {
+		int got = unlikely(dir->sorted) ? sorted_dir_next(dir->sorted, entry)
+						: next_by_offset(dir, entry);
+
+		if (got <= 0)
+			return got == -ENOENT ? -ESTALE : got;
+		if (info->is_root && strcmp(entry->name, "..") == 0)
+			entry->ino = info->id.ino;
+	} while (
+		unlikely(fs_is_hidden_directory((struct fs_inode_id){ info->id.dev, entry->ino })));
+	return 1;
+}
+
+/* For a name that does not lead to the inode that was listed: one open file answers everything. */
 static int describe_opened(struct fs_node *dir, const char *name, struct fs_attr *attr,
 			   struct fs_handle *handle)
 {
@@ -61,42 +78,40 @@ static int describe_opened(struct fs_node *dir, const char *name, struct fs_attr
 	if (handle)
 		*handle = node->info.handle;
 	count = change_count(node->info.id);
-	err = stat_at(node->fd, "", &attr->stx);
+	err = node->info.fsid == dir->info.fsid ? stat_at(node->fd, "", &attr->stx) : -EXDEV;
 	attr->change = change_value(&attr->stx, count);
 	fs_node_put(node);
 	return err;
 }
 
-/* The handle is taken between two sightings of one inode number, so it is that inode's. */
-static int stat_with_new_handle(struct fs_node *dir, const char *name, struct fs_inode_id id,
-				struct statx *stx, struct fs_handle *handle)
+/* The identity is taken between two readings of one inode number, so it is that inode's. */
+static int stat_with_identity(struct fs_node *dir, const char *name, struct fs_inode_id id,
+			      struct statx *stx, struct identity *identity)
 {
-	struct fs_node *node = cache_find_inode(dir->mnt, id);
-	int err = 0;
+	int64_t ctime;
+	int err;
 
-	if (node)
-		*handle = node->info.handle;
-	else
-		err = mount_make_handle(dir->mnt, dir->fd, name, id.ino, handle);
+	if (fh_cache_recall(dir->mnt, id, identity, &ctime)) {
+		err = stat_child(dir, name, stx);
+		if (err || timestamp_ns(stx->stx_ctime) == ctime)
+			return err;
+	}
+	err = identity_of(dir->mnt, dir->fd, name, identity);
 	err = stat_child(dir, name, stx) ?: err;
-	fs_node_put(node);
 	if (!err && same_inode(id, fs_inode_id_of(stx)))
-		known_remember(dir->mnt, stx, handle);
+		fh_cache_remember(dir->mnt, stx, identity);
 	return err;
 }
 
 static int stat_with_handle(struct fs_node *dir, const char *name, struct fs_inode_id id,
 			    struct statx *stx, struct fs_handle *handle)
 {
-	int64_t ctime;
+	struct identity identity;
+	int err = stat_with_identity(dir, name, id, stx, &identity);
 
-	if (known_recall(dir->mnt, id, handle, &ctime)) {
-		int err = stat_child(dir, name, stx);
-
-		if (err || timestamp_ns(stx->stx_ctime) == ctime)
-			return err;
-	}
-	return stat_with_new_handle(dir, name, id, stx, handle);
+	if (!err)
+		identity_sign(dir->mnt, fs_form(dir), id.ino, stx->stx_mode, identity, handle);
+	return err;
 }
 
 int fs_dir_describe(struct fs_dir *dir, const struct fs_dirent *entry, struct fs_attr *attr,
@@ -124,5 +139,6 @@ int fs_dir_describe(struct fs_dir *dir, const struct fs_dirent *entry, struct fs
 
 void fs_dir_close(struct fs_dir *dir)
 {
+	sorted_dir_close(dir->sorted);
 	close(dir->fd);
 }

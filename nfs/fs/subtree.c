@@ -1,10 +1,10 @@
 /*
  * subtree_check: whether a file is still inside its export, and the caller could walk to it.
  *
- * A handle names no parent, so the proof is a path: one from the top of the tree that, followed now
- * with the caller's rights, ends at the same inode. The kernel usually knows one. It does not for a
- * file opened by handle after a reboot, or may know only a hard link outside; then the hints and
- * the search of a server without privilege find one.
+ * A handle names no parent, so the proof is a path: one from the top of the mount that, followed
+ * now with the caller's rights, ends at the same inode. The kernel usually knows one. It does not
+ * for a file opened by handle after a reboot, or may know only a hard link outside; then the hints
+ * and the search of a server without privilege find one.
  */
 #include "nfs/fs/handle/hints.h"
 #include "nfs/fs/private.h"
@@ -71,16 +71,13 @@ static int prove(const struct fs_caller *caller, const struct fs_node *node)
 	return err;
 }
 
-int fs_check_subtree(const struct fs_caller *caller, const struct fs_node *node)
+int fs_check_subtree(const struct fs_caller *caller, const struct fs_node *node,
+		     struct waiter *waiter)
 {
 	struct slice handle = fs_handle_bytes(&node->info.handle);
 	int err = same_inode(node->info.id, node->mnt->top) ? 0 : prove(caller, node);
 
-	if (err == -ENOENT && !gone_has(handle))
-		err = search_for(node->mnt, handle) ?: prove(caller, node);
-	else if (err == -ENOENT)
-		return -ESTALE;
-
-	/* Found and lost again: it is being moved about. */
-	return err == -ENOENT ? -EAGAIN : err;
+	if (err != -ENOENT)
+		return err;
+	return hints_is_gone(handle) ? -ESTALE : reconnect_await(node->mnt, handle, waiter);
 }

@@ -1,11 +1,11 @@
 #include "nfs/mount/mount_list.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
+#include "rpc/util/mutex.h"
 #include "rpc/util/table.h"
 
-/* Past this, the oldest is forgotten. */
+/* Past this many mounts, the oldest is forgotten. */
 enum {
 	MAX_MOUNTS = 16384
 };
@@ -15,7 +15,7 @@ struct mount {
 	char text[]; /* the host and the path, each with its NUL */
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex mutex = MUTEX_INIT(RANK_LEAF);
 static struct table mounts;
 
 static const char *path_of(const struct mount *mount)
@@ -40,29 +40,29 @@ void mount_list_add(const char *host, const char *path)
 	stpcpy(stpcpy(mount->text, host) + 1, path);
 	key = slice_make(mount->text, size);
 
-	pthread_mutex_lock(&lock);
+	mutex_lock(&mutex);
 	if (table_find(&mounts, key) || !table_add(&mounts, &mount->node, key))
 		free(mount);
 	else if (table_count(&mounts) > MAX_MOUNTS)
 		forget(mounts.head);
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&mutex);
 }
 
 void mount_list_remove(const char *host, const char *path)
 {
-	pthread_mutex_lock(&lock);
+	mutex_lock(&mutex);
 	TABLE_FOREACH(node, &mounts) {
 		const struct mount *mount = container_of(node, struct mount, node);
 
 		if (strcmp(mount->text, host) == 0 && (!path || strcmp(path_of(mount), path) == 0))
 			forget(node);
 	}
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&mutex);
 }
 
 void mount_list_encode(struct xdr_out *out)
 {
-	pthread_mutex_lock(&lock);
+	mutex_lock(&mutex);
 	TABLE_FOREACH(node, &mounts) {
 		const struct mount *mount = container_of(node, struct mount, node);
 
@@ -70,6 +70,6 @@ void mount_list_encode(struct xdr_out *out)
 		xdr_put_string(out, mount->text);
 		xdr_put_string(out, path_of(mount));
 	}
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&mutex);
 	xdr_put_bool(out, false);
 }

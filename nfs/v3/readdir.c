@@ -1,8 +1,7 @@
 /*
  * READDIR and READDIRPLUS: 3.3.16 and 3.3.17.
  *
- * A cookie is the file system's own position, which stays valid as the directory changes. So the
- * cookie verifier is always zero, and never checked.
+ * A cookie stays valid as the directory changes, so the verifier is zero and is never checked.
  */
 #include "nfs/v3/nfs3.h"
 #include "rpc/sched/reply.h"
@@ -27,7 +26,7 @@ static int describe_dots(const struct nfs_object *dir, const char *name, struct 
 	if (err)
 		return err;
 	*handle = fs_info(node)->handle;
-	post->fsid = fs_info(node)->fsid;
+	nfs3_observed(&(struct nfs_object){ .node = node }, post);
 	fs_node_put(node);
 	return 0;
 }

@@ -83,8 +83,14 @@ void nfs3_observe_before(const struct nfs_object *object, struct fs_before *befo
 
 void nfs3_observed(const struct nfs_object *object, struct nfs3_post *post)
 {
+	const struct fs_node_info *info = fs_info(object->node);
+
 	post->known = true;
-	post->fsid = fs_info(object->node)->fsid;
+	post->fsid = info->fsid;
+	/* Version 3 has no mounted_on_fileid, by which to tell a subvolume from the root above it.
+	 */
+	if (unlikely(info->is_subvolume))
+		post->attr.stx.stx_ino = info->mounted_on;
 }
 
 int nfs3_observe(const struct nfs_object *object, int err, struct nfs3_post *post)

@@ -36,22 +36,28 @@ int nfs4_pseudo_admits_anywhere(struct compound *c)
 	return admits(c, top) ?: admits_below(c, top);
 }
 
-int nfs4_pseudo_enter(struct compound *c, const struct nfs_pseudo_node *pseudo,
-		      struct nfs4_fh *file)
+static int enter(struct compound *c, const struct nfs_pseudo_node *pseudo, enum fs_handle_form form,
+		 struct nfs4_fh *file)
 {
 	int found = admits(c, pseudo);
 
-	*file = (struct nfs4_fh){ 0 };
+	*file = (struct nfs4_fh){ .object.form = form };
 	if (found > 0)
-		return nfs4_accept_absent(
-			file,
-			nfs_resolve_root(c->req, pseudo->exp, NFS_RULE_REFERRALS, &file->object));
+		return nfs4_accept_absent(file,
+					  nfs_resolve_root(c->req, pseudo->exp, NFS_RULE_REFERRALS,
+							   form, &file->object));
 	if (found == 0)
 		found = pseudo->parent ? admits_below(c, pseudo) : 1;
 	if (found <= 0)
 		return found ?: -ENOENT;
 	file->pseudo = pseudo;
 	return 0;
+}
+
+int nfs4_pseudo_enter(struct compound *c, const struct nfs_pseudo_node *pseudo,
+		      struct nfs4_fh *file)
+{
+	return enter(c, pseudo, c->current.object.form, file);
 }
 
 static int pseudo_root(struct compound *c, const struct nfs_pseudo_node **pseudo)
@@ -67,7 +73,7 @@ int nfs4_pseudo_root(struct compound *c, struct nfs4_fh *file)
 {
 	const struct nfs_pseudo_node *pseudo;
 
-	return pseudo_root(c, &pseudo) ?: nfs4_pseudo_enter(c, pseudo, file);
+	return pseudo_root(c, &pseudo) ?: enter(c, pseudo, FS_FORM_USUAL, file);
 }
 
 int nfs4_pseudo_resolve(struct compound *c, struct slice handle, struct nfs4_fh *file)
@@ -81,7 +87,7 @@ int nfs4_pseudo_resolve(struct compound *c, struct slice handle, struct nfs4_fh 
 	if (!pseudo)
 		return -ESTALE;
 	found = pseudo->parent ? admits_below(c, pseudo) : 1;
-	*file = (struct nfs4_fh){ .pseudo = pseudo };
+	*file = (struct nfs4_fh){ .object.form = fs_handle_form(handle), .pseudo = pseudo };
 	return found > 0 ? 0 : found ?: -ESTALE;
 }
 
@@ -152,10 +158,11 @@ int nfs4_pseudo_path(struct compound *c, const struct nfs_pseudo_node *pseudo, s
 	return err;
 }
 
-void nfs4_pseudo_handle(const struct nfs_pseudo_node *pseudo, struct fs_handle *handle)
+void nfs4_pseudo_handle(const struct nfs4_fh *file, struct fs_handle *handle)
 {
-	fs_handle_make(handle, &(struct fs_handle_fields){ .kind = FS_HANDLE_PSEUDO,
-							   .export_id = pseudo->id });
+	fs_handle_make(handle, &(struct fs_handle_fields){ .form = file->object.form,
+							   .kind = FS_HANDLE_PSEUDO,
+							   .export_id = file->pseudo->id });
 }
 
 /* Everything changes when the exports are reloaded. */

@@ -28,7 +28,7 @@ int nfs4_pseudo_parent(struct compound *c, const struct nfs_pseudo_node *pseudo,
 /* The path by which this client reaches @pseudo. */
 int nfs4_pseudo_path(struct compound *c, const struct nfs_pseudo_node *pseudo, struct slice *path);
 
-void nfs4_pseudo_handle(const struct nfs_pseudo_node *pseudo, struct fs_handle *handle);
+void nfs4_pseudo_handle(const struct nfs4_fh *file, struct fs_handle *handle);
 void nfs4_pseudo_getattr(struct compound *c, const struct nfs_pseudo_node *pseudo,
 			 struct fs_attr *attr);
 

@@ -348,7 +348,7 @@ static struct fs_node *open_node(struct fs_export *in, const char *name)
 	struct fs_node *root, *found;
 	struct fs_attr attr;
 
-	assert_int_equal(fs_root(in, &root), 0);
+	assert_int_equal(fs_root(in, FS_FORM_USUAL, &root), 0);
 	assert_int_equal(fs_lookup(&superuser, root, name, &found, &attr), 0);
 	fs_node_put(root);
 	return found;

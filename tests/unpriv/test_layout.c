@@ -9,7 +9,7 @@
 #include "nfs/fs/handle/hints.h"
 #include "tests/client/test.h"
 
-#define VOLUME UINT64_C(0x978c3403fe368f42)
+#define EXPORT_ID UINT64_C(0x978c3403fe368f42)
 
 static void assert_handle_is(const struct fs_handle_fields *fields, const char *expected)
 {
@@ -21,17 +21,18 @@ static void assert_handle_is(const struct fs_handle_fields *fields, const char *
 	assert_string_equal(sodium_bin2hex(hex, sizeof(hex), handle.bytes, handle.len), expected);
 	assert_int_equal(fs_handle_check(fs_handle_bytes(&handle)), 0);
 	parsed = fs_handle_parse(fs_handle_bytes(&handle));
+	assert_int_equal(parsed.form, fields->form);
 	assert_int_equal(parsed.kind, fields->kind);
-	assert_int_equal(parsed.kernel_type, fields->kernel_type);
+	assert_int_equal(parsed.identity_type, fields->identity_type);
 	assert_int_equal(parsed.export_id, fields->export_id);
 	assert_int_equal(parsed.fs_id, fields->fs_id);
 	assert_int_equal(parsed.ino, fields->ino);
-	assert_true(slice_equal(parsed.kernel, fields->kernel));
+	assert_true(slice_equal(parsed.identity, fields->identity));
 }
 
-static void volume_ids_are_known(void **state)
+static void export_ids_are_known(void **state)
 {
-	assert_int_equal(fs_export_id_for("/srv/nfs", slice_make("", 0)), VOLUME);
+	assert_int_equal(fs_export_id_for("/srv/nfs", slice_make("", 0)), EXPORT_ID);
 	assert_int_equal(fs_export_id_for("/srv/nfs", slice_make("\0\0\0\7", 4)),
 			 UINT64_C(0x363b02cc0be3d222));
 }
@@ -39,17 +40,19 @@ static void volume_ids_are_known(void **state)
 static void handles_are_known(void **state)
 {
 	struct fs_handle_fields file = {
+		.form = FS_FORM_FIRST,
 		.kind = FS_HANDLE_FILE,
-		.export_id = VOLUME,
+		.export_id = EXPORT_ID,
 		.fs_id = 0x11223344,
 		.ino = 0x55667788,
-		.kernel_type = 1,
-		.kernel = slice_make("\x88\x77\x66\x55\xef\xbe\xad\xde", 8),
+		.identity_type = 1,
+		.identity = slice_make("\x88\x77\x66\x55\xef\xbe\xad\xde", 8),
 	};
 	struct fs_handle_fields pseudo = {
+		.form = FS_FORM_FIRST,
 		.kind = FS_HANDLE_PSEUDO,
-		.export_id = VOLUME,
-		.kernel = slice_make("", 0),
+		.export_id = EXPORT_ID,
+		.identity = slice_make("", 0),
 	};
 
 	assert_handle_is(&file, "01010001978c3403fe368f421122334455667788"
@@ -89,18 +92,18 @@ static void the_oldest_removal_is_forgotten(void **state)
 
 	for (uint32_t i = 0; i <= GONE_MAX_HANDLES; i++) {
 		memcpy(handle.bytes, &i, sizeof(i));
-		gone_note(&handle, INT64_MAX);
+		hints_note_gone(&handle, INT64_MAX);
 	}
 	for (uint32_t i = 0; i <= GONE_MAX_HANDLES; i++)
-		assert_int_equal(gone_has(slice_make(&i, sizeof(i))), i > 0);
-	gone_note(&handle, clock_ms());
-	assert_false(gone_has(fs_handle_bytes(&handle)));
+		assert_int_equal(hints_is_gone(slice_make(&i, sizeof(i))), i > 0);
+	hints_note_gone(&handle, clock_ms());
+	assert_false(hints_is_gone(fs_handle_bytes(&handle)));
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(volume_ids_are_known),
+		cmocka_unit_test(export_ids_are_known),
 		cmocka_unit_test(handles_are_known),
 		cmocka_unit_test(hints_are_bounded_and_keep_what_is_used),
 		cmocka_unit_test(the_oldest_removal_is_forgotten),

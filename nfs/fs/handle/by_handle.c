@@ -2,41 +2,59 @@
 #include "nfs/fs/private.h"
 
 /* Opens with the server's power, and leaves the thread with it. */
-int mount_open_handle(const struct fs_mount *mnt, struct slice handle, int flags)
+static int open_identity(const struct fs_mount *mnt, uint16_t type, struct slice identity)
 {
-	struct fs_handle_fields fields = fs_handle_parse(handle);
 	union kernel_handle kernel;
 	int fd;
 
-	kernel.header.handle_type = fields.kernel_type;
-	kernel.header.handle_bytes = (unsigned int)fields.kernel.len;
-	memcpy(kernel.space + sizeof(kernel.header), fields.kernel.data, fields.kernel.len);
+	kernel.header.handle_type = type;
+	kernel.header.handle_bytes = (unsigned int)identity.len;
+	memcpy(kernel.space + sizeof(kernel.header), identity.data, identity.len);
+	might_block();
 	cred_raise();
-	fd = errno_unless(open_by_handle_at(mnt->fd, &kernel.header, flags | O_CLOEXEC));
+	fd = errno_unless(open_by_handle_at(mnt->fd, &kernel.header, O_PATH | O_CLOEXEC));
 	return fd == -ENOENT ? -ESTALE : fd;
 }
 
-static int find(struct fs_mount *mnt, struct slice handle, struct fs_node **node)
+/* A FUSE daemon that has been restarted gives its old node ids to other files. */
+static int check_inode_number(int fd, uint32_t ino)
 {
-	int fd;
+	struct statx stx;
+	int err = stat_at(fd, "", &stx);
 
-	/* One layer of an overlay may have longer handles than its top's. */
-	if (unlikely(fs_handle_parse(handle).kernel_type == FS_IDENTITY_DIGEST))
-		return locate_by_name.find(mnt, handle, node);
-	fd = mount_open_handle(mnt, handle, O_PATH);
-	return fd < 0 ? fd : node_from_handle(mnt, fd, handle, node);
+	if (err)
+		return err == -ENOENT ? -ESTALE : err;
+	return (uint32_t)stx.stx_ino == ino ? 0 : -ESTALE;
 }
 
-/* No O_DIRECTORY: a user namespace may be allowed to open directories, and nothing else. */
-bool locate_by_handle_works(const struct fs_mount *mnt)
+static int find(struct fs_mount *mnt, struct slice handle, struct waiter *waiter,
+		struct fs_node **node)
 {
-	struct fs_handle handle;
+	struct fs_handle_fields fields = fs_handle_parse(handle);
+	int fd, err;
+
+	/* The handle is short, or one layer of an overlay has longer handles than its top has. */
+	if (unlikely(fields.identity_type >= FS_IDENTITY_DIGEST))
+		return locate_by_name.find(mnt, handle, waiter, node);
+	fd = open_identity(mnt, fields.identity_type, fields.identity);
+	if (fd < 0)
+		return fd;
+	err = mnt->is_fuse ? check_inode_number(fd, fields.ino) : 0;
+	if (err) {
+		close(fd);
+		return err;
+	}
+	return node_from_handle(mnt, fd, handle, node);
+}
+
+/* This uses no O_DIRECTORY: a user namespace may be allowed to open directories alone. */
+bool locate_by_handle_works(const struct fs_mount *mnt, const struct identity *top)
+{
 	int fd;
 
-	if (mount_make_handle(mnt, mnt->fd, "", mnt->top.ino, &handle) ||
-	    fs_handle_parse(fs_handle_bytes(&handle)).kernel_type >= FS_IDENTITY_DIGEST)
+	if (top->type >= FS_IDENTITY_DIGEST)
 		return false;
-	fd = mount_open_handle(mnt, fs_handle_bytes(&handle), O_PATH);
+	fd = open_identity(mnt, top->type, slice_make(top->bytes, top->len));
 	if (fd >= 0)
 		close(fd);
 	return fd >= 0 || is_transient(fd);

@@ -1,7 +1,7 @@
 /*
  * Finding a file by the name under which it was last seen, and failing that by a search.
  *
- * A name proves nothing. It is opened with O_PATH, beneath a directory of the tree and through no
+ * A name proves nothing. It is opened with O_PATH, beneath a directory of the mount and through no
  * link or mount, and what it leads to counts only if it has the handle's identity.
  */
 #include "nfs/fs/handle/hints.h"
@@ -9,7 +9,7 @@
 #include "rpc/util/xdr.h"
 
 enum {
-	/* Of PATH_MAX bytes each. This also ends a walk round a loop of outdated hints. */
+	/* Each piece has PATH_MAX bytes. The limit also ends a loop of outdated hints. */
 	MAX_PATH_PIECES = 32,
 };
 
@@ -64,7 +64,7 @@ int open_by_hints(struct fs_mount *mnt, struct fs_inode_id id)
 	return open_hinted(mnt, id, 1);
 }
 
-/* Its signature. */
+/* A handle's tag is its MAC. */
 static uint64_t tag_of(struct slice handle)
 {
 	return load_be64(handle.data + handle.len - sizeof(uint64_t));
@@ -105,8 +105,9 @@ static int try_candidate(struct fs_mount *mnt, const struct hint_candidate *cand
 		hint_set_tag(mnt->fs_id, candidate->id, tag_of(handle));
 	if (err == -EEXIST)
 		return is_ours ? -ESTALE : -ENOENT;
-	return err == -ENOENT && is_ours && search_saw_nothing_of(mnt, candidate->epoch) ? -ESTALE
-											 : err;
+	return err == -ENOENT && is_ours && reconnect_saw_nothing_of(mnt, candidate->epoch)
+		       ? -ESTALE
+		       : err;
 }
 
 /*
@@ -130,21 +131,17 @@ static int follow_hints(struct fs_mount *mnt, struct slice handle, struct fs_nod
 	return err;
 }
 
-/* Hints come before the record of what is gone: a file can leave the tree and return. */
-static int find(struct fs_mount *mnt, struct slice handle, struct fs_node **node)
+/* Hints come before the record of what is gone: a file can leave the export and return. */
+static int find(struct fs_mount *mnt, struct slice handle, struct waiter *waiter,
+		struct fs_node **node)
 {
 	int err;
 
+	might_block();
 	cred_raise();
 	err = follow_hints(mnt, handle, node);
-	if ((err == -ENOENT || err == -EACCES) && !gone_has(handle)) {
-		int searched = search_for(mnt, handle);
-
-		*node = cache_find(mnt->exp, handle);
-		err = *node ? 0 : follow_hints(mnt, handle, node);
-		if (err && err != -ESTALE && searched != -ESTALE)
-			return -EAGAIN;
-	}
+	if ((err == -ENOENT || err == -EACCES) && !hints_is_gone(handle))
+		return reconnect_await(mnt, handle, waiter);
 	return err == -ENOENT ? -ESTALE : err;
 }
 
@@ -183,7 +180,7 @@ static void named(const struct fs_node *dir, const char *name, const struct stat
 static void removed(const struct fs_node *node)
 {
 	hint_drop(node->mnt->fs_id, node->info.id);
-	gone_note(&node->info.handle, INT64_MAX);
+	hints_note_gone(&node->info.handle, INT64_MAX);
 }
 
 const struct fs_locator locate_by_name = { find, named, removed };

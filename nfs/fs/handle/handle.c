@@ -5,12 +5,12 @@
 #include "rpc/util/xdr.h"
 
 enum {
-	VERSION = 1,
 	HEADER_SIZE = 20,
 	MAC_SIZE = crypto_shorthash_siphash24_BYTES,
 };
 
 static_assert(HEADER_SIZE + FS_KERNEL_HANDLE_MAX + MAC_SIZE == FS_HANDLE_MAX, "the layout");
+static_assert(HEADER_SIZE + XDR_UNIT + MAC_SIZE == FS_SHORT_HANDLE_SIZE, "the short form");
 static_assert(FS_HANDLE_KEY_SIZE == crypto_shorthash_siphash24_KEYBYTES, "the key");
 
 static uint8_t handle_key[FS_HANDLE_KEY_SIZE];
@@ -20,7 +20,7 @@ void fs_handle_set_key(const uint8_t key[FS_HANDLE_KEY_SIZE])
 	memcpy(handle_key, key, sizeof(handle_key));
 }
 
-/* Another primitive than the MAC's, so that no id can ever serve as a signature. */
+/* This uses another primitive than the MAC does, so that no id can ever serve as a signature. */
 uint64_t fs_stable_hash(struct slice first, struct slice second)
 {
 	uint8_t digest[crypto_generichash_blake2b_BYTES_MIN], split[sizeof(uint64_t)];
@@ -39,11 +39,11 @@ void fs_handle_make(struct fs_handle *handle, const struct fs_handle_fields *fie
 {
 	struct xdr_out out = xdr_out_make(handle->bytes, sizeof(handle->bytes) - MAC_SIZE);
 
-	xdr_put_u32(&out, VERSION << 24 | fields->kind << 16 | fields->kernel_type);
+	xdr_put_u32(&out, fields->form << 24 | fields->kind << 16 | fields->identity_type);
 	xdr_put_u64(&out, fields->export_id);
 	xdr_put_u32(&out, fields->fs_id);
 	xdr_put_u32(&out, fields->ino);
-	xdr_put_fixed(&out, fields->kernel.data, fields->kernel.len);
+	xdr_put_fixed(&out, fields->identity.data, fields->identity.len);
 	assert(!out.overflow);
 	crypto_shorthash_siphash24(out.base + out.len, out.base, out.len, handle_key);
 	handle->len = (uint8_t)(out.len + MAC_SIZE);
@@ -54,21 +54,23 @@ int fs_handle_check(struct slice bytes)
 	uint8_t mac[MAC_SIZE];
 
 	if (bytes.len < HEADER_SIZE + MAC_SIZE || bytes.len > FS_HANDLE_MAX ||
-	    bytes.data[0] != VERSION)
+	    bytes.data[0] < FS_FORM_FIRST || bytes.data[0] > FS_FORM_SHORT)
 		return -EBADHANDLE;
 	crypto_shorthash_siphash24(mac, bytes.data, bytes.len - MAC_SIZE, handle_key);
-	/* One comparison of whole words, whose time tells nothing. */
+	/* The MAC is compared as one word, so the time taken tells nothing. */
 	return load_be64(mac) == load_be64(bytes.data + bytes.len - MAC_SIZE) ? 0 : -ESTALE;
 }
 
 struct fs_handle_fields fs_handle_parse(struct slice bytes)
 {
 	return (struct fs_handle_fields){
+		.form = fs_handle_form(bytes),
 		.kind = bytes.data[1],
-		.kernel_type = (uint16_t)load_be32(bytes.data),
+		.identity_type = (uint16_t)load_be32(bytes.data),
 		.export_id = load_be64(bytes.data + 4),
 		.fs_id = load_be32(bytes.data + 12),
 		.ino = load_be32(bytes.data + 16),
-		.kernel = slice_make(bytes.data + HEADER_SIZE, bytes.len - HEADER_SIZE - MAC_SIZE),
+		.identity =
+			slice_make(bytes.data + HEADER_SIZE, bytes.len - HEADER_SIZE - MAC_SIZE),
 	};
 }

@@ -10,7 +10,7 @@ enum {
 
 #define SHARD_BYTES (HINTS_MAX_BYTES / SHARDS)
 
-/* How many times eviction passes over an entry since its last use. Files need their parents'. */
+/* How many times eviction passes over an unused entry. A file is found through its directory. */
 enum {
 	NEW_LIVES = 1,
 	FILE_LIVES = 2,
@@ -28,10 +28,10 @@ struct entry {
 };
 
 static struct shard {
-	_Alignas(CACHE_LINE) pthread_mutex_t lock;
+	_Alignas(CACHE_LINE) struct mutex mutex;
 	struct table entries;
 	size_t bytes;
-} shards[SHARDS] = { [0 ... SHARDS - 1] = { .lock = PTHREAD_MUTEX_INITIALIZER } };
+} shards[SHARDS] = { [0 ... SHARDS - 1] = { .mutex = MUTEX_INIT(RANK_CACHE) } };
 
 static _Atomic uint64_t epoch;
 
@@ -41,7 +41,7 @@ struct gone {
 	struct fs_handle handle;
 };
 
-static pthread_mutex_t gone_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex gone_mutex = MUTEX_INIT(RANK_CACHE);
 static struct table gone_handles;
 
 static size_t size_for(const char *name)
@@ -53,7 +53,7 @@ static struct shard *lock_shard(uint64_t key)
 {
 	struct shard *shard = &shards[inode_key_shard(key, SHARDS)];
 
-	pthread_mutex_lock(&shard->lock);
+	mutex_lock(&shard->mutex);
 	return shard;
 }
 
@@ -144,7 +144,7 @@ void hint_note(uint32_t fs_id, const struct hint *hint, enum hint_need need)
 	} else if (need == HINT_NEEDED || shard->bytes < SHARD_BYTES / 4 * 3) {
 		add(shard, key, hint, need);
 	}
-	pthread_mutex_unlock(&shard->lock);
+	mutex_unlock(&shard->mutex);
 }
 
 void hint_set_tag(uint32_t fs_id, struct fs_inode_id id, uint64_t handle_tag)
@@ -155,7 +155,7 @@ void hint_set_tag(uint32_t fs_id, struct fs_inode_id id, uint64_t handle_tag)
 
 	if (entry)
 		entry->handle_tag = handle_tag;
-	pthread_mutex_unlock(&shard->lock);
+	mutex_unlock(&shard->mutex);
 }
 
 void hint_drop(uint32_t fs_id, struct fs_inode_id id)
@@ -166,7 +166,7 @@ void hint_drop(uint32_t fs_id, struct fs_inode_id id)
 
 	if (entry)
 		free(take(shard, entry));
-	pthread_mutex_unlock(&shard->lock);
+	mutex_unlock(&shard->mutex);
 }
 
 bool hint_of_inode(uint32_t fs_id, struct fs_inode_id id, struct hint *hint, struct fs_name *name)
@@ -181,7 +181,7 @@ bool hint_of_inode(uint32_t fs_id, struct fs_inode_id id, struct hint *hint, str
 		*hint = (struct hint){ id, entry->parent, entry->is_directory, name->text,
 				       entry->handle_tag };
 	}
-	pthread_mutex_unlock(&shard->lock);
+	mutex_unlock(&shard->mutex);
 	return entry != NULL;
 }
 
@@ -202,7 +202,7 @@ bool hint_candidate(uint32_t fs_id, uint32_t ino, unsigned int nth,
 			break;
 		}
 	}
-	pthread_mutex_unlock(&shard->lock);
+	mutex_unlock(&shard->mutex);
 	return found;
 }
 
@@ -211,7 +211,7 @@ uint64_t hints_new_epoch(void)
 	return ++epoch;
 }
 
-void gone_note(const struct fs_handle *handle, int64_t until)
+void hints_note_gone(const struct fs_handle *handle, int64_t until)
 {
 	struct gone *gone = malloc(sizeof(*gone));
 	struct table_node *old;
@@ -219,7 +219,7 @@ void gone_note(const struct fs_handle *handle, int64_t until)
 	if (!gone)
 		return;
 	*gone = (struct gone){ .until = until, .handle = *handle };
-	pthread_mutex_lock(&gone_lock);
+	mutex_lock(&gone_mutex);
 	old = table_find(&gone_handles, fs_handle_bytes(handle));
 	if (!old && table_count(&gone_handles) >= GONE_MAX_HANDLES)
 		old = gone_handles.head;
@@ -229,17 +229,17 @@ void gone_note(const struct fs_handle *handle, int64_t until)
 	}
 	if (!table_add(&gone_handles, &gone->node, fs_handle_bytes(&gone->handle)))
 		free(gone);
-	pthread_mutex_unlock(&gone_lock);
+	mutex_unlock(&gone_mutex);
 }
 
-bool gone_has(struct slice handle)
+bool hints_is_gone(struct slice handle)
 {
 	const struct gone *gone;
 	bool has;
 
-	pthread_mutex_lock(&gone_lock);
+	mutex_lock(&gone_mutex);
 	gone = container_or_null(table_find(&gone_handles, handle), struct gone, node);
 	has = gone && clock_ms() < gone->until;
-	pthread_mutex_unlock(&gone_lock);
+	mutex_unlock(&gone_mutex);
 	return has;
 }

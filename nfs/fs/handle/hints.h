@@ -1,6 +1,6 @@
 /*
  * What the server remembers of files that it must find by name: where each was last seen, and
- * which handles lead nowhere. Both are bounded and live in memory only. A place may be wrong, so
+ * which handles lead nowhere. Both are bounded and live in memory only. A hint may be wrong, so
  * whatever it leads to must be verified. Any thread may call.
  */
 #pragma once
@@ -17,14 +17,14 @@ struct hint {
 	struct fs_inode_id id, parent;
 	bool is_directory;
 	const char *name;
-	uint64_t handle_tag; /* of the handle that a client has for it; noting 0 keeps the last */
+	uint64_t handle_tag; /* The MAC of the file's handle. Noting 0 keeps the last one. */
 };
 
 /* An inode that a handle may be for. */
 struct hint_candidate {
 	struct fs_inode_id id;
 	uint64_t handle_tag;
-	uint64_t epoch; /* in which it was last noted */
+	uint64_t epoch; /* The epoch in which the hint was last noted. */
 };
 
 enum hint_need {
@@ -36,16 +36,16 @@ void hint_note(uint32_t fs_id, const struct hint *hint, enum hint_need need);
 void hint_set_tag(uint32_t fs_id, struct fs_inode_id id, uint64_t handle_tag);
 void hint_drop(uint32_t fs_id, struct fs_inode_id id);
 
-/* The name is copied to @name, and @hint points there. */
+/* Gives the hint for @id. Its name is copied to @name, and @hint points there. */
 bool hint_of_inode(uint32_t fs_id, struct fs_inode_id id, struct hint *hint, struct fs_name *name);
 
-/* The @nth, from 0, of the inodes whose number ends in @ino. */
+/* Gives the @nth, from 0, of the inodes whose number ends in @ino. */
 bool hint_candidate(uint32_t fs_id, uint32_t ino, unsigned int nth,
 		    struct hint_candidate *candidate);
 
-/* Begins an epoch, and returns its number. Each scan does. */
+/* Begins an epoch, as each scan does, and returns its number. */
 uint64_t hints_new_epoch(void);
 
-/* Until @until on clock_ms(), or until newer ones push it out. */
-void gone_note(const struct fs_handle *handle, int64_t until);
-bool gone_has(struct slice handle);
+/* Records that @handle is stale, until @until on clock_ms() or until newer records push it out. */
+void hints_note_gone(const struct fs_handle *handle, int64_t until);
+bool hints_is_gone(struct slice handle);

@@ -10,6 +10,8 @@
  */
 #include "nfs/fs/handle/identity.h"
 
+#include <sys/statfs.h>
+
 #include "nfs/fs/private.h"
 #include "rpc/util/xdr.h"
 
@@ -20,7 +22,12 @@
 enum {
 	BIRTH_AT = sizeof(uint64_t),
 	BIRTH_SIZE = 2 * sizeof(uint64_t),
+	SUBVOLUME_SIZE = sizeof(uint64_t),
 	LOWER_SLOT_BITS = 17,
+
+	/* From the kernel's linux/exportfs.h, and its struct btrfs_fid. */
+	FILEID_BTRFS_WITHOUT_PARENT = 0x4d,
+	BTRFS_FID_ROOT_AT = sizeof(uint64_t),
 };
 
 /*
@@ -31,7 +38,7 @@ static _Atomic uint64_t lower_slots[1 << LOWER_SLOT_BITS];
 
 static uint64_t lower_tag(const struct fs_mount *mnt, const struct identity *identity)
 {
-	return (load_be64(identity->bytes) ^ (uint64_t)mnt->fs_id << 32) * FIBONACCI_HASH;
+	return (load_be64(identity->bytes) ^ (uint64_t)mnt->fs_id << 32) * HASH_GOLDEN;
 }
 
 static _Atomic uint64_t *lower_slot(uint64_t tag)
@@ -56,6 +63,22 @@ bool identity_is_lower(const struct fs_mount *mnt, const struct statx *stx)
 	return mnt->is_overlay && birth_of(stx) < mnt->upper_birth;
 }
 
+/* A snapshot repeats both inode numbers and birth times. Its f_fsid is its own. */
+static int append_subvolume(int dir_fd, const char *name, struct identity *identity)
+{
+	int fd = name[0] ? open_beneath(dir_fd, name) : dir_fd;
+	struct statfs stats;
+	int err = fd < 0 ? fd : errno_unless(fstatfs(fd, &stats));
+
+	if (fd >= 0 && fd != dir_fd)
+		close(fd);
+	if (err)
+		return err;
+	memcpy(identity->bytes + identity->len, &stats.f_fsid, SUBVOLUME_SIZE);
+	identity->len += SUBVOLUME_SIZE;
+	return 0;
+}
+
 static int from_birth(const struct fs_mount *mnt, int fd, const char *name,
 		      struct identity *identity)
 {
@@ -73,6 +96,8 @@ static int from_birth(const struct fs_mount *mnt, int fd, const char *name,
 	};
 	lower = identity->may_be_copy && identity_is_lower(mnt, &stx);
 	store_be64(store_be64(identity->bytes, stx.stx_ino), lower ? 0 : (uint64_t)birth_of(&stx));
+	if (mnt->has_subvolumes && fs_inode_id_of(&stx).dev != mnt->top.dev)
+		return append_subvolume(fd, name, identity);
 	return 0;
 }
 
@@ -109,21 +134,6 @@ int identity_of(const struct fs_mount *mnt, int fd, const char *name, struct ide
 	return from_kernel(mnt, fd, name, identity);
 }
 
-bool identity_matches(const struct fs_mount *mnt, const struct identity *identity,
-		      struct slice handle)
-{
-	struct fs_handle_fields fields = fs_handle_parse(handle);
-
-	if (fields.kernel_type != identity->type || fields.kernel.len != identity->len)
-		return false;
-	if (!identity->may_be_copy || load_be64(fields.kernel.data + BIRTH_AT) != 0)
-		return memcmp(fields.kernel.data, identity->bytes, identity->len) == 0;
-	if (load_be64(fields.kernel.data) != load_be64(identity->bytes))
-		return false;
-	remember_lower(mnt, identity);
-	return true;
-}
-
 static void keep_lower_identity(const struct fs_mount *mnt, struct identity *identity)
 {
 	uint64_t tag = lower_tag(mnt, identity);
@@ -134,32 +144,81 @@ static void keep_lower_identity(const struct fs_mount *mnt, struct identity *ide
 		store_be64(identity->bytes + BIRTH_AT, 0);
 }
 
-void mount_sign_handle(const struct fs_mount *mnt, uint64_t ino, uint16_t identity_type,
-		       struct slice identity, struct fs_handle *handle)
+/* Reduces @identity to what a handle of this @form holds. */
+static void fit_to_form(const struct fs_mount *mnt, enum fs_handle_form form,
+			struct identity *identity)
 {
+	if (unlikely(identity->may_be_copy))
+		keep_lower_identity(mnt, identity);
+	if (form == FS_FORM_FIRST && identity->type == FS_IDENTITY_BIRTH) {
+		identity->len = BIRTH_SIZE;
+	} else if (form == FS_FORM_SHORT) {
+		uint64_t digest = fs_stable_hash(slice_from_string("short"),
+						 slice_make(identity->bytes, identity->len));
+
+		*identity = (struct identity){ .type = FS_IDENTITY_SHORT, .len = sizeof(uint32_t) };
+		store_be32(identity->bytes, (uint32_t)digest);
+	}
+}
+
+bool identity_matches(const struct fs_mount *mnt, const struct identity *identity,
+		      struct slice handle)
+{
+	struct fs_handle_fields fields = fs_handle_parse(handle);
+	struct identity fitted = *identity;
+
+	if (identity->may_be_copy && fields.identity_type == FS_IDENTITY_BIRTH) {
+		if (load_be64(fields.identity.data) != load_be64(identity->bytes))
+			return false;
+		if (load_be64(fields.identity.data + BIRTH_AT) == 0) {
+			remember_lower(mnt, identity);
+			return true;
+		}
+	} else {
+		fit_to_form(mnt, fields.form, &fitted);
+	}
+	return fields.identity_type == fitted.type &&
+	       slice_equal(fields.identity, slice_make(fitted.bytes, fitted.len));
+}
+
+void identity_sign(const struct fs_mount *mnt, enum fs_handle_form via, uint64_t ino, mode_t type,
+		   struct identity identity, struct fs_handle *handle)
+{
+	enum fs_handle_form form = mount_form_for(mnt, via, type);
+
+	fit_to_form(mnt, form, &identity);
 	fs_handle_make(handle, &(struct fs_handle_fields){
+				       .form = form,
 				       .kind = FS_HANDLE_FILE,
 				       .export_id = mnt->exp->id,
 				       .fs_id = mnt->fs_id,
 				       .ino = (uint32_t)ino,
-				       .kernel_type = identity_type,
-				       .kernel = identity,
+				       .identity_type = identity.type,
+				       .identity = slice_make(identity.bytes, identity.len),
 			       });
 }
 
-int mount_make_handle(const struct fs_mount *mnt, int fd, const char *name, uint64_t ino,
-		      struct fs_handle *handle)
+struct slice identity_subvolume(struct slice handle)
+{
+	struct fs_handle_fields fields = fs_handle_parse(handle);
+
+	if (fields.identity_type == FILEID_BTRFS_WITHOUT_PARENT)
+		return slice_make(fields.identity.data + BTRFS_FID_ROOT_AT, SUBVOLUME_SIZE);
+	if (fields.identity_type == FS_IDENTITY_BIRTH)
+		return slice_make(fields.identity.data + BIRTH_SIZE,
+				  fields.identity.len - BIRTH_SIZE);
+	return slice_make("", 0);
+}
+
+int mount_make_handle(const struct fs_mount *mnt, enum fs_handle_form via, int fd, const char *name,
+		      const struct statx *stx, struct fs_handle *handle)
 {
 	struct identity identity = { 0 };
 	int err = identity_of(mnt, fd, name, &identity);
 
-	if (err)
-		return err;
-	if (unlikely(identity.may_be_copy))
-		keep_lower_identity(mnt, &identity);
-	mount_sign_handle(mnt, ino, identity.type, slice_make(identity.bytes, identity.len),
-			  handle);
-	return 0;
+	if (!err)
+		identity_sign(mnt, via, stx->stx_ino, stx->stx_mode, identity, handle);
+	return err;
 }
 
 /* An overlay's root is its upper layer's, and everything else in that layer is younger. */
@@ -169,8 +228,7 @@ static int64_t birth_of_mount(int fd)
 	uint64_t below = 0;
 	int at = open_resolving(fd, ".", O_PATH, 0);
 
-	/* The climb ends where the mount does, or at the root of a chroot, which is its own parent.
-	 */
+	/* The climb ends where the mount does, or at a chroot's root, which is its own parent. */
 	while (at >= 0) {
 		bool moved = stat_at(at, "", &stx) == 0 && stx.stx_ino != below;
 		int parent = moved ? open_resolving(at, "..", O_PATH, RESOLVE_NO_XDEV) : -1;
@@ -182,7 +240,7 @@ static int64_t birth_of_mount(int fd)
 	return birth_of(&stx);
 }
 
-/* The last two come from a kernel built without the call, and from a container's filter. */
+/* ENOSYS comes from a kernel built without the call, and EPERM from a container's filter. */
 static bool is_unsupported(int err)
 {
 	return err == -EOPNOTSUPP || err == -EINVAL || err == -ENOSYS || err == -EPERM;
@@ -195,7 +253,7 @@ int identity_choose(struct fs_mount *mnt, struct identity *top)
 	if (mnt->is_overlay)
 		mnt->upper_birth = birth_of_mount(mnt->fd);
 	mnt->identity_source = IDENTITY_FROM_HANDLE;
-	err = identity_of(mnt, mnt->fd, "", top);
+	err = mnt->shuns_kernel_handles ? -EOPNOTSUPP : identity_of(mnt, mnt->fd, "", top);
 	if (is_unsupported(err) && mnt->is_overlay) {
 		mnt->identity_source = IDENTITY_FROM_FILE_ID;
 		err = identity_of(mnt, mnt->fd, "", top);

@@ -5,7 +5,7 @@
 
 struct fs_mount;
 
-/* Where the files of a tree get theirs. */
+/* Where the files of a mount get their identities. */
 enum identity_source {
 	IDENTITY_FROM_HANDLE,
 	IDENTITY_FROM_FILE_ID, /* a handle that the kernel can make but not open */
@@ -15,15 +15,22 @@ enum identity_source {
 struct identity {
 	uint16_t type;
 	uint8_t len;
-	bool may_be_copy; /* of a file in an overlay's lower layer, with the same number */
+	bool may_be_copy; /* It may have been copied up from an overlay's lower layer. */
 	uint8_t bytes[FS_KERNEL_HANDLE_MAX];
 };
 
-/* Sets the source and the overlay fields of a new @mnt, and gives its top's identity. */
+/* Sets identity_source and upper_birth in a new @mnt, and gives its top's identity. */
 int identity_choose(struct fs_mount *mnt, struct identity *top);
 
-/* Of @name in the directory @fd, or with "" of @fd itself. */
+/* The identity of @name in the directory @fd, or with "" of @fd itself. */
 int identity_of(const struct fs_mount *mnt, int fd, const char *name, struct identity *identity);
+
+/* Makes the handle of a file of this @type that is reached through a handle of the form @via. */
+void identity_sign(const struct fs_mount *mnt, enum fs_handle_form via, uint64_t ino, mode_t type,
+		   struct identity identity, struct fs_handle *handle);
+
+/* The bytes in @handle that tell its Btrfs subvolume from others; empty if it has none. */
+struct slice identity_subvolume(struct slice handle);
 
 bool identity_matches(const struct fs_mount *mnt, const struct identity *identity,
 		      struct slice handle);

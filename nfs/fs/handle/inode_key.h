@@ -6,8 +6,6 @@
 
 #include "rpc/util/table.h"
 
-#define FIBONACCI_HASH UINT64_C(0x9e3779b97f4a7c15)
-
 static inline uint64_t inode_key(uint32_t fs_id, uint64_t ino)
 {
 	return (uint64_t)fs_id << 32 | (uint32_t)ino;
@@ -16,7 +14,7 @@ static inline uint64_t inode_key(uint32_t fs_id, uint64_t ino)
 /* Inode numbers are not a peer's to choose, so Fibonacci hashing is enough. */
 static inline uint32_t inode_key_hash(uint64_t key)
 {
-	return (uint32_t)(key * FIBONACCI_HASH >> 32);
+	return (uint32_t)(key * HASH_GOLDEN >> 32);
 }
 
 /* @count is a power of two, up to 256. The table itself goes by the low bits. */

@@ -1,15 +1,13 @@
-/*
- * The two ways from a handle to a file that is not in the descriptor cache. Each tree has one.
- */
+/* The two ways from a handle to a file that is not in the descriptor cache. Each mount has one. */
 #pragma once
 
-#include "nfs/fs/fs.h"
-
-struct fs_mount;
+#include "nfs/fs/handle/identity.h"
+#include "rpc/sched/waitq.h"
 
 struct fs_locator {
-	/* -ESTALE if the file is gone, -EAGAIN if that is not known yet. Raises the thread. */
-	int (*find)(struct fs_mount *mnt, struct slice handle, struct fs_node **node);
+	/* -ESTALE if the file is gone. While that is not known yet, -EPARKED or -EAGAIN. */
+	int (*find)(struct fs_mount *mnt, struct slice handle, struct waiter *waiter,
+		    struct fs_node **node);
 
 	/* Optional: what the file layer learns as it goes. @handle may be NULL. */
 	void (*named)(const struct fs_node *dir, const char *name, const struct statx *stx,
@@ -19,7 +17,7 @@ struct fs_locator {
 
 /* The kernel opens the handle. That takes CAP_DAC_READ_SEARCH, and a file system that can. */
 extern const struct fs_locator locate_by_handle;
-bool locate_by_handle_works(const struct fs_mount *mnt);
+bool locate_by_handle_works(const struct fs_mount *mnt, const struct identity *top);
 
 /* We remember where the file was, and search if it has moved. */
 extern const struct fs_locator locate_by_name;

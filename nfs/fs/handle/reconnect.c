@@ -1,8 +1,8 @@
 /*
- * One thread per tree scans for all the handles that are wanted, while there are any.
+ * One thread per mount scans for all the handles that are wanted, while there are any.
  *
  * A wanted file is given up only by a scan that began after it was asked for. One is enough if no
- * directory changed meanwhile. On a tree that never rests, several must agree, so that a file
+ * directory changed meanwhile. On a mount that never rests, several must agree, so that a file
  * would have to be moved out of the way of each in turn. A scan notes every inode that it meets,
  * so it also shows which of the remembered ones are gone, and those need no scan of their own.
  */
@@ -10,30 +10,29 @@
 
 #include "nfs/fs/handle/hints.h"
 #include "nfs/fs/private.h"
-#include "rpc/rpc.h"
-#include "rpc/sched/loop.h"
+#include "rpc/sched/thread.h"
+#include "rpc/util/xdr.h"
 
 #define MS INT64_C(1000000)
 
 enum {
 	MAX_WANTS = 16384,
+	QUEUES = 256,
 
-	/* Linux's NFSv3 client sleeps five seconds after a DELAY, so a short wait is worth a lot.
-	 */
+	/* Linux's NFSv3 client sleeps five seconds after a DELAY, so a request waits this long. */
 	PATIENCE_MS = 1000,
 
-	/* Disturbed scans that amount to a quiet one: the most, or the fewest if they are slow. */
+	/* A file is given up after MOST_SCANS disturbed scans, or FEWEST_SCANS slow ones. */
 	MOST_SCANS = 24,
 	FEWEST_SCANS = 3,
 	SLOW_SCANS_MS = 500,
 
-	/* Scanning gets half of the time, beyond a burst. No rest is longer than the last. */
+	/* Beyond a burst, scans get half of the time, and rest for the other half. */
 	BURST_MS = 1000,
 	REST_STEP_MS = 20,
 	LONGEST_REST_MS = 5000,
 
-	/* How long "not here" stands: until a client that was sent away is back, or else briefly.
-	 */
+	/* A handle that was not found stays stale until a delayed client is back, or briefly. */
 	VERDICT_AFTER_DELAY_MS = 60000,
 	VERDICT_MS = 1000,
 
@@ -43,36 +42,60 @@ enum {
 };
 
 struct want {
-	struct table_node node; /* while the result is -EINPROGRESS */
+	struct table_node node;
 	uint64_t key;
 	struct fs_handle handle;
-	int result;
-	unsigned int waiters;
-	bool delayed;	      /* someone has been told to come back */
-	uint64_t epoch;	      /* only later scans count */
-	uint64_t first_epoch; /* of the scans that have not found it */
+	int64_t deadline;     /* Requests are parked until this, on clock_ms(), and then delayed. */
+	bool delayed;	      /* A client has been told to try again. */
+	uint64_t epoch;	      /* Only scans of a later epoch can give the file up. */
+	uint64_t first_epoch; /* The epoch of the first scan that did not find it. */
 	unsigned int scans;
 	int64_t scanned_ns;
 };
 
 static _Atomic uint64_t scan_count;
 
+/* Handles share these queues, which outlast every mount. */
+static struct wait_reason wait_for_scan = { .name = "file_search" };
+static struct waitq queues[QUEUES];
+
+void reconnect_count_scan(void)
+{
+	scan_count++;
+}
+
 uint64_t search_scan_count(void)
 {
 	return scan_count;
 }
 
-static void answer_locked(struct search *search, struct want *want, int result)
+/* A wake-up carries this, so that a request can tell whether it was meant for its own handle. */
+static int token_of(struct slice handle)
 {
-	table_remove(&search->wants, &want->node);
-	want->result = result;
-	if (want->waiters == 0)
-		free(want);
-	else
-		pthread_cond_broadcast(&search->answered);
+	return (int)(load_be32(handle.data + handle.len - sizeof(uint32_t)) >> 2) + 1;
 }
 
-static struct want *find_locked(struct search *search, uint64_t key, struct slice handle)
+static struct waitq *queue_of(struct slice handle)
+{
+	return &queues[token_of(handle) % QUEUES];
+}
+
+static void init_queues(void)
+{
+	for (size_t i = 0; i < QUEUES; i++)
+		waitq_init(&queues[i], &wait_for_scan);
+}
+
+static void answer_locked(struct reconnect *search, struct want *want)
+{
+	struct slice handle = fs_handle_bytes(&want->handle);
+
+	table_remove(&search->wants, &want->node);
+	waitq_wake_all(queue_of(handle), token_of(handle));
+	free(want);
+}
+
+static struct want *find_locked(struct reconnect *search, uint64_t key, struct slice handle)
 {
 	INODE_KEY_FOREACH(node, &search->wants, key) {
 		struct want *want = container_of(node, struct want, node);
@@ -83,25 +106,25 @@ static struct want *find_locked(struct search *search, uint64_t key, struct slic
 	return NULL;
 }
 
-bool search_wants(struct fs_mount *mnt, uint64_t ino)
+bool reconnect_wants(struct fs_mount *mnt, uint64_t ino)
 {
 	uint64_t key = inode_key(mnt->fs_id, ino);
 	bool wanted;
 
-	pthread_mutex_lock(&mnt->search.lock);
-	wanted = inode_key_first(&mnt->search.wants, key) != NULL;
-	pthread_mutex_unlock(&mnt->search.lock);
+	mutex_lock(&mnt->reconnect.mutex);
+	wanted = inode_key_first(&mnt->reconnect.wants, key) != NULL;
+	mutex_unlock(&mnt->reconnect.mutex);
 	return wanted;
 }
 
-void search_missed(struct fs_mount *mnt, uint64_t ino)
+void reconnect_missed(struct fs_mount *mnt, uint64_t ino)
 {
 	uint64_t key = inode_key(mnt->fs_id, ino);
 
-	pthread_mutex_lock(&mnt->search.lock);
-	INODE_KEY_FOREACH(node, &mnt->search.wants, key)
+	mutex_lock(&mnt->reconnect.mutex);
+	INODE_KEY_FOREACH(node, &mnt->reconnect.wants, key)
 		container_of(node, struct want, node)->scans = 0;
-	pthread_mutex_unlock(&mnt->search.lock);
+	mutex_unlock(&mnt->reconnect.mutex);
 }
 
 static bool wanted_as(struct fs_mount *mnt, uint64_t key, const struct identity *identity,
@@ -109,22 +132,22 @@ static bool wanted_as(struct fs_mount *mnt, uint64_t key, const struct identity 
 {
 	bool wanted = false;
 
-	pthread_mutex_lock(&mnt->search.lock);
-	INODE_KEY_FOREACH(node, &mnt->search.wants, key) {
+	mutex_lock(&mnt->reconnect.mutex);
+	INODE_KEY_FOREACH(node, &mnt->reconnect.wants, key) {
 		*handle = container_of(node, struct want, node)->handle;
 		wanted = identity_matches(mnt, identity, fs_handle_bytes(handle));
 		if (wanted)
 			break;
 	}
-	pthread_mutex_unlock(&mnt->search.lock);
+	mutex_unlock(&mnt->reconnect.mutex);
 	return wanted;
 }
 
 /* The node is cached at once, so that the file cannot get away again before it is collected. */
-int search_offer(struct fs_mount *mnt, int fd, uint64_t ino)
+int reconnect_offer(struct fs_mount *mnt, int fd, uint64_t ino)
 {
 	uint64_t key = inode_key(mnt->fs_id, ino);
-	struct search *search = &mnt->search;
+	struct reconnect *search = &mnt->reconnect;
 	struct identity identity;
 	struct fs_handle handle;
 	int err = identity_of(mnt, fd, "", &identity);
@@ -138,31 +161,31 @@ int search_offer(struct fs_mount *mnt, int fd, uint64_t ino)
 		if (err)
 			break;
 		fs_node_put(node);
-		pthread_mutex_lock(&search->lock);
-		answer_locked(search, find_locked(search, key, fs_handle_bytes(&handle)), 0);
-		pthread_mutex_unlock(&search->lock);
+		mutex_lock(&search->mutex);
+		answer_locked(search, find_locked(search, key, fs_handle_bytes(&handle)));
+		mutex_unlock(&search->mutex);
 	}
 	return err;
 }
 
-bool search_saw_nothing_of(struct fs_mount *mnt, uint64_t epoch)
+bool reconnect_saw_nothing_of(struct fs_mount *mnt, uint64_t epoch)
 {
-	struct search *search = &mnt->search;
+	struct reconnect *search = &mnt->reconnect;
 	bool absent;
 
-	pthread_mutex_lock(&search->lock);
+	mutex_lock(&search->mutex);
 	absent = epoch < search->absent_before && clock_ns() < search->absent_until;
-	pthread_mutex_unlock(&search->lock);
+	mutex_unlock(&search->mutex);
 	return absent;
 }
 
-static void trust_locked(struct search *search, uint64_t epoch, int64_t took_ns)
+static void trust_locked(struct reconnect *search, uint64_t epoch, int64_t took_ns)
 {
 	search->absent_before = epoch;
 	search->absent_until = clock_ns() + MIN(TRUST_PER_SCAN * took_ns, LONGEST_TRUST_MS * MS);
 }
 
-static bool is_hopeless(const struct search *search, struct want *want, int64_t took_ns)
+static bool is_hopeless(const struct reconnect *search, struct want *want, int64_t took_ns)
 {
 	if (want->scans++ == 0)
 		want->first_epoch = search->epoch;
@@ -171,26 +194,24 @@ static bool is_hopeless(const struct search *search, struct want *want, int64_t 
 	       (want->scans >= FEWEST_SCANS && want->scanned_ns >= SLOW_SCANS_MS * MS);
 }
 
-static void give_up_locked(struct search *search, struct want *want)
+static void give_up_locked(struct reconnect *search, struct want *want)
 {
-	gone_note(&want->handle,
-		  clock_ms() + (want->delayed ? VERDICT_AFTER_DELAY_MS : VERDICT_MS));
-	answer_locked(search, want, -ESTALE);
+	hints_note_gone(&want->handle,
+			clock_ms() + (want->delayed ? VERDICT_AFTER_DELAY_MS : VERDICT_MS));
+	answer_locked(search, want);
 }
 
-/* @outcome is walk_mount()'s. */
-static void judge_locked(struct search *search, int outcome, int64_t took_ns)
+/* Gives up the wants that the scan which has just ended shows to be gone. */
+static void judge_locked(struct reconnect *search, bool disturbed, int64_t took_ns)
 {
-	if (outcome > 0)
+	if (!disturbed)
 		trust_locked(search, search->epoch, took_ns);
 	TABLE_FOREACH(node, &search->wants) {
 		struct want *want = container_of(node, struct want, node);
 
-		if (outcome < 0) {
-			answer_locked(search, want, -EAGAIN);
-		} else if (want->epoch == search->epoch) {
+		if (want->epoch == search->epoch)
 			continue;
-		} else if (outcome > 0) {
+		if (!disturbed) {
 			give_up_locked(search, want);
 		} else if (is_hopeless(search, want, took_ns)) {
 			trust_locked(search, want->first_epoch, took_ns);
@@ -199,8 +220,15 @@ static void judge_locked(struct search *search, int outcome, int64_t took_ns)
 	}
 }
 
+/* After a scan that failed, every request is told to try again. */
+static void abandon_locked(struct reconnect *search)
+{
+	TABLE_FOREACH(node, &search->wants)
+		answer_locked(search, container_of(node, struct want, node));
+}
+
 /* Returns when the next scan may begin. */
-static int64_t charge_locked(struct search *search, int64_t began, int64_t ended)
+static int64_t charge_locked(struct reconnect *search, int64_t began, int64_t ended)
 {
 	int64_t credit = 2 * BURST_MS * MS;
 
@@ -213,51 +241,55 @@ static void run(void *arg)
 {
 	struct fs_mount *mnt = arg;
 	struct fs_export *exp = fs_export_get(mnt->exp);
-	struct search *search = &mnt->search;
+	struct reconnect *search = &mnt->reconnect;
 
-	pthread_mutex_lock(&search->lock);
+	mutex_lock(&search->mutex);
 	while (search->wants.head) {
 		int64_t began = clock_ns(), ended, next;
-		int outcome;
+		bool disturbed = false;
+		int err;
 
 		search->epoch = hints_new_epoch();
-		pthread_mutex_unlock(&search->lock);
-		scan_count++;
-		outcome = cred_assume_server() ?: walk_mount(mnt);
+		mutex_unlock(&search->mutex);
+		reconnect_count_scan();
+		err = cred_assume_server() ?: walk_mount(mnt, &disturbed);
 		ended = clock_ns();
 
-		pthread_mutex_lock(&search->lock);
-		judge_locked(search, outcome, ended - began);
+		mutex_lock(&search->mutex);
+		if (err)
+			abandon_locked(search);
+		else
+			judge_locked(search, disturbed, ended - began);
 		next = charge_locked(search, began, ended);
-		pthread_mutex_unlock(&search->lock);
+		mutex_unlock(&search->mutex);
 		while (clock_ns() < next && !exp->retired)
 			usleep(REST_STEP_MS * 1000);
-		pthread_mutex_lock(&search->lock);
+		mutex_lock(&search->mutex);
 	}
 	search->running = false;
-	pthread_mutex_unlock(&search->lock);
+	mutex_unlock(&search->mutex);
 	mount_put(mnt);
 	exp->searches--;
 	fs_export_put(exp);
 }
 
-/* The caller holds the tree too, so its reference can be given back under its lock. */
+/* The caller holds the mount too, so the thread's reference can be undone under the mutex. */
 static bool start_locked(struct fs_mount *mnt)
 {
-	if (mnt->search.running)
+	if (mnt->reconnect.running)
 		return true;
 	mnt->exp->searches++;
-	mnt->search.running = rpc_run_in_background(run, mount_get(mnt)) == 0;
-	if (!mnt->search.running) {
+	mnt->reconnect.running = rpc_run_in_background(run, mount_get(mnt)) == 0;
+	if (!mnt->reconnect.running) {
 		mnt->exp->searches--;
 		mnt->refs--;
 	}
-	return mnt->search.running;
+	return mnt->reconnect.running;
 }
 
 static struct want *add_locked(struct fs_mount *mnt, uint64_t key, struct slice handle)
 {
-	struct search *search = &mnt->search;
+	struct reconnect *search = &mnt->reconnect;
 	struct want *want;
 
 	if (table_count(&search->wants) >= MAX_WANTS || !start_locked(mnt))
@@ -268,51 +300,34 @@ static struct want *add_locked(struct fs_mount *mnt, uint64_t key, struct slice 
 	*want = (struct want){
 		.key = key,
 		.handle = fs_handle_from_bytes(handle),
-		.result = -EINPROGRESS,
+		.deadline = clock_ms() + PATIENCE_MS,
 		.epoch = search->epoch,
 	};
-	if (!search->wants.head)
-		search->wanted_since = clock_ns();
 	if (inode_key_add(&search->wants, &want->node, &want->key))
 		return want;
 	free(want);
 	return NULL;
 }
 
-/* All share one deadline, so that a long search holds no threads. */
-static int await_locked(struct search *search, struct want *want)
+int reconnect_await(struct fs_mount *mnt, struct slice handle, struct waiter *waiter)
 {
-	int64_t until = search->wanted_since + PATIENCE_MS * MS;
-	struct timespec deadline = { until / (1000 * MS), until % (1000 * MS) };
-	int result;
-
-	want->waiters++;
-	while (want->result == -EINPROGRESS &&
-	       !pthread_cond_clockwait(&search->answered, &search->lock, CLOCK_MONOTONIC,
-				       &deadline))
-		continue;
-	want->waiters--;
-	result = want->result;
-	if (result == -EINPROGRESS) {
-		want->delayed = true;
-		return -EAGAIN;
-	}
-	if (want->waiters == 0)
-		free(want);
-	return result;
-}
-
-int search_for(struct fs_mount *mnt, struct slice handle)
-{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	uint64_t key = inode_key(mnt->fs_id, fs_handle_parse(handle).ino);
-	struct search *search = &mnt->search;
+	struct reconnect *search = &mnt->reconnect;
 	struct want *want;
-	int result;
+	int64_t patience;
+	int err = -EAGAIN;
 
-	rpc_will_block();
-	pthread_mutex_lock(&search->lock);
+	pthread_once(&once, init_queues);
+	if (waiter && waitq_take_result(queue_of(handle), waiter) == token_of(handle))
+		return -EAGAIN;
+	mutex_lock(&search->mutex);
 	want = find_locked(search, key, handle) ?: add_locked(mnt, key, handle);
-	result = want ? await_locked(search, want) : -EAGAIN;
-	pthread_mutex_unlock(&search->lock);
-	return result;
+	patience = want && waiter ? want->deadline - clock_ms() : 0;
+	if (patience > 0)
+		err = waitq_park(queue_of(handle), waiter, patience);
+	else if (want)
+		want->delayed = true;
+	mutex_unlock(&search->mutex);
+	return err;
 }

@@ -1,51 +1,44 @@
-/* Searching a whole tree for the files that hints do not lead to. */
+/* Scanning a whole mount for the files that hints do not lead to. */
 #pragma once
 
-#include <pthread.h>
-
 #include "nfs/fs/handle/identity.h"
+#include "rpc/sched/waitq.h"
+#include "rpc/util/mutex.h"
 #include "rpc/util/table.h"
 
-/* A tree's. All of it is reconnect.c's, under the lock. */
-struct search {
-	pthread_mutex_t lock;
-	pthread_cond_t answered;
-	struct table wants;
+/* One mount's scans. It is private to reconnect.c, and all of it is under the mutex. */
+struct reconnect {
+	struct mutex mutex; /* RANK_EXPORT */
+	struct table wants; /* The handles that are being looked for. */
 	bool running;
-	uint64_t epoch;		/* of the latest scan */
-	uint64_t absent_before; /* what was last noted before this epoch is not in the tree */
-	int64_t absent_until;	/* and for how long that is trusted */
-	int64_t wanted_since;	/* when there last began to be wants, on clock_ns() */
-	int64_t paid_at;	/* when the rests that scans have earned will be over */
+	uint64_t epoch;		/* The epoch of hints in which the latest scan began. */
+	uint64_t absent_before; /* A file last noted before this epoch has left the mount. */
+	int64_t absent_until;	/* When absent_before stops being trusted, on clock_ns(). */
+	int64_t paid_at;	/* When the scans so far will have used only half of the time. */
 };
 
-#define SEARCH_INITIALIZER                                                              \
-	{                                                                               \
-		.lock = PTHREAD_MUTEX_INITIALIZER, .answered = PTHREAD_COND_INITIALIZER \
-	}
-
 /*
- * Waits a moment for the answer. 0 means that the file's node is cached and its hints are noted;
- * -ESTALE, that it is not in the tree; -EAGAIN, that the search goes on.
+ * Has the mount scanned for @handle, and returns -EPARKED. When the request runs again, the file's
+ * node is cached and its hints are noted, or else hints_is_gone() is true of it. Returns -EAGAIN
+ * instead if the scan is taking long, if the request has waited already, or if @waiter is NULL.
  */
-int search_for(struct fs_mount *mnt, struct slice handle);
+int reconnect_await(struct fs_mount *mnt, struct slice handle, struct waiter *waiter);
 
-/* Whether recent scans have shown that an inode last noted in @epoch has left the tree. */
-bool search_saw_nothing_of(struct fs_mount *mnt, uint64_t epoch);
+/* Whether recent scans have shown that an inode last noted in @epoch has left the mount. */
+bool reconnect_saw_nothing_of(struct fs_mount *mnt, uint64_t epoch);
 
+/* The count of scans covers those of the mount table too. */
+void reconnect_count_scan(void);
 uint64_t search_scan_count(void);
 
-/* For walk.c. Whether any wanted handle has this inode number. */
-bool search_wants(struct fs_mount *mnt, uint64_t ino);
+/* Tells walk.c whether any wanted handle has this inode number. */
+bool reconnect_wants(struct fs_mount *mnt, uint64_t ino);
 
-/* Gives the file @fd, which stays open, to those who want it. */
-int search_offer(struct fs_mount *mnt, int fd, uint64_t ino);
+/* Gives the file @fd, which stays open, to the requests that want it. */
+int reconnect_offer(struct fs_mount *mnt, int fd, uint64_t ino);
 
-/* A file with a wanted number moved on between being listed and being opened. */
-void search_missed(struct fs_mount *mnt, uint64_t ino);
+/* Reports that a file with a wanted number moved on between being listed and being opened. */
+void reconnect_missed(struct fs_mount *mnt, uint64_t ino);
 
-/*
- * walk.c. Walks the tree once, noting hints. Returns 1 if nothing can have escaped it, 0 if a
- * directory changed meanwhile, or a negative errno if it had to stop.
- */
-int walk_mount(struct fs_mount *mnt);
+/* Walks the mount once, noting hints. If no directory was @disturbed, no file has escaped it. */
+int walk_mount(struct fs_mount *mnt, bool *disturbed);

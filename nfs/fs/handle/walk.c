@@ -1,5 +1,5 @@
 /*
- * One walk of a tree, depth first, through no link or mount.
+ * One walk of a mount, depth first, through no link or mount.
  *
  * A file escapes a walk only by leaving a directory that the walk has not finished, alone or with
  * an ancestor. That changes the directory's ctime, which is therefore read last.
@@ -31,7 +31,7 @@ struct step {
 
 static void scan_directory(struct scan *scan, int path_fd, const struct step *step);
 
-/* What the server may not enter is left out; a shortage would leave out what is there. */
+/* A directory that the server may not enter is skipped. A shortage of resources ends the walk. */
 static void note_error(struct scan *scan, const struct step *step, int err)
 {
 	if (is_transient(err))
@@ -69,7 +69,7 @@ static void offer(struct scan *scan, int fd, const struct step *found)
 {
 	for (const struct step *step = found; step->parent; step = step->parent)
 		hint_note(scan->mnt->fs_id, &step->hint, HINT_NEEDED);
-	note_error(scan, found, search_offer(scan->mnt, fd, found->hint.id.ino));
+	note_error(scan, found, reconnect_offer(scan->mnt, fd, found->hint.id.ino));
 }
 
 static void visit(struct scan *scan, int dir_fd, const struct step *parent,
@@ -87,16 +87,16 @@ static void visit(struct scan *scan, int dir_fd, const struct step *parent,
 
 	/* Most entries cost no system call, and no read of the inode. */
 	if (mnt->lists_inodes && entry->d_type != DT_DIR && entry->d_type != DT_UNKNOWN &&
-	    !search_wants(mnt, entry->d_ino)) {
+	    !reconnect_wants(mnt, entry->d_ino)) {
 		hint_note(mnt->fs_id, &step.hint, HINT_SPECULATIVE);
 		return;
 	}
 	fd = open_beneath(dir_fd, entry->d_name);
 	err = fd < 0 ? fd : examine(fd, &step.hint);
 	if (err == -ENOENT)
-		search_missed(mnt, entry->d_ino);
+		reconnect_missed(mnt, entry->d_ino);
 	note_error(scan, &step, err);
-	if (!err && search_wants(mnt, step.hint.id.ino))
+	if (!err && reconnect_wants(mnt, step.hint.id.ino))
 		offer(scan, fd, &step);
 	else if (!err)
 		hint_note(mnt->fs_id, &step.hint, HINT_SPECULATIVE);
@@ -136,13 +136,15 @@ static void scan_directory(struct scan *scan, int path_fd, const struct step *st
 	closedir(dir);
 }
 
-int walk_mount(struct fs_mount *mnt)
+int walk_mount(struct fs_mount *mnt, bool *disturbed)
 {
 	struct step top = { .hint = { .id = mnt->top, .name = "." } };
 	struct scan scan = { .mnt = mnt };
 
 	/* No timestamp is older than this clock. */
 	clock_gettime(CLOCK_REALTIME_COARSE, &scan.began);
+	might_block();
 	scan_directory(&scan, mnt->fd, &top);
-	return scan.err ?: !scan.disturbed;
+	*disturbed = scan.disturbed;
+	return scan.err;
 }

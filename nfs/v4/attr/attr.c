@@ -89,9 +89,11 @@ int nfs4_describe(struct compound *c, const struct nfs4_fh *file, struct nfs4_su
 		return err;
 	nfs4_handle_of(file, &subject->handle);
 	subject->object = object;
-	subject->mounted_on = object->node && fs_info(object->node)->is_root
-				      ? nfs4_pseudo_fileid(object->exp->pseudo)
-				      : subject->attr.stx.stx_ino;
+	subject->mounted_on = subject->attr.stx.stx_ino;
+	if (object->node && fs_info(object->node)->is_root)
+		subject->mounted_on = nfs4_pseudo_fileid(object->exp->pseudo);
+	else if (object->node && fs_info(object->node)->mounted_on)
+		subject->mounted_on = fs_info(object->node)->mounted_on;
 	return 0;
 }
 

@@ -47,7 +47,7 @@ nfs4_status_t nfs4_get_name(struct compound *c, struct fs_name *name)
 void nfs4_handle_of(const struct nfs4_fh *file, struct fs_handle *handle)
 {
 	if (file->pseudo)
-		nfs4_pseudo_handle(file->pseudo, handle);
+		nfs4_pseudo_handle(file, handle);
 	else
 		*handle = fs_info(file->object.node)->handle;
 }
