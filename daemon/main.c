@@ -167,8 +167,7 @@ static void suggest_mounts(void)
 	const struct listener *listener;
 
 	log_info("only this machine is admitted, and %s; mount with:",
-		 cred_can_switch() ? "its root acts as nobody"
-				   : "every user of the mount acts as you");
+		 cred_can_switch() ? "its root acts as nobody" : "its root acts as you");
 	print_mount_command(listener_at(0), table->exports[0].path);
 	for (unsigned int i = 0; (listener = listener_at(i)); i++) {
 		if (listener->kind == XPRT_RDMA) {

@@ -14,14 +14,11 @@ void exports_confine(uid_t uid, gid_t gid)
 	confined.gid = gid;
 }
 
+/* The client's root acts as the server's user. Others get what the files' modes give them. */
 void confine_apply(struct export_entry *entry)
 {
-	if (!confined.on)
-		return;
-	for (unsigned int i = 0; i < entry->nflavors; i++)
-		entry->flavors[i].all_squash = true;
-	entry->anonuid = confined.uid;
-	entry->anongid = confined.gid;
+	if (confined.on)
+		entry->anonuid = confined.uid;
 }
 
 bool confine_check(struct draft *draft, const struct export_entry *entry)

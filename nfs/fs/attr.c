@@ -1,18 +1,11 @@
 /* Reading and setting a node's attributes. */
-#include <sys/syscall.h>
-
 #include "nfs/fs/private.h"
-
-int begin_reading(const struct fs_caller *caller, const struct fs_node *node)
-{
-	return node->mnt->is_local ? cred_check(&caller->cred) : cred_assume(&caller->cred);
-}
 
 int fs_getattr(const struct fs_caller *caller, struct fs_node *node, struct fs_attr *attr)
 {
 	uint32_t count = change_count(node->info.id);
 	const struct statx *seen = sighting_of(node, count);
-	int err = begin_reading(caller, node);
+	int err = caller_assume_for_reading(caller, node);
 
 	if (seen)
 		attr->stx = *seen;
@@ -48,46 +41,17 @@ int fs_read_before(const struct fs_caller *caller, struct fs_node *node, struct 
 	return err;
 }
 
-int may_access(const struct fs_caller *caller, const struct fs_node *node, int mode)
-{
-	return cred_assume(&caller->cred)
-		       ?: errno_unless(syscall(SYS_faccessat2, node->fd, "", mode,
-					       AT_EACCESS | AT_EMPTY_PATH));
-}
-
-int fs_access(const struct fs_caller *caller, struct fs_node *node, int wanted)
-{
-	int granted = 0, err = cred_assume(&caller->cred);
-
-	if (err)
-		return err;
-	if (caller->read_only)
-		wanted &= ~W_OK;
-	/* Files are seldom executable, so one question usually settles the other two. */
-	if ((wanted & (R_OK | W_OK)) == (R_OK | W_OK) && may_access(caller, node, R_OK | W_OK) == 0)
-		granted = R_OK | W_OK;
-	for (int bit = X_OK; bit <= R_OK; bit <<= 1) {
-		if (!(wanted & ~granted & bit))
-			continue;
-		err = may_access(caller, node, bit);
-		if (!err)
-			granted |= bit;
-		else if (err != -EACCES && err != -EPERM && err != -EROFS)
-			return err;
-	}
-	return granted;
-}
-
 ssize_t fs_readlink(const struct fs_caller *caller, struct fs_node *node, char text[PATH_MAX])
 {
 	if (node->info.type != S_IFLNK)
 		return -EINVAL;
-	return cred_assume(&caller->cred) ?: errno_unless(readlinkat(node->fd, "", text, PATH_MAX));
+	return caller_assume(caller, node, 0)
+		       ?: errno_unless(readlinkat(node->fd, "", text, PATH_MAX));
 }
 
 int fs_statvfs(const struct fs_caller *caller, struct fs_node *node, struct statvfs *stats)
 {
-	return cred_assume(&caller->cred) ?: errno_unless(fstatvfs(node->fd, stats));
+	return caller_assume(caller, node, 0) ?: errno_unless(fstatvfs(node->fd, stats));
 }
 
 void fs_limits(const struct fs_node *node, struct fs_limits *limits)

@@ -3,8 +3,8 @@
  * ids move: the real and saved ones stay the server's, which keeps its permitted capabilities
  * and keeps users from signalling it.
  *
- * A server that cannot switch has one identity, its own, and serves only callers who are mapped to
- * that. If it has capabilities all the same, they are still kept from those callers.
+ * A server that cannot switch has one identity, its own. If it has capabilities all the same, they
+ * are still kept from its callers.
  */
 #include "nfs/fs/cred.h"
 
@@ -29,18 +29,26 @@
 #define NO_ID ((uid_t)-1)
 
 enum {
-	REMEMBERED_GROUPS = 256
+	REMEMBERED_GROUPS = 256,
+	MAX_ID_RANGES = 340, /* in a user namespace's map: user_namespaces(7) */
 };
 
 static uint64_t permitted;
 static struct fs_cred server;
 static bool single;
 
+/* The groups that the server's user namespace maps. */
+static struct id_range {
+	uint64_t first, count;
+} mapped_groups[MAX_ID_RANGES];
+static size_t mapped_group_ranges;
+
 static _Thread_local bool is_main_thread;
 
 /* A new thread has its maker's credentials, so it starts out knowing nothing. */
 static _Thread_local struct {
 	bool ids_known, groups_known, caps_known;
+	bool raised, acts_as_root;
 	uint64_t caps;
 	uid_t uid;
 	gid_t gid, root_group_as;
@@ -71,6 +79,34 @@ static void set_caps(uint64_t caps)
 	thread.caps_known = true;
 }
 
+static uint64_t caps_of_identity(void)
+{
+	return thread.acts_as_root ? CAPS_ROOT : CAPS_USER;
+}
+
+static bool is_mapped_group(gid_t gid)
+{
+	for (size_t i = 0; i < mapped_group_ranges; i++) {
+		if (gid - mapped_groups[i].first < mapped_groups[i].count)
+			return true;
+	}
+	return false;
+}
+
+static gid_t group_at(const struct fs_cred *cred, size_t index)
+{
+	return cred->groups[index] ?: cred->root_group_as;
+}
+
+bool cred_in_group(const struct fs_cred *cred, gid_t gid)
+{
+	for (size_t i = 0; i < cred->ngroups; i++) {
+		if (group_at(cred, i) == gid)
+			return true;
+	}
+	return cred->gid == gid;
+}
+
 static bool same_groups(const struct fs_cred *cred)
 {
 	return thread.groups_known && thread.root_group_as == cred->root_group_as &&
@@ -88,10 +124,9 @@ static bool set_groups(const struct fs_cred *cred)
 	if (!groups)
 		return false;
 	for (size_t i = 0; i < cred->ngroups; i++) {
-		gid_t group = cred->groups[i] ?: cred->root_group_as;
-
-		if (group != NO_ID)
-			groups[count++] = group;
+		/* The kernel would refuse the whole list for one group that is not mapped. */
+		if (is_mapped_group(group_at(cred, i)))
+			groups[count++] = group_at(cred, i);
 	}
 	done = syscall(SYS_setgroups, count, groups) == 0;
 	free(groups);
@@ -111,8 +146,7 @@ static bool set_ids(const struct fs_cred *cred)
 	bool known = thread.ids_known;
 
 	thread.ids_known = false;
-	/* A server that is not root itself would lose every capability on ceasing to act as root.
-	 */
+	/* Without this, a server that is not root loses its capabilities after acting as root. */
 	if (!known && server.uid != 0 && prctl(PR_SET_KEEPCAPS, 1))
 		return false;
 	if ((!known || thread.gid != cred->gid) && syscall(SYS_setresgid, NO_ID, cred->gid, NO_ID))
@@ -141,43 +175,59 @@ static bool switch_to(const struct fs_cred *cred)
 	return (groups_match || set_groups(cred)) && set_ids(cred);
 }
 
-static bool is_server(const struct fs_cred *cred)
+bool cred_is_foreign(const struct fs_cred *cred)
 {
-	return cred->uid == server.uid && cred->gid == server.gid;
+	return single && cred->uid != server.uid;
 }
 
 int cred_check(const struct fs_cred *cred)
 {
 	/* To the kernel, -1 means "stay as you are". */
-	bool possible = single ? is_server(cred) : cred->uid != NO_ID && cred->gid != NO_ID;
-
-	return possible ? 0 : -EACCES;
+	return cred->uid != NO_ID && cred->gid != NO_ID ? 0 : -EACCES;
 }
 
 int cred_assume(const struct fs_cred *cred)
 {
-	if (unlikely(cred_check(cred) || (!single && !switch_to(cred))))
+	bool switched;
+
+	if (unlikely(cred_check(cred) || cred_is_foreign(cred)))
 		return -EACCES;
-	set_caps(cred->uid == 0 ? CAPS_ROOT : CAPS_USER);
-	return 0;
+	switched = single || switch_to(cred);
+	if (unlikely(!switched))
+		log_limited(LOG_WARNING,
+			    "cannot act as uid %u, gid %u: %m; a user namespace must map both",
+			    cred->uid, cred->gid);
+	thread.raised = false;
+	thread.acts_as_root = switched && cred->uid == 0;
+	set_caps(caps_of_identity());
+	return switched ? 0 : -EACCES;
 }
 
-void cred_raise(void)
-{
-	if (!is_main_thread)
-		set_caps(permitted);
-}
-
+/* RDMA stops working for a thread that has set its credentials, even to the same ones. */
 int cred_assume_server(void)
 {
-	int err;
+	return is_main_thread ? 0 : cred_assume(&server);
+}
 
-	/* RDMA stops working for a thread that has set its credentials, even to the same ones. */
+static void set_raised(bool raised)
+{
 	if (is_main_thread)
-		return 0;
-	err = cred_assume(&server);
-	cred_raise();
-	return err;
+		return;
+	thread.raised = raised;
+	set_caps(raised ? permitted : caps_of_identity());
+}
+
+bool cred_scope_begin(void)
+{
+	bool was_raised = thread.raised;
+
+	set_raised(true);
+	return was_raised;
+}
+
+void cred_scope_end(const bool *was_raised)
+{
+	set_raised(*was_raised);
 }
 
 bool cred_overrides_modes(void)
@@ -185,13 +235,36 @@ bool cred_overrides_modes(void)
 	return permitted & CAP(DAC_OVERRIDE);
 }
 
-static uint64_t permitted_caps(void)
+struct caps {
+	uint64_t effective, permitted;
+};
+
+static struct caps read_caps(void)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct data[2] = { 0 };
 
 	syscall(SYS_capget, &header, data);
-	return (uint64_t)data[1].permitted << 32 | data[0].permitted;
+	return (struct caps){
+		.effective = (uint64_t)data[1].effective << 32 | data[0].effective,
+		.permitted = (uint64_t)data[1].permitted << 32 | data[0].permitted,
+	};
+}
+
+static bool kernel_sees(const struct fs_cred *cred)
+{
+	uint64_t allowed = cred->uid == 0 ? CAPS_ROOT : CAPS_USER;
+
+	return geteuid() == cred->uid && getegid() == cred->gid &&
+	       !(read_caps().effective & ~allowed);
+}
+
+void cred_assert(const struct fs_cred *cred)
+{
+	if (!RNFSD_CHECKED || kernel_sees(single ? &server : cred))
+		return;
+	log_error("a change for uid %u was about to be made with other credentials", cred->uid);
+	abort();
 }
 
 /* A user namespace that an ordinary user has made for itself has every capability, and one id. */
@@ -207,13 +280,34 @@ static bool may_set_groups(void)
 
 bool cred_can_switch(void)
 {
-	return (permitted_caps() & CAPS_TO_SWITCH) == CAPS_TO_SWITCH && may_set_groups();
+	return (read_caps().permitted & CAPS_TO_SWITCH) == CAPS_TO_SWITCH && may_set_groups();
+}
+
+/* A kernel without user namespaces has no map, and every group. */
+static void read_group_map(void)
+{
+	FILE *map = fopen("/proc/self/gid_map", "re");
+	char line[64], *next;
+
+	if (!map) {
+		mapped_groups[mapped_group_ranges++] = (struct id_range){ 0, NO_ID };
+		return;
+	}
+	while (mapped_group_ranges < MAX_ID_RANGES && fgets(line, sizeof(line), map)) {
+		struct id_range *range = &mapped_groups[mapped_group_ranges++];
+
+		range->first = strtoull(line, &next, 10);
+		(void)strtoull(next, &next, 10); /* the first id outside the namespace */
+		range->count = strtoull(next, NULL, 10);
+	}
+	fclose(map);
 }
 
 void cred_start(void)
 {
+	read_group_map();
 	is_main_thread = true;
-	permitted = permitted_caps();
+	permitted = read_caps().permitted;
 	server = (struct fs_cred){ .uid = geteuid(), .gid = getegid() };
 	single = !cred_can_switch();
 }

@@ -155,7 +155,7 @@ int fs_exports_start(void)
 /* Asks for nothing that a hung file system would have to answer. */
 static bool identify_path(const char *path, struct statx *stx)
 {
-	cred_raise();
+	CRED_RAISED_SCOPE();
 	return statx(AT_FDCWD, path, AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, STATX_INO, stx) == 0;
 }
 

@@ -68,6 +68,12 @@ static inline bool fs_name_is_dots(const char *name)
 	return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
 }
 
+/* Whether files of @type are opened by the client alone, and hold no data on the server. */
+static inline bool fs_type_is_special(mode_t type)
+{
+	return type == S_IFCHR || type == S_IFBLK || type == S_IFIFO || type == S_IFSOCK;
+}
+
 /* Main thread, after cred_start(). */
 int fs_start(const uint8_t handle_key[FS_HANDLE_KEY_SIZE]);
 

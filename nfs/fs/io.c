@@ -4,16 +4,16 @@
 #include "nfs/fs/private.h"
 #include "rpc/mem/pipe.h"
 
-static int check_io_permission(const struct fs_caller *caller, const struct fs_node *node,
-			       int access, const struct statx *stx)
+static int check_io_permission(const struct fs_caller *caller, struct fs_node *node, int access,
+			       const struct statx *stx)
 {
 	int err;
 
 	/* Without the power, passing over a mode means changing it: not on a read-only export. */
 	if (stx->stx_uid == caller->cred.uid && (!caller->read_only || cred_overrides_modes()))
 		return 0;
-	err = may_access(caller, node, access);
-	return err == -EACCES && access == R_OK ? may_access(caller, node, X_OK) : err;
+	err = caller_may(caller, node, access);
+	return err == -EACCES && access == R_OK ? caller_may(caller, node, X_OK) : err;
 }
 
 static int getattr_of_file(const struct fs_caller *caller, struct fs_node *node,
@@ -42,10 +42,7 @@ int fs_authorise_io(const struct fs_caller *caller, struct fs_node *node, int ac
 		return err;
 
 	fd = node_io_fd(node, access);
-	if (fd < 0)
-		return fd;
-	/* Writing is the caller's too, or quotas would not bind nor set-id bits be cleared. */
-	return access == W_OK ? cred_assume(&caller->cred) : begin_reading(caller, node);
+	return MIN(fd, 0);
 }
 
 /* Reads what the page cache has. If that is not all, the loop is given away before the rest. */
@@ -106,7 +103,7 @@ ssize_t fs_read_to_pipe(struct fs_node *node, uint64_t offset, struct rpc_pipe *
 int fs_write(const struct fs_caller *caller, struct fs_node *node, uint64_t offset,
 	     struct slice data, struct rpc_req *stable_for, struct fs_write *write)
 {
-	int err = offset > (uint64_t)INT64_MAX - data.len ? -EFBIG : cred_assume(&caller->cred);
+	int err = offset > (uint64_t)INT64_MAX - data.len ? -EFBIG : caller_assume(caller, node, 0);
 
 	/* Sampled first: a failure that takes this data must change what COMMIT reports. */
 	*write = (struct fs_write){ .failures = node->sync_failures, .verifier = sync_verifier() };

@@ -47,7 +47,7 @@ static int open_parent(const struct fs_node *dir, struct fs_node **node)
 static int lookup_dots(const struct fs_caller *caller, struct fs_node *dir, const char *name,
 		       struct fs_node **node, struct fs_attr *attr)
 {
-	int err = may_access(caller, dir, X_OK);
+	int err = caller_may(caller, dir, X_OK);
 
 	if (err)
 		return err;
@@ -114,7 +114,7 @@ int open_child(struct fs_node *dir, const char *name, struct fs_node **node, str
 int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *name,
 	      struct fs_node **node, struct fs_attr *attr)
 {
-	int err = dir->info.type == S_IFDIR ? cred_assume(&caller->cred) : -ENOTDIR;
+	int err = dir->info.type == S_IFDIR ? caller_assume(caller, dir, X_OK) : -ENOTDIR;
 	uint64_t nodes_before = cache_last_serial();
 
 	if (err)
@@ -141,7 +141,7 @@ int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *n
 
 int fs_lookup_mounted(struct fs_node *dir, const char *name, struct fs_node **node)
 {
-	cred_raise();
+	CRED_RAISED_SCOPE();
 	return node_if_inside(
 		dir, open_resolving(dir->fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW, 0), node);
 }
@@ -156,7 +156,7 @@ int fs_lookup_covered(struct fs_node *dir, const char *name, struct fs_node **no
 	/* No name would ever lead back to the covered directory. */
 	if (is_found_by_name(dir))
 		return -EACCES;
-	cred_raise();
+	CRED_RAISED_SCOPE();
 	copy = open_tree(dir->fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
 	if (copy < 0)
 		return -EACCES;
@@ -191,7 +191,7 @@ int fs_lookup_path(struct fs_node *dir, const char *path, bool submounts, struct
 	uint64_t resolve =
 		RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | (submounts ? 0 : RESOLVE_NO_XDEV);
 
-	cred_raise();
+	CRED_RAISED_SCOPE();
 	if (is_found_by_name(dir))
 		note_path(dir, path);
 	return node_if_inside(dir, open_resolving(dir->fd, path, O_PATH | O_DIRECTORY, resolve),
@@ -203,7 +203,7 @@ int fs_real_path(const char *path, char real[PATH_MAX])
 	int fd, len;
 
 	might_block();
-	cred_raise();
+	CRED_RAISED_SCOPE();
 	fd = open_resolving(AT_FDCWD, path, O_PATH, RESOLVE_NO_MAGICLINKS);
 	if (fd < 0)
 		return fd;

@@ -120,6 +120,7 @@ static int open_top(const struct fs_export *exp, const char *path)
 {
 	int err = exp->retired ? -ESTALE : cred_assume_server();
 
+	CRED_RAISED_SCOPE();
 	might_block();
 	return err ?: open_resolving(AT_FDCWD, path, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
 }
@@ -131,6 +132,7 @@ static int attach_path(struct fs_export *exp, const char *path, bool is_submount
 
 	if (fd < 0)
 		return fd;
+	CRED_RAISED_SCOPE();
 	err = attach(exp, fd, is_submount, form, mnt);
 	close(fd);
 	return err;
@@ -160,6 +162,7 @@ int mount_probe(struct fs_export *exp, const char *path, enum fs_handle_form for
 
 	if (fd < 0)
 		return fd;
+	CRED_RAISED_SCOPE();
 	err = stat_at(fd, "", &top) ?: mount_new(exp, fd, &top, true, &mnt);
 	close(fd);
 	if (err)
@@ -274,6 +277,7 @@ int mount_of_directory(struct fs_export *exp, int fd, enum fs_handle_form form,
 
 	if (err)
 		return err;
+	CRED_RAISED_SCOPE();
 	err = climb(root, fd, &mount_top);
 	if (!err && mount_top >= 0)
 		err = attach(exp, mount_top, true, form, mnt);

@@ -154,6 +154,15 @@ static int use_existing(const struct fs_caller *caller, struct fs_node *dir, con
 	return err ?: how->mode == FS_CREATE_EXCLUSIVE;
 }
 
+/* A name that is taken needs no change, so an export that allows none can still find it. */
+static int find_existing(const struct fs_caller *caller, struct fs_node *dir, const char *name,
+			 struct fs_node **node, int refusal)
+{
+	struct fs_attr attr;
+
+	return fs_lookup(caller, dir, name, node, &attr) ? refusal : 0;
+}
+
 static int create_once(const struct fs_caller *caller, struct fs_node *dir, const char *name,
 		       const struct fs_create *how, struct fs_node **node)
 {
@@ -164,6 +173,8 @@ static int create_once(const struct fs_caller *caller, struct fs_node *dir, cons
 		err = use_existing(caller, dir, name, how, node);
 		return err == -ENOENT ? -EAGAIN : err;
 	}
+	if ((err == -EROFS || err == -EACCES) && how->mode == FS_CREATE_UNCHECKED)
+		return find_existing(caller, dir, name, node, err);
 	if (err)
 		return err;
 	if (sattr.valid)

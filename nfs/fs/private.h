@@ -161,7 +161,7 @@ void node_check_removed(struct fs_node *node);
 
 /* reopen.c */
 int node_chmod(const struct fs_node *node, mode_t mode);
-/* A new open description, made with the server's power, which the thread is left with. */
+/* A new open description, made with the server's power. */
 int node_reopen(const struct fs_node *node, int flags);
 /* @access is R_OK or W_OK. Returns a descriptor that lives as long as the node. */
 int node_io_fd(struct fs_node *node, int access);
@@ -221,11 +221,18 @@ void alone_note_ended(struct fs_inode_id id);
 const struct statx *sighting_of(const struct fs_node *node, uint32_t count);
 void sighting_note(const struct fs_node *node, const struct statx *stx, uint32_t count);
 
-/* attr.c. Becomes the caller, unless that makes no difference to reading from a descriptor. */
-int begin_reading(const struct fs_caller *caller, const struct fs_node *node);
+/*
+ * permission.c. Makes the thread act for @caller, in a call for which the kernel will demand
+ * @needed of @node: any of R_OK, W_OK and X_OK, or 0. A foreign caller is judged here instead.
+ */
+int caller_assume(const struct fs_caller *caller, const struct fs_node *node, int needed);
+/* As caller_assume(), but only if the identity matters to reading from an open descriptor. */
+int caller_assume_for_reading(const struct fs_caller *caller, const struct fs_node *node);
+/* Acts for @caller, and gives -EACCES unless it has all of @wanted. */
+int caller_may(const struct fs_caller *caller, struct fs_node *node, int wanted);
+
+/* attr.c */
 /* Checks read_only, and becomes the caller. */
 int begin_modifying(const struct fs_caller *caller);
 int apply_sattr(const struct fs_caller *caller, struct fs_node *node, const struct fs_sattr *sattr,
 		bool opened);
-/* Becomes the caller, and asks the kernel whether it has all of @mode. */
-int may_access(const struct fs_caller *caller, const struct fs_node *node, int mode);

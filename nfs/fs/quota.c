@@ -5,6 +5,12 @@
 
 #include "nfs/fs/private.h"
 
+static int read_quota(const struct fs_node *node, unsigned int command, uint32_t id,
+		      struct dqblk *block)
+{
+	return errno_unless(syscall(SYS_quotactl_fd, node->fd, command, id, block));
+}
+
 int fs_quota_get(const struct fs_caller *caller, struct fs_node *node, bool group, uint32_t id,
 		 struct fs_quota *quota)
 {
@@ -14,10 +20,14 @@ int fs_quota_get(const struct fs_caller *caller, struct fs_node *node, bool grou
 
 	if (err)
 		return err;
-	if (caller->cred.uid == 0)
-		cred_raise();
-	if (syscall(SYS_quotactl_fd, node->fd, command, id, &block) < 0)
-		return errno == EPERM || errno == EIO ? -errno : -ESRCH;
+	if (caller->cred.uid == 0) {
+		CRED_RAISED_SCOPE();
+		err = read_quota(node, command, id, &block);
+	} else {
+		err = read_quota(node, command, id, &block);
+	}
+	if (err)
+		return err == -EPERM || err == -EIO ? err : -ESRCH;
 
 	*quota = (struct fs_quota){
 		.bytes = { block.dqb_curspace, block.dqb_bsoftlimit * QIF_DQBLKSIZE,

@@ -9,7 +9,7 @@
 int fs_dir_open(struct fs_dir *dir, const struct fs_caller *caller, struct fs_node *node,
 		uint64_t cookie)
 {
-	int err = node->info.type == S_IFDIR ? cred_assume(&caller->cred) : -ENOTDIR;
+	int err = node->info.type == S_IFDIR ? caller_assume(caller, node, R_OK) : -ENOTDIR;
 
 	if (err)
 		return err;
@@ -120,7 +120,7 @@ int fs_dir_describe(struct fs_dir *dir, const struct fs_dirent *entry, struct fs
 	struct fs_node *parent = dir->node;
 	struct fs_inode_id id = { parent->info.id.dev, entry->ino };
 	uint32_t count = change_count(id);
-	int err = cred_assume(&dir->caller->cred);
+	int err = caller_assume(dir->caller, parent, X_OK);
 
 	if (!err)
 		err = handle ? stat_with_handle(parent, entry->name, id, &attr->stx, handle)

@@ -67,12 +67,18 @@ static int open_as_owner(const struct fs_node *node, int flags)
 	return fd;
 }
 
+static int open_raised(const struct fs_node *node, int flags)
+{
+	CRED_RAISED_SCOPE();
+	return open_again(node, flags);
+}
+
 int node_reopen(const struct fs_node *node, int flags)
 {
-	int fd;
+	int fd = open_again(node, flags);
 
-	cred_raise();
-	fd = open_again(node, flags);
+	if (fd == -EACCES)
+		fd = open_raised(node, flags);
 	if (fd != -EACCES || node->info.type != S_IFREG || cred_overrides_modes())
 		return fd;
 	pthread_mutex_lock(mode_lock(node));
@@ -81,7 +87,6 @@ int node_reopen(const struct fs_node *node, int flags)
 	return fd;
 }
 
-/* Opening one leaves the thread with the server's power. */
 int node_io_fd(struct fs_node *node, int access)
 {
 	atomic_int *slot = access == W_OK ? &node->write_fd : &node->read_fd;

@@ -57,11 +57,10 @@ static int prove(const struct fs_caller *caller, const struct fs_node *node)
 	struct statx stx;
 	int fd, err;
 
-	cred_raise();
 	err = walk_to(caller, node, node->fd);
 	if (err != -ENOENT)
 		return err;
-	cred_raise();
+	CRED_RAISED_SCOPE();
 	fd = open_by_hints(node->mnt, node->info.id);
 	if (fd < 0)
 		return is_transient(fd) ? fd : -ENOENT;

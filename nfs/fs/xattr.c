@@ -40,7 +40,7 @@ ssize_t fs_xattr_get(const struct fs_caller *caller, struct fs_node *node, struc
 		     void *value, size_t size)
 {
 	struct xattr_name full;
-	int err = make_name(&full, name) ?: cred_assume(&caller->cred);
+	int err = make_name(&full, name) ?: caller_assume(caller, node, R_OK);
 
 	return err ?: errno_unless(getxattr(fd_path(node->fd).text, full.text, value, size));
 }
@@ -48,7 +48,7 @@ ssize_t fs_xattr_get(const struct fs_caller *caller, struct fs_node *node, struc
 ssize_t fs_xattr_list(const struct fs_caller *caller, struct fs_node *node,
 		      char names[XATTR_LIST_MAX])
 {
-	int err = cred_assume(&caller->cred);
+	int err = caller_assume(caller, node, 0);
 
 	return err ?: errno_unless(listxattr(fd_path(node->fd).text, names, XATTR_LIST_MAX));
 }
@@ -95,7 +95,7 @@ int fs_acl_get(const struct fs_caller *caller, struct fs_node *node, acl_type_t 
 {
 	bool possible = type == ACL_TYPE_ACCESS || node->info.type == S_IFDIR;
 	struct fs_attr attr;
-	int err = cred_assume(&caller->cred) ?: fs_getattr(caller, node, &attr);
+	int err = caller_assume(caller, node, 0) ?: fs_getattr(caller, node, &attr);
 
 	if (err)
 		return err;

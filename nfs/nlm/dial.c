@@ -40,8 +40,11 @@ static bool bind_source(int fd, const struct callout_target *target, bool reserv
 	if (source.sa.sa_family == AF_UNSPEC)
 		source = (union net_addr){ .in6.sin6_family = target->addr.sa.sa_family };
 	addr_set_port(&source, 0);
-	if (reserved && cred_assume_server() == 0 && bindresvport_sa(fd, &source.sa) == 0)
-		return true;
+	if (reserved && cred_assume_server() == 0) {
+		CRED_RAISED_SCOPE();
+		if (bindresvport_sa(fd, &source.sa) == 0)
+			return true;
+	}
 	addr_set_port(&source, 0);
 	return bind(fd, &source.sa, addr_size(&source)) == 0;
 }

@@ -41,15 +41,26 @@ enum rpc_verdict nfs3_lookup(struct rpc_req *req)
 	return nfs3_finish(&dir, 0);
 }
 
-/* An unchecked CREATE of a file that exists sets its size, and nothing else. */
+/*
+ * An unchecked CREATE of a file that exists sets its size, and nothing else. The client is opening
+ * the file and does not ask for ACCESS, so even the owner needs write permission to truncate it.
+ */
 static int reuse_file(const struct nfs_object *file, const struct fs_create *how)
 {
-	struct fs_sattr sattr = { .valid = how->sattr.valid & FS_SET_SIZE,
-				  .size = how->sattr.size };
+	struct fs_sattr sattr = { .valid = FS_SET_SIZE, .size = how->sattr.size };
+	mode_t type = fs_info(file->node)->type;
+	int granted;
 
-	if (fs_info(file->node)->type != S_IFREG)
+	if (type != S_IFREG && !fs_type_is_special(type))
 		return -EEXIST;
-	return fs_setattr(&file->caller, file->node, &sattr, false);
+	if (!(how->sattr.valid & FS_SET_SIZE))
+		return 0;
+	if (type == S_IFREG && file->caller.read_only)
+		return -EROFS;
+	granted = fs_access(&file->caller, file->node, W_OK);
+	if (granted <= 0)
+		return granted < 0 ? granted : -EACCES;
+	return type == S_IFREG ? fs_setattr(&file->caller, file->node, &sattr, true) : 0;
 }
 
 /* The rest of every procedure that makes an object, once its arguments are decoded. */

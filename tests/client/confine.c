@@ -5,11 +5,13 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/capability.h>
 #include <sys/fsuid.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/client/local.h"
@@ -62,6 +64,23 @@ static bool enter_namespace(void)
 	       write_to("/proc/self/gid_map", map.s);
 }
 
+/* Only a process that stays outside the namespace may map more than one id. */
+static bool enter_namespace_of_few(void)
+{
+	struct text map = text("0 0 %d", FEW_IDS);
+	pid_t inside = getpid(), outside = fork();
+	int status;
+
+	if (outside == 0) {
+		raise(SIGSTOP);
+		_exit(!write_to(text("/proc/%d/uid_map", inside).s, map.s) ||
+		      !write_to(text("/proc/%d/gid_map", inside).s, map.s));
+	}
+	return outside > 0 && waitpid(outside, &status, WUNTRACED) > 0 &&
+	       unshare(CLONE_NEWUSER) == 0 && kill(outside, SIGCONT) == 0 &&
+	       waitpid(outside, &status, 0) > 0 && status == 0;
+}
+
 /* Copies the permitted set to @flag's. */
 static bool fill_caps(cap_flag_t flag)
 {
@@ -90,6 +109,7 @@ bool confine_to(enum power power)
 		[POWER_CONTAINER] = enter_container,
 		[POWER_NAMESPACE] = enter_namespace,
 		[POWER_AMBIENT] = become_capable_user,
+		[POWER_FEW_IDS] = enter_namespace_of_few,
 	};
 
 	return power == POWER_ROOT || steps[power]();

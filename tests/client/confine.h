@@ -4,7 +4,8 @@
 #include "tests/client/expect.h"
 
 enum {
-	DAEMON_USER = 1000 /* and its group */
+	DAEMON_USER = 1000, /* and its group */
+	FEW_IDS = 3000,
 };
 
 enum power {
@@ -13,6 +14,7 @@ enum power {
 	POWER_CONTAINER, /* root, with the capabilities that Docker leaves */
 	POWER_NAMESPACE, /* DAEMON_USER, as root of a user namespace with no other id */
 	POWER_AMBIENT,	 /* DAEMON_USER, with every capability */
+	POWER_FEW_IDS,	 /* root of a user namespace that maps only the ids below FEW_IDS */
 };
 
 /* "root", "user" or "container". */

@@ -141,7 +141,8 @@ void server_set_settings(struct server *server, const char *settings)
 
 static bool confine(const struct server *server)
 {
-	if (server->power != POWER_ROOT && server->power != POWER_CONTAINER) {
+	if (server->power != POWER_ROOT && server->power != POWER_CONTAINER &&
+	    server->power != POWER_FEW_IDS) {
 		mkdir("/run/rnfsd", 0755);
 		if (chown("/run/rnfsd", DAEMON_USER, DAEMON_USER) ||
 		    chown(server->dir, DAEMON_USER, DAEMON_USER))
@@ -181,10 +182,10 @@ void server_start(struct server *server)
 	struct text config = server_path(server, "rnfsd.conf");
 	struct text exports = server_path(server, "exports"), state = server_path(server, "state");
 	struct text defer = text("%u", server->force_defer_ms);
-	const char *argv[12] = { "rnfsd",   "--config",	   config.s, "--exports",
-				 exports.s, "--state-dir", state.s };
+	struct text directory = server_path(server, "export");
+	const char *argv[12] = { "rnfsd", "--config", config.s, "--state-dir", state.s };
 	int64_t deadline = clock_ms() + PATIENCE_MS;
-	size_t argc = 7;
+	size_t argc = 5;
 
 	expect(!server->pid, "the daemon is running already");
 	if (server->transport != TRANSPORT_TCP)
@@ -193,6 +194,9 @@ void server_start(struct server *server)
 		argv[argc++] = "--force-defer";
 		argv[argc++] = defer.s;
 	}
+	if (!server->directory_only)
+		argv[argc++] = "--exports";
+	argv[argc++] = server->directory_only ? directory.s : exports.s;
 	server->pid = spawn(server, argv, "log");
 	while (!server_logged(server, "ready")) {
 		server_check(server);

@@ -24,6 +24,7 @@ struct server {
 	unsigned int force_defer_ms;
 	enum power power;
 	bool without_handles;
+	bool directory_only; /* as "rnfsd DIR", with no exports file */
 
 	char *layers;  /* of the overlay that is the directory, or NULL */
 	bool squashed; /* DAEMON=user: every export is all_squash to DAEMON_USER */

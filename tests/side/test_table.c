@@ -367,6 +367,15 @@ static void takes_only_shared_locks(struct fs_node *file, int refusal)
 	fs_node_put(file);
 }
 
+static void mount_read_only(const char *dir)
+{
+	CRED_RAISED_SCOPE();
+	local_mkdir(dir, 0755);
+	must(mount("view", dir, "tmpfs", 0, ""));
+	local_write(text("%s/file", dir).s, slice_from_string(""), 0644);
+	must(mount(NULL, dir, NULL, MS_REMOUNT | MS_RDONLY, ""));
+}
+
 static void unwritable_files_take_shared_locks(void **state)
 {
 	struct text program = text("%s/sleep", scratch), view = text("%s/view", scratch);
@@ -379,13 +388,9 @@ static void unwritable_files_take_shared_locks(void **state)
 	must(kill(running, SIGKILL));
 	must(waitpid(running, NULL, 0));
 
-	cred_raise();
-	local_mkdir(view.s, 0755);
-	must(mount("view", view.s, "tmpfs", 0, ""));
-	local_write(text("%s/file", view.s).s, slice_from_string(""), 0644);
-	must(mount(NULL, view.s, NULL, MS_REMOUNT | MS_RDONLY, ""));
+	mount_read_only(view.s);
 	takes_only_shared_locks(open_node(read_only, "file"), -EROFS);
-	cred_raise();
+	CRED_RAISED_SCOPE();
 	must(umount2(view.s, MNT_DETACH));
 }
 

@@ -11,11 +11,10 @@ ours=all_squash,anonuid=1000,anongid=1001
 serves_a_directory() {
 	launch "${user[@]}" rnfsd /srv/b
 	logged 'all files are used as uid 1000, gid 1001'
-	logged 'every user of the mount acts as you'
+	logged 'its root acts as you'
 	logged 'mount -t nfs .*:/srv/b '
 	reaches 127.0.0.1 /srv/b rw
-	says 'all_squash.*anonuid=1000,anongid=1001|anonuid=1000,anongid=1001.*[(,]all_squash' \
-		"${user[@]}" rnfsctl exportfs -s
+	says 'anonuid=1000' "${user[@]}" rnfsctl exportfs -s
 	test -s /srv/a/.local/state/rnfsd/identity
 	stop
 }

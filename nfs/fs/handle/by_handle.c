@@ -1,7 +1,6 @@
 /* Finding a file by asking the kernel. */
 #include "nfs/fs/private.h"
 
-/* Opens with the server's power, and leaves the thread with it. */
 static int open_identity(const struct fs_mount *mnt, uint16_t type, struct slice identity)
 {
 	union kernel_handle kernel;
@@ -11,7 +10,7 @@ static int open_identity(const struct fs_mount *mnt, uint16_t type, struct slice
 	kernel.header.handle_bytes = (unsigned int)identity.len;
 	memcpy(kernel.space + sizeof(kernel.header), identity.data, identity.len);
 	might_block();
-	cred_raise();
+	CRED_RAISED_SCOPE();
 	fd = errno_unless(open_by_handle_at(mnt->fd, &kernel.header, O_PATH | O_CLOEXEC));
 	return fd == -ENOENT ? -ESTALE : fd;
 }

@@ -138,7 +138,7 @@ static int find(struct fs_mount *mnt, struct slice handle, struct waiter *waiter
 	int err;
 
 	might_block();
-	cred_raise();
+	CRED_RAISED_SCOPE();
 	err = follow_hints(mnt, handle, node);
 	if ((err == -ENOENT || err == -EACCES) && !hints_is_gone(handle))
 		return reconnect_await(mnt, handle, waiter);

@@ -237,6 +237,14 @@ static int64_t charge_locked(struct reconnect *search, int64_t began, int64_t en
 	return search->paid_at - credit;
 }
 
+static int walk_as_server(struct fs_mount *mnt, bool *disturbed)
+{
+	int err = cred_assume_server();
+
+	CRED_RAISED_SCOPE();
+	return err ?: walk_mount(mnt, disturbed);
+}
+
 static void run(void *arg)
 {
 	struct fs_mount *mnt = arg;
@@ -252,7 +260,7 @@ static void run(void *arg)
 		search->epoch = hints_new_epoch();
 		mutex_unlock(&search->mutex);
 		reconnect_count_scan();
-		err = cred_assume_server() ?: walk_mount(mnt, &disturbed);
+		err = walk_as_server(mnt, &disturbed);
 		ended = clock_ns();
 
 		mutex_lock(&search->mutex);
