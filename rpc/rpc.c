@@ -5,6 +5,7 @@
 
 #include "rpc/client/client.h"
 #include "rpc/mem/budget.h"
+#include "rpc/proto/claimed_user.h"
 #include "rpc/proto/dispatch.h"
 #include "rpc/proto/drc.h"
 #include "rpc/sched/loop.h"
@@ -18,6 +19,7 @@ static unsigned int usable_cpus(void)
 
 int rpc_start(const struct rpc_settings *settings, struct event_base *service)
 {
+	static const struct rpc_dispatcher dispatcher = { rpc_claimed_user, rpc_dispatch };
 	int err;
 
 	rpc_settings = *settings;
@@ -30,7 +32,7 @@ int rpc_start(const struct rpc_settings *settings, struct event_base *service)
 
 	rpc_client_start();
 	err = waitq_start(service) ?: memory_start() ?: drc_start();
-	return err ?: rpc_loops_start(rpc_settings.loops, rpc_dispatch);
+	return err ?: rpc_loops_start(rpc_settings.loops, &dispatcher);
 }
 
 void rpc_stop(void)

@@ -132,7 +132,8 @@ static nfs4_status_t check_op(struct compound *c, const struct nfs4_op *op)
 		return too_big(c);
 	status = nfs4_status(rpc_reply_reserve(c->req, op->result_size + 2 * FAILURE_SIZE));
 
-	/* A request that was parked, or has restored a handle, is not behind the right gate yet. */
+	/* A request that was parked, or has restored a handle, is not in the right limiter yet. */
+	c->req->changes = op->flags & NFS4_CHANGES;
 	if (!status && op->flags & NFS4_NEEDS_FILE && c->current.object.node)
 		status = nfs4_status(
 			io_limiter_enter(fs_export_limiter(c->current.object.exp->fs), c->req));

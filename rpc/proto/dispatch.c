@@ -83,6 +83,7 @@ static bool find_program(struct rpc_req *req, uint32_t number)
 			req->program = program;
 			req->program_index = i;
 			req->proc = &program->procs[req->procedure];
+			req->changes = req->proc->flags & RPC_PROC_CACHED;
 			return true;
 		}
 	}
@@ -157,9 +158,7 @@ static enum rpc_verdict run_handler(struct rpc_req *req)
 		if (rpc_req_force_park(req))
 			return RPC_DEFER;
 	}
-	verdict = proc->handler(req);
-	io_limiter_leave();
-	return verdict;
+	return proc->handler(req);
 }
 
 static void conclude(struct rpc_req *req, enum rpc_verdict verdict)
@@ -188,6 +187,7 @@ bool rpc_dispatch(struct rpc_req *req)
 	if (req->runs++ > 0 || decode_call(req)) {
 		enum rpc_verdict verdict = run_handler(req);
 
+		io_limiter_leave();
 		if (verdict == RPC_DEFER)
 			return false;
 		conclude(req, verdict);

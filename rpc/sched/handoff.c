@@ -1,13 +1,14 @@
 /*
- * Lending a loop while a handler runs, so that a blocked system call cannot stall it.
+ * Handing a loop to another thread while a handler runs, so that a blocked system call cannot stall
+ * it.
  *
- * The driver makes loop->lease odd before a handler. Whoever then turns it even again owns the
- * loop: the driver itself when the handler returns, which is the usual case and costs one atomic;
- * or, on behalf of a spare thread, the handler that knows it will wait or the watchdog that has
- * seen the same odd number twice.
+ * The driver makes loop->ticket odd before a handler. Whoever then turns it even again owns the
+ * loop. Usually that is the driver itself when the handler returns, at the cost of one atomic.
+ * Otherwise it is done for a spare thread, by a handler that knows it will wait, or by the watchdog
+ * when it has seen the same odd number twice.
  *
- * The loop is taken only under handoff_lock, and a runner that has lost it passes through that lock
- * before it goes out of scope. So the taker may use loop->runner.
+ * The loop is taken only under handoff_mutex, and a worker that has lost it passes through that
+ * mutex before it goes out of scope. So the taker may use loop->worker.
  */
 #include <semaphore.h>
 #include <stdlib.h>
@@ -19,8 +20,7 @@
 #include "rpc/util/settings.h"
 
 enum {
-	/* Each tick costs the loop on its processor a context switch, so they are rare until
-	 * needed. */
+	/* A tick costs some loop a context switch, so ticks are rare until they are needed. */
 	CALM_TICK_US = 4000,
 	ALERT_TICK_US = 1000,
 	ALERT_TICKS = 1000, /* after a handler has got stuck */
@@ -28,7 +28,7 @@ enum {
 };
 
 static _Thread_local struct worker *current;
-static _Thread_local uint64_t moment = 1;
+static _Thread_local uint64_t batch_epoch = 1;
 
 static atomic_bool watchdog_asleep;
 static sem_t watchdog_alarm;
@@ -41,21 +41,21 @@ struct worker *handoff_worker(void)
 
 uint64_t rpc_batch_epoch(void)
 {
-	return current ? moment : 0;
+	return current ? batch_epoch : 0;
 }
 
 void rpc_end_batch_epoch(void)
 {
-	moment++;
+	batch_epoch++;
 }
 
-void handoff_offer(struct worker *worker, struct rpc_loop *loop)
+void handoff_offer(struct worker *worker, struct rpc_loop *loop, struct rpc_req *req)
 {
-	*worker = (struct worker){ .loop = loop };
-	worker->ticket = atomic_load_explicit(&loop->lease, memory_order_relaxed) + 1;
+	*worker = (struct worker){ .loop = loop, .req = req };
+	worker->ticket = atomic_load_explicit(&loop->ticket, memory_order_relaxed) + 1;
 	loop->worker = worker;
 	current = worker;
-	atomic_store(&loop->lease, worker->ticket);
+	atomic_store(&loop->ticket, worker->ticket);
 
 	if (unlikely(watchdog_asleep) && atomic_exchange(&watchdog_asleep, false))
 		sem_post(&watchdog_alarm);
@@ -63,25 +63,21 @@ void handoff_offer(struct worker *worker, struct rpc_loop *loop)
 		handoff_now(worker);
 }
 
-static bool end_lease(struct rpc_loop *loop, uint64_t ticket)
+static bool redeem_ticket(struct rpc_loop *loop, uint64_t ticket)
 {
-	return atomic_compare_exchange_strong(&loop->lease, &ticket, ticket + 1);
-}
-
-/* Returns once the thread that took the loop has finished with @worker and its gate. */
-void handoff_await_taker(const struct worker *worker)
-{
-	pthread_mutex_lock(&worker->loop->handoff_lock);
-	pthread_mutex_unlock(&worker->loop->handoff_lock);
+	return atomic_compare_exchange_strong(&loop->ticket, &ticket, ticket + 1);
 }
 
 /* Returns whether this thread still drives the loop. */
 bool handoff_withdraw(struct worker *worker)
 {
 	current = NULL;
-	if (end_lease(worker->loop, worker->ticket))
+	if (redeem_ticket(worker->loop, worker->ticket))
 		return true;
-	handoff_await_taker(worker);
+
+	/* Whoever took the loop may still be looking at @worker. */
+	mutex_lock(&worker->loop->handoff_mutex);
+	mutex_unlock(&worker->loop->handoff_mutex);
 	return false;
 }
 
@@ -92,16 +88,13 @@ static void pass_to_spare(struct rpc_loop *loop, uint64_t ticket, bool unforesee
 
 	if (!spare)
 		return;
-	pthread_mutex_lock(&loop->handoff_lock);
-	taken = end_lease(loop, ticket);
+	mutex_lock(&loop->handoff_mutex);
+	taken = redeem_ticket(loop, ticket);
 	if (taken) {
-		uintptr_t limiter = atomic_fetch_add(&loop->worker->whereabouts, WORKER_LOST_LOOP);
-
-		if (limiter)
-			io_limiter_count_blocked((struct io_limiter *)limiter, unforeseen);
+		io_limiter_note_blocked(loop->worker, unforeseen);
 		counter_add(&loop->stats.hand_offs, 1);
 	}
-	pthread_mutex_unlock(&loop->handoff_lock);
+	mutex_unlock(&loop->handoff_mutex);
 
 	if (taken)
 		thread_launch(spare, loop_drive, loop);
@@ -111,7 +104,7 @@ static void pass_to_spare(struct rpc_loop *loop, uint64_t ticket, bool unforesee
 
 void handoff_now(struct worker *worker)
 {
-	if (worker->loop->lease == worker->ticket)
+	if (!handoff_has_lost_loop(worker))
 		pass_to_spare(worker->loop, worker->ticket, false);
 }
 
@@ -132,15 +125,15 @@ static bool inspect(uint64_t *seen)
 
 	for (unsigned int i = 0; i < rpc_loop_count(); i++) {
 		struct rpc_loop *loop = rpc_loop_at(i);
-		uint64_t lease = loop->lease;
-		bool lent = lease & 1;
+		uint64_t ticket = loop->ticket;
+		bool in_handler = ticket & 1;
 
-		if (lent && lease == seen[i]) {
-			pass_to_spare(loop, lease, true);
+		if (in_handler && ticket == seen[i]) {
+			pass_to_spare(loop, ticket, true);
 			alert_ticks_left = ALERT_TICKS;
 		}
-		active |= lent || lease != seen[i];
-		seen[i] = lease;
+		active |= in_handler || ticket != seen[i];
+		seen[i] = ticket;
 	}
 	return active;
 }
@@ -154,7 +147,7 @@ static void *watchdog_main(void *seen)
 			idle = inspect(seen) ? 0 : idle + 1;
 		}
 
-		/* Either this last look sees a new lease, or its lender sees the flag. */
+		/* Either this last look sees a new ticket, or its driver sees the flag. */
 		watchdog_asleep = true;
 		if (inspect(seen) && atomic_exchange(&watchdog_asleep, false))
 			continue;

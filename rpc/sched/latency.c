@@ -2,7 +2,7 @@
  * How long calls take, from their arrival to the flush that sends their reply.
  *
  * The clock is read once for all the calls that a look at the network brings, and once for all the
- * replies of a flush. Everything here is the driver's.
+ * replies of a flush. Only a loop's driver may call these.
  */
 #include "rpc/sched/private.h"
 

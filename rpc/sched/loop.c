@@ -2,7 +2,8 @@
  * The driver. Event callbacks only move bytes and queue requests; handlers run between turns of
  * libevent, so that the loop can change thread while one of them is blocked.
  *
- * Connections take turns. Replies leave together: when a turn is used up, or the batch ends.
+ * The requests that run between two looks at the network are a batch. It is made of turns, which
+ * the scheduler hands out. Replies leave together: when a turn is used up, or the batch ends.
  */
 #include "rpc/sched/loop.h"
 
@@ -15,11 +16,20 @@
 #include "rpc/util/timer.h"
 
 enum {
-	BATCH_REQUESTS = 128,
-	TURN_REQUESTS = 32,
-	/* A reply counts as one more request for each of these, so that large ones leave at once.
-	 */
-	TURN_BYTES_PER_REQUEST = 8 * KiB,
+	/* Work is counted in small requests. Large ones count more, and so leave at once. */
+	BYTES_PER_WORK = 8 * KiB,
+	TURN_WORK = 32,
+	BATCH_WORK = 128,
+
+	/* A batch of slow requests ends early, since a light caller may be waiting to be read. */
+	BATCH_NS = 400000,
+	WORK_BETWEEN_CLOCKS = 4,
+
+	/* Most of the time that a message spends in its transport falls outside its turn. */
+	BYTES_PER_NS = 4,
+	/* A turn that took longer than this was probably preempted. */
+	MAX_TURN_NS = 4000000,
+
 	SPIN_NS = 60000,
 	MAX_IDLES_BETWEEN_SPINS = 255,
 	STOP_WAIT_MS = 2000,
@@ -27,7 +37,6 @@ enum {
 
 static struct rpc_loop *loops;
 static unsigned int loop_count;
-static rpc_dispatch_fn *dispatch;
 static atomic_bool stopping;
 static atomic_uint drivers; /* threads inside loop_drive() */
 
@@ -127,57 +136,100 @@ static void settle_posted(struct rpc_task *task)
 	req_settle(container_of(task, struct rpc_req, task));
 }
 
+static void read_clock(struct loop_batch *batch)
+{
+	batch->now_ns = clock_ns();
+	batch->work_since_clock = 0;
+}
+
+static void count_work(struct loop_batch *batch, size_t bytes)
+{
+	size_t work = 1 + bytes / BYTES_PER_WORK;
+
+	batch->turn_bytes += bytes;
+	batch->turn_work += work;
+	batch->work += work;
+	batch->work_since_clock += work;
+	if (batch->work_since_clock >= WORK_BETWEEN_CLOCKS)
+		read_clock(batch);
+}
+
 /* Returns false if this thread has lost the loop. */
 static bool run_request(struct rpc_loop *loop, struct rpc_req *req)
 {
 	struct worker worker;
-	size_t weight;
 
-	handoff_offer(&worker, loop);
+	req->xprt->started += req->runs == 0;
 	waiter_begin(&req->waiter, rpc_req_resume);
-	req->deferred = !dispatch(req);
+	handoff_offer(&worker, loop, req);
+	if (unlikely(req->io_flow))
+		io_limiter_resume(&worker);
+	req->deferred = !loop->dispatcher->run(req);
 	if (!handoff_withdraw(&worker)) {
 		rpc_loop_post(loop, &req->task, settle_posted);
 		return false;
 	}
-	weight = (req->reply.len + req->spliced.len) / TURN_BYTES_PER_REQUEST;
-	loop->turn_left -= MIN(weight, loop->turn_left);
-	loop->batch_left -= MIN(weight, loop->batch_left);
+	count_work(&loop->batch,
+		   req->deferred ? 0 : req->call.len + req->reply.len + req->spliced.len);
 	req_settle(req);
 	return true;
 }
 
-static void next_turn(struct rpc_loop *loop)
+static void begin_batch(struct rpc_loop *loop)
 {
-	struct xprt *first = TAILQ_FIRST(&loop->lists[LOOP_RUNNABLE]);
+	struct loop_batch *batch = &loop->batch;
 
-	if (first == loop->turn) {
-		xprt_list_remove(first, LOOP_RUNNABLE);
-		xprt_list_add(first, LOOP_RUNNABLE);
+	if (stopping || scheduler_is_empty(&loop->scheduler)) {
+		batch->ends_ns = 0;
+		return;
 	}
-	if (loop->turn_left == 0)
-		flush_replies(loop);
-	loop->turn = TAILQ_FIRST(&loop->lists[LOOP_RUNNABLE]);
-	loop->turn_left = TURN_REQUESTS;
+	read_clock(batch);
+	batch->work = 0;
+	batch->ends_ns = batch->now_ns + BATCH_NS;
 }
 
-/* Returns false if this thread has lost the loop; the next driver carries on with the batch. */
+static bool batch_is_over(const struct loop_batch *batch)
+{
+	return batch->work >= BATCH_WORK || batch->now_ns >= batch->ends_ns;
+}
+
+static bool begin_turn(struct rpc_loop *loop)
+{
+	struct loop_batch *batch = &loop->batch;
+
+	batch->turn_began_ns = batch->now_ns;
+	batch->turn_work = batch->turn_bytes = 0;
+	return !batch_is_over(batch) && scheduler_begin_turn(&loop->scheduler);
+}
+
+static bool turn_is_used_up(const struct loop_batch *batch)
+{
+	return batch->turn_work >= TURN_WORK || batch_is_over(batch);
+}
+
+static void end_turn(struct rpc_loop *loop)
+{
+	struct loop_batch *batch = &loop->batch;
+	uint64_t ns;
+
+	if (turn_is_used_up(batch))
+		flush_replies(loop);
+	read_clock(batch);
+	ns = MIN(batch->now_ns - batch->turn_began_ns, MAX_TURN_NS);
+	scheduler_end_turn(&loop->scheduler, ns + batch->turn_bytes / BYTES_PER_NS);
+}
+
+/* Returns false if this thread has lost the loop; the next driver carries on with the turn. */
 static bool run_batch(struct rpc_loop *loop)
 {
-	struct xprt *xprt;
-
-	while (loop->batch_left > 0 && (xprt = TAILQ_FIRST(&loop->lists[LOOP_RUNNABLE]))) {
+	while (loop->scheduler.turn || begin_turn(loop)) {
 		struct rpc_req *req;
 
-		if (loop->turn_left == 0 || xprt != loop->turn) {
-			next_turn(loop);
-			continue;
+		while (!turn_is_used_up(&loop->batch) && (req = xprt_next_request(loop))) {
+			if (!run_request(loop, req))
+				return false;
 		}
-		req = xprt_dequeue(xprt);
-		loop->batch_left--;
-		loop->turn_left--;
-		if (!run_request(loop, req))
-			return false;
+		end_turn(loop);
 	}
 	return true;
 }
@@ -186,12 +238,12 @@ static bool has_work(const struct rpc_loop *loop)
 {
 	return loop->inbox || !TAILQ_EMPTY(&loop->lists[LOOP_TO_FLUSH]) ||
 	       !TAILQ_EMPTY(&loop->lists[LOOP_TO_RESUME]) ||
-	       (!TAILQ_EMPTY(&loop->lists[LOOP_RUNNABLE]) && !stopping);
+	       (!scheduler_is_empty(&loop->scheduler) && !stopping);
 }
 
 /*
  * Falling asleep and being woken costs more than a cached request, so a loop that has just been
- * busy keeps looking for a moment. Each time that finds nothing, it tries half as often.
+ * busy keeps looking briefly. Each time that finds nothing, it tries half as often.
  */
 static bool found_by_spinning(struct rpc_loop *loop)
 {
@@ -229,13 +281,16 @@ void loop_drive(void *arg)
 	struct rpc_loop *loop = arg;
 
 	rpc_end_batch_epoch();
+	/* The request on which the last driver lost the loop is still to be counted. */
+	count_work(&loop->batch, 0);
+	read_clock(&loop->batch);
 	for (drivers++; run_batch(loop);) {
 		run_tasks(loop);
 		flush_replies(loop);
 		resume_transports(loop);
 		poll_network(loop);
 		run_tasks(loop);
-		loop->batch_left = stopping ? 0 : BATCH_REQUESTS;
+		begin_batch(loop);
 	}
 	drivers--;
 }
@@ -246,7 +301,7 @@ unsigned int rpc_busy_threads(void)
 	unsigned int threads = drivers, busy = threads - MIN(threads, loop_count);
 
 	for (unsigned int i = 0; i < loop_count; i++)
-		busy += loops[i].lease & 1;
+		busy += loops[i].ticket & 1;
 	return busy;
 }
 
@@ -278,11 +333,13 @@ static struct event_base *unlocked_base_new(void)
 	return base;
 }
 
-static int loop_init(struct rpc_loop *loop, unsigned int index)
+static int loop_init(struct rpc_loop *loop, unsigned int index,
+		     const struct rpc_dispatcher *dispatcher)
 {
 	struct event *wake;
 
-	*loop = (struct rpc_loop){ .index = index, .handoff_lock = PTHREAD_MUTEX_INITIALIZER };
+	*loop = (struct rpc_loop){ .index = index, .dispatcher = dispatcher };
+	mutex_init(&loop->handoff_mutex, RANK_HANDOFF);
 	for (size_t i = 0; i < LOOP_LISTS; i++)
 		TAILQ_INIT(&loop->lists[i]);
 	loop->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -290,7 +347,7 @@ static int loop_init(struct rpc_loop *loop, unsigned int index)
 		return -errno;
 	loop->base = unlocked_base_new();
 	loop->pool = rpc_bufpool_new(NULL, NULL);
-	if (!loop->base || !loop->pool)
+	if (!loop->base || !loop->pool || scheduler_init(&loop->scheduler))
 		return -ENOMEM;
 	loop->room_timer = evtimer_new(loop->base, on_room_timer, loop);
 	wake = event_new(loop->base, loop->wake_fd, EV_READ | EV_PERSIST, on_wake, NULL);
@@ -299,7 +356,7 @@ static int loop_init(struct rpc_loop *loop, unsigned int index)
 	return rpc_run_in_background(loop_drive, loop);
 }
 
-int rpc_loops_start(unsigned int count, rpc_dispatch_fn *dispatcher)
+int rpc_loops_start(unsigned int count, const struct rpc_dispatcher *dispatcher)
 {
 	int err;
 
@@ -307,10 +364,9 @@ int rpc_loops_start(unsigned int count, rpc_dispatch_fn *dispatcher)
 	if (!loops)
 		return -ENOMEM;
 	loop_count = count;
-	dispatch = dispatcher;
 	err = io_limiters_start();
 	for (unsigned int i = 0; i < count && !err; i++)
-		err = loop_init(&loops[i], i);
+		err = loop_init(&loops[i], i, dispatcher);
 	return err ?: watchdog_start();
 }
 

@@ -3,12 +3,12 @@
  *
  * At any moment one thread, the driver, owns a loop and everything on it: its event base, its
  * connections and their queues. Which thread that is changes whenever a handler blocks, so
- * loop-owned state needs no lock but may not be thread-local. Event callbacks and tasks must not
+ * loop-owned state needs no mutex but may not be thread-local. Event callbacks and tasks must not
  * block. They run with the credentials of whichever caller the driver last served.
  */
 #pragma once
 
-#include "rpc/util/base.h"
+#include "rpc/sched/thread.h"
 
 struct event_base;
 struct rpc_loop;
@@ -21,10 +21,15 @@ struct rpc_task {
 	void (*run)(struct rpc_task *task);
 };
 
-/* Runs a request, and returns false if it has been parked and must run again. */
-typedef bool rpc_dispatch_fn(struct rpc_req *req);
+/* What the loops need of the RPC protocol. */
+struct rpc_dispatcher {
+	/* A number for the user that a message names, found before the message is decoded. */
+	uint64_t (*user_of)(struct slice message);
+	/* Runs a request, and returns false if it has been parked and must run again. */
+	bool (*run)(struct rpc_req *req);
+};
 
-int rpc_loops_start(unsigned int count, rpc_dispatch_fn *dispatch);
+int rpc_loops_start(unsigned int count, const struct rpc_dispatcher *dispatcher);
 void rpc_loops_stop(void);
 
 unsigned int rpc_loop_count(void);
@@ -34,7 +39,7 @@ unsigned int rpc_loop_index(const struct rpc_loop *loop);
 /* The loop for a new connection. Any thread. */
 struct rpc_loop *rpc_loop_pick(void);
 
-/* Only the driver may use the base: it has no lock. */
+/* Only the driver may use the base: it has no mutex. */
 struct event_base *rpc_loop_base(struct rpc_loop *loop);
 
 /* The loop's pool of ordinary memory. */
@@ -42,16 +47,3 @@ struct rpc_bufpool *rpc_loop_pool(struct rpc_loop *loop);
 
 /* Has the driver call @run, after the tasks posted before it. Any thread; cannot fail. */
 void rpc_loop_post(struct rpc_loop *loop, struct rpc_task *task, void (*run)(struct rpc_task *));
-
-/* Called by a handler that is about to wait: another thread takes over its loop at once. */
-void rpc_will_block(void);
-
-/*
- * A number of the calling thread's, which stays the same only while it runs calls that had all
- * arrived when the moment began. What one of them finds out was therefore true while each of the
- * next was waiting, and is as good an answer for those. It is 0 outside a handler.
- */
-uint64_t rpc_batch_epoch(void);
-
-/* For a handler that has done something which later findings must reflect. */
-void rpc_end_batch_epoch(void);

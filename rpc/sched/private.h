@@ -1,10 +1,10 @@
 /* Shared by the files of rpc/sched/, and by nothing else. */
 #pragma once
 
-#include <pthread.h>
-
 #include "rpc/sched/loop_stats.h"
+#include "rpc/sched/scheduler.h"
 #include "rpc/sched/xprt.h"
+#include "rpc/util/mutex.h"
 
 enum {
 	LOOP_MAX_UNFLUSHED = 64
@@ -31,11 +31,20 @@ struct spare_requests {
 
 /* The lists that a connection can be on: indexes of xprt->links and loop->lists. */
 enum loop_list {
-	LOOP_RUNNABLE,
 	LOOP_TO_FLUSH,
 	LOOP_SHORT_OF_ROOM,
 	LOOP_TO_RESUME,
 	LOOP_LISTS,
+};
+
+/* The requests that a loop runs between two looks at the network, and the turn now under way. */
+struct loop_batch {
+	int64_t now_ns; /* the last reading of the clock */
+	int64_t ends_ns, turn_began_ns;
+	size_t turn_bytes;
+
+	/* In units of one small request. */
+	size_t work, turn_work, work_since_clock;
 };
 
 struct rpc_loop {
@@ -43,9 +52,8 @@ struct rpc_loop {
 	struct event_base *base;
 	struct event *room_timer;
 	TAILQ_HEAD(, xprt) lists[LOOP_LISTS];
-	unsigned int batch_left; /* handlers to run before the next look at the network */
-	const struct xprt *turn; /* whose turn it is; only ever compared */
-	unsigned int turn_left;
+	struct scheduler scheduler;
+	struct loop_batch batch;
 	unsigned int idles, idles_between_spins;
 	struct loop_stats stats;
 	struct loop_timing timing;
@@ -53,12 +61,13 @@ struct rpc_loop {
 	struct spare_requests spare[XPRT_KINDS];
 
 	/* handoff.c's. */
-	_Atomic uint64_t lease; /* odd while lent */
-	pthread_mutex_t handoff_lock;
+	_Atomic uint64_t ticket; /* odd while a handler runs */
+	struct mutex handoff_mutex;
 	struct worker *worker;
 
 	/* Fixed. */
 	unsigned int index;
+	const struct rpc_dispatcher *dispatcher;
 	struct rpc_bufpool *pool;
 	int wake_fd;
 
@@ -75,33 +84,48 @@ void latency_arrive(struct rpc_req *req);
 void latency_reply(const struct rpc_req *req);
 void latency_flush(struct rpc_loop *loop);
 
-/* handoff.c: a thread's loan of its loop while it runs a handler. */
-struct worker {
-	struct rpc_loop *loop;
-	uint64_t ticket;
-	bool gave_away; /* this thread chose to lose the loop */
-	struct io_limiter *limiter;
-
-	/*
-	 * The runner sets and clears @limiter's bits, and whoever takes the loop sets
-	 * WORKER_LOST_LOOP. The one that finds the other's already there counts the runner as
-	 * blocked.
-	 */
-	atomic_uintptr_t whereabouts;
+/* One of an I/O limiter's slots. */
+struct io_slot {
+	struct io_flow *flow; /* whom it is charged to */
+	int64_t taken_ns;     /* 0 if no slot is held */
 };
 
-#define WORKER_LOST_LOOP ((uintptr_t)1)
+/* A thread while it runs one request. */
+struct worker {
+	struct rpc_loop *loop;
+	struct rpc_req *req;
+	uint64_t ticket; /* loop->ticket, for as long as this thread has the loop */
+	bool gave_away;	 /* the handler has called rpc_will_block() */
 
+	/* io_limiter.c's. */
+	struct io_limiter *_Atomic limiter; /* the one that the handler is inside */
+	struct io_slot slot;
+	bool has_queued;   /* this run began with a slot for which the request had waited */
+	bool passed_queue; /* it entered a full limiter, on the strength of the reserve */
+	long sleeps_at_entry;
+};
+
+/* handoff.c */
 int watchdog_start(void);
-void handoff_offer(struct worker *worker, struct rpc_loop *loop);
+void handoff_offer(struct worker *worker, struct rpc_loop *loop, struct rpc_req *req);
 bool handoff_withdraw(struct worker *worker);
 struct worker *handoff_worker(void);
 void handoff_now(struct worker *worker);
-void handoff_await_taker(const struct worker *worker);
+
+static inline bool handoff_has_lost_loop(const struct worker *worker)
+{
+	return worker->loop->ticket != worker->ticket;
+}
 
 /* io_limiter.c */
 int io_limiters_start(void);
-void io_limiter_count_blocked(struct io_limiter *limiter, bool unforeseen);
+
+/* Gives a worker that has lost its loop a slot in the limiter that it is inside, if any. */
+void io_limiter_note_blocked(struct worker *worker, bool unforeseen);
+
+/* For a request that has req->io_flow set: it is about to run, or else cannot run for now. */
+void io_limiter_resume(struct worker *worker);
+void io_limiter_give_up_slot(struct rpc_req *req);
 
 /* thread.c */
 struct pool_thread *thread_reserve(void);
@@ -113,8 +137,8 @@ bool xprt_list_add(struct xprt *xprt, enum loop_list list);
 void xprt_list_remove(struct xprt *xprt, enum loop_list list);
 struct xprt *xprt_list_pop(struct rpc_loop *loop, enum loop_list list);
 void xprt_enqueue(struct rpc_req *req);
-struct rpc_req *xprt_dequeue(struct xprt *xprt);
-void xprt_starve(struct xprt *xprt);
+struct rpc_req *xprt_next_request(struct rpc_loop *loop);
+void xprt_await_room(struct xprt *xprt);
 void xprt_room_made(struct xprt *xprt);
 
 /* req.c: what the driver does with a request after its handler. */

@@ -4,7 +4,7 @@
 #include "rpc/sched/xprt.h"
 
 enum {
-	STARVE_LIMIT_MS = 10000
+	MEMORY_WAIT_MS = 10000
 };
 
 /* The bytes that count against reply_limit. */
@@ -42,16 +42,28 @@ size_t rpc_payload_room(const struct rpc_req *req, size_t other)
 	return MIN(MIN(room, sink ?: room), req->xprt->ops->max_payload);
 }
 
-static int starve(struct rpc_req *req)
+static int await_memory(struct rpc_req *req)
 {
 	int64_t now = clock_ms();
 
-	if (!req->starved_since)
-		req->starved_since = now;
-	if (now - req->starved_since > STARVE_LIMIT_MS || req->xprt->closed)
+	if (!req->memory_deadline)
+		req->memory_deadline = now + MEMORY_WAIT_MS;
+	if (now >= req->memory_deadline || req->xprt->closed || req->is_callback)
 		return -EAGAIN;
-	req->starved = true;
-	return -EPARKED;
+	return waitq_park(&req->xprt->memory_waits, &req->waiter, req->memory_deadline - now);
+}
+
+/* A connection's requests get buffers in turn. One that has had to wait wakes the next. */
+static int get_buffer(struct rpc_req *req, size_t size, struct rpc_buf **buf)
+{
+	struct xprt *xprt = req->xprt;
+
+	if (!waitq_is_empty(&xprt->memory_waits) && !req->memory_deadline && !req->is_callback)
+		return await_memory(req);
+	if (rpc_buf_get(xprt->pool, &xprt->account, size, buf))
+		return await_memory(req);
+	waitq_wake_one(&xprt->memory_waits, 0);
+	return 0;
 }
 
 int rpc_reply_grow(struct rpc_req *req, size_t more)
@@ -62,9 +74,9 @@ int rpc_reply_grow(struct rpc_req *req, size_t more)
 
 	if (size <= req->reply.capacity + req->reply_tail)
 		return 0;
-	err = rpc_buf_get(req->xprt->pool, &req->xprt->account, size, &buf);
+	err = get_buffer(req, size, &buf);
 	if (err)
-		return starve(req);
+		return err;
 	memcpy(buf->data, req->reply.base, req->reply.len);
 	rpc_buf_put(req->reply_buf);
 	req->reply_buf = buf;

@@ -9,6 +9,9 @@
 #include "rpc/util/settings.h"
 #include "rpc/util/timer.h"
 
+static struct wait_reason forced = { .name = "forced" };
+static struct waitq forced_waits = WAITQ_INIT(forced_waits, &forced);
+
 static struct rpc_req *allocate(const struct xprt *xprt)
 {
 	struct spare_requests *spare = &xprt->loop->spare[xprt->ops->kind];
@@ -67,7 +70,7 @@ void rpc_req_free(struct rpc_req *req)
 
 	counter_add(&xprt->loop->stats.requests, -1);
 	rpc_account_credit(&xprt->account, xprt->ops->req_size);
-	if (unlikely(xprt->wants_resume || xprt->starved))
+	if (unlikely(xprt->wants_resume || !waitq_is_empty(&xprt->memory_waits)))
 		xprt_room_made(xprt);
 	if (--xprt->requests == 0)
 		xprt_put(xprt);
@@ -97,9 +100,10 @@ void rpc_req_wake(struct rpc_req *req)
 		rpc_req_resume(&req->waiter);
 }
 
-static void end_forced_park(evutil_socket_t fd, short events, void *req)
+/* Each forced wait has a timer, since a wait queue's own time-outs are too coarse. */
+static void end_forced_park(evutil_socket_t fd, short events, void *arg)
 {
-	rpc_req_wake(req);
+	waitq_wake_one(&forced_waits, 0);
 }
 
 bool rpc_req_force_park(struct rpc_req *req)
@@ -107,9 +111,9 @@ bool rpc_req_force_park(struct rpc_req *req)
 	if (req->forced_parks >= rpc_settings.force_defer_times)
 		return false;
 	req->forced_parks++;
-	rpc_req_park(req);
-	if (!rpc_timer_once(rpc_settings.force_defer_ms, end_forced_park, req))
-		rpc_req_wake(req);
+	waitq_park(&forced_waits, &req->waiter, WAIT_FOREVER);
+	if (!rpc_timer_once(rpc_settings.force_defer_ms, end_forced_park, NULL))
+		waitq_wake_one(&forced_waits, 0);
 	return true;
 }
 
@@ -117,13 +121,6 @@ static void settle_deferred(struct rpc_req *req)
 {
 	struct xprt *xprt = req->xprt;
 
-	if (req->starved) {
-		/* To the back, so that calls which hold memory can run and free it. */
-		req->starved = false;
-		xprt_enqueue(req);
-		xprt_starve(xprt);
-		return;
-	}
 	counter_add(&xprt->loop->stats.deferred[xprt->ops->kind], 1);
 	if (waiter_release(&req->waiter))
 		xprt_enqueue(req);
@@ -136,10 +133,14 @@ void req_settle(struct rpc_req *req)
 	size_t bytes_out = req->answered ? req->reply.len + req->spliced.len : 0;
 	struct loop_observer *observer;
 
+	if (unlikely(!waitq_is_empty(&xprt->memory_waits)))
+		xprt_await_room(xprt);
 	if (req->deferred) {
 		settle_deferred(req);
 		return;
 	}
+	xprt->started--;
+	scheduler_forget(&xprt->loop->scheduler, req);
 	if (req->rejected)
 		counter_add(&stats->bad_calls, 1);
 	else if (req->program)

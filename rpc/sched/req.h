@@ -5,7 +5,7 @@
  * lists, a datagram's addresses). That whole object is what waits when a request is parked, so
  * nothing is ever copied out or restored. It has one owner at a time:
  *
- *   transport -> xprt_submit() -> ready queue -> handler -> ops->send() -> rpc_req_free()
+ *   transport -> xprt_submit() -> scheduler ---> handler -> ops->send() -> rpc_req_free()
  *                                     ^             |
  *                                     +-- parked <--+
  */
@@ -80,7 +80,7 @@ struct rpc_peer {
 };
 
 /*
- * A place in the caller's memory for one result that is eligible for direct placement (RFC 8267,
+ * Room in the caller's memory for one result that is eligible for direct placement (RFC 8267,
  * section 4). Sinks pair with such results in order. The result stays where it was encoded, whole
  * and padded; the transport cuts it out.
  */
@@ -122,6 +122,9 @@ struct rpc_req {
 	const struct rpc_program *program;
 	struct xdr_in args;
 
+	/* Whether the call may change a file, for the I/O limiter. A handler may set it too. */
+	bool changes;
+
 	/* Set by a handler whose reply says "try again": the reply cache must not keep it. */
 	bool changed_nothing;
 
@@ -137,8 +140,9 @@ struct rpc_req {
 	/* Private to rpc/. */
 	struct rpc_task task;
 	unsigned int runs, forced_parks;
-	int64_t arrived_ns, starved_since;
-	bool deferred, starved, answered, rejected, hang_up;
+	int64_t arrived_ns;
+	int64_t memory_deadline; /* 0 unless it has had to wait for room for its reply */
+	bool deferred, answered, rejected, hang_up;
 	const struct rpc_proc *proc;
 	unsigned int program_index;
 	struct slice all_args; /* within the call, and unwrapped */
@@ -146,7 +150,8 @@ struct rpc_req {
 	size_t reply_tail; /* kept free after the results, if they are to be wrapped */
 	const struct rpc_auth_ops *auth;
 	struct rpc_gss_call gss;
-	const struct io_limiter *limiter_slot; /* the gate whose queue it may skip, once */
+	struct fair_flow *stream; /* in its loop's scheduler */
+	struct io_flow *io_flow; /* in an I/O limiter, from joining the queue until it runs again */
 	struct drc_entry *drc;
 	struct upcall_pin *pins, *awaited_pins;
 

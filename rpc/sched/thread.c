@@ -25,9 +25,30 @@ struct pool_thread {
 	void *arg;
 };
 
-static pthread_mutex_t pool_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex pool_mutex = MUTEX_INIT(RANK_POOL);
 static LIST_HEAD(, pool_thread) idle_threads;
 static atomic_uint threads;
+static unsigned int reserved_threads; /* under pool_mutex */
+
+/* Every request reads this, so it is kept apart from what changes often. */
+static struct {
+	_Alignas(CACHE_LINE) atomic_bool is_low;
+} pool;
+
+static void count_reserved(int change)
+{
+	bool is_low;
+
+	reserved_threads += change;
+	is_low = reserved_threads >= MAX_THREADS / 4 * 3;
+	if (is_low != pool.is_low)
+		pool.is_low = is_low;
+}
+
+bool thread_pool_is_low(void)
+{
+	return pool.is_low;
+}
 
 int thread_spawn(void *(*fn)(void *arg), void *arg)
 {
@@ -50,11 +71,11 @@ static bool retire(struct pool_thread *thread)
 {
 	bool idle;
 
-	pthread_mutex_lock(&pool_lock);
+	mutex_lock(&pool_mutex);
 	idle = thread->idle;
 	if (idle)
 		LIST_REMOVE(thread, link);
-	pthread_mutex_unlock(&pool_lock);
+	mutex_unlock(&pool_mutex);
 	return idle;
 }
 
@@ -86,8 +107,12 @@ static struct pool_thread *thread_new(void)
 
 	if (threads++ < MAX_THREADS && (thread = calloc(1, sizeof(*thread)))) {
 		sem_init(&thread->work, 0, 0);
-		if (thread_spawn(thread_main, thread) == 0)
+		if (thread_spawn(thread_main, thread) == 0) {
+			mutex_lock(&pool_mutex);
+			count_reserved(1);
+			mutex_unlock(&pool_mutex);
 			return thread;
+		}
 	}
 	free(thread);
 	threads--;
@@ -99,22 +124,24 @@ struct pool_thread *thread_reserve(void)
 {
 	struct pool_thread *thread;
 
-	pthread_mutex_lock(&pool_lock);
+	mutex_lock(&pool_mutex);
 	thread = LIST_FIRST(&idle_threads);
 	if (thread) {
 		LIST_REMOVE(thread, link);
 		thread->idle = false;
+		count_reserved(1);
 	}
-	pthread_mutex_unlock(&pool_lock);
+	mutex_unlock(&pool_mutex);
 	return thread ?: thread_new();
 }
 
 void thread_unreserve(struct pool_thread *thread)
 {
-	pthread_mutex_lock(&pool_lock);
+	mutex_lock(&pool_mutex);
 	thread->idle = true;
+	count_reserved(-1);
 	LIST_INSERT_HEAD(&idle_threads, thread, link);
-	pthread_mutex_unlock(&pool_lock);
+	mutex_unlock(&pool_mutex);
 }
 
 void thread_launch(struct pool_thread *thread, void (*fn)(void *arg), void *arg)

@@ -1,5 +1,7 @@
-/* Threads. */
+/* Threads, and what a handler may say about the one that it runs on. */
 #pragma once
+
+#include "rpc/util/base.h"
 
 /*
  * Starts a detached thread that takes no signals. Like any new thread, it has the credentials of
@@ -12,3 +14,19 @@ int rpc_run_in_background(void (*fn)(void *arg), void *arg);
 
 /* The pool's threads: drivers of loops, blocked handlers, background work and spares. */
 unsigned int thread_count(void);
+
+/* Whether three quarters of the pool are in use. Each export should then take few more. */
+bool thread_pool_is_low(void);
+
+/* Called by a handler that is about to wait: another thread takes over its loop at once. */
+void rpc_will_block(void);
+
+/*
+ * The calling thread's batch epoch, or 0 outside a handler. It stays the same only while the thread
+ * runs calls that had all arrived when the epoch began. So what one of those calls reads is a
+ * current answer for the others too.
+ */
+uint64_t rpc_batch_epoch(void);
+
+/* Starts a new batch epoch, for a handler that has done something which later calls must see. */
+void rpc_end_batch_epoch(void);

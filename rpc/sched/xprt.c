@@ -5,13 +5,25 @@
 #include "rpc/util/timer.h"
 
 enum {
-	MAX_REQUESTS = 512, /* received and not yet answered, on one connection */
+	/*
+	 * Requests that are received and not yet answered. Those that have started do not count
+	 * towards the first limit, so that calls to a hung export leave room for calls to others.
+	 */
+	MAX_UNSTARTED_REQUESTS = 512,
+	MAX_REQUESTS = 2048,
 	MAX_DATAGRAM_REQUESTS = 4096,
+
+	/* The last eighth of a socket's room is kept for hosts that have under 1/32 of its calls.
+	 */
+	CROWDED_DATAGRAM_REQUESTS = MAX_DATAGRAM_REQUESTS / 8 * 7,
+	LIGHT_HOST_PART = 32,
+
 	ROOM_RETRY_MS = 4,
 };
 
 static_assert(ARRAY_SIZE(((struct xprt *)NULL)->links) == LOOP_LISTS, "one link for each list");
 
+static struct wait_reason short_of_memory = { .name = "memory" };
 static atomic_uint connections[XPRT_KINDS];
 static _Atomic uint64_t last_serial;
 
@@ -34,8 +46,7 @@ uint64_t xprt_connections(enum xprt_kind kind)
 bool xprt_connection_allowed(const union net_addr *addr)
 {
 	struct peer_quota *host = peer_quota_at(addr);
-	/* A host whose opens have taken its descriptors must be able to come back and close them.
-	 */
+	/* A host whose opens have taken its descriptors must be able to connect to close them. */
 	bool favored = peer_quota_holds_little(host, RPC_CONNECTIONS) &&
 		       peer_quota_allows(NULL, RPC_DESCRIPTORS, 1);
 	bool allowed = peer_quota_asks(host, RPC_CONNECTIONS, 1) &&
@@ -72,14 +83,6 @@ struct xprt *xprt_list_pop(struct rpc_loop *loop, enum loop_list list)
 	return xprt;
 }
 
-static void update_runnable(struct xprt *xprt)
-{
-	if (TAILQ_EMPTY(&xprt->ready) || xprt->starved || (xprt->congested && !xprt->closed))
-		xprt_list_remove(xprt, LOOP_RUNNABLE);
-	else
-		xprt_list_add(xprt, LOOP_RUNNABLE);
-}
-
 void xprt_init(struct xprt *xprt, const struct xprt_ops *ops, struct rpc_loop *loop,
 	       struct rpc_bufpool *pool, const struct rpc_peer *peer)
 {
@@ -89,7 +92,8 @@ void xprt_init(struct xprt *xprt, const struct xprt_ops *ops, struct rpc_loop *l
 		.pool = pool,
 		.serial = ++last_serial,
 		.refs = 1,
-		.ready = TAILQ_HEAD_INITIALIZER(xprt->ready),
+		.held_back = TAILQ_HEAD_INITIALIZER(xprt->held_back),
+		.memory_waits = WAITQ_INIT(xprt->memory_waits, &short_of_memory),
 	};
 	if (peer)
 		xprt->peer = *peer;
@@ -103,20 +107,13 @@ void xprt_init(struct xprt *xprt, const struct xprt_ops *ops, struct rpc_loop *l
 
 void xprt_close(struct xprt *xprt)
 {
-	struct rpc_req *req;
-
 	assert(!xprt->closed);
 	xprt->closed = true;
 	xprt->wants_resume = false;
-	TAILQ_FOREACH_SAFE(req, &xprt->ready, link) {
-		if (req->runs == 0) {
-			TAILQ_REMOVE(&xprt->ready, req, link);
-			rpc_req_free(req);
-		}
-	}
+	xprt_set_congested(xprt, false);
+	waitq_wake_all(&xprt->memory_waits, 0);
 	xprt_list_remove(xprt, LOOP_TO_FLUSH);
 	xprt_list_remove(xprt, LOOP_TO_RESUME);
-	xprt_room_made(xprt);
 	if (!(xprt->ops->flags & XPRT_DATAGRAM)) {
 		peer_quota_credit(xprt->account.host, RPC_CONNECTIONS, 1);
 		peer_quota_credit(xprt->account.host, RPC_DESCRIPTORS, 1);
@@ -135,7 +132,9 @@ static void destroy(struct rpc_task *task)
 	struct xprt *xprt = container_of(task, struct xprt, destroy_task);
 	struct peer_quota *host = xprt->account.host;
 
+	xprt_list_remove(xprt, LOOP_SHORT_OF_ROOM);
 	assert(xprt->lists == 0);
+	scheduler_put_stream(&xprt->loop->scheduler, xprt->latest_stream);
 	xprt->ops->destroy(xprt);
 	peer_quota_put(host);
 }
@@ -146,16 +145,21 @@ void xprt_put(struct xprt *xprt)
 		rpc_loop_post(xprt->loop, &xprt->destroy_task, destroy);
 }
 
+static bool has_its_fill(const struct xprt *xprt)
+{
+	if (xprt->ops->flags & XPRT_DATAGRAM)
+		return xprt->requests >= MAX_DATAGRAM_REQUESTS;
+	return xprt->requests >= MAX_REQUESTS ||
+	       xprt->requests - xprt->started >= MAX_UNSTARTED_REQUESTS;
+}
+
 bool xprt_may_admit(const struct xprt *xprt)
 {
-	unsigned int limit =
-		xprt->ops->flags & XPRT_DATAGRAM ? MAX_DATAGRAM_REQUESTS : MAX_REQUESTS;
-
-	return xprt->requests < limit && rpc_account_allows(&xprt->account, xprt->ops->req_size);
+	return !has_its_fill(xprt) && rpc_account_allows(&xprt->account, xprt->ops->req_size);
 }
 
 /* Room made by other connections, on any loop, is found by looking again after a while. */
-static void await_room(struct xprt *xprt)
+void xprt_await_room(struct xprt *xprt)
 {
 	struct timeval delay = timeval_from_ms(ROOM_RETRY_MS);
 
@@ -169,15 +173,7 @@ void xprt_wait_for_room(struct xprt *xprt)
 	if (xprt->closed)
 		return;
 	xprt->wants_resume = true;
-	await_room(xprt);
-}
-
-/* A handler found no memory for its reply: the connection sits out until there may be some. */
-void xprt_starve(struct xprt *xprt)
-{
-	xprt->starved = true;
-	update_runnable(xprt);
-	await_room(xprt);
+	xprt_await_room(xprt);
 }
 
 void xprt_room_made(struct xprt *xprt)
@@ -185,35 +181,76 @@ void xprt_room_made(struct xprt *xprt)
 	xprt_list_remove(xprt, LOOP_SHORT_OF_ROOM);
 	if (xprt->wants_resume)
 		xprt_list_add(xprt, LOOP_TO_RESUME);
-	xprt->wants_resume = xprt->starved = false;
-	update_runnable(xprt);
+	xprt->wants_resume = false;
+	waitq_wake_one(&xprt->memory_waits, 0);
 }
 
+/* A request that an I/O limiter has woken goes first, since its slot is idle until it runs. */
 void xprt_enqueue(struct rpc_req *req)
 {
 	rpc_end_batch_epoch();
-	TAILQ_INSERT_TAIL(&req->xprt->ready, req, link);
-	update_runnable(req->xprt);
+	if (unlikely(req->io_flow))
+		scheduler_prepend(&req->xprt->loop->scheduler, req);
+	else
+		scheduler_append(&req->xprt->loop->scheduler, req);
 }
 
-struct rpc_req *xprt_dequeue(struct xprt *xprt)
+static void discard(struct rpc_req *req)
 {
-	struct rpc_req *req = TAILQ_FIRST(&xprt->ready);
+	scheduler_forget(&req->xprt->loop->scheduler, req);
+	rpc_req_free(req);
+}
 
-	TAILQ_REMOVE(&xprt->ready, req, link);
-	update_runnable(xprt);
+static void hold_back(struct rpc_req *req)
+{
+	if (req->io_flow)
+		io_limiter_give_up_slot(req);
+	TAILQ_INSERT_TAIL(&req->xprt->held_back, req, link);
+}
+
+/* The next request of the turn under way that its connection lets run, or NULL. */
+struct rpc_req *xprt_next_request(struct rpc_loop *loop)
+{
+	struct rpc_req *req;
+
+	while ((req = scheduler_take(&loop->scheduler))) {
+		if (unlikely(req->xprt->congested))
+			hold_back(req);
+		else if (unlikely(req->xprt->closed) && req->runs == 0)
+			discard(req);
+		else
+			break;
+	}
 	return req;
+}
+
+/* All hosts share a datagram socket's limits, and none of them can be made to stop sending. */
+static bool crowds_socket(const struct rpc_req *req)
+{
+	const struct xprt *xprt = req->xprt;
+
+	return xprt->ops->flags & XPRT_DATAGRAM &&
+	       scheduler_host_requests(req) > 1 + xprt->requests / LIGHT_HOST_PART &&
+	       (xprt->requests > CROWDED_DATAGRAM_REQUESTS ||
+		(xprt->account.held > RPC_MAX_MESSAGE &&
+		 !rpc_account_allows(&xprt->account, xprt->account.held / 7)));
 }
 
 void xprt_submit(struct rpc_req *req)
 {
-	struct loop_stats *stats = &req->xprt->loop->stats;
-	enum xprt_kind kind = req->xprt->ops->kind;
+	struct xprt *xprt = req->xprt;
+	struct rpc_loop *loop = xprt->loop;
+	struct fair_key key = fair_stream_key(&req->peer->addr,
+					      loop->dispatcher->user_of(req->call), xprt->serial);
 
-	counter_add(&stats->calls[kind], 1);
-	counter_add(&stats->bytes_in[kind], (int64_t)req->call.len);
+	counter_add(&loop->stats.calls[xprt->ops->kind], 1);
+	counter_add(&loop->stats.bytes_in[xprt->ops->kind], (int64_t)req->call.len);
 	latency_arrive(req);
-	xprt_enqueue(req);
+	scheduler_classify(&loop->scheduler, req, &key, &xprt->latest_stream);
+	if (unlikely(crowds_socket(req)))
+		discard(req);
+	else
+		xprt_enqueue(req);
 }
 
 bool xprt_hogs_budget(const struct xprt *xprt)
@@ -223,8 +260,15 @@ bool xprt_hogs_budget(const struct xprt *xprt)
 
 void xprt_set_congested(struct xprt *xprt, bool congested)
 {
-	xprt->congested = congested;
-	update_runnable(xprt);
+	struct rpc_req *req;
+
+	xprt->congested = congested && !xprt->closed;
+	if (xprt->congested)
+		return;
+	while ((req = TAILQ_LAST(&xprt->held_back, rpc_req_queue))) {
+		TAILQ_REMOVE(&xprt->held_back, req, link);
+		scheduler_prepend(&xprt->loop->scheduler, req);
+	}
 }
 
 void xprt_want_flush(struct xprt *xprt)

@@ -3,8 +3,8 @@
  *
  * A struct xprt is one connection, or one datagram socket. It belongs to its loop: except where
  * noted, only the driver may call the functions here, and only the driver calls the ops. The
- * core never calls an op from inside one of these functions, other than release() from
- * xprt_close(), so a transport need not fear re-entry.
+ * core never calls an op from inside one of these functions, other than release(), so a transport
+ * need not fear re-entry.
  */
 #pragma once
 
@@ -31,8 +31,7 @@ struct xprt_ops {
 	size_t req_size; /* of the structure that embeds a struct rpc_req first; one for a kind */
 	size_t max_payload; /* the largest READ or WRITE worth offering */
 
-	/* Takes @req and queues its reply; frees it when the wire is done. Not called once closed.
-	 */
+	/* Queues the reply, and frees @req when the wire is done. Not called once closed. */
 	void (*send)(struct xprt *xprt, struct rpc_req *req);
 	/* Pushes out what send() has queued: after a batch of replies, or one large one. */
 	void (*flush)(struct xprt *xprt);
@@ -59,10 +58,13 @@ struct xprt {
 	/* Private to rpc/. */
 	atomic_uint refs;
 	unsigned int requests;
-	struct rpc_req_queue ready;
-	bool congested, starved, wants_resume;
+	unsigned int started; /* the requests that are running, blocked or parked */
+	struct fair_flow *latest_stream;
+	struct rpc_req_queue held_back; /* ready to run, but for the congestion */
+	struct waitq memory_waits;	/* requests that found no room for their replies */
+	bool congested, wants_resume;
 	unsigned int lists; /* which of the loop's lists it is on */
-	TAILQ_ENTRY(xprt) links[4];
+	TAILQ_ENTRY(xprt) links[3];
 	struct rpc_task destroy_task;
 };
 
@@ -77,7 +79,7 @@ void xprt_init(struct xprt *xprt, const struct xprt_ops *ops, struct rpc_loop *l
 	       struct rpc_bufpool *pool, const struct rpc_peer *peer);
 
 /*
- * Ends the connection for the core, once: calls that have not started are freed, and those that
+ * Ends the connection for the core, once: calls that have not started never will, and those that
  * have will finish and be freed unanswered. The transport frees the requests that it holds
  * itself, now or when the hardware has let go of them. destroy() runs later, as a task.
  */
@@ -98,7 +100,8 @@ void xprt_wait_for_room(struct xprt *xprt);
 
 /*
  * Hands over a complete message. If it needs no answer (it is not RPC, or it is a client's reply
- * to a callback), the core just frees it.
+ * to a callback), the core just frees it. So it does with a datagram from a host that is crowding
+ * the socket.
  */
 void xprt_submit(struct rpc_req *req);
 

@@ -20,7 +20,8 @@ enum mutex_rank {
 	RANK_EXPORT_TABLE,     /* the exports in service */
 	RANK_EXPORT,	       /* one export's mounts, searches and syncs */
 	RANK_CACHE,	       /* descriptors, hints, kept replies, upcalls, GSS contexts */
-	RANK_SCHEDULER,	       /* the hand-off of a loop, and an export's I/O limiter */
+	RANK_HANDOFF,	       /* the hand-off of a loop */
+	RANK_IO_LIMITER,       /* the queues for exports' threads */
 	RANK_WAITQ,	       /* a bucket of wait queues */
 	RANK_BACKGROUND,       /* the queues of exports' background work */
 	RANK_POOL_TABLE,       /* the list of buffer pools */
