@@ -1,14 +1,14 @@
 #include "nfs/fs/lock.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "nfs/fs/private.h"
+#include "rpc/util/mutex.h"
 
 int fs_locker_open(struct fs_locker *locker, struct fs_node *node, bool writable)
 {
-	int fd = node_reopen(node, writable ? O_RDWR : O_RDONLY);
+	int fd;
 
+	might_block();
+	fd = node_reopen(node, writable ? O_RDWR : O_RDONLY);
 	if (fd < 0)
 		return fd;
 	*locker = (struct fs_locker){ .fd = fd, .writable = writable };
@@ -17,6 +17,7 @@ int fs_locker_open(struct fs_locker *locker, struct fs_node *node, bool writable
 
 void fs_locker_close(struct fs_locker *locker)
 {
+	might_block();
 	if (locker->fd >= 0)
 		close(locker->fd);
 	*locker = FS_NO_LOCKER;
@@ -36,6 +37,7 @@ static int set_lock(const struct fs_locker *locker, const struct lock_range *ran
 {
 	struct flock lock = flock_for(range);
 
+	might_block();
 	if (range->first > INT64_MAX)
 		return 0;
 	if (!held)
@@ -61,6 +63,7 @@ int fs_lock_test(struct fs_node *node, const struct fs_locker *locker,
 	struct flock lock = flock_for(range);
 	int fd;
 
+	might_block();
 	if (range->first > INT64_MAX)
 		return 0;
 	fd = locker && locker->fd >= 0 ? locker->fd : node_io_fd(node, R_OK);
@@ -78,49 +81,4 @@ int fs_lock_test(struct fs_node *node, const struct fs_locker *locker,
 	};
 	*pid = (uint32_t)MAX(lock.l_pid, 0);
 	return -EBUSY;
-}
-
-/* As in "7: -> POSIX  ADVISORY  WRITE 1234 08:01:5678 0 EOF". */
-static bool parse_blocked(const char *line, struct fs_inode_id *id, struct lock_range *range)
-{
-	char class[16], type[16], where[64], first[24], last[24], *next;
-	unsigned long dev_major, dev_minor;
-
-	if (sscanf(line, "%*s -> %15s %*s %15s %*s %63s %23s %23s", class, type, where, first,
-		   last) != 5)
-		return false;
-	if (strcmp(class, "POSIX") != 0 && strcmp(class, "OFDLCK") != 0)
-		return false;
-
-	dev_major = strtoul(where, &next, 16);
-	if (*next != ':')
-		return false;
-	dev_minor = strtoul(next + 1, &next, 16);
-	if (*next != ':')
-		return false;
-	*id = fs_inode_id_of(&(struct statx){ .stx_dev_major = dev_major,
-					      .stx_dev_minor = dev_minor,
-					      .stx_ino = strtoull(next + 1, NULL, 10) });
-	*range = (struct lock_range){
-		.first = strtoull(first, NULL, 10),
-		.last = strcmp(last, "EOF") == 0 ? UINT64_MAX : strtoull(last, NULL, 10),
-		.exclusive = strcmp(type, "WRITE") == 0,
-	};
-	return true;
-}
-
-void fs_each_blocked_lock(void (*visit)(struct fs_inode_id id, const struct lock_range *range))
-{
-	FILE *locks = fopen("/proc/locks", "re");
-	struct lock_range range;
-	struct fs_inode_id id;
-	char line[256];
-
-	if (!locks)
-		return;
-	while (fgets(line, sizeof(line), locks)) {
-		if (parse_blocked(line, &id, &range))
-			visit(id, &range);
-	}
-	fclose(locks);
 }

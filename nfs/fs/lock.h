@@ -1,7 +1,8 @@
 /*
  * The kernel's byte-range locks, through which clients and local processes exclude each other.
  * They are OFD locks, so each belongs to a description and not to this process. Nothing here
- * waits for a lock or checks a permission. What lies beyond 2^63 is left out, as no local process
+ * waits for a lock or checks a permission, but any call may block on the file system.
+ * What lies beyond 2^63 is left out, as no local process
  * can lock it.
  */
 #pragma once
@@ -26,10 +27,10 @@ struct fs_locker {
 
 #define FS_NO_LOCKER ((struct fs_locker){ .fd = -1 })
 
-/* Only a @writable one takes exclusive locks, and while it is open the file cannot be run. */
+/* Only a @writable locker takes exclusive locks, and while it is open the file cannot be run. */
 int fs_locker_open(struct fs_locker *locker, struct fs_node *node, bool writable);
 
-/* Releases all its locks. It need not be open. */
+/* Releases all of @locker's locks. It need not be open. */
 void fs_locker_close(struct fs_locker *locker);
 
 /* -EBUSY if another description's lock is in the way. */
@@ -39,6 +40,3 @@ int fs_unlock(const struct fs_locker *locker, const struct lock_range *range);
 /* -EBUSY, with the lock in the way and its process or else 0. @locker may be NULL or closed. */
 int fs_lock_test(struct fs_node *node, const struct fs_locker *locker,
 		 const struct lock_range *range, struct lock_range *found, uint32_t *pid);
-
-/* Calls @visit for each range that a local process is waiting to lock, on any file. */
-void fs_each_blocked_lock(void (*visit)(struct fs_inode_id id, const struct lock_range *range));

@@ -14,7 +14,9 @@
 
 #include "nfs/nfs.h"
 #include "nfs/state/lock/lock.h"
+#include "nfs/state/shares.h"
 #include "rpc/rpc.h"
+#include "rpc/util/timer.h"
 #include "tests/client/test.h"
 
 enum {
@@ -37,10 +39,11 @@ static const struct lock_range whole = { 0, UINT64_MAX, true };
 static const struct fs_caller superuser;
 
 static char *scratch;
-static struct fs_export *volume;
+static struct fs_export *exported;
 static struct fs_node *node;
 static struct lock_holder *holders[OWNERS];
 static struct lock_conflict conflict;
+static sem_t resumed;
 static int local_fd, probe_fd;
 static enum hold model[OWNERS + 1][CELLS], listed[OWNERS][CELLS];
 
@@ -159,6 +162,48 @@ static void check_table_and_kernel(size_t cell)
 	}
 }
 
+static void resume(struct waiter *waiter)
+{
+	sem_post(&resumed);
+}
+
+static void await(sem_t *event)
+{
+	assert_int_equal(sem_timedwait(event, &(struct timespec){ time(NULL) + PATIENCE_S, 0 }), 0);
+}
+
+/* Evaluates @call, which names `waiter`, again and again for as long as it parks. */
+#define AS_REQUEST(call)                                               \
+	({                                                             \
+		struct waiter waiter;                                  \
+		int result;                                            \
+                                                                       \
+		do {                                                   \
+			waiter_begin(&waiter, resume);                 \
+			result = (call);                               \
+			if (!waiter_release(&waiter))                  \
+				await(&resumed);                       \
+		} while (result == -EPARKED);                          \
+		result;                                                \
+	})
+
+static int acquire(size_t who, struct lock_range range)
+{
+	return AS_REQUEST(lock_set(holders[who], &range, &waiter, &conflict));
+}
+
+static int release(size_t who, struct lock_range range)
+{
+	return AS_REQUEST(lock_clear(holders[who], &range, &waiter));
+}
+
+static int probe(size_t who, struct lock_range range)
+{
+	struct lock_owner asker = owner(who);
+
+	return AS_REQUEST(lock_probe(node, &asker, &range, &waiter, &conflict));
+}
+
 static void get_holder(size_t index)
 {
 	struct lock_owner who = owner(index);
@@ -173,19 +218,20 @@ static void step(uint64_t *seed)
 	size_t last = first + random_below(seed, MIN(span, cells - first));
 	enum hold hold = random_below(seed, 2) ? FREE : 1 + random_below(seed, 2);
 	struct lock_range range = range_of(first, last, hold == EXCLUSIVE);
-	struct lock_owner asker = owner(who);
 	bool refused = model_refuses(who, first, last, hold);
 
 	if (who == LOCAL) {
 		assert_int_equal(lock_locally(first, last, hold), !refused);
 	} else if (hold) {
-		check_answer(lock_test(node, &asker, &range, &conflict), who, first, last, hold);
-		check_answer(lock_acquire(holders[who], &range, &conflict), who, first, last, hold);
+		check_answer(probe(who, range), who, first, last, hold);
+		check_answer(acquire(who, range), who, first, last, hold);
 	} else if (random_below(seed, 30)) {
-		assert_int_equal(lock_release(holders[who], &range), 0);
+		assert_int_equal(release(who, range), 0);
 	} else {
-		lock_holder_put(holders[who]);
+		(random_below(seed, 2) ? lock_holder_put : lock_holder_put_async)(holders[who]);
 		get_holder(who);
+		/* This parks until the old descriptor is closed. */
+		assert_int_equal(release(who, whole), 0);
 		model_set(who, 0, CELLS - 1, FREE);
 	}
 	if (!refused)
@@ -208,16 +254,6 @@ static void agrees_with_the_model(void **state)
 static struct lock_range byte(uint64_t offset, bool exclusive)
 {
 	return (struct lock_range){ offset, offset, exclusive };
-}
-
-static int acquire(size_t who, struct lock_range range)
-{
-	return lock_acquire(holders[who], &range, &conflict);
-}
-
-static int release(size_t who, struct lock_range range)
-{
-	return lock_release(holders[who], &range);
 }
 
 static void many_shared_ranges_survive_an_upgrade(void **state)
@@ -249,8 +285,7 @@ static int wait_for(size_t who, struct lock_range range, int64_t timeout_ms)
 
 static void assert_woken(bool timed_out)
 {
-	assert_int_equal(sem_timedwait(&woken, &(struct timespec){ time(NULL) + PATIENCE_S, 0 }),
-			 0);
+	await(&woken);
 	assert_int_equal(was_timed_out, timed_out);
 }
 
@@ -301,46 +336,91 @@ static void clients_have_limits(void **state)
 	assert_not_woken();
 }
 
-static atomic_bool silent;
-
-static bool evict(uint64_t client)
+static void a_busy_file_parks_others(void **state)
 {
-	return atomic_exchange(&silent, false) && release(0, whole) == 0;
-}
+	struct waiter waiter;
 
-static void silent_clients_make_way(void **state)
-{
-	struct flock lock = flock_of(0, 0, EXCLUSIVE);
-	pid_t child;
-
-	lock_set_evictor(evict);
-	assert_int_equal(acquire(0, whole), 0);
-	assert_int_equal(acquire(1, whole), -EBUSY);
-	silent = true;
-	assert_int_equal(acquire(1, whole), 0);
-
-	assert_int_equal(release(1, whole) ?: acquire(0, whole), 0);
-	assert_int_equal(wait_for(1, whole, INT32_MAX), 0);
+	assert_int_equal(lock_begin(holders[0], NULL), 0);
+	assert_int_equal(lock_set(holders[1], &whole, NULL, &conflict), -EAGAIN);
+	assert_int_equal(acquire(1, whole), -EAGAIN);
+	assert_int_equal(wait_for(2, whole, INT32_MAX), 0);
 	assert_not_woken();
-	silent = true;
+	lock_end(holders[0]);
 	assert_woken(false);
 
-	assert_int_equal(acquire(0, whole), 0);
-	sleep_ms(100);
-	silent = true;
-	lock_evict_for_local_waiters();
-	assert_true(silent);
-	child = (pid_t)must(fork());
-	if (!child) {
-		/* Its copies of the table's descriptions would keep their locks. */
-		dup2(local_fd, STDIN_FILENO);
-		closefrom(STDERR_FILENO + 1);
-		_exit(fcntl(STDIN_FILENO, F_SETLKW, &lock));
+	assert_int_equal(AS_REQUEST(lock_begin(holders[0], &waiter)), 0);
+	waiter_begin(&waiter, resume);
+	assert_int_equal(lock_set(holders[1], &whole, &waiter, &conflict), -EPARKED);
+	assert_false(lock_holder_has_locks(holders[1]));
+	lock_end(holders[0]);
+	assert_true(waiter_release(&waiter));
+}
+
+static void revoking_ends_a_transaction_too(void **state)
+{
+	struct lock_holder *old = lock_holder_hold(holders[0]);
+
+	assert_int_equal(acquire(0, byte(1, true)), 0);
+	assert_true(lock_client_has_locks(LOCK_NFS4, 1));
+	assert_int_equal(lock_begin(old, NULL), 0);
+	lock_holder_revoke(holders[0]);
+	get_holder(0);
+	assert_false(lock_holder_has_locks(holders[0]));
+	assert_int_equal(lock_add(old, &whole, &conflict), -ESTALE);
+	lock_end(old);
+	/* The kernel still has the lock, which must not pass for a local process's. */
+	assert_int_equal(lock_set(holders[1], &whole, NULL, &conflict), -EAGAIN);
+	lock_holder_put(old);
+	assert_false(lock_client_has_locks(LOCK_NFS4, 1));
+	assert_int_equal(acquire(1, whole), 0);
+}
+
+static bool has_lapsed(const struct share *share)
+{
+	return share->client % 2;
+}
+
+static bool clashes(const struct share *other, uint32_t access, uint32_t deny)
+{
+	return access & other->deny || deny & other->access;
+}
+
+static void change_a_share(struct share shares[OWNERS], uint64_t *seed)
+{
+	struct share *share = &shares[random_below(seed, OWNERS)], before = *share;
+	uint32_t access = random_below(seed, 4), deny = random_below(seed, 4);
+	bool replace = random_below(seed, 2), denied = false, by_live = false;
+	struct share_blocker blocker;
+
+	for (const struct share *other = shares; other < shares + OWNERS; other++) {
+		if (clashes(other, access, deny) && !(replace && other == share)) {
+			denied = true;
+			by_live |= !has_lapsed(other);
+		}
 	}
-	for (int i = 0; i < PATIENCE_S * 100 && silent; i++, sleep_ms(10))
-		lock_evict_for_local_waiters();
-	assert_false(silent);
-	must(waitpid(child, NULL, 0));
+	assert_int_equal((replace ? share_replace : share_extend)(share, node, access, deny, &blocker),
+			 denied ? -EBUSY : 0);
+	assert_int_equal(blocker.ops != NULL, denied && !by_live);
+	assert_int_equal(share->access, denied ? before.access : access | (replace ? 0 : before.access));
+	assert_int_equal(share->deny, denied ? before.deny : deny | (replace ? 0 : before.deny));
+}
+
+static void shares_agree_with_the_model(void **state)
+{
+	static const struct share_ops ops = { .has_lapsed = has_lapsed };
+	struct share shares[OWNERS];
+	uint64_t seed = random_seed();
+
+	for (size_t i = 0; i < OWNERS; i++)
+		share_init(&shares[i], &ops, i);
+	for (int i = 0; i < STEPS; i++) {
+		change_a_share(shares, &seed);
+		share_reduce(&shares[random_below(&seed, OWNERS)], random_below(&seed, 4),
+			     random_below(&seed, 4));
+	}
+	for (size_t i = 0; i < OWNERS; i++)
+		share_reduce(&shares[i], 0, 0);
+	assert_null(fs_inode_of(node)->shares);
 }
 
 static struct fs_node *open_node(struct fs_export *in, const char *name)
@@ -360,8 +440,8 @@ static void takes_only_shared_locks(struct fs_node *file, int refusal)
 	struct lock_holder *holder;
 
 	assert_int_equal(lock_holder_get(file, &who, &holder), 0);
-	assert_int_equal(lock_acquire(holder, &(struct lock_range){ 0, 9, false }, &conflict), 0);
-	assert_int_equal(lock_acquire(holder, &whole, &conflict), refusal);
+	assert_int_equal(lock_set(holder, &(struct lock_range){ 0, 9, false }, NULL, &conflict), 0);
+	assert_int_equal(lock_set(holder, &whole, NULL, &conflict), refusal);
 	assert_true(lock_holder_has_locks(holder));
 	lock_holder_put(holder);
 	fs_node_put(file);
@@ -384,7 +464,7 @@ static void unwritable_files_take_shared_locks(void **state)
 
 	local_run((const char *[]){ "cp", "/bin/sleep", program.s, NULL });
 	running = local_start((const char *[]){ program.s, "60", NULL });
-	takes_only_shared_locks(open_node(volume, "sleep"), -ETXTBSY);
+	takes_only_shared_locks(open_node(exported, "sleep"), -ETXTBSY);
 	must(kill(running, SIGKILL));
 	must(waitpid(running, NULL, 0));
 
@@ -402,7 +482,7 @@ static int set_up(void **state)
 	local_write(path.s, slice_from_string(""), 0644);
 	local_fd = (int)must(open(path.s, O_RDWR | O_CLOEXEC));
 	probe_fd = (int)must(open(path.s, O_RDWR | O_CLOEXEC));
-	node = open_node(volume, "file");
+	node = open_node(exported, "file");
 	for (size_t i = 0; i < OWNERS; i++)
 		get_holder(i);
 	return 0;
@@ -428,11 +508,14 @@ static void *run_all(void *failed)
 		TABLE_TEST(many_shared_ranges_survive_an_upgrade),
 		TABLE_TEST(waiters_are_woken_once),
 		TABLE_TEST(clients_have_limits),
-		TABLE_TEST(silent_clients_make_way),
+		TABLE_TEST(a_busy_file_parks_others),
+		TABLE_TEST(revoking_ends_a_transaction_too),
+		TABLE_TEST(shares_agree_with_the_model),
 		TABLE_TEST(unwritable_files_take_shared_locks),
 	};
 
 	*(int *)failed = cmocka_run_group_tests(tests, NULL, NULL);
+	event_base_loopexit(rpc_service_base(), NULL);
 	return NULL;
 }
 
@@ -447,11 +530,14 @@ int main(void)
 	scratch = local_scratch();
 	state_dir = text("%s/state", scratch);
 	sem_init(&woken, 0, 0);
+	sem_init(&resumed, 0, 0);
 	must(evthread_use_pthreads());
 	expect(rpc_start(&rpc, event_base_new()) == 0 && nfs_start(&nfs) == 0, "cannot start");
-	volume = fs_export_new(scratch, slice_from_string(""));
-	if (pthread_create(&thread, NULL, run_all, &failed) == 0)
+	exported = fs_export_new(scratch, slice_from_string(""));
+	if (pthread_create(&thread, NULL, run_all, &failed) == 0) {
+		event_base_loop(rpc_service_base(), EVLOOP_NO_EXIT_ON_EMPTY);
 		pthread_join(thread, NULL);
+	}
 	local_remove_tree(scratch);
 	return failed != 0;
 }

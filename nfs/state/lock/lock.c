@@ -1,172 +1,19 @@
 /*
- * Holders, and the taking and releasing of ranges. Finding a conflict costs a binary search for
- * each owner on the file; the kernel's walk of its own list of the ranges costs more.
+ * Taking, releasing and probing ranges. Finding a conflict costs a binary search for each owner on
+ * the file; the kernel's walk of its own list of the ranges costs more.
  */
-#include <stdlib.h>
-
 #include "nfs/state/lock/private.h"
 
 enum {
-	KEY_HEAD_SIZE = offsetof(struct lock_owner_key, name),
-	FEW_RANGES = 64,
+	FEW_RANGES = 64
 };
 
-static bool (*_Atomic evictor)(uint64_t client);
-
-int lock_start(void)
-{
-	lock_registry_start();
-	return lock_watcher_start();
-}
-
-int lock_file_for(const struct fs_node *node, const struct lock_owner *owner,
-		  struct lock_file **file)
-{
-	if (fs_info(node)->type == S_IFDIR)
-		return -EISDIR;
-	if (fs_info(node)->type != S_IFREG || owner->name.len > LOCK_MAX_NAME)
-		return -EINVAL;
-	*file = lock_file_get(fs_info(node)->id);
-	return *file ? 0 : -ENOMEM;
-}
-
-static struct slice make_key(struct lock_owner_key *key, const struct lock_owner *owner)
-{
-	key->client = owner->client;
-	key->protocol = owner->protocol;
-	key->pid = owner->pid;
-	if (owner->name.len)
-		memcpy(key->name, owner->name.data, owner->name.len);
-	return slice_make(key, KEY_HEAD_SIZE + owner->name.len);
-}
-
-static struct lock_holder *find_holder(struct lock_file *file, const struct lock_owner *owner)
-{
-	struct lock_owner_key key;
-
-	return container_or_null(table_find(&file->holders, make_key(&key, owner)),
-				 struct lock_holder, in_file);
-}
-
-static int add_holder(struct lock_file *file, struct lock_account *account, struct fs_node *node,
-		      const struct lock_owner *owner, struct lock_holder **result)
-{
-	struct lock_owner_key buffer;
-	struct slice key = make_key(&buffer, owner);
-	struct lock_holder *holder;
-
-	if (!lock_charge(account, owner, LOCK_HOLDER, 1))
-		return -ENOLCK;
-	holder = calloc(1, sizeof(*holder) + key.len);
-	if (holder)
-		key.data = memcpy(holder->key, key.data, key.len);
-	if (!holder || !table_add(&file->holders, &holder->in_file, key)) {
-		lock_charge(account, owner, LOCK_HOLDER, -1);
-		free(holder);
-		return -ENOMEM;
-	}
-	holder->file = file;
-	holder->account = account;
-	holder->node = fs_node_pin(node);
-	holder->owner = *owner;
-	holder->owner.name.data = holder->key + KEY_HEAD_SIZE;
-	peer_quota_get(owner->host);
-	holder->locker = FS_NO_LOCKER;
-	*result = holder;
-	return 0;
-}
-
-/* Each reference to a holder is also one to its file and its account. */
-int lock_holder_get(struct fs_node *node, const struct lock_owner *owner,
-		    struct lock_holder **holder)
-{
-	struct lock_account *account;
-	struct lock_file *file;
-	int err = lock_file_for(node, owner, &file);
-
-	if (err)
-		return err;
-	account = lock_account_get(owner);
-	if (!account) {
-		lock_file_put(file);
-		return -ENOMEM;
-	}
-
-	pthread_mutex_lock(&file->mutex);
-	*holder = find_holder(file, owner);
-	if (!*holder)
-		err = add_holder(file, account, node, owner, holder);
-	if (!err)
-		(*holder)->refs++;
-	pthread_mutex_unlock(&file->mutex);
-
-	if (err) {
-		lock_file_put(file);
-		lock_account_put(account);
-	}
-	return err;
-}
-
-static void drop_ranges(struct lock_holder *holder)
-{
-	lock_charge(holder->account, &holder->owner, LOCK_RANGE, -(long)holder->ranges.count);
-	ranges_clear(&holder->ranges);
-	fs_locker_close(&holder->locker);
-}
-
-void lock_holder_put(struct lock_holder *holder)
-{
-	struct lock_account *account = holder->account;
-	struct lock_file *file = holder->file;
-	bool last;
-
-	pthread_mutex_lock(&file->mutex);
-	last = --holder->refs == 0;
-	if (last) {
-		table_remove(&file->holders, &holder->in_file);
-		if (holder->ranges.count)
-			lock_nudge_waiters(file);
-		drop_ranges(holder);
-	}
-	pthread_mutex_unlock(&file->mutex);
-
-	if (last) {
-		lock_charge(account, &holder->owner, LOCK_HOLDER, -1);
-		peer_quota_put(holder->owner.host);
-		fs_node_unpin(holder->node);
-		free(holder);
-	}
-	lock_file_put(file);
-	lock_account_put(account);
-}
-
-bool lock_holder_has_locks(struct lock_holder *holder)
-{
-	bool any;
-
-	pthread_mutex_lock(&holder->file->mutex);
-	any = holder->ranges.count > 0;
-	pthread_mutex_unlock(&holder->file->mutex);
-	return any;
-}
-
-int lock_holder_copy(struct lock_holder *holder, const struct lock_range *within,
-		     struct lock_range **ranges, size_t *count)
-{
-	int err;
-
-	pthread_mutex_lock(&holder->file->mutex);
-	err = ranges_copy(&holder->ranges, within, ranges, count);
-	pthread_mutex_unlock(&holder->file->mutex);
-	return err;
-}
-
-/* Among the file's holders other than @self, which may be NULL. */
-static int client_conflict(struct lock_file *file, const struct lock_holder *self,
+/* Under the inode's mutex. Looks among the holders other than @self, which may be NULL. */
+static int client_conflict(struct lock_file *locks, const struct lock_holder *self,
 			   const struct lock_range *range, struct lock_conflict *conflict)
 {
-	TABLE_FOREACH(node, &file->holders) {
-		const struct lock_holder *other = container_of(node, struct lock_holder, in_file);
+	TABLE_FOREACH(entry, &locks->holders) {
+		const struct lock_holder *other = container_of(entry, struct lock_holder, in_holders);
 		const struct lock_range *found;
 
 		if (other == self || !(found = ranges_conflict(&other->ranges, range)))
@@ -180,21 +27,13 @@ static int client_conflict(struct lock_file *file, const struct lock_holder *sel
 	return 0;
 }
 
+/* In a transaction, after client_conflict() has found nothing. */
 static int local_conflict(struct fs_node *node, const struct lock_holder *self,
 			  const struct lock_range *range, struct lock_conflict *conflict)
 {
 	conflict->owner = (struct lock_owner){ LOCK_LOCAL, .name = { conflict->name_bytes, 0 } };
 	return fs_lock_test(node, self ? &self->locker : NULL, range, &conflict->range,
 			    &conflict->owner.pid);
-}
-
-int lock_find_conflict(struct lock_file *file, struct fs_node *node, const struct lock_owner *owner,
-		       const struct lock_range *range, struct lock_conflict *conflict)
-{
-	const struct lock_holder *self = find_holder(file, owner);
-
-	return client_conflict(file, self, range, conflict)
-		       ?: local_conflict(node, self, range, conflict);
 }
 
 /*
@@ -210,7 +49,7 @@ static int prepare_locker(struct lock_holder *holder, bool writable)
 	if (holder->locker.fd >= 0 && (holder->locker.writable || !writable))
 		return 0;
 	err = fs_locker_open(&fresh, holder->node, writable);
-	/* From the end, since the kernel searches its list from the start. */
+	/* The last range goes first, since the kernel searches its list from the start. */
 	for (size_t i = holder->ranges.count; !err && i-- > 0;)
 		err = fs_lock(&fresh, &holder->ranges.items[i]);
 	if (err) {
@@ -222,146 +61,152 @@ static int prepare_locker(struct lock_holder *holder, bool writable)
 	return 0;
 }
 
-static int mirror(struct lock_holder *holder, const struct lock_range *range, bool held)
+static int change_in_kernel(struct lock_holder *holder, const struct lock_range *range, bool held)
 {
 	if (!held)
 		return fs_unlock(&holder->locker, range);
-	/* A move takes the kernel quadratic time, so it is made early, if the file allows it. */
+	/* Moving to a writable description takes quadratic time, so it is tried early. */
 	if (holder->ranges.count == FEW_RANGES)
 		prepare_locker(holder, true);
 	return prepare_locker(holder, range->exclusive) ?: fs_lock(&holder->locker, range);
 }
 
-/* Makes @range @held or free, in both the kernel and the table or in neither. */
-static int change(struct lock_holder *holder, const struct lock_range *range, bool held)
+static int plan_change(struct lock_holder *holder, const struct lock_range *range, bool held,
+		       struct ranges_edit *edit, struct lock_conflict *conflict)
 {
-	struct ranges_edit edit;
-	int err = ranges_plan(&holder->ranges, range, held, &edit);
-	long growth = (long)edit.added - (long)edit.removed;
+	int err = 0;
 
-	assert(range->first <= range->last);
-	if (err || (!held && !edit.removed))
-		return err;
-	if (!lock_charge(holder->account, &holder->owner, LOCK_RANGE, MAX(growth, 0)))
-		err = -ENOLCK;
-	else if ((err = mirror(holder, range, held)))
-		lock_charge(holder->account, &holder->owner, LOCK_RANGE, -MAX(growth, 0));
-	else
-		ranges_apply(&holder->ranges, &edit);
-	if (!err && growth < 0)
-		lock_charge(holder->account, &holder->owner, LOCK_RANGE, growth);
-
-	if (!holder->ranges.count)
-		drop_ranges(holder);
-	if (!err && edit.removed && !(held && range->exclusive))
-		lock_nudge_waiters(holder->file);
+	mutex_lock(lock_holder_mutex(holder));
+	if (holder->ended)
+		err = -ESTALE;
+	else if (held)
+		err = client_conflict(holder->locks, holder, range, conflict);
+	err = err ?: ranges_plan(&holder->ranges, range, held, edit);
+	mutex_unlock(lock_holder_mutex(holder));
 	return err;
 }
 
-static int try_acquire(struct lock_holder *holder, const struct lock_range *range,
-		       struct lock_conflict *conflict)
+/* Makes @range @held or free, in both the kernel and the table or in neither. */
+static int apply_change(struct lock_holder *holder, const struct lock_range *range, bool held,
+			const struct ranges_edit *edit)
 {
-	int err = client_conflict(holder->file, holder, range, conflict);
+	long growth = (long)edit->added - (long)edit->removed;
+	int err;
+
+	if (!lock_charge(holder->account, &holder->owner, LOCK_RANGE, MAX(growth, 0)))
+		return -ENOLCK;
+	err = change_in_kernel(holder, range, held);
+	lock_charge(holder->account, &holder->owner, LOCK_RANGE,
+		    err ? -MAX(growth, 0) : MIN(growth, 0));
+	if (!err) {
+		mutex_lock(lock_holder_mutex(holder));
+		ranges_apply(&holder->ranges, edit);
+		if (edit->removed && !(held && range->exclusive))
+			lock_review_waiters(holder->locks);
+		mutex_unlock(lock_holder_mutex(holder));
+	}
+	if (!holder->ranges.count)
+		fs_locker_close(&holder->locker);
+	return err;
+}
+
+int lock_add(struct lock_holder *holder, const struct lock_range *range,
+	     struct lock_conflict *conflict)
+{
+	struct ranges_edit edit;
+	int err = plan_change(holder, range, true, &edit, conflict);
 
 	/* A local lock that was in the way may be gone by the time we ask whose it is. */
-	while (!err && (err = change(holder, range, true)) == -EBUSY)
+	while (!err && (err = apply_change(holder, range, true, &edit)) == -EBUSY)
 		err = local_conflict(holder->node, holder, range, conflict);
 	return err;
 }
 
-void lock_set_evictor(bool (*evict)(uint64_t client))
+int lock_remove(struct lock_holder *holder, const struct lock_range *range)
 {
-	evictor = evict;
+	struct ranges_edit edit;
+	int err = plan_change(holder, range, false, &edit, NULL);
+
+	return err || !edit.removed ? err : apply_change(holder, range, false, &edit);
 }
 
-bool lock_try_evict(const struct lock_owner *owner)
-{
-	return owner->protocol == LOCK_NFS4 && evictor && evictor(owner->client);
-}
-
-int lock_acquire(struct lock_holder *holder, const struct lock_range *range,
-		 struct lock_conflict *conflict)
+int lock_begin(struct lock_holder *holder, struct waiter *waiter)
 {
 	int err;
 
-	do {
-		pthread_mutex_lock(&holder->file->mutex);
-		err = try_acquire(holder, range, conflict);
-		pthread_mutex_unlock(&holder->file->mutex);
-	} while (err == -EBUSY && lock_try_evict(&conflict->owner));
+	mutex_lock(lock_holder_mutex(holder));
+	err = holder->ended ? -ESTALE : lock_file_enter(holder->locks, waiter);
+	if (!err)
+		holder->in_transaction = true;
+	mutex_unlock(lock_holder_mutex(holder));
 	return err;
 }
 
-int lock_release(struct lock_holder *holder, const struct lock_range *range)
+void lock_end(struct lock_holder *holder)
 {
-	int err;
-
-	pthread_mutex_lock(&holder->file->mutex);
-	err = change(holder, range, false);
-	pthread_mutex_unlock(&holder->file->mutex);
-	return err;
+	mutex_lock(lock_holder_mutex(holder));
+	holder->in_transaction = false;
+	lock_file_leave(holder->locks);
+	mutex_unlock(lock_holder_mutex(holder));
 }
 
-int lock_test(struct fs_node *node, const struct lock_owner *owner, const struct lock_range *range,
-	      struct lock_conflict *conflict)
+int lock_set(struct lock_holder *holder, const struct lock_range *range, struct waiter *waiter,
+	     struct lock_conflict *conflict)
 {
-	struct lock_file *file;
-	int err = lock_file_for(node, owner, &file);
+	int err = lock_begin(holder, waiter);
 
 	if (err)
 		return err;
-	do {
-		pthread_mutex_lock(&file->mutex);
-		err = lock_find_conflict(file, node, owner, range, conflict);
-		pthread_mutex_unlock(&file->mutex);
-	} while (err == -EBUSY && lock_try_evict(&conflict->owner));
-	lock_file_put(file);
+	err = lock_add(holder, range, conflict);
+	lock_end(holder);
 	return err;
 }
 
-static void evict_from_range(struct fs_inode_id id, const struct lock_range *range)
+int lock_clear(struct lock_holder *holder, const struct lock_range *range, struct waiter *waiter)
 {
-	struct lock_file *file = lock_file_find(id);
-	struct lock_conflict conflict;
+	int err = lock_begin(holder, waiter);
+
+	if (err)
+		return err;
+	err = lock_remove(holder, range);
+	lock_end(holder);
+	return err;
+}
+
+int lock_find_conflict(struct lock_file *locks, struct fs_node *node,
+		       const struct lock_owner *owner, const struct lock_range *range,
+		       struct waiter *waiter, struct lock_conflict *conflict)
+{
+	struct lock_holder *self = lock_holder_find(locks, owner);
+	int err = client_conflict(locks, self, range, conflict) ?: lock_file_enter(locks, waiter);
+
+	if (err)
+		return err;
+	/* The owner's descriptor must stay open meanwhile. */
+	if (self)
+		self->refs++;
+	mutex_unlock(&locks->inode->mutex);
+	err = local_conflict(node, self, range, conflict);
+	if (self)
+		lock_holder_put(self);
+	mutex_lock(&locks->inode->mutex);
+	lock_file_leave(locks);
+	return err;
+}
+
+int lock_probe(struct fs_node *node, const struct lock_owner *owner, const struct lock_range *range,
+	       struct waiter *waiter, struct lock_conflict *conflict)
+{
+	struct fs_inode *inode = fs_inode_of(node);
+	struct lock_file *locks;
 	int err;
 
-	if (!file)
-		return;
-	do {
-		pthread_mutex_lock(&file->mutex);
-		err = client_conflict(file, NULL, range, &conflict);
-		pthread_mutex_unlock(&file->mutex);
-	} while (err && lock_try_evict(&conflict.owner));
-	lock_file_put(file);
-}
-
-void lock_evict_for_local_waiters(void)
-{
-	fs_each_blocked_lock(evict_from_range);
-}
-
-struct visitor {
-	lock_visit_fn *visit;
-	void *arg;
-};
-
-static void visit_file(struct lock_file *file, void *arg)
-{
-	const struct visitor *visitor = arg;
-
-	pthread_mutex_lock(&file->mutex);
-	TABLE_FOREACH(node, &file->holders) {
-		const struct lock_holder *holder = container_of(node, struct lock_holder, in_file);
-
-		for (size_t i = 0; i < holder->ranges.count; i++)
-			visitor->visit(holder->node, &holder->owner, &holder->ranges.items[i], true,
-				       visitor->arg);
+	mutex_lock(&inode->mutex);
+	err = lock_file_get(node, owner, &locks);
+	if (!err) {
+		err = lock_find_conflict(locks, node, owner, range, waiter, conflict);
+		lock_file_put(locks);
 	}
-	lock_each_waiter(file, visitor->visit, visitor->arg);
-	pthread_mutex_unlock(&file->mutex);
-}
-
-void lock_each(lock_visit_fn *visit, void *arg)
-{
-	lock_each_file(visit_file, &(struct visitor){ visit, arg });
+	mutex_unlock(&inode->mutex);
+	return err;
 }

@@ -1,25 +1,17 @@
 /*
- * Waiters. A file that has any is watched: one thread sleeps until the earliest is due, and hands
- * it to a background thread for review, since a file system can hang.
+ * Waiters for ranges. A file that has any has a watcher, which reviews them on a background thread
+ * of the export, and parks on a wait queue between reviews.
  *
- * A file is due when a range is released, and when a waiter's time is up. The kernel does not say
- * when a local process unlocks, nor NFSv4 when a lease runs out, so a waiter behind one of those
- * is also looked at again at intervals.
+ * A review is due when a range is released, and when a waiter's time is up. The kernel does not say
+ * when a local process unlocks, so a waiter behind one is looked at again at intervals. Only the
+ * watcher unlinks and frees a waiter, so it can let go of the mutex in the middle of the list.
  */
-#include <stdlib.h>
-
 #include "nfs/common/export_set.h"
 #include "nfs/state/lock/private.h"
-#include "rpc/rpc.h"
-#include "rpc/sched/thread.h"
 
 enum {
-	LOCAL_POLL_MS = 20,
-	LEASE_POLL_MS = 1000,
-	MAX_REVIEWS = 16, /* at once */
+	LOCAL_POLL_MS = WAIT_TICK_MS / 2, /* which ends at the next tick */
 };
-
-#define NEVER INT64_MAX
 
 struct lock_waiter {
 	TAILQ_ENTRY(lock_waiter) link;
@@ -29,49 +21,155 @@ struct lock_waiter {
 	struct lock_range range;
 	int64_t deadline;
 	lock_wake_fn *wake;
-	bool timed_out;
+	bool ended; /* It has been woken or cancelled. */
 	uint8_t name[];
 };
 
-TAILQ_HEAD(waiter_list, lock_waiter);
-
-static struct {
-	pthread_mutex_t mutex;
-	pthread_cond_t changed;
-	TAILQ_HEAD(, lock_file) files; /* each a reference */
-	unsigned int reviews;
-} watcher = {
-	.mutex = PTHREAD_MUTEX_INITIALIZER,
-	.changed = PTHREAD_COND_INITIALIZER,
-	.files = TAILQ_HEAD_INITIALIZER(watcher.files),
+struct lock_watcher {
+	struct lock_file *locks; /* a reference, with one to the inode */
+	struct fs_export *exp;	   /* only to select the background queue */
+	struct fs_work work;
+	struct waiter waiter;
+	struct waitq changed;
+	bool due; /* Something has changed since the latest review began. */
 };
 
-static int64_t now_ms(void)
-{
-	return clock_ns() / 1000000;
-}
+static struct wait_reason range_is_locked = { .name = "locked_range" };
 
-void lock_nudge_waiters(struct lock_file *file)
+void lock_review_waiters(struct lock_file *locks)
 {
-	if (TAILQ_EMPTY(&file->waiters))
+	if (!locks->watcher)
 		return;
-	pthread_mutex_lock(&watcher.mutex);
-	if (!file->watched) {
-		file->watched = true;
-		lock_file_hold(file);
-		TAILQ_INSERT_TAIL(&watcher.files, file, watch_link);
-	}
-	file->review_at = 0;
-	pthread_cond_signal(&watcher.changed);
-	pthread_mutex_unlock(&watcher.mutex);
+	locks->watcher->due = true;
+	waitq_wake_all(&locks->watcher->changed, 0);
 }
 
-static struct lock_waiter *find_waiter(struct lock_file *file, const struct lock_owner *owner,
+/* Lets go of the mutex meanwhile, and so does free_waiter(). */
+static void wake_waiter(struct lock_file *locks, struct lock_waiter *waiter, bool timed_out)
+{
+	lock_wake_fn *wake = waiter->wake;
+
+	waiter->ended = true;
+	mutex_unlock(&locks->inode->mutex);
+	wake(waiter->node, &waiter->owner, &waiter->range, timed_out);
+	mutex_lock(&locks->inode->mutex);
+}
+
+static void free_waiter(struct lock_file *locks, struct lock_waiter *waiter)
+{
+	TAILQ_REMOVE(&locks->waiters, waiter, link);
+	mutex_unlock(&locks->inode->mutex);
+	lock_account_close(waiter->account, &waiter->owner, LOCK_WAITER);
+	fs_node_put(waiter->node);
+	free(waiter);
+	mutex_lock(&locks->inode->mutex);
+}
+
+/* One pass over a file's waiters. */
+struct review {
+	struct lock_file *locks;
+	int64_t next_at;
+	bool held_back; /* An older waiter must have its turn before any other is offered a range. */
+};
+
+static void review_waiter(struct review *review, struct lock_waiter *waiter)
+{
+	struct lock_file *locks = review->locks;
+	struct lock_conflict conflict;
+	int err;
+
+	if (clock_ms() >= waiter->deadline || fs_export_retired(fs_info(waiter->node)->exp)) {
+		wake_waiter(locks, waiter, true);
+		return;
+	}
+	review->next_at = MIN(review->next_at, waiter->deadline);
+	if (locks->busy)
+		review->held_back = locks->review_when_idle = true;
+	if (review->held_back)
+		return;
+
+	err = lock_find_conflict(locks, waiter->node, &waiter->owner, &waiter->range, NULL,
+				 &conflict);
+	if (err == -EBUSY && conflict.owner.protocol == LOCK_LOCAL)
+		review->next_at = MIN(review->next_at, clock_ms() + LOCAL_POLL_MS);
+	if (err != -EBUSY && !waiter->ended) {
+		wake_waiter(locks, waiter, false);
+		review->held_back = !waiter->ended;
+	}
+}
+
+/* Returns when the next review is due, if nothing changes. */
+static int64_t review_waiters(struct lock_file *locks)
+{
+	struct review review = { .locks = locks, .next_at = INT64_MAX };
+
+	for (struct lock_waiter *waiter = TAILQ_FIRST(&locks->waiters), *next; waiter; waiter = next) {
+		if (!waiter->ended)
+			review_waiter(&review, waiter);
+		next = TAILQ_NEXT(waiter, link);
+		if (waiter->ended)
+			free_waiter(locks, waiter);
+	}
+	return review.next_at;
+}
+
+static void watch(struct fs_work *work);
+
+static void resume_watcher(struct waiter *waiter)
+{
+	struct lock_watcher *watcher = container_of(waiter, struct lock_watcher, waiter);
+
+	fs_run_in_background(watcher->exp, &watcher->work, watch);
+}
+
+static void watch(struct fs_work *work)
+{
+	struct lock_watcher *watcher = container_of(work, struct lock_watcher, work);
+	struct lock_file *locks = watcher->locks;
+	struct fs_inode *inode = locks->inode;
+	int64_t next_at;
+
+	mutex_lock(&inode->mutex);
+	watcher->due = false;
+	next_at = review_waiters(locks);
+	if (TAILQ_EMPTY(&locks->waiters)) {
+		locks->watcher = NULL;
+		lock_file_put(locks);
+		mutex_unlock(&inode->mutex);
+		fs_inode_put(inode);
+		free(watcher);
+		return;
+	}
+
+	waiter_begin(&watcher->waiter, resume_watcher);
+	if (!watcher->due)
+		waitq_park(&watcher->changed, &watcher->waiter, MAX(next_at - clock_ms(), 1));
+	mutex_unlock(&inode->mutex);
+	if (waiter_release(&watcher->waiter))
+		resume_watcher(&watcher->waiter);
+}
+
+static int start_watcher(struct lock_file *locks, struct fs_export *exp)
+{
+	struct lock_watcher *watcher = malloc(sizeof(*watcher));
+
+	if (!watcher)
+		return -ENOMEM;
+	*watcher = (struct lock_watcher){ .locks = locks, .exp = exp };
+	waitq_init(&watcher->changed, &range_is_locked);
+	fs_inode_get(locks->inode);
+	locks->refs++;
+	locks->watcher = watcher;
+	resume_watcher(&watcher->waiter);
+	return 0;
+}
+
+static struct lock_waiter *find_waiter(struct lock_file *locks, const struct lock_owner *owner,
 				       const struct lock_range *range)
 {
 	struct lock_waiter *waiter;
 
-	TAILQ_FOREACH(waiter, &file->waiters, link) {
+	TAILQ_FOREACH(waiter, &locks->waiters, link) {
 		if (waiter->owner.protocol == owner->protocol &&
 		    waiter->owner.client == owner->client && waiter->owner.pid == owner->pid &&
 		    lock_range_equal(&waiter->range, range) &&
@@ -81,219 +179,108 @@ static struct lock_waiter *find_waiter(struct lock_file *file, const struct lock
 	return waiter;
 }
 
-static int add_waiter(struct lock_file *file, struct fs_node *node, const struct lock_owner *owner,
-		      const struct lock_range *range, struct lock_waiter **result)
+static int add_waiter(struct lock_file *locks, struct fs_node *node,
+		      const struct lock_owner *owner, const struct lock_range *range,
+		      struct lock_waiter **result)
 {
 	struct lock_waiter *waiter = calloc(1, sizeof(*waiter) + owner->name.len);
+	int err = waiter ? 0 : -ENOMEM;
 
-	if (!waiter || !(waiter->account = lock_account_get(owner))) {
+	if (!err && !locks->watcher)
+		err = start_watcher(locks, fs_info(node)->exp);
+	err = err ?: lock_account_open(owner, LOCK_WAITER, &waiter->account);
+	if (err) {
 		free(waiter);
-		return -ENOMEM;
-	}
-	if (!lock_charge(waiter->account, owner, LOCK_WAITER, 1)) {
-		lock_account_put(waiter->account);
-		free(waiter);
-		return -ENOLCK;
+		return err;
 	}
 	if (owner->name.len)
 		memcpy(waiter->name, owner->name.data, owner->name.len);
 	waiter->node = fs_node_get(node);
 	waiter->owner = *owner;
 	waiter->owner.name.data = waiter->name;
-	peer_quota_get(owner->host);
 	waiter->range = *range;
-	TAILQ_INSERT_TAIL(&file->waiters, waiter, link);
+	TAILQ_INSERT_TAIL(&locks->waiters, waiter, link);
 	*result = waiter;
 	return 0;
 }
 
-static void free_waiter(struct lock_waiter *waiter)
+static int start_waiting(struct lock_file *locks, struct fs_node *node,
+			 const struct lock_owner *owner, const struct lock_range *range,
+			 int64_t timeout_ms, lock_wake_fn *wake)
 {
-	lock_charge(waiter->account, &waiter->owner, LOCK_WAITER, -1);
-	peer_quota_put(waiter->owner.host);
-	lock_account_put(waiter->account);
-	fs_node_put(waiter->node);
-	free(waiter);
+	struct lock_waiter *waiter = find_waiter(locks, owner, range);
+	int err = waiter ? 0 : add_waiter(locks, node, owner, range, &waiter);
+
+	if (err)
+		return err;
+	waiter->deadline = clock_ms() + timeout_ms;
+	waiter->wake = wake;
+	waiter->ended = false;
+	/* The range may have come free since the caller was refused. */
+	lock_review_waiters(locks);
+	return 0;
 }
 
 int lock_wait(struct fs_node *node, const struct lock_owner *owner, const struct lock_range *range,
 	      int64_t timeout_ms, lock_wake_fn *wake)
 {
-	struct lock_waiter *waiter;
-	struct lock_file *file;
-	int err = lock_file_for(node, owner, &file);
+	struct fs_inode *inode = fs_inode_of(node);
+	struct lock_file *locks;
+	int err;
 
-	if (err)
-		return err;
-
-	pthread_mutex_lock(&file->mutex);
-	waiter = find_waiter(file, owner, range);
-	if (!waiter)
-		err = add_waiter(file, node, owner, range, &waiter);
+	mutex_lock(&inode->mutex);
+	err = lock_file_get(node, owner, &locks);
 	if (!err) {
-		waiter->deadline = now_ms() + timeout_ms;
-		waiter->wake = wake;
-		/* The range may have come free since the caller was refused. */
-		lock_nudge_waiters(file);
+		err = start_waiting(locks, node, owner, range, timeout_ms, wake);
+		lock_file_put(locks);
 	}
-	pthread_mutex_unlock(&file->mutex);
-	lock_file_put(file);
+	mutex_unlock(&inode->mutex);
 	return err;
 }
 
 void lock_cancel_wait(struct fs_node *node, const struct lock_owner *owner,
 		      const struct lock_range *range)
 {
-	struct lock_file *file = lock_file_find(fs_info(node)->id);
+	struct fs_inode *inode = fs_inode_of(node);
 	struct lock_waiter *waiter;
 
-	if (!file)
-		return;
-	pthread_mutex_lock(&file->mutex);
-	waiter = find_waiter(file, owner, range);
+	mutex_lock(&inode->mutex);
+	waiter = inode->locks ? find_waiter(inode->locks, owner, range) : NULL;
 	if (waiter) {
-		/* If it is the last, the review ends the watch. */
-		lock_nudge_waiters(file);
-		TAILQ_REMOVE(&file->waiters, waiter, link);
+		waiter->ended = true;
+		lock_review_waiters(inode->locks);
 	}
-	pthread_mutex_unlock(&file->mutex);
-	lock_file_put(file);
-	if (waiter)
-		free_waiter(waiter);
+	mutex_unlock(&inode->mutex);
 }
 
-void lock_each_waiter(struct lock_file *file, lock_visit_fn *visit, void *arg)
+void lock_each_waiter(struct lock_file *locks, lock_visit_fn *visit, void *arg)
 {
 	struct lock_waiter *waiter;
 
-	TAILQ_FOREACH(waiter, &file->waiters, link)
-		visit(waiter->node, &waiter->owner, &waiter->range, false, arg);
-}
-
-struct review {
-	int64_t now, next_at;
-	struct waiter_list done;
-	struct lock_owner in_the_way; /* one of the NFSv4 clients that are, without its name */
-	unsigned int behind_leases;
-};
-
-static void review_waiter(struct lock_file *file, struct lock_waiter *waiter, struct review *review)
-{
-	struct lock_conflict conflict;
-
-	waiter->timed_out =
-		review->now >= waiter->deadline || fs_export_retired(fs_info(waiter->node)->exp);
-	if (waiter->timed_out || lock_find_conflict(file, waiter->node, &waiter->owner,
-						    &waiter->range, &conflict) != -EBUSY) {
-		TAILQ_REMOVE(&file->waiters, waiter, link);
-		TAILQ_INSERT_TAIL(&review->done, waiter, link);
-		return;
-	}
-
-	review->next_at = MIN(review->next_at, waiter->deadline);
-	if (conflict.owner.protocol == LOCK_LOCAL) {
-		review->next_at = MIN(review->next_at, review->now + LOCAL_POLL_MS);
-	} else if (conflict.owner.protocol == LOCK_NFS4) {
-		review->next_at = MIN(review->next_at, review->now + LEASE_POLL_MS);
-		/* Picked at random, so that a live client cannot hide a dead one for long. */
-		if (arc4random_uniform(++review->behind_leases) == 0)
-			review->in_the_way =
-				(struct lock_owner){ LOCK_NFS4, .client = conflict.owner.client };
+	TAILQ_FOREACH(waiter, &locks->waiters, link) {
+		if (!waiter->ended)
+			visit(waiter->node, &waiter->owner, &waiter->range, false, arg);
 	}
 }
 
-static void end_review(struct lock_file *file, int64_t next_at)
+static void review_inode(struct fs_inode *inode, void *unused)
 {
-	bool watched;
-
-	pthread_mutex_lock(&watcher.mutex);
-	watcher.reviews--;
-	file->in_review = false;
-	file->review_at = MIN(file->review_at, next_at);
-	watched = file->watched = file->review_at != NEVER;
-	/* To the back, so that every file gets its turn. */
-	TAILQ_REMOVE(&watcher.files, file, watch_link);
-	if (watched)
-		TAILQ_INSERT_TAIL(&watcher.files, file, watch_link);
-	pthread_cond_signal(&watcher.changed);
-	pthread_mutex_unlock(&watcher.mutex);
-	if (!watched)
-		lock_file_put(file);
+	mutex_lock(&inode->mutex);
+	if (inode->locks)
+		lock_review_waiters(inode->locks);
+	mutex_unlock(&inode->mutex);
 }
 
-static void review_file(void *arg)
+/* A review times out the waiters on exports that have been withdrawn. */
+static void on_unexport(void)
 {
-	struct review review = { .now = now_ms(), .next_at = NEVER };
-	struct lock_file *file = arg;
-	struct lock_waiter *waiter;
-
-	TAILQ_INIT(&review.done);
-	pthread_mutex_lock(&file->mutex);
-	TAILQ_FOREACH_SAFE(waiter, &file->waiters, link)
-		review_waiter(file, waiter, &review);
-	pthread_mutex_unlock(&file->mutex);
-
-	TAILQ_FOREACH_SAFE(waiter, &review.done, link) {
-		waiter->wake(waiter->node, &waiter->owner, &waiter->range, waiter->timed_out);
-		free_waiter(waiter);
-	}
-	/* If that releases anything, the file is due again. */
-	lock_try_evict(&review.in_the_way);
-	end_review(file, review.next_at);
+	fs_inode_for_each(review_inode, NULL);
 }
 
-/* Starts the reviews that are due, and returns when the next one is. */
-static int64_t start_reviews(void)
+int lock_start(void)
 {
-	int64_t now = now_ms(), next_at = NEVER;
-	struct lock_file *file;
+	static struct nfs_export_watcher watcher = { .on_unexport = on_unexport };
 
-	TAILQ_FOREACH(file, &watcher.files, watch_link) {
-		if (watcher.reviews == MAX_REVIEWS)
-			break;
-		if (file->in_review)
-			continue;
-		if (file->review_at > now) {
-			next_at = MIN(next_at, file->review_at);
-			continue;
-		}
-		if (rpc_run_in_background(review_file, file))
-			return now + LOCAL_POLL_MS;
-		watcher.reviews++;
-		file->in_review = true;
-		file->review_at = NEVER;
-	}
-	return next_at;
-}
-
-static void *watch(void *arg)
-{
-	pthread_mutex_lock(&watcher.mutex);
-	for (;;) {
-		int64_t at = start_reviews();
-		struct timespec until = { at / 1000, at % 1000 * 1000000 };
-
-		pthread_cond_clockwait(&watcher.changed, &watcher.mutex, CLOCK_MONOTONIC, &until);
-	}
-	return NULL;
-}
-
-/* A review times out the waiters on retired volumes. */
-static void review_all(void)
-{
-	struct lock_file *file;
-
-	pthread_mutex_lock(&watcher.mutex);
-	TAILQ_FOREACH(file, &watcher.files, watch_link)
-		file->review_at = 0;
-	pthread_cond_signal(&watcher.changed);
-	pthread_mutex_unlock(&watcher.mutex);
-}
-
-int lock_watcher_start(void)
-{
-	static struct nfs_export_watcher on_unexport = { .on_unexport = review_all };
-
-	nfs_exports_watch(&on_unexport);
-	return thread_spawn(watch, NULL);
+	nfs_exports_watch(&watcher);
+	return 0;
 }
