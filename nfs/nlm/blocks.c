@@ -3,12 +3,12 @@
  * lasts until the client has been told:
  *
  *   waiting -> granting -> accepted, or overtaken by the client's own request: the lock stays
- *                       -> refused, cancelled or never reached: the lock is taken back
+ *                       -> cancelled: the lock is taken back
+ *                       -> refused or never reached -> the lock is taken back in the background
  *
  * A grant that may have arrived is never taken back unasked, since the client may be relying on
  * it. Clients also repeat a blocked request now and then, which makes up for any lost grant.
  */
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "nfs/base/settings.h"
@@ -23,76 +23,104 @@ enum {
 	GRANT_FIXED_SIZE = COOKIE_SIZE + HOST_NAME_MAX + FS_HANDLE_MAX + 12 * XDR_UNIT,
 };
 
+enum block_state {
+	BLOCK_WAITING,	/* among the lock table's waiters */
+	BLOCK_GRANTING, /* among the host's grants */
+	BLOCK_REFUSED,	/* among the waiters again, for its turn to give the lock back */
+};
+
 struct nlm_block {
-	struct nlm_claim *claim;
-	LIST_ENTRY(nlm_block) in_claim;
+	struct nlm_lockowner *lockowner;
+	LIST_ENTRY(nlm_block) in_lockowner;
+	enum block_state state;
 	struct lock_range range;
 	struct fs_handle handle; /* as the client knows the file */
 	bool by_message;
 
-	/* Once granting. */
-	uint64_t id; /* not 0 */
+	/* These are set once it has the lock. */
+	uint64_t id;
 	TAILQ_ENTRY(nlm_block) in_grants;
-	unsigned int copies;	   /* sent, or about to be */
+	unsigned int copies;	   /* of the grant that have been sent, or are about to be */
 	bool relied_on;		   /* by a later lock of the same owner */
 	struct lock_range *before; /* what the owner had of the range */
 	size_t nbefore;
 };
 
-static struct nlm_block *find_block(struct nlm_claim *claim, const struct lock_range *range)
+static lock_wake_fn on_wake;
+
+static struct nlm_block *find_block(struct nlm_lockowner *lockowner, const struct lock_range *range)
 {
 	struct nlm_block *block;
 
-	LIST_FOREACH(block, &claim->blocks, in_claim) {
+	LIST_FOREACH(block, &lockowner->blocks, in_lockowner) {
 		if (lock_range_equal(&block->range, range))
 			break;
 	}
 	return block;
 }
 
+static void unlink_block(struct nlm_block *block)
+{
+	struct nlm_lockowner *lockowner = block->lockowner;
+
+	if (block->state == BLOCK_GRANTING)
+		TAILQ_REMOVE(&lockowner->host->grants, block, in_grants);
+	else
+		lock_cancel_wait(lockowner->node, &lockowner->owner, &block->range);
+	LIST_REMOVE(block, in_lockowner);
+	lockowner->host->blocks--;
+}
+
 static void free_block(struct nlm_block *block)
 {
-	struct nlm_claim *claim = block->claim;
-
-	if (block->id)
-		TAILQ_REMOVE(&claim->host->grants, block, in_grants);
-	else
-		lock_cancel_wait(claim->node, &claim->owner, &block->range);
-	LIST_REMOVE(block, in_claim);
-	claim->host->blocks--;
+	unlink_block(block);
 	free(block->before);
 	free(block);
 }
 
-static void free_and_settle(struct nlm_block *block)
+static void free_block_and_idle_owner(struct nlm_block *block)
 {
-	struct nlm_claim *claim = block->claim;
+	struct nlm_lockowner *lockowner = block->lockowner;
 
 	free_block(block);
-	nlm_claim_settle(claim);
+	nlm_lockowner_free_if_idle(lockowner);
+}
+
+static int start_waiting(const struct nlm_block *block)
+{
+	const struct nlm_lockowner *lockowner = block->lockowner;
+
+	return lock_wait(lockowner->node, &lockowner->owner, &block->range, MAX_WAIT_MS, on_wake);
 }
 
 /* A refused upgrade must leave the shared lock that it started from. */
-static void take_back(const struct nlm_block *block)
+static void restore_ranges(struct nlm_transaction *transaction, const struct nlm_block *block)
 {
-	struct lock_holder *holder = block->claim->holder;
-	struct lock_range gap = block->range;
-	struct lock_conflict conflict;
+	struct lock_range rest = block->range;
 
-	if (block->relied_on)
-		return;
 	for (size_t i = 0; i < block->nbefore; i++) {
 		const struct lock_range *had = &block->before[i];
 
-		if (had->first > gap.first)
-			lock_release(holder,
-				     &(struct lock_range){ gap.first, had->first - 1, false });
-		lock_acquire(holder, had, &conflict);
-		if (had->last == gap.last)
+		if (had->first > rest.first)
+			nlm_transaction_change(
+				transaction,
+				(struct lock_range){ rest.first, had->first - 1, false }, false);
+		nlm_transaction_change(transaction, *had, true);
+		if (had->last == rest.last)
 			return;
-		gap.first = had->last + 1;
+		rest.first = had->last + 1;
 	}
-	lock_release(holder, &gap);
+	nlm_transaction_change(transaction, rest, false);
+}
+
+/* Frees @block, and takes back the lock if it has one. */
+static void withdraw(struct nlm_transaction *transaction, struct nlm_block *block)
+{
+	unlink_block(block);
+	if (block->state != BLOCK_WAITING && !block->relied_on)
+		restore_ranges(transaction, block);
+	free(block->before);
+	free(block);
 }
 
 /* Returns the block with its host open, or NULL. */
@@ -111,176 +139,225 @@ static struct nlm_block *open_grant(uint64_t host_number, uint64_t id)
 	return NULL;
 }
 
+static void end_grant(struct nlm_block *block, bool keep_lock)
+{
+	if (keep_lock || block->relied_on || start_waiting(block) != 0) {
+		free_block_and_idle_owner(block);
+		return;
+	}
+	TAILQ_REMOVE(&block->lockowner->host->grants, block, in_grants);
+	block->state = BLOCK_REFUSED;
+}
+
 /* A client that took an earlier copy refuses the next, as it is no longer waiting. */
-static bool keeps_lock(const struct nlm_block *block, uint32_t answer)
+static void take_answer(struct nlm_block *block, uint32_t status)
 {
-	return answer == NLM4_GRANTED || block->copies > 1;
+	end_grant(block, status == NLM4_GRANTED || block->copies > 1);
 }
 
-static void close_grant(struct nlm_block *block, bool keep_lock)
+static bool grant_wanted(struct nlm_callback *grant)
 {
-	struct nlm_host *host = block->claim->host;
-
-	if (!keep_lock)
-		take_back(block);
-	free_and_settle(block);
-	nlm_host_close(host);
-}
-
-static bool grant_wanted(struct callout *callout)
-{
-	struct nlm_block *block = open_grant(callout->subject[0], callout->subject[1]);
+	struct nlm_block *block = open_grant(grant->context[0], grant->context[1]);
 
 	if (!block)
 		return false;
 	block->copies++;
-	nlm_host_close(block->claim->host);
+	nlm_host_close(block->lockowner->host);
 	return true;
 }
 
-static int64_t grant_done(struct callout *callout, enum callout_outcome outcome)
+/* Decodes an nlm4_res. */
+static bool get_answer(struct xdr_in *results, uint32_t *status)
 {
-	struct nlm_block *block = open_grant(callout->subject[0], callout->subject[1]);
+	xdr_get_opaque(results, NLM_MAX_NETOBJ);
+	*status = xdr_get_u32(results);
+	return !results->bad;
+}
+
+static int64_t grant_done(struct nlm_callback *grant, enum rpc_outcome outcome,
+			  struct xdr_in *results)
+{
+	struct nlm_block *block = open_grant(grant->context[0], grant->context[1]);
+	int64_t delay_ms = NLM_CALLBACK_FINISHED;
+	struct nlm_host *host;
+	uint32_t status;
 
 	if (!block)
-		return CALLOUT_FINISHED;
-	if (outcome == CALLOUT_ANSWERED) {
-		close_grant(block, keeps_lock(block, callout->status));
-		return CALLOUT_FINISHED;
-	}
-	if (outcome == CALLOUT_UNSENT && callout->tries == 1)
+		return NLM_CALLBACK_FINISHED;
+	if (outcome == RPC_UNSENT && grant->tries == 1)
 		log_limited(LOG_WARNING,
 			    "cannot tell %s that it has a lock, so it will be slow to notice; let "
 			    "this server reach its rpcbind and its lock manager",
-			    addr_host(&callout->target.addr).text);
-	if (callout->tries == MAX_TRIES) {
-		close_grant(block, block->copies > 0);
-		return CALLOUT_FINISHED;
-	}
-	nlm_host_close(block->claim->host);
-	return MIN(INT64_C(500) << callout->tries, MAX_RETRY_MS);
+			    addr_host(&grant->remote.addr).text);
+	host = block->lockowner->host;
+	if (results && get_answer(results, &status))
+		take_answer(block, status);
+	else if (grant->tries == MAX_TRIES)
+		end_grant(block, block->copies > 0);
+	else
+		delay_ms = MIN(INT64_C(500) << grant->tries, MAX_RETRY_MS);
+	nlm_host_close(host);
+	return delay_ms;
 }
 
-void nlm_grant_answered(struct slice cookie, uint32_t status)
+void nlm_grant_answered(const struct rpc_peer *peer, struct slice cookie, uint32_t status)
 {
-	struct nlm_block *block = cookie.len == COOKIE_SIZE ? open_grant(load_be64(cookie.data),
-									 load_be64(cookie.data + 8))
-							    : NULL;
+	struct nlm_block *block;
+	struct nlm_host *host;
 
-	if (block)
-		close_grant(block, keeps_lock(block, status));
+	if (cookie.len != COOKIE_SIZE)
+		return;
+	block = open_grant(load_be64(cookie.data), load_be64(cookie.data + sizeof(uint64_t)));
+	if (!block)
+		return;
+	host = block->lockowner->host;
+	if (nlm_host_trusts(host, peer))
+		take_answer(block, status);
+	nlm_host_close(host);
 }
 
-/* An nlm4_testargs. The cookie leads back to the block, and cannot be guessed. */
-static void put_grant(struct callout *callout, const struct nlm_block *block)
+/* Encodes an nlm4_testargs. The cookie leads back to the block, and cannot be guessed. */
+static void put_grant(struct nlm_callback *grant, const struct nlm_block *block)
 {
-	struct xdr_out *out = &callout->args;
+	const struct lock_owner *owner = &block->lockowner->owner;
+	struct xdr_out *out = &grant->args;
 	char name[HOST_NAME_MAX + 1] = "";
 
 	gethostname(name, sizeof(name) - 1);
-	callout->subject[0] = block->claim->host->number;
-	callout->subject[1] = block->id;
+	grant->context[0] = owner->client;
+	grant->context[1] = block->id;
 	xdr_put_u32(out, COOKIE_SIZE);
-	xdr_put_u64(out, callout->subject[0]);
-	xdr_put_u64(out, callout->subject[1]);
+	xdr_put_u64(out, grant->context[0]);
+	xdr_put_u64(out, grant->context[1]);
 	xdr_put_bool(out, block->range.exclusive);
 	xdr_put_string(out, name);
 	xdr_put_opaque(out, fs_handle_bytes(&block->handle));
-	xdr_put_opaque(out, block->claim->owner.name);
-	xdr_put_u32(out, block->claim->owner.pid);
+	xdr_put_opaque(out, owner->name);
+	xdr_put_u32(out, owner->pid);
 	nlm_put_range(out, &block->range);
 }
 
-static struct callout *new_grant(const struct nlm_block *block)
+static struct nlm_callback *new_grant(const struct nlm_block *block)
 {
-	static const struct callout_ops ops = { grant_wanted, grant_done, .returns_status = true };
-	const struct nlm_host *host = block->claim->host;
-	struct callout_target target = { host->addr,  host->called,   NLM_PROGRAM,
-					 NLM_VERSION, host->datagram, block->by_message };
+	static const struct nlm_callback_ops ops = { grant_wanted, grant_done };
+	const struct nlm_host *host = block->lockowner->host;
+	struct nlm_callback head = {
+		.ops = &ops,
+		.remote = { host->peer.addr, host->peer.called, host->datagram },
+		.program = NLM_PROGRAM,
+		.version = NLM_VERSION,
+		.procedure = block->by_message ? NLM_GRANTED_MSG : NLM_GRANTED,
+		.one_way = block->by_message,
+	};
 
-	return callout_new(&ops, &target, block->by_message ? NLM_GRANTED_MSG : NLM_GRANTED,
-			   GRANT_FIXED_SIZE + block->claim->owner.name.len);
+	return nlm_callback_new(&head, GRANT_FIXED_SIZE + block->lockowner->owner.name.len,
+				host->quota);
 }
 
-static bool is_granting_in(const struct nlm_block *block, const struct lock_range *range)
+static bool has_lock_in(const struct nlm_block *block, const struct lock_range *range)
 {
-	return block->id && block->range.first <= range->last && range->first <= block->range.last;
+	return block->state != BLOCK_WAITING && block->range.first <= range->last &&
+	       range->first <= block->range.last;
 }
 
 /* The owner now has @range as well, which taking back an earlier grant must not undo. */
-static void rely_on_grants(struct nlm_claim *claim, const struct lock_range *range)
+static void rely_on_grants(struct nlm_lockowner *lockowner, const struct lock_range *range)
 {
 	struct nlm_block *block;
 
-	LIST_FOREACH(block, &claim->blocks, in_claim)
-		block->relied_on |= is_granting_in(block, range);
+	LIST_FOREACH(block, &lockowner->blocks, in_lockowner)
+		block->relied_on |= has_lock_in(block, range);
 }
 
-static int try_grant(struct nlm_block *block)
+static int take_lock(struct nlm_transaction *transaction, struct nlm_block *block)
 {
-	struct nlm_claim *claim = block->claim;
-	struct callout *callout = new_grant(block);
-	struct lock_conflict conflict;
-	int err;
-
-	if (!callout)
-		return -ENOMEM;
 	free(block->before);
-	err = lock_holder_copy(claim->holder, &block->range, &block->before, &block->nbefore)
-		      ?: lock_acquire(claim->holder, &block->range, &conflict);
-	if (err) {
-		callout_free(callout);
-		return err;
-	}
-	rely_on_grants(claim, &block->range);
-	arc4random_buf(&block->id, sizeof(block->id));
-	block->id |= 1;
-	TAILQ_INSERT_TAIL(&claim->host->grants, block, in_grants);
-	put_grant(callout, block);
-	callout_send(callout);
-	return 0;
+	return lock_holder_copy(transaction->holder, &block->range, &block->before, &block->nbefore)
+		       ?: nlm_transaction_change(transaction, block->range, true);
 }
 
-static lock_wake_fn on_wake;
-
-static int start_waiting(const struct nlm_block *block)
+/* If the lock cannot be had for any reason but a conflict, the client's next request learns why. */
+static void try_grant(struct nlm_transaction *transaction, struct nlm_block *block)
 {
-	const struct nlm_claim *claim = block->claim;
+	struct nlm_callback *grant = new_grant(block);
+	int err = grant ? take_lock(transaction, block) : -ENOMEM;
 
-	return lock_wait(claim->node, &claim->owner, &block->range, MAX_WAIT_MS, on_wake);
+	if (err) {
+		if (grant)
+			nlm_callback_free(grant);
+		if (transaction->lockowner && (err != -EBUSY || start_waiting(block) != 0))
+			free_block(block);
+		return;
+	}
+	rely_on_grants(block->lockowner, &block->range);
+	lock_cancel_wait(block->lockowner->node, &block->lockowner->owner, &block->range);
+	block->state = BLOCK_GRANTING;
+	arc4random_buf(&block->id, sizeof(block->id));
+	TAILQ_INSERT_TAIL(&transaction->host->grants, block, in_grants);
+	put_grant(grant, block);
+	nlm_callback_send(grant);
+}
+
+static void take_turn(struct nlm_block *block)
+{
+	struct nlm_transaction transaction;
+
+	if (nlm_transaction_begin(&transaction, block->lockowner, NULL) != 0) {
+		if (start_waiting(block) != 0)
+			free_block_and_idle_owner(block);
+		return;
+	}
+	if (block->state == BLOCK_WAITING)
+		try_grant(&transaction, block);
+	else
+		withdraw(&transaction, block);
+	nlm_transaction_end(&transaction);
 }
 
 static void on_wake(struct fs_node *node, const struct lock_owner *owner,
 		    const struct lock_range *range, bool timed_out)
 {
 	struct nlm_host *host = nlm_host_open_number(owner->client);
-	struct nlm_claim *claim = host ? nlm_claim_find(host, node, owner) : NULL;
-	struct nlm_block *block = claim ? find_block(claim, range) : NULL;
+	struct nlm_lockowner *lockowner = host ? nlm_lockowner_find(host, node, owner) : NULL;
+	struct nlm_block *block = lockowner ? find_block(lockowner, range) : NULL;
 
-	if (block && !block->id) {
-		int err = timed_out ? -ETIMEDOUT : try_grant(block);
-
-		if (err == -EBUSY)
-			err = start_waiting(block);
-		if (err)
-			free_and_settle(block);
+	if (block && block->state != BLOCK_GRANTING) {
+		if (timed_out)
+			free_block_and_idle_owner(block);
+		else
+			take_turn(block);
 	}
 	if (host)
 		nlm_host_close(host);
 }
 
-int nlm_block_add(struct nlm_claim *claim, struct fs_node *node, const struct nlm_args *args)
+static struct nlm_block *new_block(struct nlm_lockowner *lockowner, const struct lock_range *range)
 {
-	struct nlm_block *block = find_block(claim, &args->range);
+	struct nlm_block *block =
+		lockowner->host->blocks < LOCK_MAX_WAITERS ? malloc(sizeof(*block)) : NULL;
+
+	if (!block)
+		return NULL;
+	*block = (struct nlm_block){ .lockowner = lockowner, .range = *range };
+	LIST_INSERT_HEAD(&lockowner->blocks, block, in_lockowner);
+	lockowner->host->blocks++;
+	return block;
+}
+
+int nlm_block_add(struct nlm_lockowner *lockowner, struct fs_node *node,
+		  const struct nlm_args *args)
+{
+	struct nlm_block *block = find_block(lockowner, &args->range);
 	int err;
 
-	if (!block) {
-		if (claim->host->blocks == LOCK_MAX_WAITERS || !(block = malloc(sizeof(*block))))
-			return -ENOLCK;
-		*block = (struct nlm_block){ .claim = claim, .range = args->range };
-		LIST_INSERT_HEAD(&claim->blocks, block, in_claim);
-		claim->host->blocks++;
+	/* The owner has been refused this range, so an earlier grant of it no longer holds. */
+	if (block && block->state != BLOCK_WAITING) {
+		free_block(block);
+		block = NULL;
 	}
+	block = block ?: new_block(lockowner, &args->range);
+	if (!block)
+		return -ENOLCK;
 	block->handle = fs_info(node)->handle;
 	block->by_message = args->by_message;
 	err = start_waiting(block);
@@ -289,42 +366,40 @@ int nlm_block_add(struct nlm_claim *claim, struct fs_node *node, const struct nl
 	return err;
 }
 
-bool nlm_block_cancel(struct nlm_claim *claim, const struct lock_range *range)
+bool nlm_block_cancel(struct nlm_transaction *transaction, const struct lock_range *range)
 {
-	struct nlm_block *block = find_block(claim, range);
+	struct nlm_block *block = find_block(transaction->lockowner, range);
 
 	if (!block)
 		return false;
-	if (block->id)
-		take_back(block);
-	free_block(block);
+	withdraw(transaction, block);
 	return true;
 }
 
-void nlm_blocks_note_lock(struct nlm_claim *claim, const struct lock_range *range)
+void nlm_blocks_note_lock(struct nlm_lockowner *lockowner, const struct lock_range *range)
 {
-	struct nlm_block *block = find_block(claim, range);
+	struct nlm_block *block = find_block(lockowner, range);
 
-	rely_on_grants(claim, range);
+	rely_on_grants(lockowner, range);
 	if (block)
 		free_block(block);
 }
 
 /* A grant of what has been unlocked is no longer true, and must not be sent. */
-void nlm_blocks_note_unlock(struct nlm_claim *claim, const struct lock_range *range)
+void nlm_blocks_note_unlock(struct nlm_lockowner *lockowner, const struct lock_range *range)
 {
 	struct nlm_block *block;
 
-	LIST_FOREACH_SAFE(block, &claim->blocks, in_claim) {
-		if (is_granting_in(block, range))
+	LIST_FOREACH_SAFE(block, &lockowner->blocks, in_lockowner) {
+		if (has_lock_in(block, range))
 			free_block(block);
 	}
 }
 
-void nlm_blocks_drop(struct nlm_claim *claim)
+void nlm_blocks_drop(struct nlm_lockowner *lockowner)
 {
 	struct nlm_block *block;
 
-	LIST_FOREACH_SAFE(block, &claim->blocks, in_claim)
+	LIST_FOREACH_SAFE(block, &lockowner->blocks, in_lockowner)
 		free_block(block);
 }

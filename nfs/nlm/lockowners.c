@@ -1,148 +1,199 @@
-/* A host's locks: what stands between its requests and the lock table. */
-#include <stdlib.h>
-
+/* A host's lock owners: what stands between its requests and the lock table. */
 #include "nfs/nlm/private.h"
 
-enum {
-	KEY_HEAD_SIZE = offsetof(struct nlm_claim_key, oh)
-};
-
-enum nlm_status nlm_status_from_errno(int err)
+struct nlm_lockowner *nlm_lockowner_find(struct nlm_host *host, struct fs_node *node,
+					 const struct lock_owner *owner)
 {
-	switch (err) {
-	case 0:
-		return NLM4_GRANTED;
-	case -EBUSY:
-		return NLM4_DENIED;
-	case -ENOLCK:
-	case -ENOMEM:
-		return NLM4_DENIED_NOLOCKS;
-	case -EMFILE:
-	case -ENFILE:
-	case -EAGAIN: /* the only answer that makes a client try again */
-		return NLM4_DENIED_GRACE_PERIOD;
-	case -EROFS:
-		return NLM4_ROFS;
-	case -ESTALE:
-	case -EBADHANDLE:
-		return NLM4_STALE_FH;
-	case -EFBIG:
-		return NLM4_FBIG;
-	default:
-		return NLM4_FAILED;
-	}
+	struct nlm_owner_key key;
+
+	return container_or_null(table_find(&host->lockowners, nlm_owner_key(&key, node, owner)),
+				 struct nlm_lockowner, in_host);
 }
 
-static struct slice make_key(struct nlm_claim_key *key, const struct fs_node *node,
-			     const struct lock_owner *owner)
+static int add_lockowner(struct nlm_host *host, struct fs_node *node,
+			 const struct lock_owner *owner, struct nlm_lockowner **result)
 {
-	key->id = fs_info(node)->id;
-	key->svid = owner->pid;
-	memcpy(key->oh, owner->name.data, owner->name.len);
-	return slice_make(key, KEY_HEAD_SIZE + owner->name.len);
-}
-
-struct nlm_claim *nlm_claim_find(struct nlm_host *host, struct fs_node *node,
-				 const struct lock_owner *owner)
-{
-	struct nlm_claim_key key;
-
-	return container_or_null(table_find(&host->claims, make_key(&key, node, owner)),
-				 struct nlm_claim, in_host);
-}
-
-static int add_claim(struct nlm_host *host, struct fs_node *node, const struct lock_owner *owner,
-		     struct nlm_claim **result)
-{
-	struct nlm_claim_key buffer;
-	struct slice key = make_key(&buffer, node, owner);
-	struct nlm_claim *claim = malloc(sizeof(*claim) + key.len);
+	struct nlm_owner_key buffer;
+	struct slice key = nlm_owner_key(&buffer, node, owner);
+	struct nlm_lockowner *lockowner = malloc(sizeof(*lockowner) + key.len);
 	int err;
 
-	if (!claim)
+	if (!lockowner)
 		return -ENOMEM;
-	*claim = (struct nlm_claim){ .host = host, .node = node, .owner = *owner };
-	key.data = memcpy(claim->key, key.data, key.len);
-	claim->owner.name.data = claim->key + KEY_HEAD_SIZE;
+	*lockowner = (struct nlm_lockowner){ .host = host, .node = node, .owner = *owner };
+	key.data = memcpy(lockowner->key, key.data, key.len);
+	lockowner->owner.name.data = lockowner->key + offsetof(struct nlm_owner_key, oh);
 
-	err = lock_holder_get(node, owner, &claim->holder);
-	if (!err && !table_add(&host->claims, &claim->in_host, key)) {
-		lock_holder_put(claim->holder);
+	err = lock_holder_get(node, owner, &lockowner->holder);
+	if (!err && !table_add(&host->lockowners, &lockowner->in_host, key)) {
+		lock_holder_revoke(lockowner->holder);
 		err = -ENOMEM;
 	}
 	if (err)
-		free(claim);
+		free(lockowner);
 	else
-		*result = claim;
+		*result = lockowner;
 	return err;
 }
 
-static void drop_claim(struct nlm_claim *claim)
+static void free_lockowner(struct nlm_lockowner *lockowner)
 {
-	nlm_blocks_drop(claim);
-	table_remove(&claim->host->claims, &claim->in_host);
-	lock_holder_put(claim->holder);
-	free(claim);
+	nlm_blocks_drop(lockowner);
+	table_remove(&lockowner->host->lockowners, &lockowner->in_host);
+	lock_holder_revoke(lockowner->holder);
+	free(lockowner);
 }
 
-void nlm_claim_settle(struct nlm_claim *claim)
+void nlm_lockowner_free_if_idle(struct nlm_lockowner *lockowner)
 {
-	if (LIST_EMPTY(&claim->blocks) && !lock_holder_has_locks(claim->holder))
-		drop_claim(claim);
+	if (!lockowner->in_transaction && LIST_EMPTY(&lockowner->blocks) &&
+	    !lock_holder_has_locks(lockowner->holder))
+		free_lockowner(lockowner);
 }
 
-void nlm_claims_drop(struct nlm_host *host, bool only_retired)
+size_t nlm_lockowners_drop(struct nlm_host *host, const struct nlm_selection *selection)
 {
-	TABLE_FOREACH(node, &host->claims) {
-		struct nlm_claim *claim = container_of(node, struct nlm_claim, in_host);
+	size_t before = table_count(&host->lockowners);
 
-		if (!only_retired || fs_export_retired(fs_info(claim->node)->exp))
-			drop_claim(claim);
+	TABLE_FOREACH(entry, &host->lockowners) {
+		struct nlm_lockowner *lockowner =
+			container_of(entry, struct nlm_lockowner, in_host);
+
+		if (nlm_selects(selection, lockowner->node, lockowner->state))
+			free_lockowner(lockowner);
 	}
+	return before - table_count(&host->lockowners);
 }
 
-enum nlm_status nlm_lock(struct nlm_host *host, struct fs_node *node, const struct nlm_args *args)
+int nlm_transaction_begin(struct nlm_transaction *transaction, struct nlm_lockowner *lockowner,
+			  struct waiter *waiter)
 {
-	struct nlm_claim *claim = nlm_claim_find(host, node, &args->owner);
-	struct lock_conflict conflict;
-	enum nlm_status status;
-	int err = claim ? 0 : add_claim(host, node, &args->owner, &claim);
+	int err = lock_begin(lockowner->holder, waiter);
 
 	if (err)
-		return nlm_status_from_errno(err);
-	err = lock_acquire(claim->holder, &args->range, &conflict);
-	status = nlm_status_from_errno(err);
-	if (!err) {
-		nlm_blocks_note_lock(claim, &args->range);
-	} else if (err == -EBUSY && args->block) {
-		err = nlm_block_add(claim, node, args);
-		status = err ? nlm_status_from_errno(err) : NLM4_BLOCKED;
-	}
-	nlm_claim_settle(claim);
-	return status;
+		return err;
+	lockowner->in_transaction = true;
+	*transaction = (struct nlm_transaction){ lockowner->host, lockowner,
+						 lock_holder_hold(lockowner->holder) };
+	return 0;
 }
 
-enum nlm_status nlm_unlock(struct nlm_host *host, struct fs_node *node, const struct nlm_args *args)
+int nlm_transaction_change(struct nlm_transaction *transaction, struct lock_range range, bool held)
 {
-	struct nlm_claim *claim = nlm_claim_find(host, node, &args->owner);
+	struct lock_holder *holder = transaction->holder;
+	struct lock_conflict conflict;
 	int err;
 
-	if (!claim)
-		return NLM4_GRANTED;
-	err = lock_release(claim->holder, &args->range);
-	if (!err)
-		nlm_blocks_note_unlock(claim, &args->range);
-	nlm_claim_settle(claim);
-	return nlm_status_from_errno(err);
+	mutex_unlock(&transaction->host->mutex);
+	err = held ? lock_add(holder, &range, &conflict) : lock_remove(holder, &range);
+	mutex_lock(&transaction->host->mutex);
+	if (!lock_holder_is_revoked(holder))
+		return err;
+	transaction->lockowner = NULL;
+	return -ESTALE;
 }
 
-/* If there was nothing to cancel the lock may be held, and NLM4_DENIED makes the client unlock. */
-enum nlm_status nlm_cancel(struct nlm_host *host, struct fs_node *node, const struct nlm_args *args)
+void nlm_transaction_end(struct nlm_transaction *transaction)
 {
-	struct nlm_claim *claim = nlm_claim_find(host, node, &args->owner);
+	struct lock_holder *holder = transaction->holder;
 
-	if (!claim || !nlm_block_cancel(claim, &args->range))
-		return NLM4_DENIED;
-	nlm_claim_settle(claim);
-	return NLM4_GRANTED;
+	lock_end(holder);
+	if (transaction->lockowner) {
+		transaction->lockowner->in_transaction = false;
+		nlm_lockowner_free_if_idle(transaction->lockowner);
+	}
+	if (!lock_holder_is_revoked(holder)) {
+		lock_holder_put_async(holder);
+		return;
+	}
+	/* A request that gives up an owner's last lock has let go of the file when it is answered.
+	 */
+	mutex_unlock(&transaction->host->mutex);
+	lock_holder_put(holder);
+	mutex_lock(&transaction->host->mutex);
+}
+
+/*
+ * An UNLOCK or CANCEL begins here even if its owner has nothing, so that it waits behind a LOCK
+ * that is parked on the file. Otherwise that LOCK would take a lock that its client has given up.
+ */
+static int begin_request(struct nlm_transaction *transaction, struct nlm_host *host,
+			 struct fs_node *node, const struct nlm_args *args, struct waiter *waiter)
+{
+	struct nlm_lockowner *lockowner = nlm_lockowner_find(host, node, &args->owner);
+	int err = lockowner ? 0 : add_lockowner(host, node, &args->owner, &lockowner);
+
+	if (err)
+		return err;
+	err = nlm_transaction_begin(transaction, lockowner, waiter);
+	if (err)
+		nlm_lockowner_free_if_idle(lockowner);
+	return err;
+}
+
+static bool must_retry(int err)
+{
+	return err == -EPARKED || err == -EAGAIN;
+}
+
+static int lock_or_block(struct nlm_transaction *transaction, struct fs_node *node,
+			 const struct nlm_args *args)
+{
+	int err = nlm_transaction_change(transaction, args->range, true);
+
+	if (!err)
+		nlm_blocks_note_lock(transaction->lockowner, &args->range);
+	if (err != -EBUSY || !args->block)
+		return err;
+	return nlm_block_add(transaction->lockowner, node, args) ?: -ELOCKBLOCKED;
+}
+
+int nlm_lock(struct nlm_host *host, struct fs_node *node, const struct nlm_args *args,
+	     struct waiter *waiter)
+{
+	struct nlm_transaction transaction;
+	int err;
+
+	/* An unexport that came since the handle was resolved has already been past this host. */
+	if (fs_export_retired(fs_info(node)->exp))
+		return -ESTALE;
+	err = begin_request(&transaction, host, node, args, waiter);
+	if (err)
+		return err;
+	/* Only a later state counts, since an old request can arrive late. */
+	transaction.lockowner->state = MAX(transaction.lockowner->state, args->state);
+	err = lock_or_block(&transaction, node, args);
+	nlm_transaction_end(&transaction);
+	return err;
+}
+
+int nlm_unlock(struct nlm_host *host, struct fs_node *node, const struct nlm_args *args,
+	       struct waiter *waiter)
+{
+	struct nlm_transaction transaction;
+	int err = begin_request(&transaction, host, node, args, waiter);
+
+	/* An owner that cannot even be made holds nothing. */
+	if (err)
+		return must_retry(err) ? err : 0;
+	err = nlm_transaction_change(&transaction, args->range, false);
+	if (!transaction.lockowner)
+		err = 0;
+	else if (!err)
+		nlm_blocks_note_unlock(transaction.lockowner, &args->range);
+	nlm_transaction_end(&transaction);
+	return err;
+}
+
+int nlm_cancel(struct nlm_host *host, struct fs_node *node, const struct nlm_args *args,
+	       struct waiter *waiter)
+{
+	struct nlm_transaction transaction;
+	int err = begin_request(&transaction, host, node, args, waiter);
+
+	if (err)
+		return must_retry(err) ? err : -EBUSY;
+	err = nlm_block_cancel(&transaction, &args->range) ? 0 : -EBUSY;
+	nlm_transaction_end(&transaction);
+	return err;
 }

@@ -1,5 +1,4 @@
-/* The network lock manager, version 4: RFC 1813, appendix II, and X/Open XNFS, chapters 9 and 10.
- */
+/* The network lock manager, version 4: RFC 1813, appendix II; X/Open XNFS, chapters 9 and 10. */
 #pragma once
 
 #include "rpc/util/addr.h"
@@ -23,7 +22,7 @@ struct nlm_host_info {
 	bool awaited; /* on record from before the restart, and not back yet */
 };
 
-/* @visit runs under the host's mutex. Blocks while any host's request does. */
+/* @visit runs under the host's mutex, and must not block. */
 void nlm_each_host(void (*visit)(const struct nlm_host_info *host, void *arg), void *arg);
 
 struct nlm_share_info {
@@ -32,12 +31,14 @@ struct nlm_share_info {
 	uint32_t access, deny; /* 1 for reading, 2 for writing */
 };
 
-/* @visit must not block. */
+/* @visit runs under the mutex of the share's host, and must not block. */
 void nlm_each_share(void (*visit)(const struct nlm_share_info *share, void *arg), void *arg);
 
-/* Frees all that the host has. False if there is no such host, or its record stays. */
+/*
+ * Frees all that the host has. It blocks until the host's record is stably gone. False if there is
+ * no such host, or its record stays.
+ */
 bool nlm_evict(uint64_t number);
 
-/* The machine at @peer, which calls itself @name, says that it has restarted, into @state if not 0.
- */
+/* The machine at @peer that calls itself @name has restarted. Its new @state is 0 if unknown. */
 void nlm_host_restarted(const struct rpc_peer *peer, struct slice name, uint32_t state);

@@ -5,7 +5,7 @@
 
 #include "nfs/base/settings.h"
 #include "nfs/base/statedir.h"
-#include "nfs/nlm/callout.h"
+#include "nfs/nlm/callback.h"
 #include "nfs/nlm/nlm.h"
 #include "rpc/proto/dispatch.h"
 #include "rpc/util/log.h"
@@ -25,66 +25,74 @@ enum {
 };
 
 static uint32_t our_state = 1; /* odd: the machine is up */
-static TAILQ_HEAD(, callout) planned = TAILQ_HEAD_INITIALIZER(planned);
+static SLIST_HEAD(, nlm_callback) planned;
 
-static void put_notice(struct callout *callout, const char *name)
+static void put_notice(struct nlm_callback *notice, const char *name)
 {
-	xdr_truncate(&callout->args, 0);
-	xdr_put_string(&callout->args, name);
-	xdr_put_u32(&callout->args, our_state);
+	xdr_truncate(&notice->args, 0);
+	xdr_put_string(&notice->args, name);
+	xdr_put_u32(&notice->args, our_state);
 }
 
 /*
  * Linux knows a server by the notice's source address, and others by the name that they mounted.
  * So a notice that has arrived with our host name is sent once more with the address.
  */
-static int64_t notice_done(struct callout *callout, enum callout_outcome outcome)
+static int64_t notice_done(struct nlm_callback *notice, enum rpc_outcome outcome,
+			   struct xdr_in *results)
 {
-	struct callout_target *target = &callout->target;
-	uint64_t *arrived = &callout->subject[0];
+	struct rpc_remote *remote = &notice->remote;
+	uint64_t *arrivals = &notice->context[0];
 
-	if (outcome == CALLOUT_ANSWERED) {
-		if ((*arrived)++ || target->source.sa.sa_family == AF_UNSPEC)
-			return CALLOUT_FINISHED;
+	if (outcome == RPC_ANSWERED) {
+		if ((*arrivals)++ || remote->source.sa.sa_family == AF_UNSPEC)
+			return NLM_CALLBACK_FINISHED;
 		log_limited(LOG_INFO, "told %s to reclaim its locks",
-			    addr_host(&target->addr).text);
-		put_notice(callout, addr_host(&target->source).text);
+			    addr_host(&remote->addr).text);
+		put_notice(notice, addr_host(&remote->source).text);
 		return 0;
 	}
-	if (callout->tries == TRIES_BEFORE_WARNING && !*arrived)
+	if (notice->tries == TRIES_BEFORE_WARNING && !*arrivals)
 		log_limited(LOG_WARNING,
 			    "cannot tell %s to reclaim its locks, and will keep trying; let this "
 			    "server reach its rpcbind and its statd",
-			    addr_host(&target->addr).text);
-	target->datagram = !target->datagram;
-	return callout->tries < MAX_TRIES ? MIN(INT64_C(250) * callout->tries, MAX_RETRY_MS)
-					  : CALLOUT_FINISHED;
+			    addr_host(&remote->addr).text);
+	remote->datagram = !remote->datagram;
+	return notice->tries < MAX_TRIES ? MIN(INT64_C(250) * notice->tries, MAX_RETRY_MS)
+					 : NLM_CALLBACK_FINISHED;
 }
 
 int nsm_plan_notice(const union net_addr *addr, const union net_addr *called)
 {
-	static const struct callout_ops ops = { .done = notice_done };
-	struct callout_target target = { *addr, *called, NSM_PROGRAM, NSM_VERSION,
-					 .datagram = true };
-	struct callout *callout = callout_new(&ops, &target, SM_NOTIFY, NOTICE_SIZE);
+	static const struct nlm_callback_ops ops = { .done = notice_done };
+	struct nlm_callback head = {
+		.ops = &ops,
+		.remote = { *addr, *called, .datagram = true },
+		.program = NSM_PROGRAM,
+		.version = NSM_VERSION,
+		.procedure = SM_NOTIFY,
+	};
+	struct peer_quota *payer = peer_quota_at(addr);
+	struct nlm_callback *notice = nlm_callback_new(&head, NOTICE_SIZE, payer);
 
-	if (!callout)
+	peer_quota_put(payer);
+	if (!notice)
 		return -ENOMEM;
-	TAILQ_INSERT_TAIL(&planned, callout, link);
+	SLIST_INSERT_HEAD(&planned, notice, link);
 	return 0;
 }
 
 void nsm_send_notices(void)
 {
 	char name[HOST_NAME_MAX + 1] = "";
-	struct callout *callout;
+	struct nlm_callback *notice;
 
 	gethostname(name, sizeof(name) - 1);
-	TAILQ_FOREACH_SAFE(callout, &planned, link) {
-		put_notice(callout, name);
-		callout_send(callout);
+	while ((notice = SLIST_FIRST(&planned))) {
+		SLIST_REMOVE_HEAD(&planned, link);
+		put_notice(notice, name);
+		nlm_callback_send(notice);
 	}
-	TAILQ_INIT(&planned);
 }
 
 static enum rpc_verdict nsm_stat(struct rpc_req *req)
@@ -138,7 +146,7 @@ static int advance_state(void)
 		return (int)len;
 	if (len == XDR_UNIT)
 		our_state = load_be32(body);
-	if (TAILQ_EMPTY(&planned))
+	if (SLIST_EMPTY(&planned))
 		return 0;
 	our_state += 2;
 	store_be32(body, our_state);

@@ -1,22 +1,28 @@
 /*
  * Shared by the files of nfs/nlm/.
  *
- * A host's mutex covers all that it owns, and is held for the whole of each of its requests, so
- * that they, its grants and its reboot happen one after another. Under it come the lock table's
- * mutexes, the shares', and that of the table of hosts.
+ * A host's mutex covers all that it owns. It is never held across a system call: whoever changes a
+ * lock opens a transaction on the file, which orders the host's requests and grants for that file,
+ * and lets go of the mutex while the kernel works. So a hung file holds up nothing else of its
+ * host.
  */
 #pragma once
 
-#include <pthread.h>
-
 #include "nfs/common/access.h"
-#include "nfs/nlm/callout.h"
+#include "nfs/nlm/callback.h"
 #include "nfs/nlm/nlm.h"
 #include "nfs/state/lock/lock.h"
+#include "rpc/util/mutex.h"
+#include "rpc/util/table.h"
 
 enum {
 	NLM_VERSION = 4,
 	NLM_MAX_NETOBJ = 1024,
+};
+
+/* Returned negated: the request has joined the waiters for its lock. It never leaves NLM. */
+enum {
+	ELOCKBLOCKED = 2 * EPARKED
 };
 
 enum nlm_procedure {
@@ -56,26 +62,27 @@ enum nlm_status {
  * any user of that machine can make.
  */
 struct nlm_host {
-	uint64_t number; /* a keyed hash of the next four, and the same after a restart */
-	union net_addr addr, called;
-	bool reserved_port;
+	uint64_t number; /* a keyed hash of the peer and the name, and the same after a restart */
+	struct rpc_peer peer;
 	struct slice name;
-	struct peer_quota *machine; /* which pays for its locks and shares */
+	struct peer_quota *quota; /* pays for its locks and shares */
 
 	/* Under the mutex of the table of hosts. */
 	struct table_node in_table;
 	unsigned int refs;
 
-	pthread_mutex_t mutex;
-	bool datagram;	  /* as it last called */
-	uint32_t state;	  /* its status monitor's, or 0 */
-	bool recorded;	  /* in the state directory */
-	bool may_reclaim; /* it was on record at the start */
-	bool awaited;	  /* and has not been heard from since */
+	struct mutex mutex;
+	bool datagram; /* as it last called */
 	int64_t used_at;
-	struct table claims;
+	struct table lockowners, shares;
 	TAILQ_HEAD(, nlm_block) grants; /* the blocks that have their lock and are being told */
-	size_t blocks, shares;
+	size_t blocks;
+
+	uint32_t notified_state; /* that of its latest restart notice, or 0 */
+	bool may_be_on_record;	 /* A record has been ordered, and its removal is not yet stable. */
+	bool is_on_record;	 /* The record is stable, and no removal has been ordered. */
+	bool may_reclaim;	 /* It was on record at the start. */
+	bool reclaim_pending;	 /* It may reclaim, and has not been heard from yet. */
 
 	uint8_t name_bytes[];
 };
@@ -87,67 +94,160 @@ struct nlm_args {
 	struct lock_range range;
 	bool range_overflows;
 	bool block, reclaim;
-	bool by_message; /* and so is any grant */
+	bool by_message; /* The call is a _MSG procedure, and so any grant must be. */
 	uint32_t state;
 	uint32_t share_deny, share_access;
 };
 
-struct nlm_claim_key {
-	struct fs_inode_id id;
-	uint32_t svid;
-	uint8_t oh[NLM_MAX_NETOBJ];
-};
-
-/* One owner's interest in one file. It lasts while it has a lock or a block. */
-struct nlm_claim {
+/* One owner's locks on one file. It lasts while it has a lock, a block or a transaction. */
+struct nlm_lockowner {
 	struct nlm_host *host;
 	struct table_node in_host;
 	struct fs_node *node; /* pinned by the holder */
 	struct lock_owner owner;
 	struct lock_holder *holder;
+	uint32_t state; /* the status monitor's number in its latest LOCK, or 0 */
+	bool in_transaction;
 	LIST_HEAD(, nlm_block) blocks;
-	uint8_t key[]; /* the used part of an nlm_claim_key */
+	uint8_t key[];
 };
 
-/* hosts.c. A host is returned with a reference and its mutex held, or else NULL. */
-int nlm_hosts_start(void);
-struct nlm_host *nlm_host_open(const struct rpc_req *req, struct slice name, bool create);
+/* An owner and a file as one run of bytes, the key of a host's lock owners and of its shares. */
+struct nlm_owner_key {
+	struct fs_inode_id id;
+	uint32_t svid;
+	uint8_t oh[NLM_MAX_NETOBJ];
+};
+
+static inline struct slice nlm_owner_key(struct nlm_owner_key *key, const struct fs_node *node,
+					 const struct lock_owner *owner)
+{
+	key->id = fs_info(node)->id;
+	key->svid = owner->pid;
+	memcpy(key->oh, owner->name.data, owner->name.len);
+	return slice_make(key, offsetof(struct nlm_owner_key, oh) + owner->name.len);
+}
+
+/* Which of a host's locks and shares to drop. */
+struct nlm_selection {
+	bool only_unexported;
+	uint32_t spared_state; /* Unless this is 0, locks that were taken under it stay. */
+};
+
+static inline bool nlm_selects(const struct nlm_selection *selection, const struct fs_node *node,
+			       uint32_t state)
+{
+	return (!selection->only_unexported || fs_export_retired(fs_info(node)->exp)) &&
+	       (!selection->spared_state || state != selection->spared_state);
+}
+
+/* hosts.c */
+
+/* What identifies a host, in XDR. It is also the body of the host's record. */
+struct nlm_identity {
+	uint8_t bytes[2 * sizeof(struct addr_text) + NLM_MAX_NAME + 8 * XDR_UNIT];
+	size_t len;
+};
+
+void nlm_hosts_start(void);
+struct nlm_identity nlm_identify(const struct rpc_peer *peer, struct slice name);
+uint64_t nlm_host_number(const struct rpc_peer *peer, struct slice name);
+
+enum nlm_if_absent {
+	NLM_FAIL,
+	NLM_CREATE,  /* if the limits allow */
+	NLM_RESTORE, /* from its record, whatever the limits say */
+};
+
+/* These give a reference to the host with its mutex held, or else NULL. */
+struct nlm_host *nlm_host_open(const struct rpc_peer *peer, struct slice name,
+			       enum nlm_if_absent if_absent);
 struct nlm_host *nlm_host_open_number(uint64_t number);
 void nlm_host_close(struct nlm_host *host);
-/* Makes sure that the host will be told if we restart. */
-int nlm_host_record(struct nlm_host *host);
-/* Frees what the host had before, if @state shows that it has restarted since. */
-void nlm_host_note_state(struct nlm_host *host, uint32_t state);
 
-/* lockowners.c. All are under the host's mutex. */
-enum nlm_status nlm_status_from_errno(int err);
-enum nlm_status nlm_lock(struct nlm_host *host, struct fs_node *node, const struct nlm_args *args);
-enum nlm_status nlm_unlock(struct nlm_host *host, struct fs_node *node,
-			   const struct nlm_args *args);
-enum nlm_status nlm_cancel(struct nlm_host *host, struct fs_node *node,
-			   const struct nlm_args *args);
-struct nlm_claim *nlm_claim_find(struct nlm_host *host, struct fs_node *node,
-				 const struct lock_owner *owner);
-/* Frees @claim if nothing is left of it. */
-void nlm_claim_settle(struct nlm_claim *claim);
-void nlm_claims_drop(struct nlm_host *host, bool only_retired);
+/* Calls @visit under each host's mutex. With an @addr, only for the hosts at that address. */
+void nlm_hosts_each(const union net_addr *addr, void (*visit)(struct nlm_host *host, void *arg),
+		    void *arg);
 
-/* blocks.c. All but the last are under the host's mutex, and leave the claim to be settled. */
-int nlm_block_add(struct nlm_claim *claim, struct fs_node *node, const struct nlm_args *args);
-bool nlm_block_cancel(struct nlm_claim *claim, const struct lock_range *range);
+/* Whether a call from @peer can speak for @host: the same address, and as trusted a port. */
+bool nlm_host_trusts(const struct nlm_host *host, const struct rpc_peer *peer);
+
+/* Under the host's mutex. Logs the @reason, unless that is NULL or nothing was selected. */
+void nlm_host_drop(struct nlm_host *host, const struct nlm_selection *selection,
+		   const char *reason);
+
+/* records.c */
+
+int nlm_records_start(void);
+
+/* Under the host's mutex. 0 once it is sure to be told if we restart; else as records_put(). */
+int nlm_host_record(struct nlm_host *host, struct waiter *waiter);
+
+/* Under the host's mutex. -EPARKED, behind any LOCK that waits for the host's record; or else 0. */
+int nlm_host_await_record(struct nlm_host *host, struct waiter *waiter);
+
+/* lockowners.c: all under the host's mutex. Those that take a waiter let go of it meanwhile. */
+
+/* These return as the lock table does, or -ELOCKBLOCKED. */
+int nlm_lock(struct nlm_host *host, struct fs_node *node, const struct nlm_args *args,
+	     struct waiter *waiter);
+int nlm_unlock(struct nlm_host *host, struct fs_node *node, const struct nlm_args *args,
+	       struct waiter *waiter);
+
+/* -EBUSY if there was nothing to cancel. The lock may then be held, and the client unlocks it. */
+int nlm_cancel(struct nlm_host *host, struct fs_node *node, const struct nlm_args *args,
+	       struct waiter *waiter);
+
+struct nlm_lockowner *nlm_lockowner_find(struct nlm_host *host, struct fs_node *node,
+					 const struct lock_owner *owner);
+void nlm_lockowner_free_if_idle(struct nlm_lockowner *lockowner);
+
+/* Returns how many were selected. */
+size_t nlm_lockowners_drop(struct nlm_host *host, const struct nlm_selection *selection);
+
+/*
+ * A lock table transaction on behalf of a lock owner. The owner can be dropped whenever the host's
+ * mutex is not held, so each step that lets go of the mutex returns -ESTALE if that has happened.
+ */
+struct nlm_transaction {
+	struct nlm_host *host;
+	struct nlm_lockowner *lockowner; /* NULL once it has been dropped */
+	struct lock_holder *holder;
+};
+
+int nlm_transaction_begin(struct nlm_transaction *transaction, struct nlm_lockowner *lockowner,
+			  struct waiter *waiter);
+
+/* Makes @range @held or free. Blocks, with the host's mutex released. */
+int nlm_transaction_change(struct nlm_transaction *transaction, struct lock_range range, bool held);
+
+/* Frees the lock owner if it is idle, which blocks, with the host's mutex released. */
+void nlm_transaction_end(struct nlm_transaction *transaction);
+
+/* blocks.c: all but the last are under the host's mutex, and none frees the lock owner. */
+
+int nlm_block_add(struct nlm_lockowner *lockowner, struct fs_node *node,
+		  const struct nlm_args *args);
+bool nlm_block_cancel(struct nlm_transaction *transaction, const struct lock_range *range);
+
 /* The owner has just locked or unlocked @range by a request of its own. */
-void nlm_blocks_note_lock(struct nlm_claim *claim, const struct lock_range *range);
-void nlm_blocks_note_unlock(struct nlm_claim *claim, const struct lock_range *range);
-void nlm_blocks_drop(struct nlm_claim *claim);
-void nlm_grant_answered(struct slice cookie, uint32_t status);
+void nlm_blocks_note_lock(struct nlm_lockowner *lockowner, const struct lock_range *range);
+void nlm_blocks_note_unlock(struct nlm_lockowner *lockowner, const struct lock_range *range);
+void nlm_blocks_drop(struct nlm_lockowner *lockowner);
 
-/* shares.c. All are under the host's mutex. */
-enum nlm_status nlm_share(struct nlm_host *host, struct fs_node *node, const struct nlm_args *args);
-enum nlm_status nlm_unshare(struct nlm_host *host, struct fs_node *node,
-			    const struct nlm_args *args);
-void nlm_shares_drop(struct nlm_host *host, bool only_retired);
+/* For a GRANTED_RES from @peer. */
+void nlm_grant_answered(const struct rpc_peer *peer, struct slice cookie, uint32_t status);
 
-/* An offset and a length, where 0 reaches to any end of file. */
+/* shares.c: all under the host's mutex, which nlm_share() may let go of meanwhile. */
+
+int nlm_share(struct nlm_host *host, struct fs_node *node, const struct nlm_args *args,
+	      struct waiter *waiter);
+void nlm_unshare(struct nlm_host *host, struct fs_node *node, const struct nlm_args *args);
+
+/* Returns how many were selected. */
+size_t nlm_shares_drop(struct nlm_host *host, const struct nlm_selection *selection);
+
+/* Encodes an offset and a length. A length of 0 reaches to any end of file. */
 static inline void nlm_put_range(struct xdr_out *out, const struct lock_range *range)
 {
 	xdr_put_u64(out, range->first);

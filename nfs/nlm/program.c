@@ -1,18 +1,17 @@
 /*
  * The procedures. Each decodes, resolves its file, checks the caller, and only then changes
- * anything. A _MSG procedure is its plain one, with the results sent as a call of their own.
+ * anything, so one that is parked runs again from the top. A _MSG procedure is its plain one, with
+ * the results sent as a call of their own.
  */
 #include "nfs/base/settings.h"
-#include "nfs/nlm/dial.h"
 #include "nfs/nlm/private.h"
 #include "nfs/state/grace.h"
+#include "nfs/state/shares.h"
 #include "rpc/proto/dispatch.h"
 #include "rpc/sched/reply.h"
 #include "rpc/sched/xprt.h"
 
 enum {
-	SHARE_READ = 1,
-	SHARE_WRITE = 2,
 	RESULTS_FIXED_SIZE = 12 * XDR_UNIT,
 };
 
@@ -54,8 +53,8 @@ static void get_args(struct xdr_in *in, enum nlm_procedure procedure, struct nlm
 	args->cookie = xdr_get_opaque(in, NLM_MAX_NETOBJ);
 	if (procedure == NLM_SHARE || procedure == NLM_UNSHARE) {
 		get_names(in, args);
-		args->share_deny = xdr_get_bounded(in, SHARE_READ | SHARE_WRITE);
-		args->share_access = xdr_get_bounded(in, SHARE_READ | SHARE_WRITE);
+		args->share_deny = xdr_get_bounded(in, SHARE_BOTH);
+		args->share_access = xdr_get_bounded(in, SHARE_BOTH);
 		args->reclaim = xdr_get_bool(in);
 		return;
 	}
@@ -86,73 +85,83 @@ static int authorise(const struct nlm_call *call, bool exclusive)
 	return err;
 }
 
-static void open_host(struct nlm_call *call, bool create)
+static bool is_datagram(const struct rpc_req *req)
 {
-	call->host = nlm_host_open(call->req, call->args.caller_name, create);
-	/* Any number will do for a host that has nothing. */
-	call->args.owner.client = call->host ? call->host->number : 0;
-	call->args.owner.host = call->host ? call->host->machine : NULL;
+	return req->xprt->ops->flags & XPRT_DATAGRAM;
 }
 
-static enum nlm_status test(struct nlm_call *call)
+static bool open_host(struct nlm_call *call, enum nlm_if_absent if_absent)
 {
-	const struct nlm_args *args = &call->args;
+	struct nlm_host *host = nlm_host_open(call->req->peer, call->args.caller_name, if_absent);
+
+	if (!host)
+		return false;
+	host->datagram = is_datagram(call->req);
+	host->used_at = clock_ms();
+	call->host = host;
+	call->args.owner.client = host->number;
+	call->args.owner.host = host->quota;
+	return true;
+}
+
+static int test(struct nlm_call *call)
+{
+	struct nlm_args *args = &call->args;
 	int err = authorise(call, args->range.exclusive);
 
 	if (err)
-		return nlm_status_from_errno(err);
+		return err;
 	if (grace_active())
-		return NLM4_DENIED_GRACE_PERIOD;
-	open_host(call, false);
-	return nlm_status_from_errno(
-		lock_test(call->file.node, &args->owner, &args->range, &call->conflict));
+		return -EAGAIN;
+	args->owner.client = nlm_host_number(call->req->peer, args->caller_name);
+	return lock_probe(call->file.node, &args->owner, &args->range, &call->req->waiter,
+			  &call->conflict);
 }
 
-/* What comes before a lock or a share. NLM4_GRANTED leaves the host open. */
-static enum nlm_status admit(struct nlm_call *call, bool exclusive)
+/* The checks that come before a lock or a share. Success leaves the host open. */
+static int admit(struct nlm_call *call, bool exclusive)
 {
 	bool reclaim = call->args.reclaim;
 	int err = authorise(call, exclusive);
 
-	if (!err && exclusive && call->file.caller.read_only)
-		err = -EROFS;
 	if (err)
-		return nlm_status_from_errno(err);
+		return err;
+	if (exclusive && call->file.caller.read_only)
+		return -EROFS;
 	if (!reclaim && grace_active())
-		return NLM4_DENIED_GRACE_PERIOD;
-
-	open_host(call, true);
-	if (!call->host)
-		return NLM4_DENIED_NOLOCKS;
-	if (reclaim && !(grace_allows_reclaim() && call->host->may_reclaim))
-		return NLM4_DENIED;
-	/* An unexport that came since the handle was resolved has already been past this host. */
-	return fs_export_retired(call->file.exp->fs) ? NLM4_STALE_FH : NLM4_GRANTED;
+		return -EAGAIN;
+	if (!open_host(call, NLM_CREATE))
+		return -ENOLCK;
+	return reclaim && !(grace_allows_reclaim() && call->host->may_reclaim) ? -EBUSY : 0;
 }
 
-static enum nlm_status lock(struct nlm_call *call)
+static int lock(struct nlm_call *call)
 {
 	struct nlm_args *args = &call->args;
-	enum nlm_status status = admit(call, args->range.exclusive);
+	struct waiter *waiter = &call->req->waiter;
+	bool monitored = call->procedure == NLM_LOCK;
+	int err = admit(call, args->range.exclusive);
 
-	if (status != NLM4_GRANTED)
-		return status;
-	if (call->procedure == NLM_LOCK) {
-		nlm_host_note_state(call->host, args->state);
-		if (nlm_host_record(call->host))
-			return NLM4_DENIED_NOLOCKS;
-	}
-	/* A host that is not monitored takes no calls either. */
-	args->block = args->block && call->procedure == NLM_LOCK && !args->reclaim;
-	return nlm_lock(call->host, call->file.node, args);
+	if (err)
+		return err;
+	err = monitored ? nlm_host_record(call->host, waiter) : 0;
+	if (err)
+		return err == -EPARKED || err == -EAGAIN ? err : -ENOLCK;
+	/* A host that is not monitored has no state number, and takes no calls. */
+	args->state = monitored ? args->state : 0;
+	args->block = args->block && monitored && !args->reclaim;
+	return nlm_lock(call->host, call->file.node, args, waiter);
 }
 
 /* Letting go needs no permission on the file, which may have changed since. */
-static enum nlm_status run(struct nlm_call *call)
+static int run(struct nlm_call *call)
 {
 	const struct nlm_args *args = &call->args;
+	struct waiter *waiter = &call->req->waiter;
 	struct fs_node *node = call->file.node;
 
+	if (args->range_overflows)
+		return -EFBIG;
 	switch (call->procedure) {
 	case NLM_TEST:
 		return test(call);
@@ -161,16 +170,49 @@ static enum nlm_status run(struct nlm_call *call)
 		return lock(call);
 	case NLM_SHARE:
 		return admit(call, args->share_access & SHARE_WRITE)
-			       ?: nlm_share(call->host, node, args);
+			       ?: nlm_share(call->host, node, args, waiter);
 	case NLM_CANCEL:
-		open_host(call, false);
-		return call->host ? nlm_cancel(call->host, node, args) : NLM4_DENIED;
+		if (!open_host(call, NLM_FAIL))
+			return -EBUSY;
+		return nlm_host_await_record(call->host, waiter)
+			       ?: nlm_cancel(call->host, node, args, waiter);
 	case NLM_UNLOCK:
-		open_host(call, false);
-		return call->host ? nlm_unlock(call->host, node, args) : NLM4_GRANTED;
+		if (!open_host(call, NLM_FAIL))
+			return 0;
+		return nlm_host_await_record(call->host, waiter)
+			       ?: nlm_unlock(call->host, node, args, waiter);
 	default:
-		open_host(call, false);
-		return call->host ? nlm_unshare(call->host, node, args) : NLM4_GRANTED;
+		if (open_host(call, NLM_FAIL))
+			nlm_unshare(call->host, node, args);
+		return 0;
+	}
+}
+
+static enum nlm_status status_from_errno(int err)
+{
+	switch (err) {
+	case 0:
+		return NLM4_GRANTED;
+	case -EBUSY:
+		return NLM4_DENIED;
+	case -ELOCKBLOCKED:
+		return NLM4_BLOCKED;
+	case -ENOLCK:
+	case -ENOMEM:
+		return NLM4_DENIED_NOLOCKS;
+	case -EMFILE:
+	case -ENFILE:
+	case -EAGAIN: /* No other status makes a client try again. */
+		return NLM4_DENIED_GRACE_PERIOD;
+	case -EROFS:
+		return NLM4_ROFS;
+	case -ESTALE:
+	case -EBADHANDLE:
+		return NLM4_STALE_FH;
+	case -EFBIG:
+		return NLM4_FBIG;
+	default:
+		return NLM4_FAILED;
 	}
 }
 
@@ -196,26 +238,33 @@ static void put_results(struct xdr_out *out, const struct nlm_call *call, enum n
 	}
 }
 
-/* Only to someone who has had a handle from us: a datagram's source is easily forged. */
+/*
+ * A datagram's source is easily forged, so results go only to someone who has had a handle from us.
+ * All the callers that no export admits share one small quota.
+ */
 static void send_results(const struct nlm_call *call, enum nlm_status status)
 {
-	static const struct callout_ops ops;
-	const struct rpc_req *req = call->req;
-	struct callout_target target = { req->peer->addr,
-					 req->peer->called,
-					 NLM_PROGRAM,
-					 NLM_VERSION,
-					 req->xprt->ops->flags & XPRT_DATAGRAM,
-					 true };
-	struct callout *callout;
+	static const struct nlm_callback_ops ops;
+	const struct rpc_peer *peer = call->req->peer;
+	struct nlm_callback head = {
+		.ops = &ops,
+		.remote = { peer->addr, peer->called, is_datagram(call->req) },
+		.program = NLM_PROGRAM,
+		.version = NLM_VERSION,
+		.procedure = call->procedure - NLM_TEST + NLM_TEST_RES,
+		.one_way = true,
+	};
+	struct nlm_callback *callback;
+	struct peer_quota *payer;
 
 	if (fs_handle_check(call->args.handle))
 		return;
-	callout = callout_new(&ops, &target, call->procedure - NLM_TEST + NLM_TEST_RES,
-			      results_size(call));
-	if (callout) {
-		put_results(&callout->args, call, status);
-		callout_send(callout);
+	payer = call->file.entry ? peer_quota_at(&peer->addr) : peer_quota_unlisted();
+	callback = nlm_callback_new(&head, results_size(call), payer);
+	peer_quota_put(payer);
+	if (callback) {
+		put_results(&callback->args, call, status);
+		nlm_callback_send(callback);
 	}
 }
 
@@ -251,14 +300,10 @@ static enum rpc_verdict nlm_call(struct rpc_req *req)
 	if (err)
 		return err == -EPARKED ? RPC_DEFER : RPC_DROP;
 	err = nfs_resolve_with(req, call.args.handle, NFS_RULE_LOCKING, &call.file);
-	if (err == -EPARKED)
-		return RPC_DEFER;
-	if (!err && call.args.range_overflows)
-		err = -EFBIG;
+	err = err ?: run(&call);
 
-	/* With the host still open, so that a grant cannot overtake a message that says "blocked".
-	 */
-	verdict = respond(&call, err ? nlm_status_from_errno(err) : run(&call));
+	/* The host is still open, so a grant cannot overtake a message that says "blocked". */
+	verdict = err == -EPARKED ? RPC_DEFER : respond(&call, status_from_errno(err));
 	if (call.host)
 		nlm_host_close(call.host);
 	nfs_object_put(&call.file);
@@ -272,7 +317,7 @@ static enum rpc_verdict nlm_granted_res(struct rpc_req *req)
 
 	if (req->args.bad)
 		return RPC_GARBAGE;
-	nlm_grant_answered(cookie, status);
+	nlm_grant_answered(req->peer, cookie, status);
 	return RPC_DROP;
 }
 
@@ -314,7 +359,7 @@ int nlm_start(void)
 		.nprocs = ARRAY_SIZE(procs),
 	};
 
-	dial_start();
 	rpc_program_add(&program);
-	return nlm_hosts_start();
+	nlm_hosts_start();
+	return nlm_records_start();
 }

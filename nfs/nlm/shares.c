@@ -1,180 +1,141 @@
-/*
- * DOS share reservations. They bind only each other: no NFSv3 operation is tied to an open.
- *
- * One mutex covers them all, and nothing blocks under it.
- */
-#include <stdlib.h>
+/* A host's DOS shares, each of which is one of the file's share reservations. */
+#include "nfs/state/shares.h"
 
+#include "nfs/fs/background.h"
 #include "nfs/nlm/private.h"
 
 enum {
 	MAX_SHARES = 32768, /* for each host */
 };
 
-struct share {
-	LIST_ENTRY(share) link;
-	struct nlm_host *host;
+struct nlm_share {
+	struct share share;
+	struct table_node in_host;
 	struct fs_node *node; /* pinned */
-	uint32_t deny, access;
-	size_t oh_len;
-	uint8_t oh[];
+	struct peer_quota *quota;
+	struct fs_work disposal;
+	uint8_t key[];
 };
 
-LIST_HEAD(share_list, share);
-
-struct shared_file {
-	struct fs_inode_id id;
-	struct table_node in_table;
-	struct share_list shares;
-};
-
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct table files;
-
-static struct shared_file *find_file(struct fs_inode_id id)
+static struct nlm_share *find_share(struct nlm_host *host, struct slice key)
 {
-	return container_or_null(table_find(&files, TABLE_KEY(id)), struct shared_file, in_table);
+	return container_or_null(table_find(&host->shares, key), struct nlm_share, in_host);
 }
 
-static struct shared_file *add_file(struct fs_inode_id id)
+static struct nlm_share *add_share(struct nlm_host *host, struct fs_node *node, struct slice key)
 {
-	struct shared_file *file = calloc(1, sizeof(*file));
+	struct nlm_share *share;
 
-	if (!file)
+	if (table_count(&host->shares) == MAX_SHARES ||
+	    !peer_quota_asks(host->quota, RPC_DESCRIPTORS, FS_NODE_DESCRIPTORS) ||
+	    !(share = malloc(sizeof(*share) + key.len)))
 		return NULL;
-	file->id = id;
-	if (table_add(&files, &file->in_table, TABLE_KEY(file->id)))
-		return file;
-	free(file);
-	return NULL;
-}
-
-static void free_file_if_unused(struct shared_file *file)
-{
-	if (file && LIST_EMPTY(&file->shares)) {
-		table_remove(&files, &file->in_table);
-		free(file);
-	}
-}
-
-static bool is_owned_by(const struct share *share, const struct nlm_host *host, struct slice oh)
-{
-	return share->host == host && slice_equal(slice_make(share->oh, share->oh_len), oh);
-}
-
-static enum nlm_status reserve(struct shared_file *file, struct nlm_host *host,
-			       struct fs_node *node, const struct nlm_args *args)
-{
-	struct slice oh = args->owner.name;
-	struct share *share, *own = NULL;
-
-	LIST_FOREACH(share, &file->shares, link) {
-		if (is_owned_by(share, host, oh))
-			own = share;
-		else if (share->deny & args->share_access || share->access & args->share_deny)
-			return NLM4_DENIED;
-	}
-	if (!own) {
-		if (host->shares == MAX_SHARES ||
-		    !peer_quota_asks(host->machine, RPC_DESCRIPTORS, FS_NODE_DESCRIPTORS) ||
-		    !(own = malloc(sizeof(*own) + oh.len)))
-			return NLM4_DENIED_NOLOCKS;
-		*own = (struct share){ .host = host, .node = fs_node_pin(node), .oh_len = oh.len };
-		memcpy(own->oh, oh.data, oh.len);
-		LIST_INSERT_HEAD(&file->shares, own, link);
-		host->shares++;
-		peer_quota_charge(host->machine, RPC_DESCRIPTORS, FS_NODE_DESCRIPTORS);
-	}
-	own->deny = args->share_deny;
-	own->access = args->share_access;
-	return NLM4_GRANTED;
-}
-
-enum nlm_status nlm_share(struct nlm_host *host, struct fs_node *node, const struct nlm_args *args)
-{
-	struct shared_file *file;
-	enum nlm_status status;
-
-	pthread_mutex_lock(&mutex);
-	file = find_file(fs_info(node)->id) ?: add_file(fs_info(node)->id);
-	status = file ? reserve(file, host, node, args) : NLM4_DENIED_NOLOCKS;
-	free_file_if_unused(file);
-	pthread_mutex_unlock(&mutex);
-	return status;
-}
-
-static void move_to(struct share_list *dropped, struct share *share)
-{
-	LIST_REMOVE(share, link);
-	LIST_INSERT_HEAD(dropped, share, link);
-}
-
-/* Outside the mutex, since it may close files. */
-static void free_shares(struct share_list *dropped)
-{
-	struct share *share;
-
-	LIST_FOREACH_SAFE(share, dropped, link) {
-		share->host->shares--;
-		peer_quota_credit(share->host->machine, RPC_DESCRIPTORS, FS_NODE_DESCRIPTORS);
-		fs_node_unpin(share->node);
+	key.data = memcpy(share->key, key.data, key.len);
+	if (!table_add(&host->shares, &share->in_host, key)) {
 		free(share);
+		return NULL;
 	}
+	share_init(&share->share, NULL, host->number);
+	share->node = fs_node_pin(node);
+	share->quota = peer_quota_get(host->quota);
+	peer_quota_charge(share->quota, RPC_DESCRIPTORS, FS_NODE_DESCRIPTORS);
+	return share;
 }
 
-enum nlm_status nlm_unshare(struct nlm_host *host, struct fs_node *node,
-			    const struct nlm_args *args)
+static void dispose(struct fs_work *work)
 {
-	struct share_list dropped = { 0 };
-	struct shared_file *file;
-	struct share *share;
+	struct nlm_share *share = container_of(work, struct nlm_share, disposal);
 
-	pthread_mutex_lock(&mutex);
-	file = find_file(fs_info(node)->id);
-	if (file) {
-		LIST_FOREACH_SAFE(share, &file->shares, link) {
-			if (is_owned_by(share, host, args->owner.name))
-				move_to(&dropped, share);
-		}
-	}
-	free_file_if_unused(file);
-	pthread_mutex_unlock(&mutex);
-	free_shares(&dropped);
-	return NLM4_GRANTED;
+	fs_node_unpin(share->node);
+	peer_quota_credit(share->quota, RPC_DESCRIPTORS, FS_NODE_DESCRIPTORS);
+	peer_quota_put(share->quota);
+	free(share);
 }
 
-void nlm_shares_drop(struct nlm_host *host, bool only_retired)
+static void remove_share(struct nlm_host *host, struct nlm_share *share)
 {
-	struct share_list dropped = { 0 };
-	struct share *share;
+	share_reduce(&share->share, 0, 0);
+	table_remove(&host->shares, &share->in_host);
+	fs_run_in_background(fs_info(share->node)->exp, &share->disposal, dispose);
+}
 
-	if (!host->shares)
-		return;
-	pthread_mutex_lock(&mutex);
-	TABLE_FOREACH(node, &files) {
-		struct shared_file *file = container_of(node, struct shared_file, in_table);
+static int try_share(struct nlm_host *host, struct fs_node *node, const struct nlm_args *args,
+		     struct share_blocker *blocker)
+{
+	struct nlm_owner_key buffer;
+	struct slice key = nlm_owner_key(&buffer, node, &args->owner);
+	struct nlm_share *existing = find_share(host, key), *share;
+	int err;
 
-		LIST_FOREACH_SAFE(share, &file->shares, link) {
-			if (share->host == host &&
-			    (!only_retired || fs_export_retired(fs_info(share->node)->exp)))
-				move_to(&dropped, share);
-		}
-		free_file_if_unused(file);
+	/* An unexport that came since the handle was resolved has already been past this host. */
+	if (fs_export_retired(fs_info(node)->exp))
+		return -ESTALE;
+	share = existing ?: add_share(host, node, key);
+	if (!share)
+		return -ENOLCK;
+	err = share_replace(&share->share, node, args->share_access, args->share_deny, blocker);
+	if (err && !existing)
+		remove_share(host, share);
+	return err;
+}
+
+int nlm_share(struct nlm_host *host, struct fs_node *node, const struct nlm_args *args,
+	      struct waiter *waiter)
+{
+	struct share_blocker blocker;
+	int err;
+
+	while ((err = try_share(host, node, args, &blocker)) == -EBUSY) {
+		mutex_unlock(&host->mutex);
+		err = share_expire_blocker(&blocker, waiter);
+		mutex_lock(&host->mutex);
+		if (err)
+			break;
 	}
-	pthread_mutex_unlock(&mutex);
-	free_shares(&dropped);
+	return err;
+}
+
+void nlm_unshare(struct nlm_host *host, struct fs_node *node, const struct nlm_args *args)
+{
+	struct nlm_owner_key key;
+	struct nlm_share *share = find_share(host, nlm_owner_key(&key, node, &args->owner));
+
+	if (share)
+		remove_share(host, share);
+}
+
+size_t nlm_shares_drop(struct nlm_host *host, const struct nlm_selection *selection)
+{
+	size_t before = table_count(&host->shares);
+
+	TABLE_FOREACH(entry, &host->shares) {
+		struct nlm_share *share = container_of(entry, struct nlm_share, in_host);
+
+		if (nlm_selects(selection, share->node, 0))
+			remove_share(host, share);
+	}
+	return before - table_count(&host->shares);
+}
+
+struct describer {
+	void (*visit)(const struct nlm_share_info *share, void *arg);
+	void *arg;
+};
+
+static void describe_shares(struct nlm_host *host, void *arg)
+{
+	const struct describer *describer = arg;
+
+	TABLE_FOREACH(entry, &host->shares) {
+		const struct nlm_share *share = container_of(entry, struct nlm_share, in_host);
+		struct nlm_share_info info = { host->number, share->node, share->share.access,
+					       share->share.deny };
+
+		describer->visit(&info, describer->arg);
+	}
 }
 
 void nlm_each_share(void (*visit)(const struct nlm_share_info *share, void *arg), void *arg)
 {
-	struct share *share;
-
-	pthread_mutex_lock(&mutex);
-	TABLE_FOREACH(node, &files) {
-		LIST_FOREACH(share, &container_of(node, struct shared_file, in_table)->shares, link)
-			visit(&(struct nlm_share_info){ share->host->number, share->node,
-							share->access, share->deny },
-			      arg);
-	}
-	pthread_mutex_unlock(&mutex);
+	nlm_hosts_each(NULL, describe_shares, &(struct describer){ visit, arg });
 }

@@ -107,12 +107,32 @@ static void an_address_has_only_so_many_lock_hosts(void)
 	assert_lockd(NM_LOCK, other, GRANTED);
 }
 
+static void users_cannot_use_up_their_machines_lock_hosts(void)
+{
+	const struct fh *file = make_file("file", TEXT, 0666);
+	struct lockd_lock kernel = lockd_process(ALPHA, file), user = kernel;
+	struct client_options options = options_from(ALPHA);
+
+	export_to("*(rw,insecure)");
+	options.unreserved = true;
+	user.client = connect_with(options);
+	user.shared = kernel.shared = true;
+	for (int i = 0; i < MAX_HOSTS_AT_ADDRESS; i++) {
+		struct text name = text("host%d", i);
+
+		user.host = name.s;
+		assert_lockd(NM_LOCK, user, GRANTED);
+	}
+	assert_lockd(NM_LOCK, kernel, GRANTED);
+}
+
 static const struct wire_test tests[] = {
 	WIRE_TEST(a_handle_below_a_mount_outlasts_a_restart),
 	WIRE_TEST(a_long_list_of_exports_arrives_whole),
 	WIRE_TEST(a_pseudo_directory_goes_stale_with_its_last_export),
 	WIRE_TEST(a_client_has_only_so_many_sessions),
 	WIRE_TEST(an_address_has_only_so_many_lock_hosts, .fresh = true),
+	WIRE_TEST(users_cannot_use_up_their_machines_lock_hosts, .fresh = true),
 };
 
 WIRE_MAIN(tests)

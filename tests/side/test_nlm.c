@@ -257,16 +257,22 @@ static uint32_t by_message(uint32_t procedure, struct lockd_lock lock)
 	return result.status;
 }
 
-static void answer_grant(struct lockd_lock lock, uint32_t status)
+static void answer_grant(struct client *from, const struct called *grant, uint32_t status)
 {
-	struct called grant = assert_granted(LOCKD_GRANTED + LOCKD_MSG, lock);
-	struct call *call =
-		call_start(call_new(lock.client), PROGRAM_NLM, 4, LOCKD_GRANTED + LOCKD_RES);
+	struct call *call = call_start(call_new(from), PROGRAM_NLM, 4, LOCKD_GRANTED + LOCKD_RES);
 
-	put_opaque(call, grant.cookie, grant.cookie_len);
+	put_opaque(call, grant->cookie, grant->cookie_len);
 	put_u32(call, status);
 	call_send(call);
 	assert_int_equal(call_wait(call, SILENCE_MS), RPC_TIMEDOUT);
+}
+
+static struct called grant_by_message(void)
+{
+	assert_lockd(LOCK, a, GRANTED);
+	assert_int_equal(by_message(LOCKD_LOCK, b), LCK_BLOCKED);
+	assert_lockd(UNLOCK, a, GRANTED);
+	return assert_granted(LOCKD_GRANTED + LOCKD_MSG, b);
 }
 
 static void messages_are_answered_by_calls(void)
@@ -280,13 +286,24 @@ static void messages_are_answered_by_calls(void)
 	assert_int_equal(by_message(LOCKD_UNLOCK, a), LCK_GRANTED);
 
 	for (uint32_t answer = LCK_GRANTED; answer <= LCK_DENIED; answer++) {
-		assert_lockd(LOCK, a, GRANTED);
-		assert_int_equal(by_message(LOCKD_LOCK, b), LCK_BLOCKED);
-		assert_lockd(UNLOCK, a, GRANTED);
-		answer_grant(b, answer);
+		struct called grant = grant_by_message();
+
+		answer_grant(b.client, &grant, answer);
 		await_status(LOCKD_TEST, a, answer == LCK_GRANTED ? LCK_DENIED : LCK_GRANTED);
 		assert_lockd(UNLOCK, b, GRANTED);
 	}
+}
+
+static void only_its_host_refuses_a_grant(void)
+{
+	struct called grant;
+
+	two_hosts();
+	b.block = true;
+	grant = grant_by_message();
+	answer_grant(a.client, &grant, LCK_DENIED);
+	assert_lockd(TEST, a, DENIED);
+	assert_lockd(UNLOCK, b, GRANTED);
 }
 
 static void repeated_unlock_is_not_run_again(void)
@@ -364,6 +381,19 @@ static void kerberos_export_takes_locks_under_auth_sys(void)
 	assert_lockd(UNLOCK, a, GRANTED);
 	b.client->cred.flavor = AUTH_NONE;
 	assert_lockd(LOCK, b, FAILED);
+	must(chmod("file", 0600));
+	assert_lockd(LOCK, a, FAILED);
+}
+
+static void export_without_credentials_takes_locks_under_auth_sys(void)
+{
+	two_hosts();
+	export_to("*(rw,sec=none)");
+	a.client->cred = cred_sys(ALICE, ALICE);
+	assert_lockd(LOCK, a, GRANTED);
+	assert_lockd(UNLOCK, a, GRANTED);
+	/* The caller is as anonymous as in its NFS calls. */
+	must(chown("file", ALICE, ALICE));
 	must(chmod("file", 0600));
 	assert_lockd(LOCK, a, FAILED);
 }
@@ -454,6 +484,8 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(cancel_ends_the_wait),
 	WIRE_TEST(refused_grant_restores_what_was_held),
 	WIRE_TEST(messages_are_answered_by_calls),
+	WIRE_TEST(only_its_host_refuses_a_grant),
+	WIRE_TEST(export_without_credentials_takes_locks_under_auth_sys),
 	WIRE_TEST(repeated_unlock_is_not_run_again),
 	WIRE_TEST(the_export_is_checked),
 	WIRE_TEST(the_file_is_checked),

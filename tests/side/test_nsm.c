@@ -5,7 +5,6 @@
  * Run: cell full host asan TRANSPORT=udp
  * Run: cell full host tsan TRANSPORT=tcp
  */
-#include <glob.h>
 #include <unistd.h>
 
 #include "tests/side/nlm.h"
@@ -15,12 +14,12 @@ static struct lockd_lock a, b;
 
 static size_t hosts_on_record(void)
 {
-	glob_t found = { 0 };
-	size_t count;
+	struct buffer records = local_read(server_path(server, "state/records").s);
+	size_t count = 0;
 
-	glob(server_path(server, "state/nlm.*").s, 0, NULL, &found);
-	count = found.gl_pathc;
-	globfree(&found);
+	for (size_t at = 0; at + strlen("nlm.") <= records.len; at++)
+		count += memcmp(records.data + at, "nlm.", strlen("nlm.")) == 0;
+	free(records.data);
 	return count;
 }
 
@@ -79,7 +78,7 @@ static void notice_frees_only_its_senders_locks(void)
 
 	statd_notify(a.client, "client.lab.test", 5);
 	assert_int_equal(peers_await(PROGRAM_NLM, LOCKD_GRANTED).svid, b.svid);
-	statd_notify(b.client, "a name that no lock had", 5);
+	statd_notify(b.client, "client", 5);
 	assert_lockd(TEST, a, GRANTED);
 }
 
@@ -97,18 +96,96 @@ static void notice_spares_a_neighbor_at_the_same_address(void)
 	assert_lockd(TEST, b, GRANTED);
 }
 
-static void later_state_in_a_lock_is_a_notice(void)
+/* Another machine behind ALPHA's address, which locks a file of its own. */
+static struct lockd_lock neighbor_locks(const char *name, uint32_t state)
 {
-	struct lockd_lock reborn;
+	struct lockd_lock lock =
+		lockd_process(ALPHA, make_file(text("%s-%u", name, state).s, TEXT, 0644));
+
+	lock.host = name;
+	lock.state = state;
+	assert_lockd(LOCK, lock, GRANTED);
+	return lock;
+}
+
+static bool is_held(struct lockd_lock lock)
+{
+	b.fh = lock.fh;
+	return lockd_run(LOCKD_TEST, b) == LCK_DENIED;
+}
+
+static void notice_for_an_unknown_name_frees_nothing(void)
+{
+	a_holds_a_lock();
+	statd_notify(a.client, "birch", 5);
+	assert_true(is_held(a));
+	assert_true(server_logged(server, "no one client there has locked as birch"));
+}
+
+static void free_all_for_an_unknown_name_frees_nothing(void)
+{
+	struct call *call;
 
 	a_holds_a_lock();
-	reborn = lockd_process(ALPHA, file);
-	reborn.state = 1;
-	assert_lockd(LOCK, reborn, DENIED);
-	reborn.state = 101;
-	assert_lockd(LOCK, reborn, GRANTED);
-	statd_notify(a.client, "client", 101);
-	assert_lockd(TEST, b, DENIED);
+	call = call_start(call_scratch(a.client), PROGRAM_NLM, 4, LOCKD_FREE_ALL);
+	put_string(call, "birch");
+	put_u32(call, 0);
+	get_end(call_run(call));
+	assert_true(is_held(a));
+}
+
+static void notice_tells_domains_apart(void)
+{
+	struct lockd_lock east, west, bare;
+
+	a_holds_a_lock();
+	east = neighbor_locks("web.east.test", 3);
+	west = neighbor_locks("web.west.test", 3);
+	statd_notify(a.client, "web", 5);
+	statd_notify(a.client, "web.north.test", 5);
+	assert_true(is_held(east) && is_held(west));
+	bare = neighbor_locks("web", 3);
+	statd_notify(a.client, "web.west.test", 5);
+	assert_true(is_held(east) && is_held(bare));
+	assert_false(is_held(west));
+}
+
+static void later_state_in_a_lock_frees_nothing(void)
+{
+	a_holds_a_lock();
+	neighbor_locks("birch", 101);
+	assert_true(is_held(a));
+	neighbor_locks("client", 101);
+	assert_true(is_held(a));
+}
+
+static void late_notice_spares_what_was_taken_since(void)
+{
+	struct lockd_lock since;
+
+	a_holds_a_lock();
+	since = neighbor_locks("client", 7);
+	statd_notify(a.client, "client", 7);
+	assert_false(is_held(a));
+	assert_true(is_held(since));
+}
+
+static void neighbor_cannot_unlock_or_cancel(void)
+{
+	struct lockd_lock waiter, neighbor;
+
+	a_holds_a_lock();
+	waiter = lockd_process(ALPHA, file);
+	waiter.block = true;
+	assert_lockd(LOCK, waiter, BLOCKED);
+	neighbor_locks("birch", 3);
+	neighbor = a;
+	neighbor.host = "birch";
+	assert_lockd(UNLOCK, neighbor, GRANTED);
+	assert_true(is_held(a));
+	neighbor.svid = waiter.svid;
+	assert_lockd(CANCEL, neighbor, DENIED);
+	assert_lockd(CANCEL, waiter, GRANTED);
 }
 
 static void other_programs_are_not_served(void)
@@ -213,7 +290,12 @@ static void it_can_be_turned_off(void)
 static const struct wire_test tests[] = {
 	WIRE_TEST(notice_frees_only_its_senders_locks),
 	WIRE_TEST(notice_spares_a_neighbor_at_the_same_address),
-	WIRE_TEST(later_state_in_a_lock_is_a_notice),
+	WIRE_TEST(notice_for_an_unknown_name_frees_nothing),
+	WIRE_TEST(free_all_for_an_unknown_name_frees_nothing),
+	WIRE_TEST(notice_tells_domains_apart),
+	WIRE_TEST(later_state_in_a_lock_frees_nothing),
+	WIRE_TEST(late_notice_spares_what_was_taken_since),
+	WIRE_TEST(neighbor_cannot_unlock_or_cancel),
 	WIRE_TEST(other_programs_are_not_served),
 	WIRE_TEST(only_the_holder_reclaims, .settings = "grace = 600;"),
 	WIRE_TEST(reclaimed_lock_outlasts_grace, .settings = "grace = 3;"),

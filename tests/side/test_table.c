@@ -173,18 +173,18 @@ static void await(sem_t *event)
 }
 
 /* Evaluates @call, which names `waiter`, again and again for as long as it parks. */
-#define AS_REQUEST(call)                                               \
-	({                                                             \
-		struct waiter waiter;                                  \
-		int result;                                            \
-                                                                       \
-		do {                                                   \
-			waiter_begin(&waiter, resume);                 \
-			result = (call);                               \
-			if (!waiter_release(&waiter))                  \
-				await(&resumed);                       \
-		} while (result == -EPARKED);                          \
-		result;                                                \
+#define AS_REQUEST(call)                               \
+	({                                             \
+		struct waiter waiter;                  \
+		int result;                            \
+                                                       \
+		do {                                   \
+			waiter_begin(&waiter, resume); \
+			result = (call);               \
+			if (!waiter_release(&waiter))  \
+				await(&resumed);       \
+		} while (result == -EPARKED);          \
+		result;                                \
 	})
 
 static int acquire(size_t who, struct lock_range range)
@@ -336,6 +336,11 @@ static void clients_have_limits(void **state)
 	assert_not_woken();
 }
 
+static int begin(size_t who)
+{
+	return AS_REQUEST(lock_begin(holders[who], &waiter));
+}
+
 static void a_busy_file_parks_others(void **state)
 {
 	struct waiter waiter;
@@ -348,7 +353,7 @@ static void a_busy_file_parks_others(void **state)
 	lock_end(holders[0]);
 	assert_woken(false);
 
-	assert_int_equal(AS_REQUEST(lock_begin(holders[0], &waiter)), 0);
+	assert_int_equal(begin(0), 0);
 	waiter_begin(&waiter, resume);
 	assert_int_equal(lock_set(holders[1], &whole, &waiter, &conflict), -EPARKED);
 	assert_false(lock_holder_has_locks(holders[1]));
@@ -398,10 +403,12 @@ static void change_a_share(struct share shares[OWNERS], uint64_t *seed)
 			by_live |= !has_lapsed(other);
 		}
 	}
-	assert_int_equal((replace ? share_replace : share_extend)(share, node, access, deny, &blocker),
-			 denied ? -EBUSY : 0);
+	assert_int_equal(
+		(replace ? share_replace : share_extend)(share, node, access, deny, &blocker),
+		denied ? -EBUSY : 0);
 	assert_int_equal(blocker.ops != NULL, denied && !by_live);
-	assert_int_equal(share->access, denied ? before.access : access | (replace ? 0 : before.access));
+	assert_int_equal(share->access,
+			 denied ? before.access : access | (replace ? 0 : before.access));
 	assert_int_equal(share->deny, denied ? before.deny : deny | (replace ? 0 : before.deny));
 }
 

@@ -77,7 +77,8 @@ struct visitor {
 static void visit_locks(struct lock_file *locks, const struct visitor *visitor)
 {
 	TABLE_FOREACH(entry, &locks->holders) {
-		const struct lock_holder *holder = container_of(entry, struct lock_holder, in_holders);
+		const struct lock_holder *holder =
+			container_of(entry, struct lock_holder, in_holders);
 
 		for (size_t i = 0; i < holder->ranges.count; i++)
 			visitor->visit(holder->node, &holder->owner, &holder->ranges.items[i], true,

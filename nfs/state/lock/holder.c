@@ -33,8 +33,8 @@ struct lock_holder *lock_holder_find(struct lock_file *locks, const struct lock_
 				 struct lock_holder, in_holders);
 }
 
-static int add_holder(struct lock_file *locks, struct fs_node *node,
-		      const struct lock_owner *owner, struct lock_holder **result)
+static int add_holder(struct lock_file *locks, struct fs_node *node, const struct lock_owner *owner,
+		      struct lock_holder **result)
 {
 	struct owner_key buffer;
 	struct slice key = make_key(&buffer, owner);

@@ -13,7 +13,8 @@ static int client_conflict(struct lock_file *locks, const struct lock_holder *se
 			   const struct lock_range *range, struct lock_conflict *conflict)
 {
 	TABLE_FOREACH(entry, &locks->holders) {
-		const struct lock_holder *other = container_of(entry, struct lock_holder, in_holders);
+		const struct lock_holder *other =
+			container_of(entry, struct lock_holder, in_holders);
 		const struct lock_range *found;
 
 		if (other == self || !(found = ranges_conflict(&other->ranges, range)))

@@ -27,7 +27,7 @@ struct lock_waiter {
 
 struct lock_watcher {
 	struct lock_file *locks; /* a reference, with one to the inode */
-	struct fs_export *exp;	   /* only to select the background queue */
+	struct fs_export *exp;	 /* only to select the background queue */
 	struct fs_work work;
 	struct waiter waiter;
 	struct waitq changed;
@@ -69,7 +69,8 @@ static void free_waiter(struct lock_file *locks, struct lock_waiter *waiter)
 struct review {
 	struct lock_file *locks;
 	int64_t next_at;
-	bool held_back; /* An older waiter must have its turn before any other is offered a range. */
+	bool held_back; /* An older waiter must have its turn before any other is offered a range.
+			 */
 };
 
 static void review_waiter(struct review *review, struct lock_waiter *waiter)
@@ -103,7 +104,8 @@ static int64_t review_waiters(struct lock_file *locks)
 {
 	struct review review = { .locks = locks, .next_at = INT64_MAX };
 
-	for (struct lock_waiter *waiter = TAILQ_FIRST(&locks->waiters), *next; waiter; waiter = next) {
+	for (struct lock_waiter *waiter = TAILQ_FIRST(&locks->waiters), *next; waiter;
+	     waiter = next) {
 		if (!waiter->ended)
 			review_waiter(&review, waiter);
 		next = TAILQ_NEXT(waiter, link);
@@ -179,9 +181,8 @@ static struct lock_waiter *find_waiter(struct lock_file *locks, const struct loc
 	return waiter;
 }
 
-static int add_waiter(struct lock_file *locks, struct fs_node *node,
-		      const struct lock_owner *owner, const struct lock_range *range,
-		      struct lock_waiter **result)
+static int add_waiter(struct lock_file *locks, struct fs_node *node, const struct lock_owner *owner,
+		      const struct lock_range *range, struct lock_waiter **result)
 {
 	struct lock_waiter *waiter = calloc(1, sizeof(*waiter) + owner->name.len);
 	int err = waiter ? 0 : -ENOMEM;
