@@ -247,6 +247,19 @@ void verbs_await_sends(struct client *client)
 	await_sends(client, 0);
 }
 
+uint32_t verbs_earn_credits(struct client *client, uint32_t program, uint32_t version)
+{
+	bool rdma = client->options.transport == TRANSPORT_RDMA;
+	uint32_t before, grant = 0;
+
+	do {
+		before = grant;
+		call_run(call_start(call_scratch(client), program, version, 0));
+		grant = rdma ? verbs_link(client)->credits : 0;
+	} while (grant != before);
+	return grant;
+}
+
 static void verbs_send_raw(struct client *client, struct slice bytes)
 {
 	struct connection *conn = client->connection;

@@ -97,6 +97,9 @@ struct verbs_link *verbs_link(const struct client *client);
 /* Returns when the server's adapter has taken every Send so far. */
 void verbs_await_sends(struct client *client);
 
+/* Calls NULL of @program until the grant stops growing, and returns it. 0 on other transports. */
+uint32_t verbs_earn_credits(struct client *client, uint32_t program, uint32_t version);
+
 /* Starts a shape: VERBS_MSG, no chunks, and the whole message inline. Returns call->verbs. */
 struct verbs_call *verbs_shape(struct call *call);
 

@@ -12,6 +12,7 @@
 #include "rpc/sched/reply.h"
 #include "rpc/sched/xprt.h"
 #include "tests/client/local.h"
+#include "tests/fabric/fake/fake.h"
 #include "xprt/socket/listen.h"
 
 enum {
@@ -28,6 +29,7 @@ static enum rpc_verdict echo_data(struct rpc_req *req)
 	uint32_t tail = xdr_get_u32(&req->args);
 	int err;
 
+	expect(!fake_peer_can_write(req->call.data), "a peer can change a call that is running");
 	if (req->args.bad || xdr_left(&req->args) > 0)
 		return RPC_GARBAGE;
 	if (data.len > rpc_payload_room(req, 2 * XDR_UNIT))
@@ -38,6 +40,18 @@ static enum rpc_verdict echo_data(struct rpc_req *req)
 	xdr_put_u32(&req->reply, (uint32_t)data.len);
 	memcpy(rpc_payload_claim(req, data.len), data.data, data.len);
 	xdr_put_u32(&req->reply, tail);
+	return RPC_REPLY;
+}
+
+static enum rpc_verdict echo_fill(struct rpc_req *req)
+{
+	uint32_t len = xdr_get_u32(&req->args);
+	int err = rpc_reply_reserve(req, len + OVERHEAD);
+
+	if (err)
+		return err == -EPARKED ? RPC_DEFER : RPC_SYSTEM_ERR;
+	xdr_put_u32(&req->reply, len);
+	memset(rpc_payload_claim(req, len), (uint8_t)req->xid, len);
 	return RPC_REPLY;
 }
 
@@ -98,6 +112,7 @@ void echo_start(const struct rpc_settings *settings)
 		[ECHO_NULL] = { "null", rpc_null, 0 },
 		[ECHO_DATA] = { "data", echo_data, 0 },
 		[ECHO_DROP] = { "drop", echo_drop, 0 },
+		[ECHO_FILL] = { "fill", echo_fill, 0 },
 		[ECHO_CALL_BACK] = { "call_back", echo_call_back, 0 },
 	};
 	static const struct rpc_program program = { .name = "echo",
@@ -109,6 +124,7 @@ void echo_start(const struct rpc_settings *settings)
 	union net_addr addr;
 	pthread_t thread;
 
+	xprt_rdma_init();
 	capture_log();
 	must(evthread_use_pthreads());
 	service = event_base_new();
@@ -140,8 +156,7 @@ uint16_t echo_listen(const char *address, const struct xprt_rdma_settings *setti
 
 	addr_parse(address, &addr);
 	addr_set_port(&addr, next_port);
-	xprt_rdma_configure(settings
-				    ?: &(struct xprt_rdma_settings){ .fabrics = RDMA_ALL_FABRICS });
+	xprt_rdma_configure(settings ?: &(struct xprt_rdma_settings)XPRT_RDMA_DEFAULT_SETTINGS);
 	err = xprt_rdma_listen(&addr);
 	expect(err == wanted, "listening on %s: %s", address, strerror(-err));
 	return next_port++;
@@ -176,6 +191,23 @@ bool echo_check(struct call *call)
 	expect(get_u32(call) == TAIL, "the word after %zu bytes came back changed", sent.len);
 	get_end(call);
 	return true;
+}
+
+struct call *echo_put_fill(struct call *call, size_t len)
+{
+	put_u32(call_start(call, ECHO_PROGRAM, 1, ECHO_FILL), len);
+	call->result_max = len;
+	call->reply_max = OVERHEAD;
+	return call;
+}
+
+void echo_check_fill(struct call *call)
+{
+	struct slice got = get_payload(call_finish(call));
+
+	expect(got.len == call->result_max, "%zu bytes came", got.len);
+	for (size_t i = 0; i < got.len; i++)
+		expect(got.data[i] == (uint8_t)call->xid, "byte %zu is another reply's", i);
 }
 
 bool echo_exercise(struct client *client, size_t largest)

@@ -15,6 +15,7 @@ enum echo_procedure {
 	ECHO_NULL,
 	ECHO_DATA,	/* returns its opaque argument, as an eligible result, and the word after */
 	ECHO_DROP,	/* is never answered */
+	ECHO_FILL,	/* returns as many bytes as it is asked for, each the low byte of its XID */
 	ECHO_CALL_BACK, /* makes a callback, with the same XID and argument, before it answers */
 };
 
@@ -35,8 +36,17 @@ struct call *echo_put(struct call *call, size_t len);
 /* Waits for the answer. False if the connection is lost; a wrong answer fails the test. */
 bool echo_check(struct call *call);
 
+/* The same two for ECHO_FILL, but the connection must last. */
+struct call *echo_put_fill(struct call *call, size_t len);
+void echo_check_fill(struct call *call);
+
 /* Pipelines calls of many sizes, which must all come back right unless the connection is lost. */
 bool echo_exercise(struct client *client, size_t largest);
+
+static inline uint32_t echo_full_credit(struct client *client)
+{
+	return verbs_earn_credits(client, ECHO_PROGRAM, 1);
+}
 
 void echo_check_tcp(void);
 

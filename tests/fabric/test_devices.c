@@ -2,6 +2,12 @@
  * Adapters and fabrics other than Soft-RoCE, and the transport's behaviour that needs a clock.
  *
  * Run: cell check host asan
+ * Run: cell full host asan PROVIDER=mlx5
+ * Run: cell full host asan PROVIDER=irdma
+ * Run: cell full host asan PROVIDER=bnxt_re
+ * Run: cell full host asan PROVIDER=cxgb4
+ * Run: cell full host asan PROVIDER=hfi1
+ * Run: cell full host asan PROVIDER=siw
  */
 #include <infiniband/verbs.h>
 #include <setjmp.h>
@@ -141,22 +147,6 @@ static void read_depth_is_the_lower_of_both_ends(void **state)
 	assert_int_equal(fake_census().read_depth, 4);
 }
 
-static void iwarp_exposes_a_sink_only_while_it_pulls(void **state)
-{
-	struct client *client = connect_to(IWARP, VERBS_LINUX);
-	struct call *call = echo_put(call_new(client), 64 * KiB);
-
-	assert_int_equal(fake_census().shared_queues, 0);
-	assert_int_equal(fake_census().exposed, 0);
-	fake_stall(true);
-	call_send(call);
-	eventually(fake_census().exposed == 1);
-	fake_stall(false);
-	assert_true(echo_check(call));
-	assert_int_equal(fake_census().exposed, 0);
-	client_close(client);
-}
-
 /* Returns whether the reply to an odd-sized call invalidated the handle of its result. */
 static bool invalidates(const char *address, bool offered)
 {
@@ -182,8 +172,8 @@ static bool invalidates(const char *address, bool offered)
 static void remote_invalidation_needs_both_ends(void **state)
 {
 	fake_add_device(&(struct fake_spec){ "10.3.0.1", .no_invalidation = true });
-	assert_true(invalidates(ROCE_V2, true));
-	assert_false(invalidates(ROCE_V2, false));
+	assert_true(invalidates(INFINIBAND, true));
+	assert_false(invalidates(INFINIBAND, false));
 	assert_false(invalidates("10.3.0.1", true));
 }
 
@@ -227,12 +217,16 @@ static void clients_reconnect_after_a_fatal_event(void **state)
 
 static void vanishing_clients_lose_no_shared_receive(void **state)
 {
-	struct client *stays[2] = { connect_to(ROCE_V2, VERBS_LINUX),
-				    connect_to(ROCE_V2, VERBS_LINUX) };
-	int slots = fake_census().shared_slots;
+	static const struct fake_spec spec = { "10.5.0.1", RDMA_FABRIC_ROCE_V2, .max_srq_wr = 100 };
+	struct client *stays[2];
+	int slots;
 
+	fake_add_device(&spec);
+	for (size_t i = 0; i < ARRAY_SIZE(stays); i++)
+		stays[i] = connect_to(spec.address, VERBS_LINUX);
+	slots = fake_census().shared_slots;
 	for (int round = 0; round < 100; round++) {
-		struct client *client = connect_to(ROCE_V2, VERBS_SOLARIS);
+		struct client *client = connect_to(spec.address, VERBS_SOLARIS);
 
 		for (int i = 0; i < 20; i++)
 			call_send(echo_put(call_new(client), 2000));
@@ -243,18 +237,6 @@ static void vanishing_clients_lose_no_shared_receive(void **state)
 	eventually(fake_census().shared_slots == slots);
 	client_close(stays[0]);
 	client_close(stays[1]);
-}
-
-static void unanswered_calls_keep_no_receive(void **state)
-{
-	struct client *client = connect_to(IWARP, VERBS_LINUX);
-	struct call *call = call_new(client);
-
-	for (int i = 0; i < 200; i++) {
-		call_send(call_start(call, ECHO_PROGRAM, 1, ECHO_DROP));
-		call_run(call_start(call, ECHO_PROGRAM, 1, ECHO_NULL));
-	}
-	client_close(client);
 }
 
 static void callbacks_share_the_connection_but_not_its_xids(void **state)
@@ -285,42 +267,28 @@ static void callbacks_share_the_connection_but_not_its_xids(void **state)
 	client_close(client);
 }
 
-static void small_replies_go_inline_and_mostly_unsignalled(void **state)
-{
-	struct client *client = connect_to(INFINIBAND, VERBS_LINUX);
-	struct fake_census before = fake_census(), after;
-
-	for (int i = 0; i < 320; i++)
-		call_run(call_start(call_scratch(client), ECHO_PROGRAM, 1, ECHO_NULL));
-	after = fake_census();
-	assert_int_equal(after.inline_sends - before.inline_sends, 320);
-	assert_in_range(after.signalled - before.signalled, 1, 32);
-	client_close(client);
-}
-
 static void credits_follow_the_budget(void **state)
 {
-	struct client *client = connect_to(ROCE_V2, VERBS_LINUX);
+	struct client *client = connect_to(INFINIBAND, VERBS_LINUX);
 	struct rpc_account hog = { 0 };
 
-	assert_true(echo_exercise(client, KiB));
-	assert_int_equal(verbs_link(client)->credits, 128);
+	assert_int_equal(echo_full_credit(client), 128);
 	rpc_account_charge(&hog, rpc_settings.memory_budget + RPC_ACCOUNT_FLOOR);
+	assert_int_equal(echo_full_credit(client), 1);
 	assert_true(echo_exercise(client, KiB));
-	assert_int_equal(verbs_link(client)->credits, 1);
 
 	/* A large call waits, in the client's memory, until there is room. */
 	call_send(echo_put(call_scratch(client), MiB));
 	assert_int_equal(call_wait(call_scratch(client), 50), RPC_TIMEDOUT);
 	rpc_account_credit(&hog, hog.held);
 	assert_true(echo_check(call_scratch(client)));
-	assert_int_equal(verbs_link(client)->credits, 128);
+	assert_int_equal(echo_full_credit(client), 128);
 	client_close(client);
 }
 
 static void client_that_ignores_credits_is_cut_off(void **state)
 {
-	struct client *client = connect_to(ROCE_V2, VERBS_LINUX);
+	struct client *client = connect_to(INFINIBAND, VERBS_LINUX);
 	struct call *call = call_new(client);
 	uint8_t send[VERBS_MAX_SEND];
 
@@ -367,13 +335,10 @@ int main(void)
 		TEST(loopback_listener_refuses_other_machines),
 		TEST(small_limits_are_honoured),
 		TEST(read_depth_is_the_lower_of_both_ends),
-		TEST(iwarp_exposes_a_sink_only_while_it_pulls),
 		TEST(remote_invalidation_needs_both_ends),
 		TEST(removal_closes_that_device_only),
 		TEST(clients_reconnect_after_a_fatal_event),
-		TEST(unanswered_calls_keep_no_receive),
 		TEST(callbacks_share_the_connection_but_not_its_xids),
-		TEST(small_replies_go_inline_and_mostly_unsignalled),
 		TEST(credits_follow_the_budget),
 		TEST(client_that_ignores_credits_is_cut_off),
 		TEST(stalled_peer_is_cut_off),

@@ -2,6 +2,12 @@
  * Verbs that are missing or fail, and resolutions that time out.
  *
  * Run: cell check host asan
+ * Run: cell full host asan PROVIDER=mlx5
+ * Run: cell full host asan PROVIDER=irdma
+ * Run: cell full host asan PROVIDER=bnxt_re
+ * Run: cell full host asan PROVIDER=cxgb4
+ * Run: cell full host asan PROVIDER=hfi1
+ * Run: cell full host asan PROVIDER=siw
  */
 #include <setjmp.h>
 #include <stdarg.h>
@@ -11,6 +17,7 @@
 
 #include "tests/fabric/echo.h"
 #include "tests/fabric/fake/fake.h"
+#include "tests/fuzz/fuzz.h"
 #include "xprt/rdma/initiator.h"
 
 /* Short queues, so that there are few calls to try failing. */
@@ -106,14 +113,17 @@ static void lasting_failure_of_resolution_is_not_repeated(void **state)
 
 static void listening_fails_cleanly_at_each_call(void **state)
 {
-	static const char *const verbs[] = { "rdma_create_id", "rdma_set_option", "rdma_bind_addr",
-					     "rdma_listen" };
+	static const char *const verbs[] = { "rdma_create_id", "rdma_set_option",
+					     "rdma_bind_addr" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(verbs); i++) {
 		fake_break(verbs[i], EIO);
 		echo_listen("0.0.0.0", NULL, -EIO);
 		assert_int_equal(fake_census().objects, idle_objects);
 	}
+	fake_break("rdma_listen", EIO);
+	echo_listen(shared.address, NULL, -EIO);
+	assert_int_equal(fake_census().objects, idle_objects);
 	fake_break(NULL, 0);
 }
 
@@ -159,6 +169,21 @@ static void any_call_may_fail(void **state)
 	echo_check_tcp();
 }
 
+static void any_allocation_may_fail(void **state)
+{
+	const struct fake_spec *const devices[] = { &shared, &iwarp };
+
+	for (size_t i = 0; i < ARRAY_SIZE(devices); i++) {
+		long n = 0;
+
+		do {
+			scarce_fail_nth(++n);
+			visit(devices[i]);
+		} while (scarce_fail_nth(0));
+		assert_true(n > 10 && visit(devices[i]));
+	}
+}
+
 /* These come last in a visit, where the count of calls before them varies. */
 static void closing_survives_failures_of_its_own(void **state)
 {
@@ -191,6 +216,7 @@ static void stalled_peer_makes_way_when_memory_is_short(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(stalled_peer_makes_way_when_memory_is_short),
 		cmocka_unit_test(missing_verb_refuses_the_connection),
 		cmocka_unit_test(too_little_locked_memory_names_the_limit),
 		cmocka_unit_test(missing_shared_queue_is_done_without),
@@ -199,8 +225,8 @@ int main(void)
 		cmocka_unit_test(lasting_failure_of_resolution_is_not_repeated),
 		cmocka_unit_test(listening_fails_cleanly_at_each_call),
 		cmocka_unit_test(any_call_may_fail),
+		cmocka_unit_test(any_allocation_may_fail),
 		cmocka_unit_test(closing_survives_failures_of_its_own),
-		cmocka_unit_test(stalled_peer_makes_way_when_memory_is_short),
 	};
 	struct rpc_settings settings = RPC_DEFAULT_SETTINGS;
 

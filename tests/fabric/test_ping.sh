@@ -38,10 +38,27 @@ bad_usage_is_explained() {
 	fails_with 'usage: rnfsctl ping HOST' ping ::1 ::1
 }
 
+lack_of_receives_is_shown() {
+	local counters=/sys/class/infiniband/mlx5_0/ports/1/hw_counters shown
+	mount -t tmpfs class /sys/class
+	mkdir -p $counters
+	echo 42 >$counters/out_of_buffer
+	shown=$("$BUILD/rnfsctl" rdma --json | jq -c .ports)
+	umount /sys/class
+	same "$shown" '[{"device":"mlx5_0","port":1,"out_of_buffer":42}]'
+}
+
+# A later list of calls that are allowed takes them out of an earlier one that are denied.
+unit_allows_the_doorbell_of_s390() {
+	sed -n '/^SystemCallFilter=~.*@raw-io/,$p' systemd/rnfsd.service |
+		grep '^SystemCallFilter=[^~]*s390_pci_mmio_write'
+}
+
 bad_settings_are_explained() {
 	fails_with 'rnfsd.conf:1: rdma_fabrics cannot be "iwarp,roce".*"roce-v2"' \
 		daemon 'rdma_fabrics = [ "iwarp", "roce" ];'
 	fails_with 'rdma_fabrics cannot be ""' daemon 'rdma_fabrics = [ ];'
+	fails_with 'rdma_remote_invalidation.*true' daemon 'rdma_remote_invalidation = 7;'
 	fails_with 'rdma_legacy cannot be "solaris".*"always"' daemon 'rdma_legacy = "solaris";'
 }
 
@@ -52,8 +69,10 @@ check 'ping over TCP' answers 127.0.0.1 --proto tcp
 check 'ping over UDP and IPv6' answers --proto udp ::1
 check 'a failure names its step' failures_name_their_step
 check 'bad usage is explained' bad_usage_is_explained
+check "rnfsctl rdma shows an adapter's count of missing Receives" lack_of_receives_is_shown
 kill $pid
 wait $pid
 check 'bad RDMA settings are explained' bad_settings_are_explained
+check 'the systemd unit allows the doorbell of s390' unit_allows_the_doorbell_of_s390
 rm -rf "$work"
 done_testing

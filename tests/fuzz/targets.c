@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "tests/fabric/chaos.h"
 #include "tests/fuzz/transport.h"
 
 bool fuzz_strict;
@@ -28,6 +29,7 @@ static const struct fuzz_target targets[] = {
 	{ "nfs3", stage_start, run_calls, true },
 	{ "nfs4", stage_start, run_calls, true },
 	{ "transport", stage_start, run_transport, true },
+	{ "fabric", chaos_start, chaos_run, false },
 	{ "gss", sealed_start, sealed_run, true },
 	{ "restart", restart_start, restart_run, true },
 	{ "config", stage_start, config_run, false },

@@ -12,7 +12,7 @@ link=$(rdma link show rxe0/1 | sed 's/.*netdev //; s/ *$//')
 
 ping_shows_each_step() {
 	local pattern='^address +ok .*rxe0.*route +ok .*connect +ok .*roce-v2; inline calls 4096, '
-	pattern+='replies 4096 bytes.*remote invalidation.*NULL +ok .*version 3; 128 credits$'
+	pattern+='replies 4096 bytes.*remote invalidation.*NULL +ok .*version 3; 7 credits$'
 	"$ctl" ping 192.0.2.1 | tee "$work/ping"
 	[[ $(<"$work/ping") =~ $pattern ]]
 }

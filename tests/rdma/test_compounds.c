@@ -238,6 +238,7 @@ static void l_backchannel(void **state)
 	struct v4_file holder = { 0 }, waiter = { 0 };
 	struct session session;
 
+	verbs_earn_credits(rig.client, PROGRAM_NFS, 3);
 	v4_login(&session, rig.client, 1, "backchannel");
 	assert_int_equal(v4_open(&session, &root, "target", &holder), ST_OK);
 	assert_int_equal(v4_open(&session, &root, "target", &waiter), ST_OK);

@@ -33,8 +33,7 @@ static void l_1mib(void **state)
 	struct call *calls[128];
 	size_t credits;
 
-	v3_null(rig.client);
-	credits = verbs_link(rig.client)->credits;
+	credits = verbs_earn_credits(rig.client, PROGRAM_NFS, 3);
 	assert_int_equal(credits, ARRAY_SIZE(calls));
 	for (size_t i = 0; i < credits; i++) {
 		size_t count = counts[i % ARRAY_SIZE(counts)];

@@ -4,6 +4,7 @@
  * Run: cell full host plain DAEMON=user
  * Run: wire_cells tcp udp
  */
+#include "tests/client/verbs.h"
 #include "tests/wire/harness.h"
 
 #define PARK_TWICE .defer_ms = 2, .settings = "testing = { defer_times = 2; };"
@@ -67,7 +68,7 @@ static void every_request_may_change_thread(void)
 /* Hangs the name service, and has @caller's next calls wait for it. */
 static void hang_on_groups(struct client *caller)
 {
-	v3_null(caller); /* earns RDMA credits */
+	verbs_earn_credits(caller, PROGRAM_NFS, 3);
 	gate_shut(GATE_NAMES);
 	caller->cred = cred_sys(fresh_user(), ALICE);
 }
@@ -84,7 +85,7 @@ static void a_thousand_misses_cause_one_upcall(void)
 
 	for (int i = 0; i < CLIENTS; i++) {
 		callers[i] = connect_another();
-		v3_null(callers[i]);
+		verbs_earn_credits(callers[i], PROGRAM_NFS, 3);
 		callers[i]->cred = cred_sys(uid, uid);
 	}
 	upcalls = server_stat(server, "upcalls.groups.upcalls");

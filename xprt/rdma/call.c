@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "xprt/rdma/conn.h"
+#include "xprt/rdma/mr.h"
 
 enum {
 	MAX_BACKLOG = 256, /* Solaris heeds no limit before its first reply, and has 256 Receives */
@@ -72,8 +73,13 @@ void rdma_call_release(struct xprt *xprt, struct rpc_req *base)
 {
 	struct rdma_req *req = rdma_req_of(base);
 
+	/* Only a reply returns a credit, so RFC 8166 (section 4.5.4) has the connection closed. */
+	if (req->awaits_reply && req->stage == RDMA_RUNNING) {
+		rdma_conn_of(xprt)->dropped_call = true;
+		xprt_want_flush(xprt);
+	}
 	rdma_call_forget(req);
-	rdma_deregister(req->sink);
+	rpc_buf_put(req->sink);
 	rpc_buf_put(req->bounce);
 	message_free(req->message);
 	message_free(req->resent);
@@ -119,7 +125,9 @@ static void submit(struct rdma_conn *conn, struct rdma_req *req)
 void rdma_call_reads_done(struct rdma_conn *conn, struct rdma_req *req)
 {
 	conn->reading -= req->base.call.len;
-	rdma_deregister(req->sink);
+	if (req->sink)
+		memcpy(req->base.call_buf->data, req->sink->data, req->base.call.len);
+	rpc_buf_put(req->sink);
 	free(req->rws);
 	req->sink = NULL;
 	req->rws = NULL;
@@ -133,27 +141,17 @@ void rdma_call_reads_done(struct rdma_conn *conn, struct rdma_req *req)
 	}
 }
 
-/*
- * On iWARP the data of a Read arrives as writes, so the peer learns a key to the buffer. That key
- * opens this one call, and is revoked before anything in the call is believed.
- */
 static int start_reads(struct rdma_conn *conn, struct rdma_req *req,
 		       const struct rpcrdma_read_plan *plan)
 {
-	struct rdma_device *device = conn->poller->device;
+	const struct rpc_buf *target = req->sink ?: req->base.call_buf;
 
-	req->local = req->base.call_buf->data;
-	req->base.call = slice_make(req->local, plan->size);
+	req->local = target->data;
+	req->local_key = rdma_buf_key(target);
+	req->base.call = slice_make(req->base.call_buf->data, plan->size);
 	req->rws = malloc(rpcrdma_max_reads(&req->header) * sizeof(*req->rws));
 	if (!req->rws)
 		return -ENOMEM;
-	if (device->iwarp) {
-		req->sink = rdma_register(device, req->local, plan->size,
-					  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
-		if (!req->sink)
-			return -ENOMEM;
-	}
-	req->local_key = req->sink ? req->sink->lkey : rdma_buf_key(req->base.call_buf);
 	req->nrw = rpcrdma_build_reads(&req->header, plan, req->local, req->rws);
 	conn->reading += plan->size;
 	if (req->nrw > 0)
@@ -163,21 +161,33 @@ static int start_reads(struct rdma_conn *conn, struct rdma_req *req,
 	return 0;
 }
 
-static int get_call_buf(struct rdma_conn *conn, size_t size, struct rpc_buf **buf)
+/*
+ * On iWARP the data of a Read arrives as writes, so the peer learns a key to the sink, and can
+ * change it at any time. The call is therefore copied out of the sink before any of it is believed.
+ */
+static int get_buffers(struct rdma_conn *conn, size_t size, struct rpc_buf **call,
+		       struct rpc_buf **sink)
 {
-	struct rdma_poller *poller = conn->poller;
+	int err;
 
 	if (conn->reading + size > MAX_READING)
 		return -EAGAIN;
-	return rpc_buf_get(poller->device->iwarp ? rpc_loop_pool(poller->loop) : poller->pool,
-			   &conn->xprt.account, size, buf);
+	if (!conn->sink_pool)
+		return rpc_buf_get(conn->pool, &conn->xprt.account, size, call);
+	err = rpc_buf_get(rpc_loop_pool(conn->poller->loop), &conn->xprt.account, size, call);
+	if (err)
+		return err;
+	err = rpc_buf_get(conn->sink_pool, &conn->sink_account, size, sink);
+	if (err)
+		rpc_buf_put(*call);
+	return err;
 }
 
 /* Makes a request of a message, which it does not keep. -EAGAIN if there is no room yet. */
 static int admit(struct rdma_conn *conn, const struct rpcrdma_header *header,
 		 enum rpcrdma_verdict verdict)
 {
-	struct rpc_buf *buf = NULL;
+	struct rpc_buf *buf = NULL, *sink = NULL;
 	struct rpcrdma_read_plan plan;
 	struct rdma_req *req;
 	int err = 0;
@@ -186,7 +196,7 @@ static int admit(struct rdma_conn *conn, const struct rpcrdma_header *header,
 		return -EAGAIN;
 	if (verdict == RPCRDMA_OK && header->nreads > 0) {
 		if (rpcrdma_plan_reads(header, &plan))
-			err = get_call_buf(conn, plan.size, &buf);
+			err = get_buffers(conn, plan.size, &buf, &sink);
 		else
 			verdict = RPCRDMA_ERR_CHUNK;
 		if (err)
@@ -195,9 +205,11 @@ static int admit(struct rdma_conn *conn, const struct rpcrdma_header *header,
 	req = req_new(conn, header);
 	if (!req) {
 		rpc_buf_put(buf);
+		rpc_buf_put(sink);
 		return -ENOMEM;
 	}
 	req->base.call_buf = buf;
+	req->sink = sink;
 	req->error = verdict;
 	if (req->error) {
 		rdma_sendq_add(conn, req, RDMA_REPLYING);
@@ -283,7 +295,7 @@ static bool supersede(struct rdma_conn *conn, const struct rpcrdma_header *heade
 
 	rdma_count(&conn->poller->traffic->resent_calls, 1);
 	if (req->stage == RDMA_READING && !req->begun) {
-		TAILQ_REMOVE(&conn->sendq.waiting, &req->base, link);
+		TAILQ_REMOVE(&conn->sendq.calls, &req->base, link);
 		conn->reading -= req->base.call.len;
 		rpc_req_free(&req->base);
 		return false;

@@ -44,7 +44,7 @@ static struct rpcrdma_rw_segment *walk_over(struct walk *walk, uint32_t local, u
 	return rw;
 }
 
-/* Groups segments into chunks, leaving each insert's Position in base_at. */
+/* Groups segments into chunks, leaving each chunk's Position in base_at. */
 static bool gather_chunks(const struct rpcrdma_header *header, struct rpcrdma_read_plan *plan)
 {
 	struct rpcrdma_read_chunk *chunk = NULL;

@@ -12,7 +12,7 @@ enum {
 	RPCRDMA_MAX_READ_CHUNKS = 8, /* beside the one at Position 0 */
 };
 
-/* One RDMA Read or Write. Never empty. */
+/* An RW segment: one RDMA Read or Write. Never empty. */
 struct rpcrdma_rw_segment {
 	struct rpcrdma_segment remote;
 	uint32_t local; /* offset in the call or the reply */
@@ -20,7 +20,7 @@ struct rpcrdma_rw_segment {
 
 /*
  * How a call is put together. Its base is the inline payload, or else the Position-0 chunk; each
- * other Read chunk is an insert.
+ * other Read chunk is inserted into that.
  */
 struct rpcrdma_read_plan {
 	uint32_t size; /* of the whole call */

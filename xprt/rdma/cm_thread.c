@@ -1,25 +1,27 @@
-/* See cm_thread.h. The lock guards the inbox and nothing else. */
+/* See cm_thread.h. The mutex guards the inbox and nothing else. */
 #include "xprt/rdma/cm_thread.h"
 
 #include <pthread.h>
 #include <semaphore.h>
 
+#include "rpc/util/mutex.h"
+
 static struct {
 	struct event_base *base;
 	struct event *mail;
-	pthread_mutex_t lock;
+	struct mutex mutex;
 	struct rpc_task *inbox, **inbox_end;
-} cm_thread = { .lock = PTHREAD_MUTEX_INITIALIZER, .inbox_end = &cm_thread.inbox };
+} cm_thread = { .mutex = MUTEX_INIT(RANK_LEAF), .inbox_end = &cm_thread.inbox };
 
 static void on_mail(evutil_socket_t fd, short what, void *arg)
 {
 	struct rpc_task *task, *next;
 
-	pthread_mutex_lock(&cm_thread.lock);
+	mutex_lock(&cm_thread.mutex);
 	task = cm_thread.inbox;
 	cm_thread.inbox = NULL;
 	cm_thread.inbox_end = &cm_thread.inbox;
-	pthread_mutex_unlock(&cm_thread.lock);
+	mutex_unlock(&cm_thread.mutex);
 
 	for (; task; task = next) {
 		next = task->next;
@@ -30,10 +32,10 @@ static void on_mail(evutil_socket_t fd, short what, void *arg)
 void rdma_cm_thread_post(struct rpc_task *task, void (*run)(struct rpc_task *))
 {
 	*task = (struct rpc_task){ .run = run };
-	pthread_mutex_lock(&cm_thread.lock);
+	mutex_lock(&cm_thread.mutex);
 	*cm_thread.inbox_end = task;
 	cm_thread.inbox_end = &task->next;
-	pthread_mutex_unlock(&cm_thread.lock);
+	mutex_unlock(&cm_thread.mutex);
 	event_active(cm_thread.mail, 0, 0);
 }
 
@@ -58,6 +60,7 @@ void rdma_cm_thread_call(void (*fn)(void *arg), void *arg)
 
 	if (!cm_thread.base)
 		return;
+	might_block();
 	sem_init(&call.done, 0, 0);
 	rdma_cm_thread_post(&call.task, run_sync_call);
 	while (sem_wait(&call.done) && errno == EINTR)

@@ -1,9 +1,9 @@
 /*
  * A connection's life. Each step runs on the thread shown and posts the next:
  *
- *   CM thread   open     accept   hang_up, await_flush     destroy_qp              dispose
- *                 \   /                             \   /          \            /
- *   loop          adopt                              reap           retire, destroy
+ *   CM thread  open     accept   hang_up, await_flush     destroy_qp              dispose
+ *                  \   /                             \   /          \            /
+ *   loop           adopt                              reap           retire, destroy
  *
  * The adapter may use a request's memory until the queue pair is destroyed, so requests that it
  * has been given are freed only after that, and no step depends on a flush completion arriving.
@@ -19,7 +19,6 @@ enum {
 	RNR_RETRY_FOREVER = 7,
 	RNR_DELAY_5_MS = 18, /* ibv_modify_qp(3); the connection manager's choice is 655 ms */
 	FLUSH_TIMEOUT_S = 2,
-	MIN_OWN_RECEIVES = 8,
 };
 
 static struct rdma_conn *conn_of_step(struct rpc_task *task)
@@ -37,10 +36,7 @@ static void count_connection(const struct rdma_conn *conn, int change)
 /* Frees all but the id. */
 static void conn_free(struct rdma_conn *conn)
 {
-	if (conn->qp)
-		rdma_destroy_qp(conn->id);
-	rdma_recvq_fini(&conn->own);
-	rpc_account_credit(&conn->receive_account, conn->receive_account.held);
+	rdma_qp_fini(conn);
 	if (conn->flush_timer)
 		event_free(conn->flush_timer);
 	if (conn->poller)
@@ -83,7 +79,7 @@ static void destroy_qp(struct rpc_task *task)
 	rpc_loop_post(conn->poller->loop, task, retire);
 }
 
-/* Destroying a queue pair may discard its completions, and with them slots of the shared ring. */
+/* Destroying a queue pair may discard its completions, and with them slots of the shared queue. */
 static void reap(struct rpc_task *task)
 {
 	struct rdma_conn *conn = conn_of_step(task);
@@ -173,7 +169,7 @@ static int send_acceptance(struct rdma_conn *conn)
 	struct ibv_qp_attr prompt = { .min_rnr_timer = RNR_DELAY_5_MS };
 
 	rpcrdma_store_private(private_data, &own);
-	if (rdma_accept(conn->id, &param))
+	if (RDMA_VERB(rdma_accept(conn->id, &param)))
 		return rdma_verb_failed(device->verbs, "rdma_accept", errno);
 	if (!device->iwarp)
 		ibv_modify_qp(conn->qp, &prompt, IBV_QP_MIN_RNR_TIMER); /* only slower without */
@@ -227,61 +223,14 @@ static void adopt(struct rpc_task *task)
 	struct rpc_peer peer = { .addr = conn->peer, .reserved_port = true };
 	int err;
 
-	xprt_init(&conn->xprt, &ops, conn->poller->loop, conn->poller->pool, &peer);
+	xprt_init(&conn->xprt, &ops, conn->poller->loop, conn->pool, &peer);
 	xprt_get(&conn->xprt); /* until retire() */
+	conn->sink_account.host = conn->xprt.account.host;
 	TAILQ_INIT(&conn->backlog);
 	err = rdma_sendq_init(conn);
 	if (rdma_poll_add(conn) || err)
 		rdma_conn_fail(conn, "out of memory");
 	rdma_cm_thread_post(task, accept_peer);
-}
-
-/* How much a work request can carry inline is not an attribute; one finds out by asking. */
-static int create_qp(struct rdma_conn *conn, unsigned int receives)
-{
-	struct rdma_poller *poller = conn->poller;
-
-	for (uint32_t max_inline = RDMA_SMALL_SEND;; max_inline /= 2) {
-		struct ibv_qp_init_attr attr = {
-			.qp_context = conn,
-			.send_cq = poller->cq,
-			.recv_cq = poller->cq,
-			.srq = poller->shared.srq,
-			.cap = { .max_send_wr = poller->send_depth,
-				 .max_recv_wr = receives,
-				 .max_send_sge = 1,
-				 .max_recv_sge = receives > 0,
-				 .max_inline_data = max_inline },
-			.qp_type = IBV_QPT_RC,
-		};
-
-		if (rdma_create_qp(conn->id, poller->device->pd, &attr) == 0) {
-			conn->qp = conn->id->qp;
-			conn->qp_num = conn->qp->qp_num;
-			conn->sendq.max_inline = max_inline;
-			return 0;
-		}
-		if (max_inline == 0 || (errno != EINVAL && errno != ENOMEM))
-			return rdma_verb_failed(conn->id->verbs, "rdma_create_qp", errno);
-	}
-}
-
-/* Without a shared queue, every credit has a Receive behind it, and a third are for callbacks. */
-static int create_qp_with_recvq(struct rdma_conn *conn)
-{
-	unsigned int slots = MAX(rdma_affordable_credits(), MIN_OWN_RECEIVES);
-	int err;
-
-	slots = MIN(slots, conn->poller->receive_depth);
-	conn->max_credits = slots * 2 / 3;
-	if (!rpc_account_allows(&conn->receive_account, rdma_recvq_size(slots))) {
-		log_limited(LOG_WARNING, "rdma: memory_budget_mib has no room for a receive queue");
-		return -ENOBUFS;
-	}
-	rpc_account_charge(&conn->receive_account, rdma_recvq_size(slots));
-	err = create_qp(conn, slots);
-	conn->own.qp = conn->qp;
-	return err ? err : rdma_recvq_init(&conn->own, conn->poller->device, slots);
 }
 
 static int set_up(struct rdma_conn *conn)
@@ -290,12 +239,11 @@ static int set_up(struct rdma_conn *conn)
 
 	if (err)
 		return err;
-	if (!(conn->poller->device->limits.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS))
-		conn->params.invalidate = false;
+	conn->params.invalidate = rdma_conn_invalidates(conn);
 	conn->flush_timer = evtimer_new(rdma_cm_thread_base(), end_flush, conn);
 	if (!conn->flush_timer)
 		return -ENOMEM;
-	return conn->poller->shared.srq ? create_qp(conn, 0) : create_qp_with_recvq(conn);
+	return rdma_qp_init(conn);
 }
 
 int rdma_conn_open(struct rdma_cm_id *id, const struct rdma_conn_request *request)
@@ -310,7 +258,7 @@ int rdma_conn_open(struct rdma_cm_id *id, const struct rdma_conn_request *reques
 	conn->fabric = request->fabric;
 	conn->params = request->params;
 	conn->read_depth = request->read_depth;
-	conn->max_credits = RDMA_MAX_CREDITS;
+	conn->grant = 1; /* RFC 8166, section 3.3.3 */
 	count_connection(conn, 1);
 	err = set_up(conn);
 	if (err) {

@@ -14,9 +14,8 @@
 
 enum {
 	RDMA_SEND_DEPTH = 63,  /* the send queue is most of what an idle connection costs */
-	RDMA_SMALL_SEND = 256, /* a Send up to this size rides inside its work request */
-	RDMA_MAX_CREDITS = 128,
-	RDMA_CALLBACK_CREDITS = 16, /* what we ask for in the backward direction */
+	RDMA_SEND_SLOTS = 64,  /* positions in the send queue, modulo this, are distinct */
+	RDMA_SMALL_SEND = 256, /* a Send up to this size needs no buffer and no completion */
 	RDMA_XID_BUCKETS = 32,
 };
 
@@ -43,11 +42,10 @@ struct rdma_req {
 	bool begun;	/* the adapter has been given one of the RW segments */
 	uint8_t *local; /* what the RW segments' offsets refer to */
 	uint32_t local_key;
-	struct ibv_sge send; /* has no length until the reply is planned */
-	struct rpc_buf
-		*bounce;     /* holds a Send that is not small, and a small reply's RW segments */
-	struct ibv_mr *sink; /* on iWARP, while pulling */
-	uint32_t done_at;    /* the send queue's position after the last of them */
+	struct ibv_sge send;	/* has no length until the reply is planned */
+	struct rpc_buf *bounce; /* holds a Send that is not small, and a small reply's Writes */
+	struct rpc_buf *sink;	/* on iWARP, what the Reads fill */
+	uint32_t done_at;	/* the send queue's position after the last work request */
 	uint8_t small_send[RDMA_SMALL_SEND];
 };
 
@@ -66,15 +64,24 @@ struct rdma_message {
 };
 
 struct rdma_sendq {
-	struct rpc_req_queue waiting; /* with work requests still to post */
-	struct rpc_req_queue posted;  /* in the order in which they will complete */
-	unsigned int replies_waiting;
-	uint32_t head, signalled, tail; /* how many were posted, will be reported, and have been */
+	struct rpc_req_queue calls, replies; /* with work requests still to post */
+	struct rpc_req_queue posted;	     /* in the order of their last work requests */
+
+	/* Positions, which count work requests from 1. */
+	uint32_t head;		   /* the last that was posted */
+	uint32_t signalled;	   /* the last that asked for a completion */
+	uint32_t reported;	   /* the furthest that has had one */
+	uint32_t tail;		   /* the last of those that are all finished */
+	uint64_t unfinished_reads; /* a bit for each slot */
+	uint32_t unsignalled_bytes;
+
 	uint32_t max_inline;
+	struct rpc_buf *slots;	    /* for small Sends, if the adapter cannot take them inline */
 	struct rpc_account account; /* for bounce buffers: its floor lets replies always leave */
+
 	struct event *watchdog;
-	uint32_t tail_when_watched;
 	bool watched_closely; /* every second, while the peer owes a completion */
+	bool progressed;      /* since the watchdog was set */
 	unsigned int stalled_s;
 };
 
@@ -83,14 +90,20 @@ struct rdma_conn {
 
 	/* Fixed before the loop learns of it. */
 	struct rdma_poller *poller;
-	struct ibv_qp *qp; /* gone some time after xprt.closed is set */
+	struct ibv_pd *pd;
+	struct rpc_bufpool *pool;      /* registered in @pd */
+	struct rpc_bufpool *sink_pool; /* on iWARP only */
+	struct ibv_qp *qp;	       /* gone some time after xprt.closed is set */
 	uint32_t qp_num;
 	union net_addr peer;
 	enum rdma_fabric fabric;
 	struct rpcrdma_params params;
-	unsigned int max_credits;
-	struct rdma_recvq own;		    /* unused if the poller has a shared one */
-	struct rpc_account receive_account; /* for that ring and the backlog */
+	struct rdma_recvq own; /* unused if the poller has a shared one */
+
+	/* Each has a floor of its own, so that none can starve the others. */
+	struct rpc_account receive_account; /* for @own and the backlog */
+	struct rpc_account queue_account;   /* for sendq.slots */
+	struct rpc_account sink_account;
 
 	/* The CM thread's. */
 	struct rdma_cm_id *id;
@@ -106,21 +119,29 @@ struct rdma_conn {
 	struct event *flush_timer;
 	LIST_ENTRY(rdma_conn) link;
 
-	/* The step goes back and forth; the plea is the loop's, to hang up. */
-	struct rpc_task step, disconnect_task;
+	struct rpc_task step; /* the next step of its life, for the CM thread or the loop */
+	struct rpc_task disconnect_task; /* posted by the loop, to have the CM thread disconnect */
 
 	/* The loop's. */
-	UT_hash_handle hh;
+	struct table_node by_qp;
+	bool polled;	   /* it is in the poller's table */
+	bool dropped_call; /* a call has ended unanswered, and its credit is lost */
 	struct rdma_sendq sendq;
 	TAILQ_HEAD(, rdma_message) backlog; /* received, and not yet admitted */
-	unsigned int backlog_len, top_grant;
-	size_t reading; /* bytes of calls whose Reads are unfinished */
+	unsigned int backlog_len;
+	unsigned int grant, top_grant; /* the credits in the latest reply, and the most in any */
+	size_t reading;		       /* bytes of calls whose Reads are unfinished */
 	LIST_HEAD(, rdma_req) unanswered[RDMA_XID_BUCKETS];
 };
 
 static inline struct rdma_conn *rdma_conn_of(struct xprt *xprt)
 {
 	return container_of(xprt, struct rdma_conn, xprt);
+}
+
+static inline bool rdma_conn_invalidates(const struct rdma_conn *conn)
+{
+	return conn->params.invalidate && !conn->poller->device->lacks_send_with_inv;
 }
 
 /* conn.c, for the CM thread. */
@@ -137,7 +158,11 @@ int rdma_conn_open(struct rdma_cm_id *id, const struct rdma_conn_request *reques
 void rdma_conn_hang_up(struct rdma_conn *conn);
 void rdma_conn_qp_event(struct rdma_conn *conn, enum ibv_event_type type);
 
-/* The rest is for the driver. Closes the connection if it is open, logging @why unless NULL. */
+/* qp.c, for the CM thread. rdma_qp_fini() is due even if rdma_qp_init() fails or is not called. */
+int rdma_qp_init(struct rdma_conn *conn);
+void rdma_qp_fini(struct rdma_conn *conn);
+
+/* The rest is for the loop. Closes the connection if it is open, logging @why unless NULL. */
 void rdma_conn_fail(struct rdma_conn *conn, const char *why);
 
 /* call.c */
@@ -148,13 +173,13 @@ void rdma_call_release(struct xprt *xprt, struct rpc_req *base);
 void rdma_call_forget(struct rdma_req *req);
 void rdma_call_drop_backlog(struct rdma_conn *conn);
 
-/* reply.c */
+/* credits.c. Any thread: how many calls the budget could back for each connection. At least 1. */
+unsigned int rdma_credits_affordable(void);
 
-/* How many calls the budget could back for each connection now. At least 1. */
-unsigned int rdma_affordable_credits(void);
+/* The credits for the connection's next reply. */
+uint32_t rdma_credits_grant(struct rdma_conn *conn);
 
-/* Fills in the RW segments and the Send. -EAGAIN until earlier replies have left; others are fatal.
- */
+/* reply.c. Fills in the Writes and the Send. Any error but -EAGAIN is fatal to the connection. */
 int rdma_reply_plan(struct rdma_conn *conn, struct rdma_req *req);
 
 /* sendq.c */
@@ -165,4 +190,4 @@ void rdma_sendq_flush(struct xprt *xprt);
 void rdma_sendq_completed(struct rdma_conn *conn, uint32_t position);
 
 /* post_send.c: ibv_post_send() for a thread of any credentials. 0 or a negative errno. */
-int rdma_post_chain(struct ibv_qp *qp, struct ibv_send_wr *chain);
+int rdma_post_chain(struct rdma_device *device, struct ibv_qp *qp, struct ibv_send_wr *chain);

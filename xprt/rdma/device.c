@@ -6,6 +6,7 @@
 #include "rpc/util/log.h"
 #include "xprt/rdma/cm_thread.h"
 #include "xprt/rdma/conn.h"
+#include "xprt/rdma/mr.h"
 #include "xprt/rdma/rdma.h"
 
 static LIST_HEAD(, rdma_device) devices;
@@ -25,48 +26,12 @@ int rdma_verb_failed(struct ibv_context *verbs, const char *verb, int err)
 	return -err;
 }
 
-struct ibv_mr *rdma_register(struct rdma_device *device, void *data, size_t size, int access)
-{
-	struct ibv_mr *mr = ibv_reg_mr_iova2(device->pd, data, size, (uintptr_t)data, access);
-
-	if (!mr) {
-		errno = -rdma_verb_failed(device->verbs, "ibv_reg_mr", errno);
-		return NULL;
-	}
-	rdma_count(&rdma_counters.registrations, 1);
-	rdma_count(&rdma_counters.registered_bytes, (int64_t)size);
-	return mr;
-}
-
-void rdma_deregister(struct ibv_mr *mr)
-{
-	if (!mr)
-		return;
-	rdma_count(&rdma_counters.registrations, -1);
-	rdma_count(&rdma_counters.registered_bytes, -(int64_t)mr->length);
-	ibv_dereg_mr(mr);
-}
-
-static int attach_buf(void *device, struct rpc_buf *buf)
-{
-	buf->tag = rdma_register(device, buf->data, buf->size, IBV_ACCESS_LOCAL_WRITE);
-	if (buf->tag)
-		return 0;
-	return errno == EAGAIN ? -ENOMEM : -errno; /* -EAGAIN would mean "wait for the budget" */
-}
-
-static void detach_buf(void *device, struct rpc_buf *buf)
-{
-	rdma_deregister(buf->tag);
-}
-
 struct rpc_bufpool *rdma_device_pool(struct rdma_device *device, const struct rpc_loop *loop)
 {
-	static const struct rpc_bufpool_hooks hooks = { attach_buf, detach_buf };
 	struct rpc_bufpool **pool = &device->pools[rpc_loop_index(loop)];
 
 	if (!*pool)
-		*pool = rpc_bufpool_new(&hooks, device);
+		*pool = rdma_local_pool_new(device->pd);
 	return *pool;
 }
 
@@ -128,6 +93,8 @@ static int query_limits(struct rdma_device *device)
 	if (err)
 		return rdma_verb_failed(device->verbs, "ibv_query_device", err);
 	device->iwarp = device->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
+	device->lacks_send_with_inv =
+		!(device->limits.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS);
 	device->max_message = UINT32_MAX;
 	for (unsigned int i = 1; i <= device->limits.phys_port_cnt; i++) {
 		struct ibv_port_attr port;
@@ -147,9 +114,11 @@ static int set_up(struct rdma_device *device)
 
 	if (err)
 		return err;
-	device->pd = ibv_alloc_pd(device->verbs);
-	if (!device->pd)
-		return rdma_verb_failed(device->verbs, "ibv_alloc_pd", errno);
+	if (!device->iwarp) {
+		device->pd = RDMA_VERB(ibv_alloc_pd(device->verbs));
+		if (!device->pd)
+			return rdma_verb_failed(device->verbs, "ibv_alloc_pd", errno);
+	}
 	device->async =
 		rdma_watch(rdma_cm_thread_base(), device->verbs->async_fd, on_async, device);
 	if (!device->async)
@@ -186,10 +155,8 @@ void rdma_device_put(struct rdma_device *device)
 	if (--device->refs > 0)
 		return;
 	LIST_REMOVE(device, link);
-	for (unsigned int i = 0; i < rpc_loop_count(); i++) {
-		if (device->pools[i])
-			rpc_bufpool_free(device->pools[i]);
-	}
+	for (unsigned int i = 0; i < rpc_loop_count(); i++)
+		rpc_bufpool_free(device->pools[i]);
 	if (device->async)
 		event_free(device->async);
 	if (device->pd)
@@ -235,7 +202,7 @@ static void visit_poller(const struct visitor *visitor, const struct rdma_poller
 			.device = poller->device->verbs->device->name,
 			.fabric = conn->fabric,
 			.inline_reply = conn->params.send_limit,
-			.remote_invalidation = conn->params.invalidate,
+			.remote_invalidation = rdma_conn_invalidates(conn),
 			.legacy = conn->params.count_pad,
 		};
 

@@ -14,10 +14,13 @@
 
 struct rdma_device {
 	struct ibv_context *verbs;
-	struct ibv_pd *pd;
+	struct ibv_pd *pd; /* NULL on iWARP, where each connection has its own */
 	struct ibv_device_attr limits;
 	uint32_t max_message; /* the longest Read or Write that every port takes */
 	bool iwarp;
+
+	/* Set by whoever finds it out: the kernel may claim what the provider's library lacks. */
+	atomic_bool lacks_send_with_inv;
 
 	/* The CM thread's. */
 	unsigned int refs;
@@ -42,19 +45,11 @@ void rdma_device_opened(const struct ibv_context *verbs);
 bool rdma_device_abandon_missing(struct ibv_device *const *present);
 bool rdma_device_listed(struct ibv_device *const *list, const struct ibv_device *wanted);
 
+/* Calls a verb. Some providers fail without setting errno, and an old one would mislead. */
+#define RDMA_VERB(call) (errno = 0, (call))
+
 /* Logs that @verb failed with @err, with the remedy if one is known. Returns -@err. */
 int rdma_verb_failed(struct ibv_context *verbs, const char *verb, int err);
 
-/* Returns NULL and errno, having logged why. */
-struct ibv_mr *rdma_register(struct rdma_device *device, void *data, size_t size, int access);
-
-/* Accepts NULL. */
-void rdma_deregister(struct ibv_mr *mr);
-
-/* CM thread. Its buffers are registered, for local access only, as long as they exist. */
+/* CM thread. The registered buffers that @loop's connections share. NULL if memory is out. */
 struct rpc_bufpool *rdma_device_pool(struct rdma_device *device, const struct rpc_loop *loop);
-
-static inline uint32_t rdma_buf_key(const struct rpc_buf *buf)
-{
-	return ((const struct ibv_mr *)buf->tag)->lkey;
-}

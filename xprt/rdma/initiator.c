@@ -9,6 +9,18 @@ enum {
 	EVENT_GRACE_MS = 10000,
 };
 
+/*
+ * The drivers of iWARP disagree on which field is which. The client issues no more Reads than it
+ * takes, so the larger is the server's.
+ */
+static unsigned int server_read_depth(const struct rdma_cm_id *id,
+				      const struct rdma_conn_param *agreed)
+{
+	if (id->verbs->device->transport_type == IBV_TRANSPORT_IWARP)
+		return MAX(agreed->responder_resources, agreed->initiator_depth);
+	return agreed->responder_resources;
+}
+
 static int await_event(struct rdma_initiator *initiator, enum rdma_cm_event_type wanted)
 {
 	struct pollfd fd = { .fd = initiator->id->channel->fd, .events = POLLIN };
@@ -27,7 +39,7 @@ static int await_event(struct rdma_initiator *initiator, enum rdma_cm_event_type
 	} else if (wanted == RDMA_CM_EVENT_ESTABLISHED) {
 		const struct rdma_conn_param *agreed = &event->param.conn;
 
-		initiator->read_depth = agreed->responder_resources;
+		initiator->read_depth = server_read_depth(initiator->id, agreed);
 		if (agreed->private_data) {
 			initiator->private_len = agreed->private_data_len;
 			memcpy(initiator->private_data, agreed->private_data,

@@ -1,12 +1,16 @@
 /*
  * Listeners, the connection manager's events, and the decision on each connection request.
  *
- * All but xprt_rdma_*() runs on the CM thread. A listener is never freed; it lacks an id
- * while there is no device for its address, and the CM thread keeps trying to give it one.
+ * All but xprt_rdma_*() runs on the CM thread. A listener lacks an id while there is no device for
+ * its address, and the CM thread keeps trying to give it one.
+ *
+ * The kernel refuses to listen on every device if any one cannot, as when an iWARP adapter's TCP
+ * port is taken. Such a listener is split: each local address that works gets one of its own.
  */
 #include <stdlib.h>
 
 #include "rpc/util/log.h"
+#include "xprt/rdma/addresses.h"
 #include "xprt/rdma/cm_thread.h"
 #include "xprt/rdma/conn.h"
 #include "xprt/rdma/rdma.h"
@@ -19,21 +23,16 @@ enum {
 struct listener {
 	union net_addr addr;
 	struct xprt_rdma_settings settings;
+	bool local_only; /* it was asked for on loopback */
+	bool split;
 	struct rdma_cm_id *id;
 	LIST_ENTRY(listener) link;
 };
 
-static struct xprt_rdma_settings next_settings = { .fabrics = RDMA_ALL_FABRICS };
+static struct xprt_rdma_settings next_settings = XPRT_RDMA_DEFAULT_SETTINGS;
 static LIST_HEAD(, listener) listeners;
 static struct rdma_event_channel *channel;
 static struct event *channel_event, *rescan_timer;
-
-static bool is_loopback(const union net_addr *addr)
-{
-	if (addr->sa.sa_family == AF_INET)
-		return ntohl(addr->in.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-	return IN6_IS_ADDR_LOOPBACK(&addr->in6.sin6_addr);
-}
 
 static struct rpcrdma_params agree_params(const struct listener *listener,
 					  const struct rdma_conn_param *param)
@@ -49,7 +48,7 @@ static struct rpcrdma_params agree_params(const struct listener *listener,
 		.negotiated = negotiated,
 		.count_pad =
 			legacy == RDMA_LEGACY_AUTO ? !negotiated : legacy == RDMA_LEGACY_ALWAYS,
-		.invalidate = peer.remote_invalidation,
+		.invalidate = peer.remote_invalidation && listener->settings.remote_invalidation,
 	};
 }
 
@@ -60,8 +59,7 @@ static const char *admit(const struct listener *listener, struct rdma_cm_id *id,
 	union net_addr local = addr_from(rdma_get_local_addr(id));
 	int fabric;
 
-	/* To the kernel, a loopback address is one more way to say "any". */
-	if (is_loopback(&listener->addr) && !is_loopback(&request->peer) &&
+	if (listener->local_only && !rdma_addr_is_loopback(&request->peer) &&
 	    !slice_equal(addr_bytes(&local), addr_bytes(&request->peer)))
 		return "the listener is for this machine only";
 	if (request->read_depth == 0)
@@ -164,26 +162,85 @@ static int open_channel(void)
 	return channel_event ? 0 : -ENOMEM;
 }
 
-static int open_listener(struct listener *listener)
+/* Returns -ENODEV if no device has @addr. */
+static int bind_id(union net_addr *addr, struct listener *listener, struct rdma_cm_id **id)
 {
-	int one_family = 1;
-	struct rdma_cm_id *id;
-	int err = open_channel();
+	int one_family = 1, err = open_channel();
 
 	if (err)
 		return err;
-	if (rdma_create_id(channel, &id, listener, RDMA_PS_TCP))
+	if (rdma_create_id(channel, id, listener, RDMA_PS_TCP))
 		return -errno;
-	if (rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &one_family,
+	if (rdma_set_option(*id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &one_family,
 			    sizeof(one_family)) ||
-	    rdma_bind_addr(id, &listener->addr.sa) || rdma_listen(id, BACKLOG)) {
+	    rdma_bind_addr(*id, &addr->sa)) {
 		err = errno == EADDRNOTAVAIL ? -ENODEV : -errno;
-		rdma_destroy_id(id);
+		rdma_destroy_id(*id);
 		return err;
 	}
-	rdma_device_opened(id->verbs);
-	listener->id = id;
+	rdma_device_opened((*id)->verbs);
 	return 0;
+}
+
+/* On success the listener has an id, or is split. */
+static int open_listener(struct listener *listener)
+{
+	struct rdma_cm_id *id;
+	int err = bind_id(&listener->addr, listener, &id);
+
+	if (err)
+		return err;
+	if (rdma_listen(id, BACKLOG) == 0) {
+		listener->id = id;
+		return 0;
+	}
+	err = errno == EADDRNOTAVAIL ? -ENODEV : -errno;
+	rdma_destroy_id(id);
+	if (!rdma_addr_is_wildcard(&listener->addr))
+		return err;
+	log_warn("rdma: %s: a device cannot listen: %s; listening on each address that can",
+		 addr_endpoint(&listener->addr).text, strerror(-err));
+	listener->split = true;
+	return 0;
+}
+
+static bool has_listener(const union net_addr *addr)
+{
+	const struct listener *listener;
+
+	LIST_FOREACH(listener, &listeners, link) {
+		if (addr_port(&listener->addr) == addr_port(addr) &&
+		    slice_equal(addr_bytes(&listener->addr), addr_bytes(addr)))
+			return true;
+	}
+	return false;
+}
+
+static void open_part(union net_addr addr, void *arg)
+{
+	const struct listener *whole = arg;
+	struct listener *part;
+
+	addr_set_port(&addr, addr_port(&whole->addr));
+	if (has_listener(&addr))
+		return;
+	part = malloc(sizeof(*part));
+	if (!part)
+		return;
+	*part = (struct listener){ .addr = addr,
+				   .settings = whole->settings,
+				   .local_only = whole->local_only };
+	if (open_listener(part)) {
+		free(part);
+		return;
+	}
+	LIST_INSERT_HEAD(&listeners, part, link);
+	log_info("rdma: now listening on %s", addr_endpoint(&addr).text);
+}
+
+static void open_parts(struct listener *whole)
+{
+	rdma_each_local_addr(whole->addr.sa.sa_family, open_part, whole);
 }
 
 static void on_rescan(evutil_socket_t fd, short what, void *arg)
@@ -192,7 +249,9 @@ static void on_rescan(evutil_socket_t fd, short what, void *arg)
 
 	rdma_device_rescan();
 	LIST_FOREACH(listener, &listeners, link) {
-		if (!listener->id && open_listener(listener) == 0)
+		if (listener->split)
+			open_parts(listener);
+		else if (!listener->id && open_listener(listener) == 0 && listener->id)
 			log_info("rdma: now listening on %s", addr_endpoint(&listener->addr).text);
 	}
 }
@@ -210,12 +269,16 @@ static int add_listener(const union net_addr *addr)
 	listener = malloc(sizeof(*listener));
 	if (!listener)
 		return -ENOMEM;
-	*listener = (struct listener){ .addr = *addr, .settings = next_settings };
+	*listener = (struct listener){ .addr = *addr,
+				       .settings = next_settings,
+				       .local_only = rdma_addr_is_loopback(addr) };
 	err = open_listener(listener);
 	if (err && err != -ENODEV)
 		free(listener);
 	else
 		LIST_INSERT_HEAD(&listeners, listener, link);
+	if (!err && listener->split)
+		open_parts(listener);
 	return err;
 }
 
@@ -238,6 +301,41 @@ int xprt_rdma_listen(const union net_addr *addr)
 	if (args.result == 0)
 		rdma_cm_thread_call(run_listen, &args);
 	return args.result;
+}
+
+struct address_search {
+	int family;
+	union net_addr *addr;
+	bool found;
+};
+
+/* Binding an id tells whether an address has a device. A link-local one would need a scope. */
+static void try_address(union net_addr addr, void *arg)
+{
+	struct address_search *search = arg;
+	struct rdma_cm_id *id;
+
+	if (search->found || (addr.sa.sa_family == AF_INET6 && addr.in6.sin6_scope_id) ||
+	    bind_id(&addr, NULL, &id))
+		return;
+	search->found = id->verbs;
+	*search->addr = addr;
+	rdma_destroy_id(id);
+}
+
+static void run_address_search(void *arg)
+{
+	struct address_search *search = arg;
+
+	rdma_each_local_addr(search->family, try_address, search);
+}
+
+bool xprt_rdma_device_address(int family, union net_addr *addr)
+{
+	struct address_search search = { .family = family, .addr = addr };
+
+	rdma_cm_thread_call(run_address_search, &search);
+	return search.found;
 }
 
 bool rdma_legacy_parse(const char *text, enum rdma_legacy *legacy)

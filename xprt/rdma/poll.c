@@ -4,6 +4,8 @@
  * A busy poller is polled once in each turn of the loop, which costs no system call and no
  * interrupt. Only when a poll finds nothing is the queue armed, and the loop free to sleep.
  */
+#include <stdlib.h>
+
 #include "rpc/util/log.h"
 #include "xprt/rdma/cm_thread.h"
 #include "xprt/rdma/conn.h"
@@ -13,10 +15,19 @@ enum {
 	BATCHES_PER_TURN = 8,
 };
 
+static_assert((int)POLL_BATCH <= RDMA_RECVQ_BLOCK, "a batch of Receives is posted as one chain");
+
+/* The adapter numbers its queue pairs in sequence, so the number is as good as any hash. */
+static struct rdma_conn *find_conn(const struct rdma_poller *poller, uint32_t qp_num)
+{
+	return container_or_null(table_find_hashed(&poller->by_qp, TABLE_KEY(qp_num), qp_num),
+				 struct rdma_conn, by_qp);
+}
+
 static void close_all(struct rdma_poller *poller)
 {
-	for (struct rdma_conn *conn = poller->by_qp; conn; conn = conn->hh.next)
-		rdma_conn_fail(conn, NULL);
+	TABLE_FOREACH(node, &poller->by_qp)
+		rdma_conn_fail(container_of(node, struct rdma_conn, by_qp), NULL);
 }
 
 static void fail_all(struct rdma_poller *poller, const char *verb, int err)
@@ -25,36 +36,47 @@ static void fail_all(struct rdma_poller *poller, const char *verb, int err)
 	close_all(poller);
 }
 
-/* Returns whether the slot could be posted again. */
-static bool deliver_receive(struct rdma_recvq *recvq, struct rdma_conn *conn,
-			    const struct ibv_wc *wc)
+static uint32_t slot_of(const struct ibv_wc *wc)
 {
-	size_t slot = wc->wr_id >> RDMA_WORK_BITS;
-
-	if (conn)
-		rdma_call_arrived(conn, slice_make(rdma_recvq_slot(recvq, slot), wc->byte_len));
-	return rdma_recvq_post(recvq, slot) == 0;
+	return (uint32_t)(wc->wr_id >> RDMA_WORK_BITS);
 }
 
-static void deliver(struct rdma_poller *poller, const struct ibv_wc *wc)
+static void deliver(struct rdma_conn *conn, const struct ibv_wc *wc)
 {
 	enum rdma_work kind = wc->wr_id & RDMA_WORK_MASK;
-	struct rdma_conn *conn;
+	struct rdma_recvq *recvq =
+		kind == RDMA_WORK_OWN_RECEIVE ? &conn->own : &conn->poller->shared;
+	uint32_t slot = slot_of(wc);
 
-	HASH_FIND(hh, poller->by_qp, &wc->qp_num, sizeof(wc->qp_num), conn);
-	if (conn && wc->status != IBV_WC_SUCCESS)
-		rdma_conn_fail(conn, wc->status == IBV_WC_WR_FLUSH_ERR
-					     ? NULL
-					     : ibv_wc_status_str(wc->status));
-	if (conn && conn->xprt.closed)
-		conn = NULL;
-
-	if (kind == RDMA_WORK_SHARED_RECEIVE && !deliver_receive(&poller->shared, conn, wc))
-		close_all(poller);
-	if (kind == RDMA_WORK_OWN_RECEIVE && conn && !deliver_receive(&conn->own, conn, wc))
+	if (wc->status == IBV_WC_WR_FLUSH_ERR)
 		rdma_conn_fail(conn, NULL);
-	if (kind == RDMA_WORK_SEND && conn)
-		rdma_sendq_completed(conn, (uint32_t)(wc->wr_id >> RDMA_WORK_BITS));
+	else if (wc->status != IBV_WC_SUCCESS)
+		rdma_conn_fail(conn, ibv_wc_status_str(wc->status));
+	else if (kind == RDMA_WORK_SEND)
+		rdma_sendq_completed(conn, slot);
+	else
+		rdma_call_arrived(conn, slice_make(rdma_recvq_slot(recvq, slot), wc->byte_len));
+
+	if (kind == RDMA_WORK_OWN_RECEIVE && !conn->closing && rdma_recvq_post(recvq, &slot, 1))
+		rdma_conn_fail(conn, NULL);
+}
+
+/* A shared Receive is posted again even if its connection has gone. */
+static void deliver_batch(struct rdma_poller *poller, const struct ibv_wc *wcs, int count)
+{
+	uint32_t shared_slots[POLL_BATCH];
+	unsigned int nshared = 0;
+
+	for (const struct ibv_wc *wc = wcs; wc < wcs + count; wc++) {
+		struct rdma_conn *conn = find_conn(poller, wc->qp_num);
+
+		if (conn && !conn->xprt.closed)
+			deliver(conn, wc);
+		if ((wc->wr_id & RDMA_WORK_MASK) == RDMA_WORK_SHARED_RECEIVE)
+			shared_slots[nshared++] = slot_of(wc);
+	}
+	if (nshared > 0 && rdma_recvq_post(&poller->shared, shared_slots, nshared))
+		close_all(poller);
 }
 
 /* Returns whether there was any. */
@@ -65,10 +87,12 @@ static bool poll_batches(struct rdma_poller *poller, int batches)
 
 	do {
 		count = ibv_poll_cq(poller->cq, POLL_BATCH, wcs);
-		if (count < 0)
+		if (count < 0) {
 			fail_all(poller, "ibv_poll_cq", EIO);
-		for (int i = 0; i < count; i++, total++)
-			deliver(poller, &wcs[i]);
+			break;
+		}
+		deliver_batch(poller, wcs, count);
+		total += count;
 	} while (count == POLL_BATCH && --batches > 0);
 
 	if (total > 0)
@@ -86,10 +110,10 @@ static void on_turn(evutil_socket_t fd, short what, void *arg)
 		int err = ibv_req_notify_cq(poller->cq, 0);
 
 		if (err)
-			fail_all(poller, "ibv_req_notify_cq", err);
+			fail_all(poller, "ibv_req_notify_cq", abs(err));
 		poller->armed = !err;
-		busy = poll_batches(poller,
-				    BATCHES_PER_TURN); /* those that came before the arming */
+		/* Completions that came before the arming raise no event. */
+		busy = poll_batches(poller, BATCHES_PER_TURN);
 	}
 	if (busy)
 		event_add(poller->next_turn, &at_once);
@@ -116,12 +140,13 @@ int rdma_poll_add(struct rdma_conn *conn)
 	struct rdma_poller *poller = conn->poller;
 	struct event_base *base = rpc_loop_base(poller->loop);
 
-	HASH_ADD(hh, poller->by_qp, qp_num, sizeof(conn->qp_num), conn);
+	conn->polled = table_add_hashed(&poller->by_qp, &conn->by_qp, TABLE_KEY(conn->qp_num),
+					conn->qp_num);
 	if (!poller->notified)
 		poller->notified = rdma_watch(base, poller->channel->fd, on_notified, poller);
 	if (!poller->next_turn)
 		poller->next_turn = evtimer_new(base, on_turn, poller);
-	if (!poller->notified || !poller->next_turn)
+	if (!conn->polled || !poller->notified || !poller->next_turn)
 		return -ENOMEM;
 	on_turn(-1, 0, poller);
 	return 0;
@@ -131,8 +156,9 @@ void rdma_poll_remove(struct rdma_conn *conn)
 {
 	struct rdma_poller *poller = conn->poller;
 
-	HASH_DELETE(hh, poller->by_qp, conn);
-	if (poller->by_qp)
+	if (conn->polled)
+		table_remove(&poller->by_qp, &conn->by_qp);
+	if (table_count(&poller->by_qp) > 0)
 		return;
 	if (poller->notified)
 		event_free(poller->notified);

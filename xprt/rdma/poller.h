@@ -8,8 +8,7 @@
  */
 #pragma once
 
-#include <uthash.h>
-
+#include "rpc/util/table.h"
 #include "xprt/rdma/counters.h"
 #include "xprt/rdma/recvq.h"
 
@@ -19,7 +18,6 @@ struct rdma_poller {
 	/* Fixed. */
 	struct rdma_device *device;
 	struct rpc_loop *loop;
-	struct rpc_bufpool *pool;
 	struct rdma_traffic *traffic;
 	struct ibv_comp_channel *channel;
 	struct ibv_cq *cq;
@@ -28,27 +26,28 @@ struct rdma_poller {
 	unsigned int receive_depth; /* the most for each connection; 0 if they share */
 
 	/* The CM thread's. */
-	unsigned int room;
+	unsigned int max_members;
+	atomic_uint nmembers; /* the loop reads this too */
 	bool abandoned;
 	LIST_HEAD(, rdma_conn) members;
 	LIST_ENTRY(rdma_poller) link;
 
 	/* The loop's. */
-	struct rdma_conn *by_qp;
+	struct table by_qp;
 	struct event *notified, *next_turn;
 	bool armed;
 };
 
-/* CM thread. Sets conn->poller, or logs why not. */
+/* CM thread. Logs a failure. If it sets conn->poller, rdma_poller_leave() is due. */
 int rdma_poller_join(struct rdma_conn *conn, struct ibv_context *verbs, struct rpc_loop *loop);
 void rdma_poller_leave(struct rdma_conn *conn);
 
 /* CM thread. Hangs up on its connections, and takes no more. */
 void rdma_poller_abandon(struct rdma_poller *poller);
 
-/* Driver. Starts and stops delivering the completions of @conn. Both are due even if this fails. */
+/* Loop. Starts and stops delivering the completions of @conn. Both are due even if this fails. */
 int rdma_poll_add(struct rdma_conn *conn);
 void rdma_poll_remove(struct rdma_conn *conn);
 
-/* Driver. Delivers at least every completion that is in the queue now. */
+/* Loop. Delivers at least every completion that is in the queue now. */
 void rdma_poll_drain(struct rdma_poller *poller);

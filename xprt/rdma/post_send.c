@@ -1,5 +1,5 @@
 /*
- * Posting from a loop's driver, whose credentials are those of its last caller.
+ * Posting from a loop's thread, whose credentials are those of its last caller.
  *
  * A real adapter is told of new work by a store to its own memory, which any thread can do. The
  * software providers, rxe and siw, queue the work and then tell the kernel with write(), which
@@ -11,8 +11,10 @@
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 
+#include "rpc/util/log.h"
 #include "xprt/rdma/conn.h"
 
 static struct ib_uverbs_attr attribute(uint16_t id, size_t len, uint64_t data)
@@ -48,14 +50,36 @@ static int ring_by_ioctl(struct ibv_qp *qp)
 	return ioctl(qp->context->cmd_fd, RDMA_VERBS_IOCTL, &u) ? -errno : 0;
 }
 
-int rdma_post_chain(struct ibv_qp *qp, struct ibv_send_wr *chain)
+/* Providers return an errno, or its negative; Soft-iWARP's doorbell returns -1 and sets errno. */
+static int post(struct ibv_qp *qp, struct ibv_send_wr *chain, struct ibv_send_wr **refused)
 {
-	struct ibv_send_wr *refused = NULL;
-	int err = ibv_post_send(qp, chain, &refused);
+	int err;
 
-	if (err == -1)
-		err = errno; /* siw */
-	if (err == EACCES && !refused)
+	*refused = NULL;
+	err = RDMA_VERB(ibv_post_send(qp, chain, refused));
+	if (err == -1 && errno)
+		err = errno;
+	if (err == EACCES && !*refused)
 		return ring_by_ioctl(qp);
-	return err < 0 ? err : -err;
+	return -abs(err);
+}
+
+/* Invalidation is only a favor to the client (RFC 8797, section 4.1), so a plain Send will do. */
+int rdma_post_chain(struct rdma_device *device, struct ibv_qp *qp, struct ibv_send_wr *chain)
+{
+	struct ibv_send_wr *refused;
+	int err = post(qp, chain, &refused);
+
+	if (!err || !refused || refused->opcode != IBV_WR_SEND_WITH_INV)
+		return err;
+	for (struct ibv_send_wr *wr = refused; wr; wr = wr->next) {
+		if (wr->opcode == IBV_WR_SEND_WITH_INV)
+			wr->opcode = IBV_WR_SEND;
+	}
+	err = post(qp, refused, &refused);
+	if (!err && !atomic_exchange(&device->lacks_send_with_inv, true))
+		log_limited(LOG_INFO,
+			    "rdma: %s: its driver refuses Send With Invalidate; doing without",
+			    device->verbs->device->name);
+	return err;
 }

@@ -1,16 +1,17 @@
 /*
  * RPC over RDMA (RFC 8166, 8267, 8797), as the daemon sees it. Called by the main thread.
  *
- *   header, chunks     the wire format, as pure functions
- *   CM thread            the thread that makes every librdmacm call
- *   listener           listening, and deciding on connection requests
- *   device, poller       what connections share: registered memory; queues on a loop
- *   ring, poll         receive buffers, and delivering completions
- *   removal            letting go of an adapter that is being removed
- *   conn               a connection's life, between the CM thread and its loop
- *   call, reply        from a Receive to xprt_submit(), and from ops->send() to a plan
- *   sendq              plans into work requests, and their completions
- *   dial, fabric       for clients too: connecting with retries, and naming the fabric
+ *   header, chunks      the wire format, as pure functions
+ *   cm_thread           the thread that makes every librdmacm call
+ *   listener, addresses listening, and deciding on connection requests
+ *   device, mr, poller  what connections share: registered memory; queues on a loop
+ *   recvq, poll         receive buffers, and delivering completions
+ *   removal             letting go of an adapter that is being removed
+ *   conn, qp            a connection's life, between the CM thread and its loop; its queue pair
+ *   call, reply         from a Receive to xprt_submit(), and from ops->send() to a plan
+ *   credits             the grant in each reply
+ *   sendq, post_send    plans into work requests, and their completions
+ *   initiator, fabric   for clients too: connecting with retries, and naming the fabric
  */
 #pragma once
 
@@ -30,9 +31,18 @@ bool rdma_legacy_parse(const char *text, enum rdma_legacy *legacy);
 struct xprt_rdma_settings {
 	unsigned int fabrics; /* a bit for each enum rdma_fabric that is let in */
 	enum rdma_legacy legacy;
+	bool remote_invalidation; /* offer it to clients */
 };
 
-/* Applies to the listeners opened after it. By default, RDMA_ALL_FABRICS and RDMA_LEGACY_AUTO. */
+#define XPRT_RDMA_DEFAULT_SETTINGS                                       \
+	{                                                                \
+		.fabrics = RDMA_ALL_FABRICS, .remote_invalidation = true \
+	}
+
+/* Before any other thread starts, and before any other call here. */
+void xprt_rdma_init(void);
+
+/* Applies to the listeners opened after it. */
 void xprt_rdma_configure(const struct xprt_rdma_settings *settings);
 
 /* Whether this machine has an RDMA device now. */
@@ -43,6 +53,9 @@ bool xprt_rdma_device_present(void);
  * itself when one appears.
  */
 int xprt_rdma_listen(const union net_addr *addr);
+
+/* Finds an address of @family that one of this machine's devices has. Needs a listener. */
+bool xprt_rdma_device_address(int family, union net_addr *addr);
 
 struct xprt_rdma_connection {
 	union net_addr client;

@@ -12,9 +12,21 @@
 #include <unistd.h>
 
 #include "xprt/rdma/device.h"
+#include "xprt/rdma/rdma.h"
 
 static struct ibv_device **before; /* those present at the last look */
 static bool departures;		   /* librdmacm may have a departed one open */
+
+/*
+ * After a reset or a removal of hardware, every verb that destroys something fails, and libibverbs
+ * frees its own part only if this is set. ibv_open_device(3) then forbids destroying an object
+ * while its events are being read; the CM thread reads those of queue pairs itself, and frees a
+ * completion queue only after its loop has stopped polling it.
+ */
+void xprt_rdma_init(void)
+{
+	setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", true);
+}
 
 static bool is_verbs_descriptor(DIR *dir, const char *name)
 {

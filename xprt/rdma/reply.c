@@ -1,45 +1,22 @@
 /*
- * From an encoded reply to its RW segments and its Send, on the connection's loop.
+ * From an encoded reply to its Writes and its Send, on the connection's loop.
  *
  * A reply is planned only when the send queue is about to take it, so that it goes to the newest
  * chunks and carries the newest grant. A large one is written from where it was encoded.
  */
 #include <stdlib.h>
 
-#include "rpc/rpc.h"
 #include "rpc/util/log.h"
 #include "xprt/rdma/conn.h"
-
-/* A request and the largest Send; bulk data is admitted separately. */
-#define CREDIT_COST (sizeof(struct rdma_req) + RPCRDMA_MAX_INLINE)
-
-/* Any connection may use all its credits at any moment, so idle ones count too. */
-unsigned int rdma_affordable_credits(void)
-{
-	size_t budget = rpc_settings.memory_budget;
-	size_t unused = budget - MIN(rpc_budget_used(), budget);
-	size_t credits = unused / (CREDIT_COST * MAX(rdma_connection_count(), 1));
-
-	return (unsigned int)MAX(MIN(credits, RDMA_MAX_CREDITS), 1);
-}
-
-static uint32_t grant(struct rdma_conn *conn)
-{
-	unsigned int credits = rdma_affordable_credits();
-
-	credits = MIN(credits, conn->max_credits);
-	conn->top_grant = MAX(conn->top_grant, credits);
-	return credits;
-}
+#include "xprt/rdma/mr.h"
 
 /* Finds a place for a Send of @len bytes, with @extra registered bytes after it. */
 static int place_send(struct rdma_conn *conn, struct rdma_req *req, size_t len, size_t extra,
 		      uint8_t **send)
 {
 	*send = req->small_send;
-	if (len > conn->sendq.max_inline || extra > 0) {
-		int err = rpc_buf_get(conn->poller->pool, &conn->sendq.account, len + extra,
-				      &req->bounce);
+	if (len > RDMA_SMALL_SEND || extra > 0) {
+		int err = rpc_buf_get(conn->pool, &conn->sendq.account, len + extra, &req->bounce);
 
 		if (err)
 			return err;
@@ -58,7 +35,7 @@ static int plan_error(struct rdma_conn *conn, struct rdma_req *req)
 
 	if (err)
 		return err;
-	end = rpcrdma_store_error(send, &req->header, grant(conn), req->error);
+	end = rpcrdma_store_error(send, &req->header, rdma_credits_grant(conn), req->error);
 	req->send.length = (uint32_t)(end - send);
 	rdma_count(&conn->poller->traffic->header_errors, 1);
 	log_limited(LOG_WARNING, "rdma: %s: call %#x %s", addr_endpoint(&conn->peer).text,
@@ -113,17 +90,21 @@ static int plan_answer(struct rdma_conn *conn, struct rdma_req *req)
 				   : memcpy(send + plan.send_len, plan.reply.data, plan.reply.len);
 		req->local_key = rdma_buf_key(registered ? base->reply_buf : req->bounce);
 	}
-	req->nrw = rpcrdma_build_writes(&req->header, &conn->params, &plan, grant(conn), send,
-					req->rws);
+	req->nrw = rpcrdma_build_writes(&req->header, &conn->params, &plan,
+					rdma_credits_grant(conn), send, req->rws);
 	return 0;
 }
 
 int rdma_reply_plan(struct rdma_conn *conn, struct rdma_req *req)
 {
-	int err = req->base.is_callback ? plan_callback(conn, req)
-		  : req->error		? plan_error(conn, req)
-					: plan_answer(conn, req);
+	int err;
 
+	if (req->base.is_callback)
+		err = plan_callback(conn, req);
+	else if (req->error)
+		err = plan_error(conn, req);
+	else
+		err = plan_answer(conn, req);
 	if (!err)
 		rdma_call_forget(req);
 	return err;

@@ -162,7 +162,15 @@ int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
 
 int rdma_listen(struct rdma_cm_id *id, int backlog)
 {
+	const struct link *link;
 	LOCKED;
+
+	errno = EADDRINUSE;
+	LIST_FOREACH(link, &fake.links, link) {
+		if (link->server.spec.cannot_listen &&
+		    (!id->verbs || id->verbs == &link->server.verbs))
+			return -1;
+	}
 	if (fake_fault(__func__))
 		return -1;
 	endpoint_of(id)->state = LISTENING;
@@ -259,6 +267,7 @@ int rdma_init_qp_attr(struct rdma_cm_id *id, struct ibv_qp_attr *qp_attr, int *q
 int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 {
 	struct endpoint *server = endpoint_of(id), *client;
+	struct rdma_conn_param agreed = *conn_param;
 	LOCKED;
 
 	rule(conn_param->initiator_depth <= adapter_of(id->verbs)->spec.max_reads);
@@ -271,7 +280,11 @@ int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 	pair_of(client->id.qp)->peer = pair_of(id->qp);
 	id->qp->state = client->id.qp->state = IBV_QPS_RTS;
 	server->state = client->state = CONNECTED;
-	enclose(tell(client, RDMA_CM_EVENT_ESTABLISHED, 0), conn_param);
+	if (has_habit(id->verbs, FAKE_SWAPS_READ_DEPTHS)) {
+		agreed.initiator_depth = conn_param->responder_resources;
+		agreed.responder_resources = conn_param->initiator_depth;
+	}
+	enclose(tell(client, RDMA_CM_EVENT_ESTABLISHED, 0), &agreed);
 	tell(server, RDMA_CM_EVENT_ESTABLISHED, 0);
 	return 0;
 }

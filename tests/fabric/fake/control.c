@@ -93,6 +93,21 @@ void fake_stall(bool stalled)
 {
 	LOCKED;
 	fake.stalled = stalled;
+	fake.allowance = 0;
+	fake_announce_work();
+}
+
+void fake_let_through(size_t bytes)
+{
+	LOCKED;
+	fake.allowance += bytes;
+	fake_announce_work();
+}
+
+void fake_delay(bool delayed)
+{
+	LOCKED;
+	fake.delayed = delayed;
 	fake_announce_work();
 }
 
@@ -102,10 +117,18 @@ struct fake_census fake_census(void)
 	return fake.census;
 }
 
+void *fake_allocate(size_t size)
+{
+	void *memory;
+
+	rule(posix_memalign(&memory, sizeof(max_align_t), size) == 0);
+	return memset(memory, 0, size);
+}
+
 void *fake_new(size_t size)
 {
 	fake.census.objects += on_server_thread();
-	return must_allocate(size);
+	return fake_allocate(size);
 }
 
 void fake_free(void *object)
@@ -135,14 +158,14 @@ static void adapter_init(struct adapter *adapter, struct fake_spec spec)
 
 void fake_add_device(const struct fake_spec *spec)
 {
-	struct link *link = must_allocate(sizeof(*link));
+	struct link *link = fake_allocate(sizeof(*link));
 	pthread_t wire;
 	LOCKED;
 
 	if (LIST_EMPTY(&fake.links))
 		rule(pthread_create(&wire, NULL, fake_run_wire, NULL) == 0);
 	rule(addr_parse(spec->address, &link->address));
-	adapter_init(&link->server, *spec);
+	adapter_init(&link->server, fake_with_provider(*spec));
 	adapter_init(&link->client,
 		     (struct fake_spec){ .address = spec->address, .fabric = spec->fabric });
 	link->server.server = true;
@@ -183,6 +206,15 @@ void fake_raise(const char *address, int type)
 	mailbox_put(&link_named(address)->server.async, NULL)->async.event_type = type;
 }
 
+void fake_forget_events(void)
+{
+	struct link *link;
+	LOCKED;
+
+	LIST_FOREACH(link, &fake.links, link)
+		mailbox_purge(&link->server.async, NULL);
+}
+
 void mailbox_init(struct mailbox *mailbox)
 {
 	mailbox->fd = (int)must(eventfd(0, EFD_SEMAPHORE | EFD_CLOEXEC));
@@ -197,7 +229,7 @@ void mailbox_fini(struct mailbox *mailbox)
 
 struct letter *mailbox_put(struct mailbox *mailbox, void *about)
 {
-	struct letter *letter = must_allocate(sizeof(*letter));
+	struct letter *letter = fake_allocate(sizeof(*letter));
 
 	letter->about = about;
 	TAILQ_INSERT_TAIL(&mailbox->letters, letter, link);

@@ -121,6 +121,9 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 	region->access = access;
 	rule(!is_exposed(region) || adapter_of(pd->context)->spec.fabric == RDMA_FABRIC_IWARP);
 	fake.census.exposed += is_exposed(region);
+	fake.census.registrations += fake_is_server(pd->context);
+	if (is_exposed(region))
+		LIST_INSERT_HEAD(&fake.exposed, region, exposed_link);
 	LIST_INSERT_HEAD(&domain_of(pd)->regions, region, link);
 	return &region->mr;
 }
@@ -136,9 +139,34 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 	LOCKED;
 
 	fake.census.exposed -= is_exposed(region);
+	if (is_exposed(region))
+		LIST_REMOVE(region, exposed_link);
 	LIST_REMOVE(region, link);
 	fake_free(region);
 	return 0;
+}
+
+bool fake_peer_can_write(const void *address)
+{
+	const struct region *region;
+	LOCKED;
+
+	LIST_FOREACH(region, &fake.exposed, exposed_link) {
+		if ((uintptr_t)address - (uintptr_t)region->mr.addr < region->mr.length)
+			return true;
+	}
+	return false;
+}
+
+int fake_most_writers(void)
+{
+	const struct region *region;
+	int most = 0;
+	LOCKED;
+
+	LIST_FOREACH(region, &fake.exposed, exposed_link)
+		most = MAX(most, domain_of(region->mr.pd)->users);
+	return most;
 }
 
 struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
@@ -179,12 +207,24 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 	return &queue->cq;
 }
 
+/* As ibv_open_device(3) says of hardware that has been removed. */
+static bool refuses_to_destroy(const struct ibv_context *verbs)
+{
+	const struct adapter *adapter = adapter_of(verbs);
+
+	return adapter->server && container_of(adapter, struct link, server)->removed &&
+	       !getenv("RDMAV_ALLOW_DISASSOC_DESTROY");
+}
+
 int ibv_destroy_cq(struct ibv_cq *cq)
 {
 	struct completions *queue = completions_of(cq);
 	LOCKED;
 
 	rule(queue->users == 0 && queue->unacknowledged == 0);
+	if (refuses_to_destroy(cq->context))
+		return EIO;
+	works_drop(&queue->done, NULL);
 	mailbox_purge(mailbox_of(cq->channel), cq);
 	cq->channel->refcnt--;
 	fake_free(queue);
@@ -261,9 +301,16 @@ int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_qp_init_
 	rule(pd->context == id->verbs && qp_init_attr->send_cq == qp_init_attr->recv_cq);
 	rule((int)MAX(cap.max_send_wr, cap.max_recv_wr) <= spec->max_qp_wr);
 	rule(cap.max_send_sge <= 1 && cap.max_recv_sge <= 1);
-	errno = EINVAL;
-	if ((int)cap.max_inline_data > spec->max_inline || fake_fault(__func__))
+	if (has_habit(id->verbs, FAKE_INLINE_RETURNS_LESS))
+		cap.max_inline_data = MIN(cap.max_inline_data, (uint32_t)spec->max_inline);
+	if ((int)cap.max_inline_data > spec->max_inline) {
+		if (!has_habit(id->verbs, FAKE_INLINE_SETS_NO_ERRNO))
+			errno = EINVAL;
 		return -1;
+	}
+	if (fake_fault(__func__))
+		return -1;
+	qp_init_attr->cap = cap;
 	pair = fake_new(sizeof(*pair));
 	pair->qp = (struct ibv_qp){ .context = id->verbs,
 				    .qp_context = qp_init_attr->qp_context,
@@ -276,13 +323,14 @@ int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_qp_init_
 	pair->signal_all = qp_init_attr->sq_sig_all;
 	works_init(&pair->sends);
 	works_init(&pair->receives);
+	works_init(&pair->on_the_wire);
 	use_queues(&pair->qp, 1);
 	LIST_INSERT_HEAD(&fake.pairs, pair, link);
 	id->qp = &pair->qp;
 	return 0;
 }
 
-/* Like ConnectX, this discards the pair's completions, shared Receives and all. */
+/* Most providers discard the pair's completions, shared Receives and all. */
 void rdma_destroy_qp(struct rdma_cm_id *id)
 {
 	struct pair *pair = pair_of(id->qp);
@@ -292,7 +340,11 @@ void rdma_destroy_qp(struct rdma_cm_id *id)
 		pair->peer->peer = NULL;
 	works_drop(&pair->sends, NULL);
 	works_drop(&pair->receives, NULL);
-	works_drop(&completions_of(pair->qp.send_cq)->done, pair);
+	works_drop(&pair->on_the_wire, NULL);
+	if (has_habit(id->verbs, FAKE_KEEPS_COMPLETIONS))
+		works_disown(&completions_of(pair->qp.send_cq)->done, pair);
+	else
+		works_drop(&completions_of(pair->qp.send_cq)->done, pair);
 	mailbox_purge(&adapter_of(id->verbs)->async, pair);
 	use_queues(&pair->qp, -1);
 	LIST_REMOVE(pair, link);

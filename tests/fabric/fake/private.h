@@ -59,7 +59,7 @@ struct region {
 	struct ibv_mr mr;
 	unsigned int access;
 	bool invalidated;
-	LIST_ENTRY(region) link;
+	LIST_ENTRY(region) link, exposed_link;
 };
 
 struct channel {
@@ -75,7 +75,8 @@ struct work {
 	struct pair *pair;
 	uint64_t position; /* in the send queue, from 1 */
 	TAILQ_ENTRY(work) link;
-	uint8_t inline_data[];
+	bool copied; /* its bytes are in @data */
+	uint8_t data[];
 };
 
 struct works {
@@ -102,6 +103,7 @@ struct pair {
 	bool signal_all;
 	struct pair *peer;
 	struct works sends, receives;
+	struct works on_the_wire; /* under FAKE_COMPLETES_EARLY */
 	uint64_t posted, reclaimed;
 	LIST_ENTRY(pair) link;
 };
@@ -111,7 +113,9 @@ extern struct fake {
 	LIST_HEAD(, pair) pairs;
 	struct fake_census census;
 	unsigned int address_time_outs, route_time_outs;
-	bool stalled;
+	LIST_HEAD(, region) exposed;
+	bool stalled, delayed;
+	size_t allowance; /* bytes that may pass though stalled */
 } fake;
 
 /* control.c */
@@ -124,6 +128,9 @@ struct link *fake_link(const union net_addr *address);
 
 /* The error with which this call of @verb is to fail, also left in errno; or 0. */
 int fake_fault(const char *verb);
+
+/* Zeroed memory, from an allocator that tests do not make fail. */
+void *fake_allocate(size_t size);
 
 /* Zeroed memory that is counted if it is the server's. */
 void *fake_new(size_t size);
@@ -140,6 +147,7 @@ extern const struct ibv_context_ops fake_ops;
 void *fake_run_wire(void *arg);
 void works_init(struct works *works);
 void works_drop(struct works *works, const struct pair *of); /* all, if @of is NULL */
+void works_disown(struct works *works, const struct pair *of);
 void fake_fail_pair(struct pair *pair);
 
 /* cm.c */
@@ -148,6 +156,11 @@ void fake_announce_removal(const struct link *link);
 static inline struct adapter *adapter_of(const struct ibv_context *verbs)
 {
 	return container_of(verbs, struct adapter, verbs);
+}
+
+static inline bool has_habit(const struct ibv_context *verbs, enum fake_habit habit)
+{
+	return adapter_of(verbs)->spec.habits & habit;
 }
 
 static inline struct domain *domain_of(const struct ibv_pd *pd)

@@ -39,6 +39,21 @@ void works_drop(struct works *works, const struct pair *of)
 	}
 }
 
+void works_disown(struct works *works, const struct pair *of)
+{
+	struct work *work;
+
+	TAILQ_FOREACH(work, &works->list, link) {
+		if (work->pair == of)
+			work->pair = NULL;
+	}
+}
+
+static bool is_read(const struct work *work)
+{
+	return work->wr.opcode == IBV_WR_RDMA_READ;
+}
+
 static bool is_iwarp(const struct pair *pair)
 {
 	return adapter_of(pair->qp.context)->spec.fabric == RDMA_FABRIC_IWARP;
@@ -86,6 +101,11 @@ void fake_fail_pair(struct pair *pair)
 {
 	struct work *work;
 
+	TAILQ_FOREACH_SAFE(work, &pair->on_the_wire.list, link) {
+		if (is_read(work))
+			complete(pair, works_remove(&pair->on_the_wire, work), IBV_WC_WR_FLUSH_ERR);
+	}
+	works_drop(&pair->on_the_wire, NULL);
 	while ((work = works_take(&pair->sends)) || (work = works_take(&pair->receives)))
 		complete(pair, work, IBV_WC_WR_FLUSH_ERR);
 	if (pair->qp.state != IBV_QPS_ERR && pair->qp.srq)
@@ -132,15 +152,15 @@ static enum ibv_wc_status send_to(struct pair *peer, const struct work *send, co
 
 static enum ibv_wc_status execute(struct pair *pair, struct work *work)
 {
-	bool read = work->wr.opcode == IBV_WR_RDMA_READ;
+	bool read = is_read(work);
 	unsigned int sink = IBV_ACCESS_LOCAL_WRITE | (is_iwarp(pair) ? IBV_ACCESS_REMOTE_WRITE : 0);
 	struct ibv_sge there = { work->wr.wr.rdma.remote_addr, work->sge.length,
 				 work->wr.wr.rdma.rkey };
-	void *local = work->inline_data, *remote;
+	void *local = work->data, *remote;
 
 	if (!pair->peer || pair->peer->qp.state == IBV_QPS_ERR)
 		return IBV_WC_RETRY_EXC_ERR;
-	if (work->sge.length > 0 && !(work->wr.send_flags & IBV_SEND_INLINE))
+	if (work->sge.length > 0 && !work->copied)
 		local = reach(pair->qp.pd, work->sge, read ? sink : 0);
 	rule(local);
 	if (!read && work->wr.opcode != IBV_WR_RDMA_WRITE)
@@ -156,29 +176,73 @@ static enum ibv_wc_status execute(struct pair *pair, struct work *work)
 	return IBV_WC_SUCCESS;
 }
 
-/* The server lets the client retry a Send that finds no Receive, except on iWARP, which cannot. */
-static bool must_wait(struct pair *pair)
+/* Whether the next work request can start. If so, it is taken from a stall's allowance. */
+static bool may_start(struct pair *pair)
 {
-	if (fake_is_server(pair->qp.context))
-		return fake.stalled;
-	return pair->peer && pair->peer->qp.state != IBV_QPS_ERR && !is_iwarp(pair) &&
-	       receives_of(pair->peer)->count == 0;
+	uint32_t length = TAILQ_FIRST(&pair->sends.list)->sge.length;
+
+	/* The server lets the client retry a Send that finds no Receive, except on iWARP. */
+	if (!fake_is_server(pair->qp.context))
+		return !pair->peer || pair->peer->qp.state == IBV_QPS_ERR || is_iwarp(pair) ||
+		       receives_of(pair->peer)->count > 0;
+	if (fake.delayed && !has_habit(pair->qp.context, FAKE_COMPLETES_EARLY))
+		return false;
+	if (!fake.stalled)
+		return true;
+	if (fake.allowance <= length)
+		return false;
+	fake.allowance -= length;
+	return true;
+}
+
+static void finish(struct pair *pair, struct work *work)
+{
+	enum ibv_wc_status status = execute(pair, work);
+
+	if (status != IBV_WC_SUCCESS || pair->signal_all || work->wr.send_flags & IBV_SEND_SIGNALED)
+		complete(pair, work, status);
+	else
+		free(work);
+	if (status != IBV_WC_SUCCESS)
+		fake_fail_pair(pair);
+}
+
+/* Returns what goes on the wire in the place of @work, which may have completed. */
+static struct work *hand_to_tcp(struct pair *pair, struct work *work)
+{
+	bool signalled = work->wr.send_flags & IBV_SEND_SIGNALED;
+	const void *data = work->data;
+	struct work *copy;
+
+	if (is_read(work) || (!signalled && work->sge.length >= 4 * KiB))
+		return work;
+	if (!work->copied && work->sge.length > 0)
+		data = reach(pair->qp.pd, work->sge, 0);
+	rule(data);
+	copy = fake_allocate(sizeof(*copy) + work->sge.length);
+	*copy = *work;
+	copy->copied = true;
+	copy->wr.send_flags &= ~IBV_SEND_SIGNALED;
+	memcpy(copy->data, data, work->sge.length);
+	if (signalled)
+		complete(pair, work, IBV_WC_SUCCESS);
+	else
+		free(work);
+	return copy;
 }
 
 static void advance(struct pair *pair)
 {
-	while (pair->sends.count > 0 && !must_wait(pair)) {
+	while (pair->sends.count > 0 && may_start(pair)) {
 		struct work *work = works_take(&pair->sends);
-		enum ibv_wc_status status = execute(pair, work);
 
-		if (status != IBV_WC_SUCCESS || pair->signal_all ||
-		    work->wr.send_flags & IBV_SEND_SIGNALED)
-			complete(pair, work, status);
+		if (has_habit(pair->qp.context, FAKE_COMPLETES_EARLY))
+			works_add(&pair->on_the_wire, hand_to_tcp(pair, work));
 		else
-			free(work);
-		if (status != IBV_WC_SUCCESS)
-			fake_fail_pair(pair);
+			finish(pair, work);
 	}
+	while (pair->on_the_wire.count > 0 && !fake.delayed)
+		finish(pair, works_take(&pair->on_the_wire));
 }
 
 void *fake_run_wire(void *arg)
@@ -206,18 +270,23 @@ static void queue_send(struct pair *pair, const struct ibv_send_wr *wr)
 {
 	struct ibv_sge sge = wr->num_sge ? *wr->sg_list : (struct ibv_sge){ 0 };
 	size_t copied = wr->send_flags & IBV_SEND_INLINE ? sge.length : 0;
-	struct work *work = must_allocate(sizeof(*work) + copied);
+	struct work *work = fake_allocate(sizeof(*work) + copied);
+	const struct work *earlier;
 
 	rule(wr->num_sge == (sge.length > 0) && copied <= pair->cap.max_inline_data);
 	rule(sge.length <= adapter_of(pair->qp.context)->spec.max_message);
 	rule(pair->posted - pair->reclaimed < pair->cap.max_send_wr);
+	TAILQ_FOREACH(earlier, &pair->on_the_wire.list, link)
+		rule(!is_read(earlier) ||
+		     pair->posted + 1 - earlier->position < pair->cap.max_send_wr);
 	rule(wr->opcode != IBV_WR_SEND_WITH_INV ||
 	     !adapter_of(pair->qp.context)->spec.no_invalidation);
 	work->wr = *wr;
 	work->sge = sge;
+	work->copied = copied > 0;
 	work->position = ++pair->posted;
 	if (copied)
-		memcpy(work->inline_data, (void *)(uintptr_t)sge.addr, copied);
+		memcpy(work->data, (void *)(uintptr_t)sge.addr, copied);
 	works_add(&pair->sends, work);
 	if (fake_is_server(pair->qp.context)) {
 		fake.census.signalled += !!(wr->send_flags & IBV_SEND_SIGNALED);
@@ -225,41 +294,52 @@ static void queue_send(struct pair *pair, const struct ibv_send_wr *wr)
 	}
 }
 
+/* 0, or the error with which the provider refuses @wr. */
+static int refusal(const struct ibv_qp *qp, const struct ibv_send_wr *wr)
+{
+	if (fake_fault("ibv_post_send"))
+		return errno;
+	if (qp->state == IBV_QPS_ERR && has_habit(qp->context, FAKE_REFUSES_POSTS_AFTER_ERROR))
+		return EINVAL;
+	if (wr->opcode == IBV_WR_SEND_WITH_INV &&
+	    has_habit(qp->context, FAKE_REFUSES_SEND_WITH_INV))
+		return EINVAL;
+	return 0;
+}
+
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
 	struct pair *pair = pair_of(qp);
+	int err = 0;
 	LOCKED;
 
 	rule(qp->state != IBV_QPS_INIT);
 	fake.census.posts += fake_is_server(qp->context);
-	for (; wr; wr = wr->next) {
-		*bad = wr;
-		if (fake_fault("ibv_post_send"))
-			return errno;
+	for (; wr && !(err = refusal(qp, wr)); wr = wr->next)
 		queue_send(pair, wr);
-		fake_announce_work();
-	}
-	if (qp->state == IBV_QPS_ERR && is_iwarp(pair))
-		works_drop(&pair->sends, NULL); /* as Soft-iWARP does */
+	fake_announce_work();
+	if (qp->state == IBV_QPS_ERR && has_habit(qp->context, FAKE_LOSES_POSTS_AFTER_ERROR))
+		works_drop(&pair->sends, NULL);
 	else if (qp->state == IBV_QPS_ERR)
 		fake_fail_pair(pair);
-	return 0;
+	if (!err)
+		return 0;
+	*bad = wr;
+	fake.census.refused_posts++;
+	return has_habit(qp->context, FAKE_NEGATIVE_ERRORS) ? -err : err;
 }
 
-static int queue_receive(const char *verb, struct works *receives, int depth,
-			 const struct ibv_recv_wr *wr)
+static void queue_receives(struct works *receives, int depth, const struct ibv_recv_wr *wr)
 {
-	struct work *work;
+	for (; wr; wr = wr->next) {
+		struct work *work = fake_allocate(sizeof(*work));
 
-	rule(receives->count < depth && wr->num_sge == 1 && !wr->next);
-	if (fake_fault(verb))
-		return errno;
-	work = must_allocate(sizeof(*work));
-	work->wr.wr_id = wr->wr_id;
-	work->sge = *wr->sg_list;
-	works_add(receives, work);
+		rule(receives->count < depth && wr->num_sge == 1);
+		work->wr.wr_id = wr->wr_id;
+		work->sge = *wr->sg_list;
+		works_add(receives, work);
+	}
 	fake_announce_work();
-	return 0;
 }
 
 static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
@@ -267,17 +347,25 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_
 	struct pair *pair = pair_of(qp);
 	LOCKED;
 
-	return queue_receive("ibv_post_recv", &pair->receives, (int)pair->cap.max_recv_wr, wr);
+	*bad = wr;
+	if (fake_fault("ibv_post_recv"))
+		return has_habit(qp->context, FAKE_NEGATIVE_ERRORS) ? -errno : errno;
+	queue_receives(&pair->receives, (int)pair->cap.max_recv_wr, wr);
+	return 0;
 }
 
 static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
 {
 	struct shared *shared = shared_of(srq);
 	LOCKED;
-	int err = queue_receive("ibv_post_srq_recv", &shared->receives, shared->depth, wr);
 
-	fake.census.shared_slots += !err;
-	return err;
+	*bad = wr;
+	if (fake_fault("ibv_post_srq_recv"))
+		return errno;
+	fake.census.shared_slots -= shared->receives.count;
+	queue_receives(&shared->receives, shared->depth, wr);
+	fake.census.shared_slots += shared->receives.count;
+	return 0;
 }
 
 static int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wcs)
@@ -293,7 +381,9 @@ static int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wcs)
 		if (count == most)
 			break;
 		wcs[count++] = work->wc;
-		work->pair->reclaimed = MAX(work->pair->reclaimed, work->position);
+		if (work->pair)
+			work->pair->reclaimed = MAX(work->pair->reclaimed, work->position);
+		fake.census.send_completions += work->position && fake_is_server(cq->context);
 		free(works_remove(done, work));
 	}
 	return count;
