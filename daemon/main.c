@@ -29,8 +29,10 @@ static int check(void)
 	struct exports_table *table = service_read_exports(true, &report_to_log);
 	bool good = table && !table->refused && !table->warnings;
 
-	if (table)
+	if (table) {
+		exports_report_closed(table, &report_to_log);
 		exports_print(table, stdout);
+	}
 	exports_free(table);
 	if (fflush(stdout) || ferror(stdout)) {
 		log_error("cannot print the table: %m");
@@ -198,6 +200,7 @@ static int serve(void)
 		exports_free(table);
 		return EXIT_FAILURE;
 	}
+	exports_report_closed(table, &report_to_log);
 	if (!service_publish(table, &report_to_log) ||
 	    !listeners_open(&service_settings, directory) || !metrics_start(&service_settings))
 		return EXIT_FAILURE;

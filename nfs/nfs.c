@@ -4,6 +4,7 @@
 
 #include "nfs/base/statedir.h"
 #include "nfs/common/access.h"
+#include "nfs/common/awaited.h"
 #include "nfs/fs/hidden.h"
 #include "nfs/idmap/groups.h"
 #include "nfs/nlm/nlm.h"
@@ -33,7 +34,7 @@ int nfs_start(const struct nfs_settings *settings)
 		return err;
 
 	err = fs_hide_directory(settings->state_dir) ?: fs_start(server_identity.handle_key);
-	err = err ?: nfs_exports_start() ?: lock_start();
+	err = err ?: nfs_awaited_start(NULL) ?: nfs_exports_start() ?: lock_start();
 	if (!err && settings->manage_gids)
 		err = nfs_groups_start();
 	if (err) {
@@ -65,6 +66,7 @@ void nfs_stats_read(struct nfs_stats *stats)
 	fs_stats_read(&fs);
 	*stats = (struct nfs_stats){
 		.exports = nfs_export_count(),
+		.awaited_exports = nfs_awaited_count(),
 		.cached_files = fs.nodes,
 		.scans = fs.scans,
 		.syncs = fs.syncs,

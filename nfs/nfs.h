@@ -17,8 +17,9 @@ void nfs_announce(void);
 
 struct nfs_stats {
 	uint64_t exports;
-	uint64_t cached_files; /* now */
-	uint64_t scans;	       /* of an export, for files that could not be found by name */
+	uint64_t awaited_exports; /* now: their directory or disk is missing */
+	uint64_t cached_files;	  /* now */
+	uint64_t scans;		  /* of an export, for files that could not be found by name */
 	uint64_t syncs;
 	uint64_t sync_errors;
 	uint64_t refusals;	/* by an export's client list, flavors or port rule */

@@ -6,6 +6,7 @@
 #include "daemon/service/listeners.h"
 #include "daemon/service/rpcbind.h"
 #include "daemon/service/service.h"
+#include "nfs/common/awaited.h"
 #include "rpc/util/log.h"
 
 static json_t *describe_listeners(FILE *text)
@@ -24,6 +25,21 @@ static json_t *describe_listeners(FILE *text)
 						      listener->nfs, "mount", listener->mount));
 	}
 	return list;
+}
+
+static void describe_one_awaited(void *context, const char *path, const char *mount_point)
+{
+	struct command *command = context;
+
+	fputs("awaited    ", command->text);
+	exports_print_word(path, command->text);
+	fputs(mount_point ? ": nothing is mounted on " : ": the directory is missing",
+	      command->text);
+	exports_print_word(mount_point ?: "", command->text);
+	fputc('\n', command->text);
+	json_array_append_new(json_object_get(command->result, "awaited"),
+			      json_pack("{so so}", "path", json_text(path), "mount_point",
+					mount_point ? json_text(mount_point) : json_null()));
 }
 
 static void describe_load(struct command *command)
@@ -58,6 +74,8 @@ bool command_status(struct command *command)
 		"log level  %s\n"
 		"rpcbind    %s\n",
 		getpid(), uptime, status.summary, level, rpcbind);
+	json_object_set_new(command->result, "awaited", json_array());
+	nfs_awaited_each(describe_one_awaited, command);
 	describe_load(command);
 	json_object_update_new(command->result,
 			       json_pack("{ss si sI ss sI si sI sI sb ss ss so}", "version",

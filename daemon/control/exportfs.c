@@ -189,7 +189,7 @@ static bool change(const struct exportfs *call)
 	struct exports_table *live;
 	bool good;
 
-	service_lock();
+	service_begin_change();
 	live = service_exports();
 	if (has(call, 'a') && has(call, 'u')) {
 		log_info("unexporting everything");
@@ -204,7 +204,7 @@ static bool change(const struct exportfs *call)
 		good = export_targets(call, live);
 	}
 	exports_free(live);
-	service_unlock();
+	service_end_change();
 	return good;
 }
 

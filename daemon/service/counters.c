@@ -32,6 +32,7 @@ static const struct counter table[] = {
 	{ RDMA(header_errors), 0, "Calls answered with RDMA_ERROR" },
 	{ RDMA(resent_calls), 0, "RDMA calls that came again before they were answered" },
 	{ NFS(exports), COUNTER_GAUGE, "Exported paths" },
+	{ NFS(awaited_exports), COUNTER_GAUGE, "Exports whose directory or disk is missing" },
 	{ NFS(cached_files), COUNTER_GAUGE, "Files held open by the descriptor cache" },
 	{ NFS(syncs), 0, "Syncs to stable storage" },
 	{ NFS(sync_errors), 0, "Syncs that failed" },

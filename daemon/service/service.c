@@ -1,70 +1,86 @@
 #include "daemon/service/service.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "nfs/common/awaited.h"
 #include "nfs/common/export_set.h"
+#include "nfs/exports/probe.h"
 #include "rpc/sched/thread.h"
 #include "rpc/upcall/upcall.h"
 #include "rpc/util/log.h"
+#include "rpc/util/mutex.h"
 
 struct command_line service_command_line;
 struct settings service_settings;
 
-static pthread_mutex_t change_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool reload_queued;
 
-/* Taken after change_lock, and never held across a wait. */
-static pthread_mutex_t state_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex mutex = MUTEX_INIT(RANK_LEAF);
+static pthread_cond_t change_ended = PTHREAD_COND_INITIALIZER;
+static bool changing;
 static struct exports_table *current;
 static struct service_status status;
 
-void service_lock(void)
+void service_begin_change(void)
 {
-	pthread_mutex_lock(&change_lock);
+	mutex_lock(&mutex);
+	while (changing)
+		mutex_wait(&mutex, &change_ended);
+	changing = true;
+	mutex_unlock(&mutex);
 }
 
-void service_unlock(void)
+void service_end_change(void)
 {
-	pthread_mutex_unlock(&change_lock);
+	mutex_lock(&mutex);
+	changing = false;
+	pthread_cond_signal(&change_ended);
+	mutex_unlock(&mutex);
 }
 
 struct exports_table *service_exports(void)
 {
 	struct exports_table *table;
 
-	pthread_mutex_lock(&state_lock);
+	mutex_lock(&mutex);
 	table = exports_hold(current);
-	pthread_mutex_unlock(&state_lock);
+	mutex_unlock(&mutex);
 	return table;
+}
+
+static void summarise(struct service_status *copy, const struct exports_table *table)
+{
+	unsigned int awaited = nfs_awaited_count();
+	size_t len, size = sizeof(copy->summary);
+	char *summary = copy->summary;
+
+	len = snprintf(summary, size, "serving %zu export%s", table->count,
+		       table->count == 1 ? "" : "s");
+	if (awaited)
+		len += snprintf(summary + len, size - len, "; %u awaited", awaited);
+	if (table->refused)
+		len += snprintf(summary + len, size - len, "; %u line%s refused", table->refused,
+				table->refused == 1 ? "" : "s");
+	if (copy->last_reload_failed)
+		snprintf(summary + len, size - len, "; the last reload failed and changed nothing");
 }
 
 struct service_status service_status(void)
 {
 	struct service_status copy;
 
-	pthread_mutex_lock(&state_lock);
+	mutex_lock(&mutex);
 	copy = status;
-	pthread_mutex_unlock(&state_lock);
+	if (current)
+		summarise(&copy, current);
+	mutex_unlock(&mutex);
 	return copy;
 }
 
-/* Ends a hold of state_lock in which something changed. */
-static void announce_and_unlock(void)
+static void announce(void)
 {
-	char *summary = status.summary;
-	size_t len, size = sizeof(status.summary);
-
-	len = snprintf(summary, size, "serving %zu export%s", current->count,
-		       current->count == 1 ? "" : "s");
-	if (current->refused)
-		len += snprintf(summary + len, size - len, "; %u line%s refused", current->refused,
-				current->refused == 1 ? "" : "s");
-	if (status.last_reload_failed)
-		snprintf(summary + len, size - len, "; the last reload failed and changed nothing");
-	pthread_mutex_unlock(&state_lock);
 	sd_notifyf(0, "STATUS=%s", service_status().summary);
 }
 
@@ -100,12 +116,17 @@ bool service_publish(struct exports_table *table, const struct reporter *reporte
 	upcall_expire_all();
 	exports_prefetch(table);
 
-	pthread_mutex_lock(&state_lock);
+	mutex_lock(&mutex);
 	old = current;
 	current = table;
 	if (!old)
 		status.started_ms = clock_ms();
-	announce_and_unlock();
+	mutex_unlock(&mutex);
+	if (!old) {
+		path_probe_hurry();
+		nfs_awaited_watch(announce);
+	}
+	announce();
 	exports_free(old);
 	return true;
 }
@@ -144,16 +165,17 @@ bool service_reload(const struct reporter *reporter)
 {
 	bool good;
 
-	service_lock();
+	service_begin_change();
 	reload_queued = false;
 	sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_ns() / 1000);
 	good = reload(reporter);
 
-	pthread_mutex_lock(&state_lock);
+	mutex_lock(&mutex);
 	status.reloads++;
 	status.failed_reloads += !good;
 	status.last_reload_failed = !good;
-	announce_and_unlock();
+	mutex_unlock(&mutex);
+	announce();
 	sd_notify(0, "READY=1");
 
 	if (good)
@@ -162,7 +184,7 @@ bool service_reload(const struct reporter *reporter)
 		report(reporter, LOG_ERR,
 		       "reload failed: nothing changed, and the previous exports "
 		       "stay in force");
-	service_unlock();
+	service_end_change();
 	return good;
 }
 

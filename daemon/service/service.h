@@ -1,8 +1,9 @@
 /*
  * What the daemon is serving, and the changes to it.
  *
- * A change builds its whole table first and then swaps it in, under one lock. It may wait on a
- * disk or a name service, so it never runs on the main thread, and readers never wait for it.
+ * A change builds its whole table first and then swaps it in. One runs at a time. It may wait
+ * briefly on a disk or a name service, so it never runs on the main thread, and readers never wait
+ * for it.
  */
 #pragma once
 
@@ -23,16 +24,17 @@ struct service_status {
 /* Reads the exports that the settings name. NULL, with a report, if they cannot be read. */
 struct exports_table *service_read_exports(bool resolve_hosts, const struct reporter *reporter);
 
-/* Takes @table, and serves it. For the first, and between service_lock() and service_unlock(). */
+/* Takes @table, and serves it. Call it for the first table, or within a change. */
 bool service_publish(struct exports_table *table, const struct reporter *reporter);
 
-void service_lock(void);
-void service_unlock(void);
+/* Waits until no other change is under way. */
+void service_begin_change(void);
+void service_end_change(void);
 
 /* Reads settings and exports again. Either all of it takes effect, or none. */
 bool service_reload(const struct reporter *reporter);
 
-/* The same on a thread of its own, reporting to the log. */
+/* Reloads on a thread of its own, reporting to the log. */
 void service_reload_soon(void);
 
 /* The table in force, for the caller to exports_free(). Any thread. */

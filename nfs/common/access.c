@@ -1,6 +1,7 @@
 #include "nfs/common/access.h"
 
 #include "nfs/base/settings.h"
+#include "nfs/common/awaited.h"
 #include "nfs/idmap/groups.h"
 #include "nfs/idmap/kerberos.h"
 #include "rpc/proto/dispatch.h"
@@ -38,15 +39,6 @@ static int refuse(const struct rpc_req *req, const struct nfs_object *object, in
 static int refuse_flavor(const struct rpc_req *req, const struct nfs_object *object)
 {
 	return refuse(req, object, -EWRONGSEC, "its security flavor is not in sec=");
-}
-
-static const struct export_flavor *find_flavor(const struct export_entry *entry, uint32_t flavor)
-{
-	for (unsigned int i = 0; i < entry->nflavors; i++) {
-		if (entry->flavors[i].flavor == flavor)
-			return &entry->flavors[i];
-	}
-	return NULL;
 }
 
 /* The flavor whose options apply to a caller whose own is not in sec=, or NULL. */
@@ -116,16 +108,18 @@ static int admit(struct rpc_req *req, const struct nfs_export *exp, enum nfs_rul
 	const struct export_flavor *flavor;
 	int err;
 
-	req->subject = exp->id;
+	req->subject = exp->subject;
 	object->exp = exp;
 	object->entry = NULL;
 	object->rules = rules;
 	object->root_only = false;
+	object->covered_by = NULL;
 	object->node = NULL;
 	err = exports_match(exp->config, req, &object->entry);
 	if (err)
 		return err == -EACCES ? refuse(req, object, err, why_unmatched(exp)) : err;
-	flavor = find_flavor(object->entry, req->cred.flavor) ?: stand_in_flavor(req, object);
+	flavor = export_entry_flavor(object->entry, req->cred.flavor)
+			 ?: stand_in_flavor(req, object);
 	if (!flavor)
 		return refuse_flavor(req, object);
 	/* A port vouches for a claimed identity; a ticket needs no such help. */
@@ -143,10 +137,81 @@ static int admit(struct rpc_req *req, const struct nfs_export *exp, enum nfs_rul
 	return map_identity(req, flavor, object);
 }
 
-static int enter(struct rpc_req *req, const struct nfs_export *exp, enum nfs_rules rules,
-		 struct nfs_object *object)
+static int enter_limiter(struct rpc_req *req, const struct nfs_object *object)
 {
-	return admit(req, exp, rules, object) ?: io_limiter_enter(fs_export_limiter(exp->fs), req);
+	return io_limiter_enter(fs_export_limiter(object->exp->fs), req);
+}
+
+int nfs_choose_by_fsid(struct rpc_req *req, const struct nfs_export *first,
+		       const struct nfs_export **chosen)
+{
+	const struct export_entry *best = NULL, *entry;
+	int failure = -EACCES;
+
+	for (const struct nfs_export *exp = first; exp; exp = exp->next_same_id) {
+		int err = exports_match(exp->config, req, &entry);
+
+		if (err == -EPARKED)
+			return err;
+		if (err == -EAGAIN)
+			failure = err;
+		if (!err && export_fsid_compare(&entry->fsid, &exp->fsid) == 0 &&
+		    (!best || entry->order < best->order)) {
+			best = entry;
+			*chosen = exp;
+		}
+	}
+	return best ? 0 : failure;
+}
+
+/* Several paths have the id of *@exp. A handle of the first form may have another client's fsid. */
+static int choose_for_handle(struct rpc_req *req, const struct nfs_export **exp)
+{
+	int err = nfs_choose_by_fsid(req, *exp, exp);
+	const struct export_entry *entry;
+
+	for (const struct nfs_export *each = *exp; each && err == -EACCES;
+	     each = each->next_same_id) {
+		err = exports_match(each->config, req, &entry);
+		if (!err)
+			*exp = each;
+	}
+	return err == -EACCES ? 0 : err;
+}
+
+/* Whether the export's disk or directory has yet to come. If so, the log and status say so. */
+static bool is_awaited(const struct nfs_object *object)
+{
+	const struct export_config *config = object->exp->config;
+	const char *mount_point = export_entry_mount_point(config, object->entry);
+	char real[PATH_MAX];
+
+	if (mount_point && !fs_is_mount_point(mount_point))
+		nfs_awaited_note(config->path, mount_point);
+	else if (fs_real_path(config->path, real) == -ENOENT)
+		nfs_awaited_note(config->path, NULL);
+	else
+		return false;
+	return true;
+}
+
+static int find_node(struct rpc_req *req, struct slice handle, struct nfs_object *object)
+{
+	return fs_resolve(object->exp->fs, handle, object->entry->crossmnt, &req->waiter,
+			  &object->node);
+}
+
+/* A handle is not known to be stale until the export itself is there. */
+static int find_node_or_wait(struct rpc_req *req, struct slice handle, struct nfs_object *object)
+{
+	int err = find_node(req, handle, object);
+
+	if (err != -ESTALE)
+		return err;
+	if (is_awaited(object))
+		return -EAGAIN;
+	/* The disk may have been mounted between the two looks. */
+	return nfs_awaited_ever() ? find_node(req, handle, object) : err;
 }
 
 int nfs_resolve_with(struct rpc_req *req, struct slice handle, enum nfs_rules rules,
@@ -164,42 +229,58 @@ int nfs_resolve_with(struct rpc_req *req, struct slice handle, enum nfs_rules ru
 	if (!exp || fields.kind != FS_HANDLE_FILE)
 		return -ESTALE;
 	object->form = fields.form;
-	err = enter(req, exp, rules, object);
-	err = err
-		      ?: fs_resolve(exp->fs, handle, object->entry->crossmnt, &req->waiter,
-				    &object->node);
-	if (!err && object->root_only && !fs_info(object->node)->is_root) {
-		nfs_object_put(object);
-		return refuse_flavor(req, object);
-	}
-	if (!err && unlikely(object->entry->subtree_check)) {
+	if (unlikely(exp->next_same_id))
+		err = choose_for_handle(req, &exp);
+	err = err ?: admit(req, exp, rules, object);
+	err = err ?: enter_limiter(req, object);
+	err = err ?: find_node_or_wait(req, handle, object);
+	if (!err && object->root_only && !fs_info(object->node)->is_root)
+		err = refuse_flavor(req, object);
+	if (!err && unlikely(object->entry->subtree_check))
 		err = fs_check_subtree(&object->caller, object->node, &req->waiter);
-		if (err)
-			nfs_object_put(object);
-	}
+	if (err)
+		nfs_object_put(object);
 	return err;
+}
+
+/* Loading the table cannot tell that a name and a subnet, say, have a client in common. */
+static int check_fsid_is_own(struct rpc_req *req, const struct nfs_object *object)
+{
+	const struct nfs_export *first = nfs_export_by_id(nfs_export_set_of(req), object->exp->id);
+	const struct nfs_export *owner = object->exp;
+	int err = first->next_same_id ? nfs_choose_by_fsid(req, first, &owner) : 0;
+
+	if (err == -EPARKED)
+		return err;
+	if (owner == object->exp)
+		return 0;
+	return refuse(req, object, -EACCES,
+		      "an earlier entry gives this client the same fsid for another path");
 }
 
 int nfs_resolve_root(struct rpc_req *req, const struct nfs_export *exp, enum nfs_rules rules,
 		     enum fs_handle_form form, struct nfs_object *object)
 {
-	int err = enter(req, exp, rules, object);
+	int err = admit(req, exp->pseudo->exp, rules, object);
+	const char *mount_point;
 
 	object->form = form;
+	if (form != FS_FORM_FIRST && (!err || err == -EWRONGSEC))
+		object->exp = nfs_export_for_entry(exp, object->entry);
+	err = err ?: check_fsid_is_own(req, object) ?: enter_limiter(req, object);
 	if (err)
 		return err;
-	if (object->entry->mountpoint &&
-	    !fs_is_mount_point(object->entry->mountpoint_path ?: exp->config->path))
+	mount_point = export_entry_mount_point(exp->config, object->entry);
+	if (mount_point && !fs_is_mount_point(mount_point))
 		return refuse(req, object, -ENOENT,
 			      "nothing is mounted there, as \"mountpoint\" demands");
-	return fs_root(exp->fs, form, &object->node);
+	return fs_root(object->exp->fs, form, &object->node);
 }
 
 int nfs_resolve_wrongsec(struct rpc_req *req, struct slice handle, struct nfs_object *object)
 {
 	const struct export_entry *entry = object->entry;
-	struct fs_export *fs = object->exp->fs;
-	int err = entry->refer ? -EMOVED : io_limiter_enter(fs_export_limiter(fs), req);
+	int err = entry->refer ? -EMOVED : enter_limiter(req, object);
 
 	object->caller = (struct fs_caller){
 		.cred = { .uid = entry->anonuid, .gid = entry->anongid },
@@ -207,83 +288,6 @@ int nfs_resolve_wrongsec(struct rpc_req *req, struct slice handle, struct nfs_ob
 	};
 	if (err)
 		return err;
-	return handle.len ? fs_resolve(fs, handle, entry->crossmnt, &req->waiter, &object->node)
-			  : fs_root(fs, object->form, &object->node);
-}
-
-static bool is_inside(const struct nfs_pseudo_node *pseudo, const struct nfs_export *exp)
-{
-	while (pseudo && pseudo != exp->pseudo)
-		pseudo = pseudo->parent;
-	return pseudo != NULL;
-}
-
-/* The export whose root is the directory that @name has just led to. */
-static const struct nfs_export *nested_export(struct rpc_req *req, const struct nfs_object *dir,
-					      const char *name, const struct fs_attr *attr)
-{
-	const struct nfs_pseudo_node *pseudo =
-		nfs_pseudo_named(nfs_export_set_of(req), slice_from_string(name));
-
-	for (; pseudo; pseudo = pseudo->next_same_name) {
-		if (pseudo->exp && is_inside(pseudo->parent, dir->exp) &&
-		    fs_export_is_at(pseudo->exp->fs, attr))
-			return pseudo->exp;
-	}
-	return NULL;
-}
-
-/* Returns 1 if the look-up leads into @nested; 0 if that is hidden, or not for this client. */
-static int cross(struct rpc_req *req, const struct nfs_object *dir, const struct nfs_export *nested,
-		 enum nfs_crossing crossing, struct nfs_object *child)
-{
-	const struct export_entry *entry;
-	int err = exports_match(nested->config, req, &entry);
-
-	if (nfs_export_is_closed(nested) && (crossing == NFS_CROSS_ALL || dir->entry->crossmnt))
-		return admit(req, nested, dir->rules, child);
-	if (err)
-		return err == -EACCES ? 0 : err;
-	if (crossing != NFS_CROSS_ALL && !entry->nohide && !dir->entry->crossmnt)
-		return 0;
-	return nfs_resolve_root(req, nested, dir->rules, dir->form, child) ?: 1;
-}
-
-int nfs_lookup(struct rpc_req *req, const struct nfs_object *dir, const char *name,
-	       enum nfs_crossing crossing, struct nfs_object *child, struct fs_attr *attr)
-{
-	const struct nfs_export *nested = NULL;
-	bool mount_point;
-	int err;
-
-	*child = *dir;
-	child->node = NULL;
-	err = fs_lookup(&dir->caller, dir->node, name, &child->node, attr);
-	mount_point = err == -EXDEV;
-	if (mount_point || (!err && crossing == NFS_CROSS_ALL && S_ISDIR(attr->stx.stx_mode)))
-		nested = nested_export(req, dir, name, attr);
-	if (!nested && !mount_point)
-		return err;
-
-	if (nested) {
-		struct nfs_object root = { 0 };
-
-		err = cross(req, dir, nested, crossing, &root);
-		if (err) {
-			nfs_object_put(child);
-			*child = root;
-		}
-		if (err < 0)
-			return err;
-	}
-	if (child->node)
-		err = 0;
-	else if (dir->entry->crossmnt && !nested)
-		err = fs_lookup_mounted(dir->node, name, &child->node);
-	else
-		err = fs_lookup_covered(dir->node, name, &child->node);
-	err = err ?: fs_getattr(&child->caller, child->node, attr);
-	if (err)
-		nfs_object_put(child);
-	return err;
+	return handle.len ? find_node_or_wait(req, handle, object)
+			  : fs_root(object->exp->fs, object->form, &object->node);
 }

@@ -4,12 +4,12 @@
  *
  * Besides the file layer's errors, these return:
  *
- *   -EPARKED  the request is parked; nothing has changed, and the handler must defer
- *   -EAGAIN       a name service or the file system is not answering; the client should retry
- *   -EACCES       no entry of the export admits this client
- *   -EPERM        the entry demands a reserved port
- *   -EWRONGSEC   the entry does not allow this security flavor
- *   -EMOVED      the entry refers this NFSv4 client to another server
+ *   -EPARKED    the request is parked; nothing has changed, and the handler must defer
+ *   -EAGAIN     a name service or the file system is not answering or is awaited; retry later
+ *   -EACCES     no entry of the export admits this client
+ *   -EPERM      the entry demands a reserved port
+ *   -EWRONGSEC  the entry does not allow this security flavor
+ *   -EMOVED     the entry refers this NFSv4 client to another server
  */
 #pragma once
 
@@ -19,8 +19,7 @@
 enum nfs_rules {
 	NFS_RULES_PLAIN = 0,
 
-	/* MOUNT is how a client learns the flavors, so any will do; and groups are not looked up.
-	 */
+	/* Any flavor will do, since MOUNT is how a client learns them. No groups are looked up. */
 	NFS_RULE_MOUNTING = 1 << 0,
 
 	/* A client without a ticket may ask about a Kerberos export's root: RFC 2623, 2.3.2. */
@@ -44,6 +43,9 @@ struct nfs_object {
 	struct fs_node *node;	  /* a reference, or NULL */
 	enum fs_handle_form form; /* of the handle by which it was reached; look-ups pass it on */
 	enum nfs_rules rules;	  /* by which it was reached; look-ups pass them on */
+	/* Set by nfs_lookup() of a mount point that is not served, yet may have exports below it.
+	 */
+	const struct nfs_pseudo_node *covered_by;
 	bool root_only; /* the caller's flavor lets it see the export's root, and no more */
 };
 
@@ -61,7 +63,14 @@ static inline int nfs_resolve(struct rpc_req *req, struct slice handle, struct n
 	return nfs_resolve_with(req, handle, NFS_RULES_PLAIN, object);
 }
 
-/* Finds the root of @exp. On failure, the node is NULL. */
+/*
+ * Among @first and the other exports with its id, gives the one that has that fsid for this client.
+ * -EACCES, which is not logged, if none has.
+ */
+int nfs_choose_by_fsid(struct rpc_req *req, const struct nfs_export *first,
+		       const struct nfs_export **chosen);
+
+/* Finds the root of @exp's path, under the client's own fsid. On failure, the node is NULL. */
 int nfs_resolve_root(struct rpc_req *req, const struct nfs_export *exp, enum nfs_rules rules,
 		     enum fs_handle_form form, struct nfs_object *object);
 
@@ -81,6 +90,11 @@ enum nfs_crossing {
 	NFS_CROSS_UNHIDDEN, /* NFSv3: mount points, under nohide or crossmnt */
 	NFS_CROSS_ALL,	    /* NFSv4 */
 };
+
+/* Whether an NFSv4 look-up under the entry @outer enters the export of a directory that is no mount
+ * point. */
+bool nfs_plain_directory_crosses(const struct export_entry *inner, const struct export_entry *outer,
+				 enum fs_handle_form form);
 
 /* fs_lookup(), and what the exports say about mount points. @attr has no change value. */
 int nfs_lookup(struct rpc_req *req, const struct nfs_object *dir, const char *name,

@@ -1,8 +1,9 @@
 #include "nfs/common/export_set.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
+#include "nfs/common/awaited.h"
+#include "nfs/exports/timed_call.h"
 #include "nfs/idmap/kerberos.h"
 #include "rpc/sched/xprt.h"
 
@@ -17,7 +18,7 @@ struct export_set_ref {
 };
 
 static struct loop_slot {
-	_Alignas(CACHE_LINE) pthread_mutex_t lock;
+	_Alignas(CACHE_LINE) struct mutex mutex;
 	struct export_set_ref *hold;
 } * slots;
 
@@ -66,9 +67,13 @@ size_t nfs_export_count(void)
 	return current_count;
 }
 
-static size_t shares_in(const struct exports_table *table)
+const struct nfs_export *nfs_export_for_entry(const struct nfs_export *exp,
+					      const struct export_entry *entry)
 {
-	return table->count + table->closed;
+	exp = exp->pseudo->exp;
+	while (export_fsid_compare(&exp->fsid, &entry->fsid) != 0)
+		exp = exp->next_same_path;
+	return exp;
 }
 
 static void export_set_put(struct nfs_export_set *exports)
@@ -82,11 +87,12 @@ static void export_set_put(struct nfs_export_set *exports)
 		table_remove(&exports->pseudo_by_path, node);
 		free(container_of(node, struct nfs_pseudo_node, by_path));
 	}
-	for (size_t i = 0; exports->exports && i < shares_in(exports->table); i++) {
-		if (exports->exports[i].fs)
-			fs_export_put(exports->exports[i].fs);
+	for (struct nfs_export *exp = exports->exports, *next; exp; exp = next) {
+		next = exp->next;
+		if (exp->fs)
+			fs_export_put(exp->fs);
+		free(exp);
 	}
-	free(exports->exports);
 	exports_free(exports->table);
 	free(exports);
 }
@@ -126,10 +132,10 @@ const struct nfs_export_set *nfs_export_set_of(struct rpc_req *req)
 	if (!state->hold) {
 		struct loop_slot *slot = &slots[rpc_loop_index(req->xprt->loop)];
 
-		pthread_mutex_lock(&slot->lock);
+		mutex_lock(&slot->mutex);
 		state->hold = slot->hold;
 		state->hold->refs++;
-		pthread_mutex_unlock(&slot->lock);
+		mutex_unlock(&slot->mutex);
 	}
 	return state->hold->exports;
 }
@@ -149,12 +155,14 @@ static bool index_by_name(struct nfs_export_set *exports, struct nfs_pseudo_node
 static struct nfs_pseudo_node *pseudo_new(struct nfs_export_set *exports,
 					  struct nfs_pseudo_node *parent, struct slice path)
 {
-	struct nfs_pseudo_node *pseudo = calloc(1, sizeof(*pseudo));
+	struct nfs_pseudo_node *pseudo = calloc(1, sizeof(*pseudo) + path.len + sizeof("/"));
 	size_t name_at = parent ? parent->path.len + 1 : 0;
 
 	if (!pseudo)
 		return NULL;
 	pseudo->path = path;
+	pseudo->path_text[0] = '/';
+	memcpy(pseudo->path_text, path.data, path.len);
 	pseudo->name = slice_make(path.data + name_at, path.len - name_at);
 	pseudo->id = fs_stable_hash(slice_from_string("place"), path);
 	if (!table_add(&exports->pseudo_by_path, &pseudo->by_path, path)) {
@@ -171,7 +179,7 @@ static struct nfs_pseudo_node *pseudo_new(struct nfs_export_set *exports,
 	return index_by_name(exports, pseudo) ? pseudo : NULL;
 }
 
-/* The top's path is empty, so that every other is its parent's, a slash and a name. */
+/* The root's path is empty, so that every other node's is its parent's, a slash and a name. */
 static struct nfs_pseudo_node *pseudo_for(struct nfs_export_set *exports, const char *path)
 {
 	struct nfs_pseudo_node *pseudo = exports->top;
@@ -188,33 +196,76 @@ static struct nfs_pseudo_node *pseudo_for(struct nfs_export_set *exports, const 
 
 uint64_t nfs_export_id(const struct export_config *config)
 {
-	return fs_export_id_for(config->path, slice_make(config->fsid, config->fsid_len));
+	return fs_export_id_for(config->path, slice_from_string(""));
 }
 
-static bool export_init(struct nfs_export_set *exports, struct nfs_export *exp,
-			const struct export_config *config)
+/* The export of @exports, which may be NULL, that has the path and the id of @like. */
+static const struct nfs_export *find_same(const struct nfs_export_set *exports,
+					  const struct nfs_export *like)
 {
-	struct slice fsid = slice_make(config->fsid, config->fsid_len);
-	const struct nfs_export *old;
+	const struct nfs_pseudo_node *pseudo =
+		exports ? nfs_pseudo_by_path(exports, like->pseudo->path) : NULL;
+	const struct nfs_export *exp = pseudo ? pseudo->exp : NULL;
 
-	exp->config = config;
-	exp->id = nfs_export_id(config);
-	old = current ? nfs_export_by_id(current, exp->id) : NULL;
-	if (old && strcmp(old->config->path, config->path) == 0)
-		exp->fs = fs_export_get(old->fs);
-	else
-		exp->fs = fs_export_new(config->path, fsid);
-	exp->pseudo = pseudo_for(exports, config->path);
-	if (!exp->fs || !exp->pseudo)
-		return false;
+	while (exp && exp->id != like->id)
+		exp = exp->next_same_path;
+	return exp;
+}
 
-	exp->pseudo->exp = exp;
-	for (unsigned int i = 0; i < config->nentries; i++)
-		exports->has_referrals |= config->entries[i].refer;
-	if (fsid.len == XDR_UNIT && load_be32(fsid.data) == 0)
-		exports->v4_root = exp;
+static bool index_by_id(struct nfs_export_set *exports, struct nfs_export *exp)
+{
+	struct nfs_export *first = (struct nfs_export *)nfs_export_by_id(exports, exp->id);
+
+	if (first) {
+		exp->next_same_id = first->next_same_id;
+		first->next_same_id = exp;
+		return true;
+	}
+	if (export_fsid_compare(&exp->fsid, &EXPORT_FSID_ROOT) == 0)
+		exports->v4_roots = exp;
 	return table_add_hashed(&exports->exports_by_id, &exp->by_id, TABLE_KEY(exp->id),
 				(uint32_t)exp->id);
+}
+
+/* Gives @pseudo an export with @fsid, unless it has one. */
+static bool add_export(struct nfs_export_set *exports, struct nfs_pseudo_node *pseudo,
+		       const struct export_config *config, const struct export_fsid *fsid)
+{
+	struct slice fsid_bytes = slice_make(fsid->bytes, fsid->len);
+	struct nfs_export **end = &pseudo->exp, *exp;
+	const struct nfs_export *old;
+
+	for (; *end; end = &(*end)->next_same_path) {
+		if (export_fsid_compare(&(*end)->fsid, fsid) == 0)
+			return true;
+	}
+	exp = malloc(sizeof(*exp));
+	if (!exp)
+		return false;
+	*exp = (struct nfs_export){
+		.config = config,
+		.id = fs_export_id_for(config->path, fsid_bytes),
+		.subject = nfs_export_id(config),
+		.fsid = *fsid,
+		.pseudo = pseudo,
+		.next = exports->exports,
+	};
+	*end = exports->exports = exp;
+	old = find_same(current, exp);
+	exp->fs = old ? fs_export_get(old->fs) : fs_export_new(config->path, fsid_bytes);
+	return exp->fs && index_by_id(exports, exp);
+}
+
+static bool add_path(struct nfs_export_set *exports, const struct export_config *config)
+{
+	struct nfs_pseudo_node *pseudo = pseudo_for(exports, config->path);
+	bool added = pseudo && add_export(exports, pseudo, config, &config->first_fsid);
+
+	for (unsigned int i = 0; added && i < config->nentries; i++) {
+		exports->has_referrals |= config->entries[i].refer;
+		added = add_export(exports, pseudo, config, &config->entries[i].fsid);
+	}
+	return added;
 }
 
 static struct nfs_export_set *export_set_new(struct exports_table *table)
@@ -229,11 +280,10 @@ static struct nfs_export_set *export_set_new(struct exports_table *table)
 	exports->table = table;
 	exports->refs = 1;
 	clock_gettime(CLOCK_REALTIME, &exports->loaded_at);
-	exports->exports = calloc(shares_in(table) + 1, sizeof(*exports->exports));
 	exports->top = pseudo_new(exports, NULL, slice_from_string(""));
-	built = exports->exports && exports->top;
-	for (size_t i = 0; built && i < shares_in(table); i++)
-		built = export_init(exports, &exports->exports[i], &table->exports[i]);
+	built = exports->top;
+	for (size_t i = 0; built && i < table->count + table->closed; i++)
+		built = add_path(exports, &table->exports[i]);
 	if (built)
 		return exports;
 	export_set_put(exports);
@@ -254,10 +304,10 @@ static int publish(struct nfs_export_set *exports)
 		struct export_set_ref *surplus = holds[i];
 
 		if (made == count) {
-			pthread_mutex_lock(&slots[i].lock);
+			mutex_lock(&slots[i].mutex);
 			surplus = slots[i].hold;
 			slots[i].hold = holds[i];
-			pthread_mutex_unlock(&slots[i].lock);
+			mutex_unlock(&slots[i].mutex);
 		}
 		hold_put(surplus);
 	}
@@ -271,25 +321,49 @@ void nfs_exports_watch(struct nfs_export_watcher *watcher)
 	watchers = watcher;
 }
 
+static void tell_watchers(struct timed_call *call)
+{
+	for (const struct nfs_export_watcher *watcher = watchers; watcher; watcher = watcher->next)
+		watcher->on_unexport();
+}
+
+static void free_call(struct timed_call *call)
+{
+	free(call);
+}
+
+/* Closing a file of a hung export can take for ever, so the wait for it is limited. */
+static void release_retired_nodes(void)
+{
+	struct timed_call *call = malloc(sizeof(*call));
+	int err = -ENOMEM;
+
+	if (call) {
+		*call = (struct timed_call){ .run = tell_watchers, .release = free_call };
+		err = timed_call_run(call, RETIRE_WAIT_MS);
+		timed_call_put(call);
+	}
+	if (err && err != -ETIMEDOUT)
+		tell_watchers(NULL);
+}
+
+/* Waits briefly for their files to be closed, so that a script can go on to unmount the disk. */
 static void retire_dropped(const struct nfs_export_set *old, const struct nfs_export_set *new)
 {
-	const struct nfs_export *end = old->exports + shares_in(old->table);
-	int64_t deadline = clock_ms() + RETIRE_WAIT_MS;
 	bool dropped = false;
+	int64_t deadline;
 
-	for (const struct nfs_export *exp = old->exports; exp < end; exp++) {
-		const struct nfs_export *kept = nfs_export_by_id(new, exp->id);
-
-		if (!kept || kept->fs != exp->fs) {
+	for (const struct nfs_export *exp = old->exports; exp; exp = exp->next) {
+		if (!find_same(new, exp)) {
 			fs_export_retire(exp->fs);
 			dropped = true;
 		}
 	}
 	if (!dropped)
 		return;
-	for (const struct nfs_export_watcher *watcher = watchers; watcher; watcher = watcher->next)
-		watcher->on_unexport();
-	for (const struct nfs_export *exp = old->exports; exp < end; exp++) {
+	release_retired_nodes();
+	deadline = clock_ms() + RETIRE_WAIT_MS;
+	for (const struct nfs_export *exp = old->exports; exp; exp = exp->next) {
 		if (fs_export_retired(exp->fs))
 			fs_export_drain(exp->fs, deadline);
 	}
@@ -298,11 +372,13 @@ static void retire_dropped(const struct nfs_export_set *old, const struct nfs_ex
 int nfs_set_exports(struct exports_table *table)
 {
 	struct nfs_export_set *exports = export_set_new(table);
-	int err = exports ? nfs_kerberos_prepare(table) ?: publish(exports) : -ENOMEM;
+	int err;
 
+	if (!exports)
+		return -ENOMEM;
+	err = nfs_kerberos_prepare(table) ?: publish(exports);
 	if (err) {
-		if (exports)
-			export_set_put(exports);
+		export_set_put(exports);
 		return err;
 	}
 	if (current) {
@@ -311,6 +387,7 @@ int nfs_set_exports(struct exports_table *table)
 	}
 	current = exports;
 	current_count = table->count;
+	nfs_awaited_survey(table);
 	return 0;
 }
 
@@ -324,6 +401,6 @@ int nfs_exports_start(void)
 		return -ENOMEM;
 	}
 	for (unsigned int i = 0; i < rpc_loop_count(); i++)
-		slots[i] = (struct loop_slot){ .lock = PTHREAD_MUTEX_INITIALIZER };
+		slots[i] = (struct loop_slot){ .mutex = MUTEX_INIT(RANK_LEAF) };
 	return nfs_set_exports(empty);
 }

@@ -1,8 +1,8 @@
 /*
- * The exports in service: the table, joined to a volume for each path.
+ * The exports in service: the table, joined to the file layer's export for each path and fsid.
  *
- * A set of shares is immutable, and a reload swaps in a whole new one. A request keeps the set
- * that it first used until it has finished.
+ * A set is immutable, and a reload swaps in a whole new one. A request keeps the set that it first
+ * used until it has finished.
  */
 #pragma once
 
@@ -10,15 +10,25 @@
 #include "nfs/fs/fs.h"
 #include "rpc/util/table.h"
 
+/*
+ * A path under one fsid, or under none. An fsid belongs to a path for a client, so a path has one
+ * of these for each fsid among its entries, and paths that serve different clients can share an id.
+ */
 struct nfs_export {
 	const struct export_config *config;
 	struct fs_export *fs;
-	uint64_t id;
+	uint64_t id;	  /* in its file handles */
+	uint64_t subject; /* nfs_export_id() */
+	struct export_fsid fsid;
 	struct nfs_pseudo_node *pseudo;
+	struct nfs_export *next_same_id;
+
+	/* Private. */
+	struct nfs_export *next_same_path, *next;
 	struct table_node by_id;
 };
 
-/* Its line was refused: it admits nobody, and no enclosing export leads into it. */
+/* An export whose line was refused admits nobody, and no enclosing export leads into it. */
 static inline bool nfs_export_is_closed(const struct nfs_export *exp)
 {
 	return exp->config->nentries == 0;
@@ -31,22 +41,24 @@ static inline bool nfs_export_is_closed(const struct nfs_export *exp)
 struct nfs_pseudo_node {
 	struct slice path, name; /* both end where a longer path has a slash */
 	uint64_t id;
-	struct nfs_export *exp; /* if it is exported */
+	struct nfs_export
+		*exp; /* if it is exported: under the first fsid that was written for it */
 	struct nfs_pseudo_node *parent, *first_child, *next_sibling;
 	struct nfs_pseudo_node *next_same_name;
 	struct table_node by_path, by_id, by_name;
+	char path_text[]; /* @path with a NUL, and "/" for the root */
 };
 
 struct nfs_export_set {
 	struct exports_table *table;
-	struct nfs_export *exports;
 	struct nfs_pseudo_node *top;
-	struct nfs_export *v4_root; /* the one with fsid=0, if any */
+	const struct nfs_export *v4_roots; /* those with fsid=0, by next_same_id */
 	bool has_referrals;
 	struct timespec loaded_at;
 
 	/* Private. */
 	atomic_uint refs;
+	struct nfs_export *exports;
 	struct table exports_by_id, pseudo_by_path, pseudo_by_id, pseudo_by_name;
 };
 
@@ -63,14 +75,14 @@ uint64_t nfs_export_id(const struct export_config *config);
 
 /* For a module that holds files beyond one request, and so would keep a disk from unmounting. */
 struct nfs_export_watcher {
-	void (*on_unexport)(void); /* of every node whose volume is retired; may block */
+	void (*on_unexport)(void); /* Puts every node of a retired export. It may block. */
 	struct nfs_export_watcher *next;
 };
 
 /* At start. */
 void nfs_exports_watch(struct nfs_export_watcher *watcher);
 
-/* The set for @req. It takes the request's cleanup hook. */
+/* The set for @req. This takes the request's cleanup hook. */
 const struct nfs_export_set *nfs_export_set_of(struct rpc_req *req);
 
 /* What a program keeps for the life of a request goes after this, in req->program_state. */
@@ -83,12 +95,17 @@ struct nfs_req_state {
 
 struct nfs_req_state *nfs_req_state(struct rpc_req *req);
 
+/* The export of @exp's path that has the fsid of @entry, which is one of that path's. */
+const struct nfs_export *nfs_export_for_entry(const struct nfs_export *exp,
+					      const struct export_entry *entry);
+
+/* The first export with @id; see next_same_id. */
 const struct nfs_export *nfs_export_by_id(const struct nfs_export_set *exports, uint64_t id);
 const struct nfs_pseudo_node *nfs_pseudo_by_id(const struct nfs_export_set *exports, uint64_t id);
 const struct nfs_pseudo_node *nfs_pseudo_by_path(const struct nfs_export_set *exports,
 						 struct slice path);
 
-/* The first of the places whose last component is @name; see next_same_name. */
+/* The first of the nodes whose last component is @name; see next_same_name. */
 const struct nfs_pseudo_node *nfs_pseudo_named(const struct nfs_export_set *exports,
 					       struct slice name);
 

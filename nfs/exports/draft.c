@@ -81,6 +81,9 @@ char *draft_keep(struct draft *draft, const char *string)
 void draft_add(struct draft *draft, struct draft_path path, const struct export_entry *entry,
 	       enum draft_state state)
 {
+	static _Atomic uint64_t last_order;
+	struct draft_entry *added;
+
 	if (draft->count == draft->capacity) {
 		size_t capacity = MAX(2 * draft->capacity, FIRST_CAPACITY);
 		void *entries = reallocarray(draft->entries, capacity, sizeof(*draft->entries));
@@ -92,8 +95,10 @@ void draft_add(struct draft *draft, struct draft_path path, const struct export_
 		draft->entries = entries;
 		draft->capacity = capacity;
 	}
-	draft->entries[draft->count] = (struct draft_entry){ path, *entry, state, draft->count };
+	added = &draft->entries[draft->count];
+	*added = (struct draft_entry){ path, *entry, state, draft->count };
 	draft->count++;
+	added->entry.order = entry->order ?: ++last_order;
 }
 
 int draft_look_up(struct draft *draft, const char *host, struct addrinfo **found)

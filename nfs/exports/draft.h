@@ -26,6 +26,7 @@ struct origin {
 struct draft_path {
 	char *real;
 	char *alias; /* the spelling that was used, if it differs */
+	int err;     /* why it is not a directory that can be reached, or 0 */
 };
 
 enum draft_state {
@@ -40,7 +41,7 @@ struct draft_entry {
 	struct draft_path path;
 	struct export_entry entry;
 	enum draft_state state;
-	size_t order;
+	size_t position; /* in the draft, which decides the precedence within a kind */
 };
 
 struct draft {
@@ -95,7 +96,7 @@ struct draft_path path_resolve(struct draft *draft, const char *written);
 bool path_fits(struct draft *draft, struct origin at, const char *path);
 
 /* Warns unless @path is a directory. */
-void path_check(struct draft *draft, struct origin at, const char *path);
+void path_check(struct draft *draft, struct origin at, struct draft_path path);
 
 /* host_pattern.c */
 
@@ -130,6 +131,14 @@ static inline enum export_client_kind client_rank(const struct export_entry *ent
 	return entry->kind == EXPORT_NAME ? EXPORT_ADDRESS : entry->kind;
 }
 
+/* compare.c */
+
+/* Whether @wide names every client that @narrow does, as far as can be told without a look-up. */
+bool entry_covers(const struct export_entry *wide, const struct export_entry *narrow);
+
+/* Whether @entry lets a client do nothing that @bound would not. */
+bool entry_grants_no_more(const struct export_entry *entry, const struct export_entry *bound);
+
 /* confine.c */
 
 /* Makes @entry one that confine_check() accepts. */
@@ -144,6 +153,3 @@ struct export_entry options_default(void);
 
 /* Applies the comma-separated @text, which it overwrites, to @entry. Reports a fault. */
 bool options_parse(struct draft *draft, char *text, struct export_entry *entry);
-
-/* The length of the identifier that fsid= gives @entry: 0, 4 or 16. */
-unsigned int options_fsid(const struct export_entry *entry, uint8_t fsid[EXPORT_MAX_FSID]);

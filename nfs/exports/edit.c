@@ -186,6 +186,7 @@ static bool inherit(struct draft *draft, const struct exports_table *files, stru
 	wanted->entry.network = own.network;
 	wanted->entry.file = own.file;
 	wanted->entry.line = own.line;
+	wanted->entry.order = own.order;
 	return true;
 }
 
@@ -199,11 +200,12 @@ static bool add(struct draft *draft, const struct exports_table *files, struct e
 	    !options_parse(draft, draft_keep(draft, options), &wanted.entry) ||
 	    !confine_check(draft, &wanted.entry))
 		return false;
-	path_check(draft, command, wanted.path.real);
+	path_check(draft, command, wanted.path);
 
-	/* Its place decides its precedence among subnets, so a replacement keeps it. */
+	/* Its position decides its precedence among subnets, so a replacement keeps it. */
 	replaced = drop(draft, &wanted);
 	if (replaced) {
+		wanted.entry.order = replaced->entry.order;
 		replaced->entry = wanted.entry;
 		replaced->state = DRAFT_GOOD;
 	}

@@ -39,11 +39,27 @@ struct export_network {
 	uint8_t address[16], mask[16];
 };
 
+/* What fsid= gives: 4 big-endian bytes, a 16-byte UUID, or nothing. Unused bytes are zero. */
+struct export_fsid {
+	uint8_t len;
+	uint8_t bytes[EXPORT_MAX_FSID];
+};
+
+static inline int export_fsid_compare(const struct export_fsid *a, const struct export_fsid *b)
+{
+	return memcmp(a, b, sizeof(*a));
+}
+
+/* fsid=0, which makes an export the root of NFSv4. */
+#define EXPORT_FSID_ROOT ((struct export_fsid){ .len = sizeof(uint32_t) })
+
 /* One client(options) entry. */
 struct export_entry {
 	char *client; /* as the table prints it */
 	const char *file;
 	unsigned int line; /* 0 if made by a command, which @file then names */
+	uint64_t order;	   /* larger for an entry that was written or made later */
+	struct export_fsid fsid;
 
 	struct export_flavor flavors[EXPORT_MAX_FLAVORS]; /* in order of preference */
 	unsigned int nflavors;				  /* at least 1 */
@@ -68,9 +84,7 @@ struct export_entry {
 	struct export_flavor next_flavor;     /* what a further sec= flavor starts with */
 	bool implied_sys;		      /* no sec= was given */
 	bool no_wdelay, pnfs, security_label; /* kept only to be printed */
-	bool has_fsid_number;
-	uint32_t fsid_number;
-	const char *fsid_uuid; /* as written */
+	const char *fsid_uuid;		      /* as written */
 };
 
 struct export_config {
@@ -78,9 +92,9 @@ struct export_config {
 	char **aliases; /* other spellings that the files used, made absolute and tidy */
 	unsigned int naliases;
 
-	/* From fsid= on any entry: 4 big-endian bytes, a 16-byte UUID, or nothing. */
-	uint8_t fsid[EXPORT_MAX_FSID];
-	unsigned int fsid_len;
+	/* The first that was written. Mounts with handles of form 1 have it, whatever their entry.
+	 */
+	struct export_fsid first_fsid;
 
 	struct export_entry *entries; /* in order of precedence */
 	unsigned int nentries;
@@ -90,6 +104,15 @@ struct export_config {
 	const struct export_entry **index; /* single addresses, sorted; then the rest, in order */
 	unsigned int naddresses;
 };
+
+/* Where a file system must be mounted for @entry of @config to be served, or NULL. */
+static inline const char *export_entry_mount_point(const struct export_config *config,
+						   const struct export_entry *entry)
+{
+	if (!entry->mountpoint)
+		return NULL;
+	return entry->mountpoint_path ?: config->path;
+}
 
 struct exports_table {
 	struct export_config *exports; /* sorted by path, with strcmp() */
@@ -111,7 +134,8 @@ struct exports_table {
 
 /*
  * Loads @file and then @dir's *.exports files; either may be NULL. Returns NULL, having reported
- * why, only if a file cannot be read or memory is out. May block on exported file systems.
+ * why, only if a file cannot be read or memory is out. Waits only briefly for exported
+ * file systems; see probe.h.
  *
  * With @resolve_hosts, as for --check, it also waits for the name service, to print canonical
  * names and find entries that name one host twice. The daemon leaves names to upcalls.
@@ -131,6 +155,9 @@ void exports_confine(uid_t uid, gid_t gid);
  */
 struct exports_table *exports_for_directory(const char *path, const char *addresses,
 					    const struct reporter *reporter);
+
+/* Says of each path with a refused line that it is not served. */
+void exports_report_closed(const struct exports_table *table, const struct reporter *reporter);
 
 /* The export of exactly @path, or NULL. */
 const struct export_config *exports_find(const struct exports_table *table, const char *path);
@@ -161,6 +188,16 @@ void exports_print_options(const struct export_entry *entry, bool complete, FILE
 
 /* As sec= spells it. */
 const char *options_flavor_name(uint32_t flavor);
+
+/* The options that @entry gives to @flavor, or NULL if its sec= does not list that. */
+const struct export_flavor *export_entry_flavor(const struct export_entry *entry, uint32_t flavor);
+
+/*
+ * A client is admitted by @outer to an export, and by @inner to a plain directory inside that.
+ * Returns whether NFSv4 changes to @inner there, because it was evidently written to treat this
+ * client differently. Otherwise the outer export holds, down to the next mount point.
+ */
+bool export_entry_overrides(const struct export_entry *inner, const struct export_entry *outer);
 
 /* Creates the upcall caches. Main thread, after rpc_start(). */
 int exports_match_init(void);

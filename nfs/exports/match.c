@@ -13,6 +13,7 @@
 #include <stdlib.h>
 
 #include "nfs/exports/draft.h"
+#include "nfs/exports/netgroup.h"
 #include "nfs/exports/resolver.h"
 
 enum {
@@ -46,6 +47,7 @@ static _Thread_local struct memo memos[1 << MEMO_BITS];
 
 int exports_match_init(void)
 {
+	netgroup_start();
 	for (size_t i = 0; i < NAMES_QUESTIONS; i++) {
 		caches[i] = upcall_cache_new(&names_ops[i]);
 		if (!caches[i])
@@ -180,31 +182,6 @@ static const struct export_entry *find_address(const struct export_config *exp,
 	return slot ? *slot : NULL;
 }
 
-static bool flavor_is_within(const struct export_flavor *flavor, const struct export_entry *bound)
-{
-	for (const struct export_flavor *other = bound->flavors;
-	     other < bound->flavors + bound->nflavors; other++) {
-		if (other->flavor == flavor->flavor)
-			return flavor->read_only >= other->read_only &&
-			       flavor->secure >= other->secure &&
-			       flavor->root_squash >= other->root_squash &&
-			       flavor->all_squash >= other->all_squash;
-	}
-	return false;
-}
-
-static bool grants_no_more(const struct export_entry *entry, const struct export_entry *bound)
-{
-	for (unsigned int i = 0; i < entry->nflavors; i++) {
-		if (!flavor_is_within(&entry->flavors[i], bound))
-			return false;
-	}
-	return entry->anonuid == bound->anonuid && entry->anongid == bound->anongid &&
-	       entry->crossmnt <= bound->crossmnt &&
-	       entry->insecure_locks <= bound->insecure_locks &&
-	       entry->subtree_check >= bound->subtree_check && entry->no_acl >= bound->no_acl;
-}
-
 /* -EAGAIN if an unknown netgroup comes before the match at @index, and would grant less. */
 static int check_unknown_groups(const struct export_config *exp, struct caller *caller,
 				unsigned int index, const struct export_entry **found)
@@ -213,7 +190,8 @@ static int check_unknown_groups(const struct export_config *exp, struct caller *
 		const struct export_entry *entry = exp->index[i];
 		int err;
 
-		if (entry->kind != EXPORT_NETGROUP || grants_no_more(exp->index[index], entry))
+		if (entry->kind != EXPORT_NETGROUP ||
+		    entry_grants_no_more(exp->index[index], entry))
 			continue;
 		err = test_entry(caller, entry);
 		if (err != -ENOENT) {
@@ -239,15 +217,18 @@ static int search(const struct export_config *exp, struct caller *caller,
 		err = test_entry(caller, entry);
 		if (!err || err == -EPARKED) {
 			*found = entry;
-			return err ?: any_unknown ? check_unknown_groups(exp, caller, i, found) : 0;
+			return !err && any_unknown ? check_unknown_groups(exp, caller, i, found)
+						   : err;
 		}
-		if (err == NAMES_GROUP_UNKNOWN)
+		if (err == NETGROUP_UNKNOWN)
 			any_unknown = true;
 		else if (err != -ENOENT && !undecided)
 			undecided = entry;
 	}
 	*found = own ?: undecided;
-	return own ? 0 : undecided ? -EAGAIN : -EACCES;
+	if (own)
+		return 0;
+	return undecided ? -EAGAIN : -EACCES;
 }
 
 static struct memo memo_key(const struct export_config *exp, const union net_addr *addr)

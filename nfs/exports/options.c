@@ -33,6 +33,7 @@ static const struct option_switch {
 	const char *on, *off;
 	size_t offset;
 	bool per_flavor;
+	const char *no_effect; /* why "on" does nothing here, if a client would notice */
 } switches[] = {
 	{ "ro", "rw", FLAVOR(read_only) },
 	{ "secure", "insecure", FLAVOR(secure) },
@@ -47,9 +48,11 @@ static const struct option_switch {
 	{ "insecure_locks", "secure_locks", ENTRY(insecure_locks) },
 	{ "no_auth_nlm", "auth_nlm", ENTRY(insecure_locks) },
 	{ "no_acl", "acl", ENTRY(no_acl) },
-	{ "pnfs", "no_pnfs", ENTRY(pnfs) },
+	{ "pnfs", "no_pnfs", ENTRY(pnfs),
+	  .no_effect = "layouts are not offered, and all data passes through this server" },
 	{ "nordirplus", NULL, ENTRY(nordirplus) },
-	{ "security_label", NULL, ENTRY(security_label) },
+	{ "security_label", NULL, ENTRY(security_label),
+	  .no_effect = "clients can neither read nor set security labels" },
 };
 
 static const struct {
@@ -208,14 +211,17 @@ static bool parse_uuid(const char *text, uint8_t uuid[EXPORT_MAX_FSID])
 static bool take_fsid(struct option_list *list, char *value)
 {
 	struct export_entry *entry = list->entry;
-	uint8_t uuid[EXPORT_MAX_FSID];
+	struct export_fsid uuid = { .len = EXPORT_MAX_FSID };
 	uint32_t number = 0;
 
-	if (parse_uuid(value, uuid)) {
+	/* An entry can have one of each, and then the number counts. */
+	if (parse_uuid(value, uuid.bytes)) {
 		entry->fsid_uuid = draft_keep(list->draft, value);
+		if (entry->fsid.len != sizeof(number))
+			entry->fsid = uuid;
 	} else if (strcmp(value, "root") == 0 || parse_u32(value, 0, &number)) {
-		entry->has_fsid_number = true;
-		entry->fsid_number = number;
+		entry->fsid = (struct export_fsid){ .len = sizeof(number) };
+		store_be32(entry->fsid.bytes, number);
 	} else {
 		return draft_error(list->draft, list->at,
 				   "bad fsid \"%s\"; write a 32-bit number, root, or a UUID of 32 "
@@ -223,14 +229,6 @@ static bool take_fsid(struct option_list *list, char *value)
 				   value);
 	}
 	return true;
-}
-
-unsigned int options_fsid(const struct export_entry *entry, uint8_t fsid[EXPORT_MAX_FSID])
-{
-	memset(fsid, 0, EXPORT_MAX_FSID);
-	if (entry->has_fsid_number)
-		return store_be32(fsid, entry->fsid_number) - fsid;
-	return entry->fsid_uuid && parse_uuid(entry->fsid_uuid, fsid) ? EXPORT_MAX_FSID : 0;
 }
 
 static bool take_mountpoint(struct option_list *list, char *value)
@@ -261,6 +259,20 @@ static bool take_xprtsec(struct option_list *list, char *value)
 				    "if this data may cross the network in the clear");
 }
 
+static bool take_reexport(struct option_list *list, char *value)
+{
+	if (strcmp(value, "none") == 0)
+		return true;
+	if (strcmp(value, "auto-fsidnum") != 0 && strcmp(value, "predefined-fsidnum") != 0)
+		return draft_error(
+			list->draft, list->at,
+			"unknown reexport mode \"%s\"; remove the option, which has no effect",
+			value);
+	draft_warn(list->draft, list->at,
+		   "reexport has no effect: NFS mounts are exported without fsid numbers or fsidd");
+	return true;
+}
+
 static bool take_locations(struct option_list *list, const char *value, bool refer)
 {
 	if (!locations_valid(value))
@@ -287,9 +299,11 @@ static const struct {
 	const char *name;
 	bool (*take)(struct option_list *list, char *value); /* "" if there is none */
 } valued[] = {
-	{ "sec", take_sec },	     { "anonuid", take_anonuid }, { "anongid", take_anongid },
-	{ "fsid", take_fsid },	     { "mp", take_mountpoint },	  { "mountpoint", take_mountpoint },
-	{ "xprtsec", take_xprtsec }, { "refer", take_refer },	  { "replicas", take_replicas },
+	{ "sec", take_sec },	       { "anonuid", take_anonuid },
+	{ "anongid", take_anongid },   { "fsid", take_fsid },
+	{ "mp", take_mountpoint },     { "mountpoint", take_mountpoint },
+	{ "xprtsec", take_xprtsec },   { "refer", take_refer },
+	{ "replicas", take_replicas }, { "reexport", take_reexport },
 };
 
 static bool take_option(struct option_list *list, char *option)
@@ -301,6 +315,9 @@ static bool take_option(struct option_list *list, char *option)
 		bool on = strcmp(option, row->on) == 0;
 
 		if (on || (row->off && strcmp(option, row->off) == 0)) {
+			if (on && row->no_effect)
+				draft_warn(list->draft, list->at, "%s has no effect: %s", option,
+					   row->no_effect);
 			set_switch(list, row, on);
 			return true;
 		}

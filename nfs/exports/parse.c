@@ -9,6 +9,7 @@
 
 #include "nfs/exports/draft.h"
 #include "nfs/exports/lexer.h"
+#include "nfs/exports/probe.h"
 #include "rpc/util/text.h"
 
 #define NO_BREAK_SPACE "\xc2\xa0"
@@ -48,12 +49,12 @@ static bool check_lexer(struct parser *parser)
 static bool check_not_path(struct parser *parser, const char *word)
 {
 	size_t len = strlen(parser->spelling);
-	struct stat st;
+	struct path_probe probe;
 
 	if (len == 0 || len >= PATH_MAX)
 		return true;
 	snprintf(parser->spelling + len, sizeof(parser->spelling) - len, " %s", word);
-	if (stat(parser->spelling, &st) == 0)
+	if (path_probe(parser->spelling, &probe) == 0)
 		return draft_error(
 			parser->draft, here(parser),
 			"\"%s\" exists, but \"%s\" would be read as a client; put the path "
@@ -214,7 +215,7 @@ static bool parse_line(struct parser *parser)
 	parser->clients = 0;
 
 	if (path_fits(parser->draft, start, parser->path.real) && parse_clients(parser, start)) {
-		path_check(parser->draft, start, parser->path.real);
+		path_check(parser->draft, start, parser->path);
 		return true;
 	}
 	refuse_path(parser, start);

@@ -1,49 +1,19 @@
 /* The paths of exports, which need not exist yet. */
-#include <limits.h>
-#include <stdlib.h>
-#include <sys/stat.h>
-
 #include "nfs/exports/draft.h"
-
-/* Appends the components of @rest to @path, which may be empty, minding "." and "..". */
-static void append_tidily(char *path, const char *rest)
-{
-	char *end = strcmp(path, "/") == 0 ? path : path + strlen(path);
-
-	while (*(rest += strspn(rest, "/"))) {
-		size_t len = strcspn(rest, "/");
-
-		if (len == 2 && memcmp(rest, "..", 2) == 0) {
-			while (end > path && *--end != '/')
-				continue;
-		} else if (len != 1 || rest[0] != '.') {
-			*end++ = '/';
-			end = mempcpy(end, rest, len);
-		}
-		rest += len;
-	}
-	if (end == path)
-		*end++ = '/';
-	*end = '\0';
-}
+#include "nfs/exports/probe.h"
 
 struct draft_path path_resolve(struct draft *draft, const char *written)
 {
-	char prefix[PATH_MAX], real[2 * PATH_MAX], tidy[PATH_MAX + 1] = "";
-	size_t len;
+	char tidy[PATH_MAX + 1] = "";
+	struct path_probe probe;
+	int err = path_probe(written, &probe);
 
-	/* Links in the part that exists are resolved, so that the rest can appear later. */
-	snprintf(prefix, sizeof(prefix), "%s", written);
-	while ((len = strlen(prefix)) && !realpath(prefix, real))
-		*strrchr(prefix, '/') = '\0';
-	if (len == 0)
-		real[0] = '\0';
-	append_tidily(real, written + len);
-	append_tidily(tidy, written);
-
+	draft->out_of_memory |= err == -ENOMEM || err == -EAGAIN;
+	path_append_tidily(tidy, written);
 	return (struct draft_path){
-		.real = draft_keep(draft, real),
-		.alias = strcmp(tidy, real) != 0 ? draft_keep(draft, tidy) : NULL,
+		.real = draft_keep(draft, probe.real),
+		.alias = strcmp(tidy, probe.real) != 0 ? draft_keep(draft, tidy) : NULL,
+		.err = err || probe.is_directory ? err : -ENOTDIR,
 	};
 }
 
@@ -53,7 +23,7 @@ void exports_locate(const struct exports_table *table, const char *asked, char p
 	const char *real = "";
 	size_t best_len = 0;
 
-	append_tidily(tidy, asked);
+	path_append_tidily(tidy, asked);
 	for (size_t i = 0; i < table->count + table->closed; i++) {
 		for (unsigned int j = 0; j < table->exports[i].naliases; j++) {
 			const char *alias = table->exports[i].aliases[j];
@@ -67,8 +37,8 @@ void exports_locate(const struct exports_table *table, const char *asked, char p
 		}
 	}
 	path[0] = '\0';
-	append_tidily(path, real);
-	append_tidily(path, tidy + best_len);
+	path_append_tidily(path, real);
+	path_append_tidily(path, tidy + best_len);
 }
 
 bool path_fits(struct draft *draft, struct origin at, const char *path)
@@ -80,16 +50,16 @@ bool path_fits(struct draft *draft, struct origin at, const char *path)
 			   EXPORT_MAX_PATH);
 }
 
-void path_check(struct draft *draft, struct origin at, const char *path)
+void path_check(struct draft *draft, struct origin at, struct draft_path path)
 {
-	struct stat st;
-
-	if (stat(path, &st))
-		draft_warn(draft, at, "cannot reach %s: %m; it will be served once it exists",
-			   path);
-	else if (!S_ISDIR(st.st_mode))
-		draft_warn(draft, at, "%s is not a directory; export the one that holds it", path);
-	else
+	if (!path.err)
 		return;
+	if (path.err == -ENOTDIR)
+		draft_warn(draft, at, "%s is not a directory; export the one that holds it",
+			   path.real);
+	else
+		draft_warn(draft, at, "cannot reach %s: %s; it will be served once it %s",
+			   path.real, path_probe_strerror(path.err),
+			   path.err == -ENOENT ? "exists" : "can be reached");
 	draft->table->warnings++;
 }

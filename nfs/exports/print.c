@@ -52,8 +52,8 @@ void exports_print_options(const struct export_entry *entry, bool complete, FILE
 	fputs(entry->security_label ? ",security_label" : "", out);
 	fputs(entry->no_acl ? ",no_acl" : "", out);
 	fputs(entry->pnfs ? ",pnfs" : "", out);
-	if (entry->has_fsid_number)
-		fprintf(out, ",fsid=%" PRId32, (int32_t)entry->fsid_number);
+	if (entry->fsid.len == sizeof(uint32_t))
+		fprintf(out, ",fsid=%" PRId32, (int32_t)load_be32(entry->fsid.bytes));
 	if (entry->fsid_uuid)
 		fprintf(out, ",fsid=%s", entry->fsid_uuid);
 	fputs(entry->mountpoint ? ",mountpoint" : "", out);

@@ -1,22 +1,20 @@
 #include "nfs/exports/resolver.h"
 
-#include <pthread.h>
-#include <semaphore.h>
 #include <stdlib.h>
 
-#include "rpc/sched/thread.h"
-#include "rpc/util/log.h"
-#include "rpc/util/table.h"
+#include "nfs/exports/host_sources.h"
+#include "nfs/exports/netgroup.h"
+#include "nfs/exports/timed_call.h"
 
 enum {
 	RESOLVER_THREADS = 8,
-	RESOLVER_SCRATCH = 16 * KiB,
 };
 
 int names_look_up(const char *host, struct addrinfo **found)
 {
 	struct addrinfo hints = { .ai_flags = AI_CANONNAME, .ai_socktype = SOCK_STREAM };
 
+	might_block();
 	switch (getaddrinfo(host, NULL, &hints, found)) {
 	case 0:
 		return 0;
@@ -29,67 +27,56 @@ int names_look_up(const char *host, struct addrinfo **found)
 	}
 }
 
-/* A look-up cannot be cancelled, so its thread may outlive the caller's patience. */
-struct probe {
-	atomic_uint refs;
-	sem_t done;
+struct timed_look_up {
+	struct timed_call call;
 	int err;
 	struct addrinfo *found;
 	char host[];
 };
 
-static void probe_put(struct probe *probe)
+static void timed_look_up_run(struct timed_call *call)
 {
-	if (--probe->refs)
-		return;
-	if (probe->found)
-		freeaddrinfo(probe->found);
-	free(probe);
+	struct timed_look_up *look_up = container_of(call, struct timed_look_up, call);
+
+	look_up->err = names_look_up(look_up->host, &look_up->found);
 }
 
-static void *probe_run(void *arg)
+static void timed_look_up_release(struct timed_call *call)
 {
-	struct probe *probe = arg;
+	struct timed_look_up *look_up = container_of(call, struct timed_look_up, call);
 
-	probe->err = names_look_up(probe->host, &probe->found);
-	sem_post(&probe->done);
-	probe_put(probe);
-	return NULL;
+	if (look_up->found)
+		freeaddrinfo(look_up->found);
+	free(look_up);
 }
 
 int names_look_up_within(const char *host, unsigned int timeout_s, struct addrinfo **found)
 {
 	size_t size = strlen(host) + 1;
-	struct probe *probe = calloc(1, sizeof(*probe) + size);
-	struct timespec deadline;
-	int err = -ETIMEDOUT;
+	struct timed_look_up *look_up = calloc(1, sizeof(*look_up) + size);
+	int err;
 
-	if (!probe)
+	if (!look_up)
 		return -EAGAIN;
-	probe->refs = 2;
-	sem_init(&probe->done, 0, 0);
-	memcpy(probe->host, host, size);
-	if (thread_spawn(probe_run, probe)) {
-		free(probe);
-		return -EAGAIN;
+	look_up->call =
+		(struct timed_call){ .run = timed_look_up_run, .release = timed_look_up_release };
+	memcpy(look_up->host, host, size);
+	err = timed_call_run(&look_up->call, timeout_s * INT64_C(1000));
+	if (!err) {
+		err = look_up->err;
+		*found = look_up->found;
+		look_up->found = NULL;
 	}
-	clock_gettime(CLOCK_REALTIME, &deadline);
-	deadline.tv_sec += timeout_s;
-	if (sem_timedwait(&probe->done, &deadline) == 0) {
-		err = probe->err;
-		*found = probe->found;
-		probe->found = NULL;
-	}
-	probe_put(probe);
+	timed_call_put(&look_up->call);
 	return err;
 }
 
-static ssize_t resolve_addresses(struct slice key, void **value)
+static ssize_t find_addresses(const char *host, void **value)
 {
 	struct addrinfo *found;
 	union net_addr *addrs;
 	size_t count = 1;
-	int err = names_look_up((const char *)key.data, &found);
+	int err = names_look_up(host, &found);
 
 	if (err)
 		return err;
@@ -113,8 +100,7 @@ bool names_include(const struct addrinfo *found, const union net_addr *addr)
 	return false;
 }
 
-/* Whoever owns an address writes its reverse record, so a name counts only if it leads back. */
-static int confirm(const char *name, const union net_addr *addr)
+int names_confirm(const char *name, const union net_addr *addr)
 {
 	struct addrinfo *found;
 	union net_addr other;
@@ -130,26 +116,23 @@ static int confirm(const char *name, const union net_addr *addr)
 	return err;
 }
 
-static ssize_t resolve_names(struct slice key, void **value)
+static ssize_t find_names(const union net_addr *addr, void **value)
 {
-	char scratch[RESOLVER_SCRATCH], names[NAMES_MAX_BYTES];
+	char scratch[NAMES_SCRATCH], names[NAMES_MAX_BYTES];
 	struct hostent host, *found;
-	union net_addr addr;
-	struct slice bytes;
+	struct slice bytes = addr_bytes(addr);
 	size_t len = 0;
 	int reason = 0;
 
-	if (!addr_parse((const char *)key.data, &addr))
-		return -ENOENT;
-	bytes = addr_bytes(&addr);
-	gethostbyaddr_r(bytes.data, bytes.len, addr.sa.sa_family, &host, scratch, sizeof(scratch),
+	might_block();
+	gethostbyaddr_r(bytes.data, bytes.len, addr->sa.sa_family, &host, scratch, sizeof(scratch),
 			&found, &reason);
 	if (!found)
 		return reason == HOST_NOT_FOUND || reason == NO_DATA ? -ENOENT : -EAGAIN;
 
 	for (char *name = host.h_name, **alias = host.h_aliases; name; name = *alias++) {
 		size_t size = strlen(name) + 1;
-		int err = size <= sizeof(names) - len ? confirm(name, &addr) : -ENOENT;
+		int err = size <= sizeof(names) - len ? names_confirm(name, addr) : -ENOENT;
 
 		if (err == -EAGAIN)
 			return err;
@@ -167,84 +150,51 @@ static ssize_t resolve_names(struct slice key, void **value)
 	return (ssize_t)len;
 }
 
-/*
- * Whether netgroup member @member is the host with @identity: its address, then its names. A
- * member may leave out the domain, but then it must lead to the address, or a host of the same
- * name in any domain would do.
- */
-static int is_member(const char *member, struct slice identity)
+/* Turns a "no" into -EAGAIN if a source that might know better is down. */
+static ssize_t doubt(ssize_t outcome, const struct host_question *question)
 {
-	const char *address = (const char *)identity.data, *end = address + identity.len;
-	size_t len = strlen(member);
-	bool abbreviates = false;
+	return outcome == -ENOENT && host_source_is_down(question) ? -EAGAIN : outcome;
+}
+
+static ssize_t ask_addresses(struct slice key, bool was_known, void **value)
+{
+	struct host_question question = { .name = (const char *)key.data, .was_known = was_known };
+
+	return doubt(find_addresses(question.name, value), &question);
+}
+
+static ssize_t ask_names(struct slice key, bool was_known, void **value)
+{
 	union net_addr addr;
+	struct host_question question = { .addr = &addr, .was_known = was_known };
 
-	for (const char *name = address; name < end; name += strlen(name) + 1) {
-		if (strcasecmp(name, member) == 0)
-			return 0;
-		abbreviates |= strncasecmp(name, member, len) == 0 && name[len] == '.';
-	}
-	return abbreviates && addr_parse(address, &addr) ? confirm(member, &addr) : -ENOENT;
+	if (!addr_parse((const char *)key.data, &addr))
+		return -ENOENT;
+	return doubt(find_names(&addr, value), &question);
 }
 
-/* Under the cursor's lock. Returns 0 if there are members to read. */
-static int open_netgroup(const char *group)
+static ssize_t resolve_addresses(struct slice key, void **value)
 {
-	static struct table ever_found;
-	struct slice name = slice_from_string(group);
-	bool known = table_find(&ever_found, name);
-	struct table_node *node;
-
-	if (!setnetgrent(group)) {
-		log_limited(
-			LOG_WARNING,
-			"netgroup %s is not found, so clients that it might restrict must retry; "
-			"repair its source, or take it out of the exports",
-			group);
-		return known ? NAMES_GROUP_VANISHED : NAMES_GROUP_UNKNOWN;
-	}
-	node = known ? NULL : malloc(sizeof(*node) + name.len);
-	if (node &&
-	    !table_add(&ever_found, node, slice_make(memcpy(node + 1, group, name.len), name.len)))
-		free(node);
-	return 0;
+	return ask_addresses(key, false, value);
 }
 
-/* Under the cursor's lock. */
-static int find_member(struct slice identity)
+static ssize_t refresh_addresses(struct slice key, struct slice last, void **value)
 {
-	char scratch[RESOLVER_SCRATCH], *host, *user, *domain;
-	int result = -ENOENT;
-
-	while (result && getnetgrent_r(&host, &user, &domain, scratch, sizeof(scratch))) {
-		int err = host ? is_member(host, identity) : -ENOENT;
-
-		if (err != -ENOENT)
-			result = err;
-	}
-	return result;
+	return ask_addresses(key, true, value);
 }
 
-/* innetgr() is not used: it takes an empty host for everyone, where exports(5) ignores it. */
-static ssize_t resolve_netgroup(struct slice key, void **value)
+static ssize_t resolve_names(struct slice key, void **value)
 {
-	static pthread_mutex_t cursor_lock = PTHREAD_MUTEX_INITIALIZER; /* libc has one cursor */
-	const char *group = (const char *)key.data;
-	size_t skip = strlen(group) + 1;
-	int result;
+	return ask_names(key, false, value);
+}
 
-	pthread_mutex_lock(&cursor_lock);
-	result = open_netgroup(group) ?: find_member(slice_make(key.data + skip, key.len - skip));
-	endnetgrent();
-	pthread_mutex_unlock(&cursor_lock);
-	if (result)
-		return result;
-	*value = calloc(1, 1);
-	return *value ? 1 : -ENOMEM;
+static ssize_t refresh_names(struct slice key, struct slice last, void **value)
+{
+	return ask_names(key, true, value);
 }
 
 const struct upcall_ops names_ops[NAMES_QUESTIONS] = {
-	[NAMES_ADDRESSES] = { "hosts", RESOLVER_THREADS, resolve_addresses },
-	[NAMES_OF_ADDRESS] = { "names", RESOLVER_THREADS, resolve_names },
-	[NAMES_IN_NETGROUP] = { "netgroups", 1, resolve_netgroup },
+	[NAMES_ADDRESSES] = { "hosts", RESOLVER_THREADS, resolve_addresses, refresh_addresses },
+	[NAMES_OF_ADDRESS] = { "names", RESOLVER_THREADS, resolve_names, refresh_names },
+	[NAMES_IN_NETGROUP] = { "netgroups", 1, netgroup_resolve },
 };

@@ -12,22 +12,13 @@
 enum names_question {
 	NAMES_ADDRESSES,   /* a host name -> an array of union net_addr */
 	NAMES_OF_ADDRESS,  /* a numeric address -> its confirmed names, each ending in a NUL */
-	NAMES_IN_NETGROUP, /* netgroup, numeric address and its names, each ending in a NUL -> yes
-			    */
+	NAMES_IN_NETGROUP, /* see netgroup_resolve() */
 	NAMES_QUESTIONS,
 };
 
-/*
- * The C library reports a source that is down as it does a netgroup that does not exist. So these
- * say no more than that the group was not found: never since the start, or although it once was.
- */
 enum {
-	NAMES_GROUP_UNKNOWN = -ENODATA,
-	NAMES_GROUP_VANISHED = -ENOLINK,
-};
-
-enum {
-	NAMES_MAX_BYTES = 768 /* of all the names of one address; further aliases are left out */
+	NAMES_SCRATCH = 16 * KiB, /* for the C library to keep one answer in */
+	NAMES_MAX_BYTES = 768, /* of all the names of one address; further aliases are left out */
 };
 
 extern const struct upcall_ops names_ops[NAMES_QUESTIONS];
@@ -40,5 +31,11 @@ int names_look_up(const char *host, struct addrinfo **found);
 
 /* The same, or -ETIMEDOUT. */
 int names_look_up_within(const char *host, unsigned int timeout_s, struct addrinfo **found);
+
+/*
+ * Whoever owns an address writes its reverse record, so @name counts only if it leads back to
+ * @addr. Returns 0 if it does, and else as names_look_up().
+ */
+int names_confirm(const char *name, const union net_addr *addr);
 
 bool names_include(const struct addrinfo *found, const union net_addr *addr);

@@ -10,9 +10,6 @@
 /* The draft's entries for one path. */
 struct group {
 	struct draft_entry *begin, *end;
-	const struct draft_entry *fsid_from; /* NULL if it has no fsid */
-	uint8_t fsid[EXPORT_MAX_FSID];
-	unsigned int fsid_len;
 	bool refused, was_closed, published;
 };
 
@@ -24,28 +21,7 @@ static int by_path_then_precedence(const void *left, const void *right)
 
 	return strcmp(a->path.real, b->path.real)
 		       ?: ORDER(client_rank(&a->entry), client_rank(&b->entry))
-				  ?: ORDER(a->order, b->order);
-}
-
-static int by_position(const void *left, const void *right)
-{
-	const struct group *a = left, *b = right;
-
-	return ORDER(a->begin, b->begin);
-}
-
-static int compare_fsids(const struct group *a, const struct group *b)
-{
-	return ORDER(a->fsid_len, b->fsid_len) ?: memcmp(a->fsid, b->fsid, sizeof(a->fsid));
-}
-
-static int by_fsid_then_order(const void *left, const void *right)
-{
-	const struct group *a = left, *b = right;
-
-	return compare_fsids(a, b)
-		       ?: a->fsid_len ? ORDER(a->fsid_from->order, b->fsid_from->order)
-				      : 0;
+				  ?: ORDER(a->position, b->position);
 }
 
 static int by_string(const void *left, const void *right)
@@ -167,56 +143,84 @@ static void drop_duplicates(struct draft *draft, struct group *group)
 	tdestroy(seen, free);
 }
 
-static bool is_v4_root(const struct export_entry *entry)
+/* An entry that has an fsid. */
+struct fsid_use {
+	struct group *group;
+	const struct draft_entry *in;
+};
+
+static int by_fsid_then_order(const void *left, const void *right)
 {
-	return entry->has_fsid_number && entry->fsid_number == 0;
+	const struct export_entry *a = &((const struct fsid_use *)left)->in->entry;
+	const struct export_entry *b = &((const struct fsid_use *)right)->in->entry;
+
+	return export_fsid_compare(&a->fsid, &b->fsid) ?: ORDER(a->order, b->order);
 }
 
-/* A path has one identity, whoever asks: that of its first fsid=. */
-static void choose_fsid(struct draft *draft, struct group *group)
+/* Whether the clients of @narrow come to @wide, and not to an entry of its path before it. */
+static bool reaches(const struct fsid_use *narrow, const struct fsid_use *wide)
 {
-	uint8_t fsid[EXPORT_MAX_FSID];
+	if (!entry_covers(&wide->in->entry, &narrow->in->entry))
+		return false;
+	for (const struct draft_entry *each = wide->group->begin; each < wide->in; each++)
+		if (each->state == DRAFT_GOOD && entry_covers(&each->entry, &narrow->in->entry))
+			return false;
+	return true;
+}
 
-	for (const struct draft_entry *each = group->begin; each < group->end; each++)
-		if (each->state == DRAFT_GOOD && options_fsid(&each->entry, fsid) &&
-		    (!group->fsid_from || each->order < group->fsid_from->order))
-			group->fsid_from = each;
-	if (!group->fsid_from)
+/* The uses from @first up to @use have one fsid. */
+static void check_fsid_use(struct draft *draft, const struct fsid_use *first,
+			   const struct fsid_use *use)
+{
+	for (const struct fsid_use *owner = first; owner < use && !use->group->refused; owner++) {
+		if (owner->group == use->group || !(reaches(owner, use) || reaches(use, owner)))
+			continue;
+		draft_error(draft, entry_origin(&use->in->entry),
+			    "this fsid is taken by %s for %s, at %s:%u; give each of a client's "
+			    "paths its own",
+			    owner->in->path.real, owner->in->entry.client, owner->in->entry.file,
+			    owner->in->entry.line);
+		refuse(draft, use->group);
+	}
+}
+
+/* An fsid belongs to a path for a client, so only one client's two paths can clash. */
+static void refuse_fsid_clashes(struct draft *draft, struct group *groups, size_t ngroups)
+{
+	struct fsid_use *uses = calloc(draft->count, sizeof(*uses));
+	bool on_two_paths = false;
+	size_t count = 0;
+
+	if (!uses) {
+		draft->out_of_memory = true;
 		return;
-	group->fsid_len = options_fsid(&group->fsid_from->entry, group->fsid);
-
-	for (const struct draft_entry *each = group->begin; each < group->end; each++) {
-		const struct export_entry *first = &group->fsid_from->entry;
-		unsigned int len = each->state == DRAFT_GOOD ? options_fsid(&each->entry, fsid) : 0;
-		bool moves_root = is_v4_root(first) != is_v4_root(&each->entry);
-
-		if (!len ||
-		    slice_equal(slice_make(fsid, len), slice_make(group->fsid, group->fsid_len)))
-			continue;
-		draft_report(draft, moves_root ? LOG_ERR : LOG_WARNING, entry_origin(&each->entry),
-			     "%s has another fsid, from %s:%u; use one for all its clients",
-			     each->path.real, first->file, first->line);
-		if (moves_root)
-			refuse(draft, group);
 	}
+	for (struct group *group = groups; group < groups + ngroups; group++)
+		for (const struct draft_entry *each = group->begin; each < group->end; each++)
+			if (each->state == DRAFT_GOOD && each->entry.fsid.len)
+				uses[count++] = (struct fsid_use){ group, each };
+	qsort(uses, count, sizeof(*uses), by_fsid_then_order);
+	for (const struct fsid_use *first = uses, *use = uses; use < uses + count; use++) {
+		if (export_fsid_compare(&first->in->entry.fsid, &use->in->entry.fsid) != 0) {
+			first = use;
+			on_two_paths = false;
+		}
+		on_two_paths |= use->group != first->group;
+		if (on_two_paths)
+			check_fsid_use(draft, first, use);
+	}
+	free(uses);
 }
 
-static void refuse_fsid_clashes(struct draft *draft, struct group *groups, size_t count)
+static struct export_fsid first_fsid(const struct export_config *exp)
 {
-	qsort(groups, count, sizeof(*groups), by_fsid_then_order);
-	for (size_t first = 0, i = 1; i < count; i++) {
-		const struct draft_entry *owner = groups[first].fsid_from;
+	const struct export_entry *first = NULL;
 
-		if (!owner || compare_fsids(&groups[first], &groups[i]) != 0) {
-			first = i;
-			continue;
-		}
-		draft_error(draft, entry_origin(&groups[i].fsid_from->entry),
-			    "this fsid is taken by %s, at %s:%u; give each path its own",
-			    owner->path.real, owner->entry.file, owner->entry.line);
-		refuse(draft, &groups[i]);
-	}
-	qsort(groups, count, sizeof(*groups), by_position);
+	for (const struct export_entry *each = exp->entries; each < exp->entries + exp->nentries;
+	     each++)
+		if (each->fsid.len && (!first || each->order < first->order))
+			first = each;
+	return first ? first->fsid : (struct export_fsid){ 0 };
 }
 
 static void collect_aliases(struct draft *draft, const struct group *group,
@@ -266,16 +270,11 @@ static void publish(struct draft *draft, struct group *group)
 	static _Atomic uint64_t last_serial;
 	struct export_config exp = {
 		.path = group->begin->path.real,
-		.fsid_len = group->fsid_len,
 		.serial = ++last_serial,
 	};
 
-	if (group->refused) {
-		draft_error(draft, (struct origin){ exp.path, 0 },
-			    "not exported to anyone while a line for it is refused");
+	if (group->refused)
 		return;
-	}
-	memcpy(exp.fsid, group->fsid, sizeof(exp.fsid));
 	collect_aliases(draft, group, &exp);
 	exp.entries = draft_alloc(draft, (group->end - group->begin) * sizeof(*exp.entries));
 	for (const struct draft_entry *each = group->begin; exp.entries && each < group->end;
@@ -283,6 +282,7 @@ static void publish(struct draft *draft, struct group *group)
 		if (each->state == DRAFT_GOOD)
 			exp.entries[exp.nentries++] = each->entry;
 	build_index(draft, &exp);
+	exp.first_fsid = first_fsid(&exp);
 	group->published = exp.nentries > 0;
 	if (group->published)
 		draft->table->exports[draft->table->count++] = exp;
@@ -321,7 +321,6 @@ static void build(struct draft *draft, struct group *groups)
 		judge_faults(draft, &groups[i]);
 		if (!groups[i].refused)
 			drop_duplicates(draft, &groups[i]);
-		choose_fsid(draft, &groups[i]);
 	}
 	refuse_fsid_clashes(draft, groups, count);
 
@@ -349,6 +348,14 @@ bool exports_closed(const struct exports_table *table, const char *path)
 {
 	return table->closed && bsearch(path, table->exports + table->count, table->closed,
 					sizeof(*table->exports), path_to_export);
+}
+
+void exports_report_closed(const struct exports_table *table, const struct reporter *reporter)
+{
+	for (size_t i = table->count; i < table->count + table->closed; i++)
+		report(reporter, LOG_ERR,
+		       "%s: not exported to anyone while a line for it is refused",
+		       table->exports[i].path);
 }
 
 struct exports_table *draft_finish(struct draft *draft)

@@ -159,11 +159,11 @@ static bool identify_path(const char *path, struct statx *stx)
 	return statx(AT_FDCWD, path, AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, STATX_INO, stx) == 0;
 }
 
-bool fs_export_is_at(const struct fs_export *exp, const struct fs_attr *attr)
+bool fs_path_is_at(const char *path, const struct fs_attr *attr)
 {
 	struct statx stx;
 
-	return identify_path(exp->path, &stx) &&
+	return identify_path(path, &stx) &&
 	       same_inode(fs_inode_id_of(&stx), fs_inode_id_of(&attr->stx));
 }
 

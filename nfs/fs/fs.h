@@ -104,8 +104,8 @@ void fs_export_drain(struct fs_export *exp, int64_t deadline);
 /* The directory that is at the volume's path now. */
 int fs_root(struct fs_export *exp, enum fs_handle_form form, struct fs_node **node);
 
-/* Whether @attr is that directory's. */
-bool fs_export_is_at(const struct fs_export *exp, const struct fs_attr *attr);
+/* Whether @attr is of the directory at @path. */
+bool fs_path_is_at(const char *path, const struct fs_attr *attr);
 
 /* Whether a file system is mounted on @path. */
 bool fs_is_mount_point(const char *path);

@@ -4,54 +4,73 @@
 
 #include "nfs/v4/referral.h"
 
-/* 1 if the client may use the export at @pseudo, 0 if not or if there is none, or an error. */
-static int admits(struct compound *c, const struct nfs_pseudo_node *pseudo)
+/* As exports_match(), for a node that need not be exported. */
+static int match(struct compound *c, const struct nfs_pseudo_node *pseudo,
+		 const struct export_entry **entry)
 {
-	const struct export_entry *entry;
-	int err = pseudo->exp ? exports_match(pseudo->exp->config, c->req, &entry) : -EACCES;
-
-	return err == -EACCES ? 0 : err ?: 1;
+	return pseudo->exp ? exports_match(pseudo->exp->config, c->req, entry) : -EACCES;
 }
 
-/* As that, for any export below @pseudo. One whose name service is down does not hide another. */
-static int admits_below(struct compound *c, const struct nfs_pseudo_node *pseudo)
+static int match_at_or_below(struct compound *c, const struct nfs_pseudo_node *pseudo);
+
+/* 0 if an export below @pseudo admits the client. One whose name service is down hides no other. */
+static int match_below(struct compound *c, const struct nfs_pseudo_node *pseudo)
 {
-	int result = 0;
+	int failure = -EACCES;
 
 	for (const struct nfs_pseudo_node *child = pseudo->first_child; child;
 	     child = child->next_sibling) {
-		int found = admits(c, child) ?: admits_below(c, child);
+		int err = match_at_or_below(c, child);
 
-		if (found > 0 || found == -EPARKED)
-			return found;
-		result = result ?: found;
+		if (!err || err == -EPARKED)
+			return err;
+		if (err != -EACCES)
+			failure = err;
 	}
-	return result;
+	return failure;
+}
+
+static int match_at_or_below(struct compound *c, const struct nfs_pseudo_node *pseudo)
+{
+	const struct export_entry *entry;
+	int err = match(c, pseudo, &entry);
+
+	return err == -EACCES ? match_below(c, pseudo) : err;
 }
 
 int nfs4_pseudo_admits_anywhere(struct compound *c)
 {
-	const struct nfs_pseudo_node *top = nfs_export_set_of(c->req)->top;
+	int err = match_at_or_below(c, nfs_export_set_of(c->req)->top);
 
-	return admits(c, top) ?: admits_below(c, top);
+	if (err)
+		return err == -EACCES ? 0 : err;
+	return 1;
+}
+
+/* Makes @file the pseudo directory @pseudo, or returns @if_hidden if that leads the client nowhere.
+ */
+static int become_pseudo(struct compound *c, const struct nfs_pseudo_node *pseudo,
+			 struct nfs4_fh *file, int if_hidden)
+{
+	int err = pseudo->parent ? match_below(c, pseudo) : 0;
+
+	if (err)
+		return err == -EACCES ? if_hidden : err;
+	file->pseudo = pseudo;
+	return 0;
 }
 
 static int enter(struct compound *c, const struct nfs_pseudo_node *pseudo, enum fs_handle_form form,
 		 struct nfs4_fh *file)
 {
-	int found = admits(c, pseudo);
+	const struct export_entry *entry;
+	int err = match(c, pseudo, &entry);
 
 	*file = (struct nfs4_fh){ .object.form = form };
-	if (found > 0)
-		return nfs4_accept_absent(file,
-					  nfs_resolve_root(c->req, pseudo->exp, NFS_RULE_REFERRALS,
-							   form, &file->object));
-	if (found == 0)
-		found = pseudo->parent ? admits_below(c, pseudo) : 1;
-	if (found <= 0)
-		return found ?: -ENOENT;
-	file->pseudo = pseudo;
-	return 0;
+	if (err)
+		return err == -EACCES ? become_pseudo(c, pseudo, file, -ENOENT) : err;
+	return nfs4_accept_absent(file, nfs_resolve_root(c->req, pseudo->exp, NFS_RULE_REFERRALS,
+							 form, &file->object));
 }
 
 int nfs4_pseudo_enter(struct compound *c, const struct nfs_pseudo_node *pseudo,
@@ -60,13 +79,29 @@ int nfs4_pseudo_enter(struct compound *c, const struct nfs_pseudo_node *pseudo,
 	return enter(c, pseudo, c->current.object.form, file);
 }
 
+int nfs4_pseudo_pass_through(struct compound *c, struct nfs4_fh *file, int err)
+{
+	struct nfs4_fh passage = { .object.form = file->object.form };
+	int passage_err;
+
+	if (file->object.form == FS_FORM_FIRST || err == -EPARKED)
+		return err;
+	passage_err = become_pseudo(c, file->object.covered_by, &passage, -ENOENT);
+	if (passage_err == -ENOENT)
+		return err;
+	nfs4_fh_clear(file);
+	*file = passage;
+	return passage_err;
+}
+
 static int pseudo_root(struct compound *c, const struct nfs_pseudo_node **pseudo)
 {
 	const struct nfs_export_set *exports = nfs_export_set_of(c->req);
-	int found = exports->v4_root ? admits(c, exports->v4_root->pseudo) : 0;
+	const struct nfs_export *root;
+	int err = nfs_choose_by_fsid(c->req, exports->v4_roots, &root);
 
-	*pseudo = found > 0 ? exports->v4_root->pseudo : exports->top;
-	return MIN(found, 0);
+	*pseudo = err ? exports->top : root->pseudo;
+	return err == -EACCES ? 0 : err;
 }
 
 int nfs4_pseudo_root(struct compound *c, struct nfs4_fh *file)
@@ -79,16 +114,13 @@ int nfs4_pseudo_root(struct compound *c, struct nfs4_fh *file)
 int nfs4_pseudo_resolve(struct compound *c, struct slice handle, struct nfs4_fh *file)
 {
 	const struct nfs_pseudo_node *pseudo;
-	int found = fs_handle_check(handle);
+	int err = fs_handle_check(handle);
 
-	if (found)
-		return found;
+	if (err)
+		return err;
 	pseudo = nfs_pseudo_by_id(nfs_export_set_of(c->req), fs_handle_parse(handle).export_id);
-	if (!pseudo)
-		return -ESTALE;
-	found = pseudo->parent ? admits_below(c, pseudo) : 1;
-	*file = (struct nfs4_fh){ .object.form = fs_handle_form(handle), .pseudo = pseudo };
-	return found > 0 ? 0 : found ?: -ESTALE;
+	*file = (struct nfs4_fh){ .object.form = fs_handle_form(handle) };
+	return pseudo ? become_pseudo(c, pseudo, file, -ESTALE) : -ESTALE;
 }
 
 int nfs4_pseudo_lookup(struct compound *c, const struct nfs_pseudo_node *dir, const char *name,
@@ -109,22 +141,47 @@ int nfs4_pseudo_lookup(struct compound *c, const struct nfs_pseudo_node *dir, co
 	return err;
 }
 
-/* The directory @pseudo, reached from the root of the export @above. */
-static int descend(struct compound *c, const struct nfs_export *above,
+/* The export under which a client that walks down from its root finds a directory. */
+struct holder {
+	const struct nfs_pseudo_node
+		*top; /* NULL if the directory is one of the pseudo file system */
+	const struct export_entry *entry;
+};
+
+static int find_holder(struct compound *c, const struct nfs_pseudo_node *root,
+		       const struct nfs_pseudo_node *pseudo, struct holder *holder)
+{
+	enum fs_handle_form form = c->current.object.form;
+	const struct export_entry *entry;
+	int err =
+		pseudo != root && pseudo->parent ? find_holder(c, root, pseudo->parent, holder) : 0;
+	bool mount_point;
+
+	err = err ?: match(c, pseudo, &entry);
+	if (err && err != -EACCES)
+		return err;
+	mount_point = holder->top && fs_is_mount_point(pseudo->path_text);
+	if (!err && (!holder->top || mount_point ||
+		     nfs_plain_directory_crosses(entry, holder->entry, form)))
+		*holder = (struct holder){ pseudo, entry };
+	else if (mount_point && (pseudo->exp || !holder->entry->crossmnt))
+		holder->top = NULL;
+	return 0;
+}
+
+/* The directory @pseudo, reached from the root of the export at @top. */
+static int descend(struct compound *c, const struct nfs_pseudo_node *top,
 		   const struct nfs_pseudo_node *pseudo, struct nfs4_fh *file)
 {
-	size_t skip = above->pseudo->path.len + 1;
-	char path[PATH_MAX];
 	struct fs_node *root;
-	int err = nfs4_pseudo_enter(c, above->pseudo, file);
+	int err = nfs4_pseudo_enter(c, top, file);
 
-	if (err || pseudo == above->pseudo || file->pseudo)
+	if (err || pseudo == top || file->pseudo)
 		return err;
-	snprintf(path, sizeof(path), "%.*s", (int)(pseudo->path.len - skip),
-		 (const char *)pseudo->path.data + skip);
 	root = file->object.node;
 	file->object.node = NULL;
-	err = fs_lookup_path(root, path, file->object.entry->crossmnt, &file->object.node);
+	err = fs_lookup_path(root, pseudo->path_text + top->path.len + 1,
+			     file->object.entry->crossmnt, &file->object.node);
 	fs_node_put(root);
 	return err;
 }
@@ -133,18 +190,13 @@ int nfs4_pseudo_parent(struct compound *c, const struct nfs_pseudo_node *pseudo,
 		       struct nfs4_fh *file)
 {
 	const struct nfs_pseudo_node *root;
+	struct holder holder = { 0 };
 	int err = pseudo_root(c, &root);
 
 	if (err || pseudo == root || !pseudo->parent)
 		return err ?: -ENOENT;
-	for (const struct nfs_export *above = nfs_export_above(pseudo); above;
-	     above = nfs_export_above(above->pseudo)) {
-		int found = admits(c, above->pseudo);
-
-		if (found)
-			return found < 0 ? found : descend(c, above, pseudo->parent, file);
-	}
-	return nfs4_pseudo_enter(c, pseudo->parent, file);
+	err = find_holder(c, root, pseudo->parent, &holder);
+	return err ?: descend(c, holder.top ?: pseudo->parent, pseudo->parent, file);
 }
 
 int nfs4_pseudo_path(struct compound *c, const struct nfs_pseudo_node *pseudo, struct slice *path)

@@ -10,12 +10,18 @@
 /* 1 if some export admits the client, and 0 if none does. */
 int nfs4_pseudo_admits_anywhere(struct compound *c);
 
-/* The export with fsid=0 if the client may use it, and else "/". */
+/* The export that has fsid=0 for this client, or else "/". */
 int nfs4_pseudo_root(struct compound *c, struct nfs4_fh *file);
 
 /* The export at @pseudo, or else @pseudo itself; -ENOENT if it leads this client nowhere. */
 int nfs4_pseudo_enter(struct compound *c, const struct nfs_pseudo_node *pseudo,
 		      struct nfs4_fh *file);
+
+/*
+ * nfs_lookup() has given @err and set covered_by in @file. If an export below that mount point
+ * admits the client, @file becomes a pseudo directory that leads there.
+ */
+int nfs4_pseudo_pass_through(struct compound *c, struct nfs4_fh *file, int err);
 
 int nfs4_pseudo_resolve(struct compound *c, struct slice handle, struct nfs4_fh *file);
 int nfs4_pseudo_lookup(struct compound *c, const struct nfs_pseudo_node *dir, const char *name,

@@ -68,7 +68,7 @@ static void a_refused_line_takes_out_its_path_and_no_other(void **state)
 		{ "/x/a h(anonuid=)", "not a 32-bit number" },
 		{ "/x/a h(anonuid=4294967296)", "not a 32-bit number" },
 		{ "/x/a h(fsid=09)", "bad fsid" },
-		{ "/x/a h(fsid=0) g(fsid=1)", "has another fsid" },
+		{ "/x/a h(reexport=yes)", "unknown reexport mode" },
 		{ "/x/a h(fsid=-1)", "this fsid is taken by /x/b" },
 		{ "/x/a h(sec=)", "unknown security flavor" },
 		{ "/x/a h(ro=192.0.2.1)", "unknown option" },
@@ -110,8 +110,8 @@ static void options_reach_the_fields_that_are_enforced(void **state)
 		    entry->no_acl && entry->exclusive && entry->insecure_locks &&
 		    entry->mountpoint);
 	assert_string_equal(entry->mountpoint_path, "/m");
-	assert_int_equal(exp->fsid_len, 4);
-	assert_memory_equal(exp->fsid, "\1\2\3\4", 4);
+	assert_int_equal(entry->fsid.len, 4);
+	assert_memory_equal(entry->fsid.bytes, "\1\2\3\4", 4);
 	unload(&loaded);
 }
 
@@ -304,7 +304,8 @@ static void large_tables_load_whole(void **state)
 
 	assert_string_equal(loaded.errors, "");
 	assert_int_equal(loaded.table->count, MANY + 1);
-	assert_int_equal(load_be32(exports_find(loaded.table, "/x/9876")->fsid), 9876);
+	assert_int_equal(load_be32(exports_find(loaded.table, "/x/9876")->entries->fsid.bytes),
+			 9876);
 	assert_int_equal(match(exports_find(loaded.table, "/y"), "10.0.39.15")->anonuid, MANY - 1);
 	unload(&loaded);
 }

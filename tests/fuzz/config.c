@@ -29,14 +29,12 @@ static struct exports_table *first_table;
 
 static unsigned int errors;
 static bool bad_syntax;
-static bool fsids_differ; /* on one path; the first then wins, and a listing has another order */
 
 static void check_message(void *unused, int level, const char *message)
 {
 	expect(message[0], "an empty message");
 	errors += level <= LOG_ERR;
 	bad_syntax |= strstr(message, "syntax error") != NULL;
-	fsids_differ |= strstr(message, "has another fsid") != NULL;
 }
 
 static const struct reporter reporter = { check_message, NULL };
@@ -95,8 +93,7 @@ static void load_exports(void)
 	if (!table)
 		return;
 	exports_free(exports_load(INPUT, NULL, true, &reporter));
-	if (!fsids_differ)
-		check_round_trip(table);
+	check_round_trip(table);
 	if (!table->count) {
 		exports_free(table);
 	} else if (service_publish(table, &reporter)) {
@@ -178,7 +175,7 @@ void config_run(struct slice input)
 	if (!first_table)
 		first_table = service_exports();
 	errors = 0;
-	bad_syntax = fsids_differ = false;
+	bad_syntax = false;
 	local_write(INPUT, input, 0644);
 	if (script_is(kind, "exports")) {
 		load_exports();

@@ -14,7 +14,9 @@ nfs4_status_t nfs4_need_directory(const struct nfs4_fh *file)
 {
 	mode_t type = nfs4_type_of(file);
 
-	return type == S_IFDIR ? NFS_OK : type == S_IFLNK ? NFS4ERR_SYMLINK : NFSERR_NOTDIR;
+	if (type == S_IFDIR)
+		return NFS_OK;
+	return type == S_IFLNK ? NFS4ERR_SYMLINK : NFSERR_NOTDIR;
 }
 
 nfs4_status_t nfs4_need_regular(const struct compound *c, const struct nfs4_fh *file)
@@ -126,14 +128,17 @@ int nfs4_find_child(struct compound *c, const struct nfs4_fh *dir, const char *n
 		    struct nfs4_fh *child)
 {
 	struct fs_attr attr;
+	int err;
 
 	*child = (struct nfs4_fh){ 0 };
 	if (unlikely(nfs4_is_wrongsec(dir)))
 		return nfs4_look_past_bar(c, dir, name, child);
 	if (dir->pseudo)
 		return nfs4_pseudo_lookup(c, dir->pseudo, name, child);
-	return nfs4_accept_absent(child, nfs_lookup(c->req, &dir->object, name, NFS_CROSS_ALL,
-						    &child->object, &attr));
+	err = nfs_lookup(c->req, &dir->object, name, NFS_CROSS_ALL, &child->object, &attr);
+	if (unlikely(child->object.covered_by))
+		return nfs4_pseudo_pass_through(c, child, err);
+	return nfs4_accept_absent(child, err);
 }
 
 int nfs4_find_parent(struct compound *c, const struct nfs4_fh *dir, struct nfs4_fh *parent)
@@ -158,7 +163,9 @@ static nfs4_status_t get_child_name(struct compound *c, struct fs_name *name)
 {
 	nfs4_status_t status = nfs4_get_name(c, name);
 
-	return status == NFS4ERR_BADXDR ? status : need_searchable(c) ?: status;
+	if (status == NFS4ERR_BADXDR)
+		return status;
+	return need_searchable(c) ?: status;
 }
 
 nfs4_status_t nfs4_lookup(struct compound *c)
@@ -189,7 +196,7 @@ static void put_flavor(struct xdr_out *out, uint32_t flavor)
 	xdr_put_u32(out, flavor - RPC_AUTH_KRB5 + 1); /* the service */
 }
 
-/* @err is from finding @file, which this lets go of. A wrong flavor is the reason for asking. */
+/* @err is from finding @file, which this clears. A wrong flavor is the reason for asking. */
 static nfs4_status_t put_flavors(struct compound *c, struct nfs4_fh *file, int err)
 {
 	static const struct export_entry pseudo = {
