@@ -122,14 +122,16 @@ static void add_lock(struct fs_node *node, const struct lock_owner *owner,
 bool command_locks(struct command *command)
 {
 	struct listing listing;
+	int err;
 
 	if (!begin_listing(&listing, command, "locks"))
 		return false;
 	fprintf(command->text, "%-21s %-15s " LOCK_COLUMNS " PATH\n", "CLIENT", "ADDRESS", "STATE",
 		"TYPE", "BYTES");
-	lock_each(add_lock, &listing);
+	err = lock_each(add_lock, &listing);
 	json_decref(listing.clients);
-	return true;
+	return !err || report(&command->to_caller, LOG_ERR, "the list is incomplete: %s",
+			      strerror(-err));
 }
 
 #define OPEN_COLUMNS "%-6s %-5s"

@@ -5,7 +5,8 @@
 #include "nfs/state/lock/private.h"
 
 enum {
-	FEW_RANGES = 64
+	FEW_RANGES = 64,
+	MAX_KERNEL_TRIES = 16,
 };
 
 /* Under the inode's mutex. Looks among the holders other than @self, which may be NULL. */
@@ -118,9 +119,13 @@ int lock_add(struct lock_holder *holder, const struct lock_range *range,
 	int err = plan_change(holder, range, true, &edit, conflict);
 
 	/* A local lock that was in the way may be gone by the time we ask whose it is. */
-	while (!err && (err = apply_change(holder, range, true, &edit)) == -EBUSY)
+	for (int tries = 0; !err && tries < MAX_KERNEL_TRIES; tries++) {
+		err = apply_change(holder, range, true, &edit);
+		if (err != -EBUSY)
+			return err;
 		err = local_conflict(holder->node, holder, range, conflict);
-	return err;
+	}
+	return err ?: -EAGAIN;
 }
 
 int lock_remove(struct lock_holder *holder, const struct lock_range *range)
