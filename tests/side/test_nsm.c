@@ -117,7 +117,7 @@ static bool is_held(struct lockd_lock lock)
 static void notice_for_an_unknown_name_frees_nothing(void)
 {
 	a_holds_a_lock();
-	statd_notify(a.client, "birch", 5);
+	statd_notify(a.client, "birch", 55);
 	assert_true(is_held(a));
 	assert_true(server_logged(server, "no one client there has locked as birch"));
 }
