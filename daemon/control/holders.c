@@ -130,8 +130,8 @@ bool command_locks(struct command *command)
 		"TYPE", "BYTES");
 	err = lock_each(add_lock, &listing);
 	json_decref(listing.clients);
-	return !err || report(&command->to_caller, LOG_ERR, "the list is incomplete: %s",
-			      strerror(-err));
+	return !err ||
+	       report(&command->to_caller, LOG_ERR, "the list is incomplete: %s", strerror(-err));
 }
 
 #define OPEN_COLUMNS "%-6s %-5s"
