@@ -19,10 +19,14 @@ enum {
 	ACE_READ = 0x1,
 	ACE_APPEND = 0x4,
 	ACE_WRITE = 0x2 | ACE_APPEND,
+	ACE_EXECUTE = 0x20,
+	ACE_DELETE_CHILD = 0x40,
 	ACE_DELETE = 0x10000,
 	ACE_BASICS = 0x80 | 0x20000 | 0x100000, /* read attributes and the ACL; synchronize */
 	ACE_OWNERS = 0x100 | 0x40000,		/* write them */
 
+	ACE_TO_FILES = 0x1,
+	ACE_TO_DIRECTORIES = 0x2,
 	ACE_ON_SUCCESS = 0x10,
 	ACE_IS_GROUP = 0x40,
 };
@@ -248,14 +252,19 @@ static uint32_t set_acl(struct session *session, const struct ace *aces, size_t 
 	return v4_run(call, OP_SETATTR);
 }
 
-static void assert_local_acl(const char *wanted)
+static void assert_acl_of_type(acl_type_t type, const char *wanted)
 {
-	acl_t acl = acl_get_file("file", ACL_TYPE_ACCESS);
+	acl_t acl = acl_get_file("file", type);
 	char *found = acl_to_any_text(acl, NULL, ',', TEXT_ABBREVIATE | TEXT_NUMERIC_IDS);
 
 	assert_string_equal(found, wanted);
 	acl_free(found);
 	acl_free(acl);
+}
+
+static void assert_local_acl(const char *wanted)
+{
+	assert_acl_of_type(ACL_TYPE_ACCESS, wanted);
 }
 
 static const struct ace owner_ace = { ACE_ALLOW, 0, ACE_READ | ACE_WRITE | ACE_BASICS | ACE_OWNERS,
@@ -284,9 +293,8 @@ static void an_acl_is_never_stored_as_a_wider_one(void)
 		{ ACE_ALLOW, ACE_IS_GROUP, ACE_READ | ACE_BASICS, "2002" },
 	};
 	const struct fh *file = make_file("file", TEXT, 0600);
-	uint32_t status = set_acl(log_in_from(NAMELESS, 1), aces, ARRAY_SIZE(aces));
 
-	assert_true(status == ST_OK || status == ST_ATTRNOTSUPP);
+	assert_ok(set_acl(log_in_from(NAMELESS, 1), aces, ARRAY_SIZE(aces)));
 	client->cred = (struct cred){ AUTH_SYS, BOB, 2001, .ngroups = 1, .groups = { 2002 } };
 	assert_int_equal(v3_read(client, file, 0, 100, NULL), ST_ACCES);
 }
@@ -307,9 +315,7 @@ static void an_entry_for_a_user_binds_the_owner_only_if_that_is_the_user(void)
 static void an_acl_that_cannot_be_stored_is_refused(void)
 {
 	const struct ace unstorable[] = {
-		{ ACE_ALLOW, 0, ACE_APPEND | ACE_BASICS, "1001" },
 		{ ACE_DENY, 0, ACE_DELETE, "1001" },
-		{ ACE_DENY, ACE_IS_GROUP, ACE_READ, "2001" }, /* the owner may be in it, or not */
 		{ ACE_AUDIT, ACE_ON_SUCCESS, ACE_READ, "EVERYONE@" },
 	};
 	struct session *session = log_in_from(NAMELESS, 1);
@@ -320,6 +326,42 @@ static void an_acl_that_cannot_be_stored_is_refused(void)
 				 ST_ATTRNOTSUPP);
 		assert_local_acl("u::rw-,g::r--,o::---");
 	}
+	assert_true(server_logged(server, "POSIX cannot deny"));
+	assert_true(server_logged(server, "no audit or alarm"));
+}
+
+/* The first three are nfs4_setfacl's A:fd:2003:rwaxtcy, A:f:2002:R and A:d:2002:RX. */
+static void what_posix_cannot_allow_exactly_is_left_out(void)
+{
+	const uint32_t rx = ACE_READ | ACE_EXECUTE | ACE_BASICS,
+		       both = ACE_TO_FILES | ACE_TO_DIRECTORIES;
+	const struct {
+		struct ace ace;
+		const char *access, *inherited;
+	} cases[] = {
+		{ { ACE_ALLOW, both, rx | ACE_WRITE, "2003" },
+		  "u::rwx,u:2003:r-x,g::---,m::r-x,o::---",
+		  "u::rwx,u:2003:r-x,g::---,m::r-x,o::---" },
+		{ { ACE_ALLOW, ACE_TO_FILES, ACE_READ | ACE_BASICS, "2002" },
+		  "u::rwx,u:2002:r--,g::---,m::r--,o::---",
+		  "" },
+		{ { ACE_ALLOW, ACE_TO_DIRECTORIES, rx, "2002" },
+		  "u::rwx,u:2002:r-x,g::---,m::r-x,o::---",
+		  "" },
+		{ { ACE_DENY, ACE_TO_FILES, ACE_READ, "2002" },
+		  "u::rwx,u:2002:---,g::---,m::---,o::---",
+		  "u::rwx,u:2002:---,g::---,m::---,o::---" },
+	};
+	const struct ace owner = { ACE_ALLOW, 0, rx | ACE_WRITE | ACE_DELETE_CHILD, "OWNER@" };
+	struct session *session = log_in_from(NAMELESS, 1);
+
+	local_mkdir("file", 0700);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		assert_ok(set_acl(session, (struct ace[]){ cases[i].ace, owner }, 2));
+		assert_acl_of_type(ACL_TYPE_ACCESS, cases[i].access);
+		assert_acl_of_type(ACL_TYPE_DEFAULT, cases[i].inherited);
+	}
+	assert_true(server_logged(server, "narrowed an ACL"));
 }
 
 static void names_for_all_fall_back_to_numbers_while_names_hang(void)
@@ -366,6 +408,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(an_acl_is_never_stored_as_a_wider_one, .many_users = true),
 	WIRE_TEST(an_entry_for_a_user_binds_the_owner_only_if_that_is_the_user, .many_users = true),
 	WIRE_TEST(an_acl_that_cannot_be_stored_is_refused),
+	WIRE_TEST(what_posix_cannot_allow_exactly_is_left_out),
 	WIRE_TEST(leaving_an_export_upwards_leads_into_the_pseudo_tree),
 	WIRE_TEST(lookupp_stops_at_a_directory_moved_out),
 	WIRE_TEST(the_pseudo_tree_shows_only_what_may_be_mounted),

@@ -2,8 +2,8 @@
  * NFSv4 ACLs, kept as POSIX ACLs: RFC 7530, section 6.
  *
  * A POSIX ACL is shown exactly. An NFSv4 ACL is stored as the POSIX ACL that gives each user
- * what the original is sure to give them, whichever groups they are in; and is refused if POSIX
- * would have to grant more than it says, or to deny more users than it does.
+ * what the original is sure to give them, whichever groups they are in. It is refused if POSIX
+ * would have to grant more than it says.
  */
 #pragma once
 
@@ -19,11 +19,14 @@ enum ace_type {
 enum ace_flags {
 	ACE_FILE_INHERIT = 0x01,
 	ACE_DIRECTORY_INHERIT = 0x02,
+	ACE_NO_PROPAGATE = 0x04,
 	ACE_INHERIT_ONLY = 0x08,
 	ACE_IS_GROUP = 0x40,
 	ACE_INHERITED = 0x80,
 
 	ACE_INHERIT = ACE_FILE_INHERIT | ACE_DIRECTORY_INHERIT,
+	ACE_KNOWN_FLAGS =
+		ACE_INHERIT | ACE_NO_PROPAGATE | ACE_INHERIT_ONLY | ACE_IS_GROUP | ACE_INHERITED,
 };
 
 enum ace_mask {

@@ -87,8 +87,7 @@ static void put_ace(struct showing *showing, acl_entry_t entry, acl_tag_t tag, e
 	acl_free(id);
 }
 
-/* For each entry with one of @tags: denies what it lacks of @later, and if asked, allows the rest.
- */
+/* For each entry with one of @tags: denies what it lacks of @later, and can allow the rest. */
 static void put_class(struct showing *showing, acl_tag_t tags, uint32_t later, bool allow)
 {
 	acl_entry_t entry = NULL;

@@ -3,12 +3,14 @@
  *
  * Each POSIX entry stands for the users whom it would match. Their access is found by walking the
  * NFSv4 list, counting an allow entry only if it surely applies to them, and a deny entry if it
- * might. If such a doubtful denial takes anything away, the list is refused.
+ * might. What POSIX cannot allow without allowing more is left out. A list is refused only if
+ * POSIX cannot deny all that it denies, or if it asks for auditing.
  */
 #include <acl/libacl.h>
 #include <stdlib.h>
 
 #include "nfs/v4/attr/attr.h"
+#include "rpc/util/log.h"
 
 enum {
 	MAX_ACES = 2048
@@ -26,12 +28,20 @@ struct ace {
 	bool effective, inheritable;
 };
 
+/* One ACL on its way from a client to the disk. */
+struct conversion {
+	struct compound *c;
+	bool is_dir;
+	uid_t owner; /* of the object itself, and so of no account for inheritable entries */
+	const char *left_out; /* the last thing that was allowed, and will not be; or NULL */
+};
+
 /* The entries that make one POSIX ACL: the effective ones, or the inheritable ones. */
 struct ace_list {
 	const struct ace *aces;
 	uint32_t count;
-	bool inheritable, is_dir;
-	uid_t owner; /* of the object itself, and so of no account for inheritable entries */
+	bool inheritable;
+	struct conversion *conversion;
 };
 
 void nfs4_skip_acl(struct xdr_in *in)
@@ -40,6 +50,23 @@ void nfs4_skip_acl(struct xdr_in *in)
 		xdr_get_fixed(in, 3 * XDR_UNIT);
 		xdr_get_opaque(in, NFS4_OPAQUE_MAX);
 	}
+}
+
+static void log_outcome(const struct conversion *conversion, const char *outcome,
+			const char *reason)
+{
+	const struct compound *c = conversion->c;
+
+	log_limited(LOG_NOTICE, "%s an ACL from %s in %s: %s", outcome,
+		    addr_host(&c->req->peer->addr).text, c->current.object.exp->config->path,
+		    reason);
+}
+
+static nfs4_status_t refuse(const struct conversion *conversion, nfs4_status_t status,
+			    const char *reason)
+{
+	log_outcome(conversion, "refused", reason);
+	return status;
 }
 
 static nfs4_status_t parse_who(struct compound *c, struct slice text, bool is_group,
@@ -56,7 +83,7 @@ static nfs4_status_t parse_who(struct compound *c, struct slice text, bool is_gr
 	return nfs4_parse_owner(c, is_group ? IDMAP_GROUP : IDMAP_USER, text, &who->id);
 }
 
-static nfs4_status_t get_ace(struct compound *c, struct xdr_in *in, bool is_dir, struct ace *ace)
+static nfs4_status_t get_ace(struct conversion *conversion, struct xdr_in *in, struct ace *ace)
 {
 	uint32_t type = xdr_get_u32(in), flags = xdr_get_u32(in), inherit = flags & ACE_INHERIT;
 
@@ -66,14 +93,23 @@ static nfs4_status_t get_ace(struct compound *c, struct xdr_in *in, bool is_dir,
 		.effective = !(flags & ACE_INHERIT_ONLY),
 		.inheritable = inherit != 0,
 	};
-	if ((inherit && !is_dir) || (!inherit && !ace->effective))
-		return NFSERR_INVAL;
-	/* POSIX has no audit entries, and hands an ACL down to files and directories alike, for
-	 * ever. */
-	if (type > ACE_DENY || (inherit && inherit != ACE_INHERIT) ||
-	    flags & ~(ACE_INHERIT | ACE_INHERIT_ONLY | ACE_IS_GROUP | ACE_INHERITED))
-		return NFS4ERR_ATTRNOTSUPP;
-	return parse_who(c, xdr_get_opaque(in, NFS4_OPAQUE_MAX), flags & ACE_IS_GROUP, &ace->who);
+	if (inherit && !conversion->is_dir)
+		return refuse(conversion, NFSERR_INVAL, "only a directory has inheritable entries");
+	if (!inherit && !ace->effective)
+		return refuse(conversion, NFSERR_INVAL,
+			      "an inherit-only entry is inherited by nothing");
+	if (type > ACE_DENY || flags & ~ACE_KNOWN_FLAGS)
+		return refuse(conversion, NFS4ERR_ATTRNOTSUPP,
+			      "POSIX has no audit or alarm entries");
+
+	/* A default ACL goes to files and directories alike, and to every generation. */
+	if (type == ACE_ALLOW && inherit && (inherit != ACE_INHERIT || flags & ACE_NO_PROPAGATE)) {
+		ace->inheritable = false;
+		conversion->left_out = "an allow entry is inherited only if it is for both files "
+				       "and directories, at every depth";
+	}
+	return parse_who(conversion->c, xdr_get_opaque(in, NFS4_OPAQUE_MAX), flags & ACE_IS_GROUP,
+			 &ace->who);
 }
 
 static bool in_list(const struct ace_list *list, const struct ace *ace)
@@ -112,9 +148,9 @@ static enum bearing bearing_on(const struct ace_list *list, const struct ace *ac
 		return who.tag == ACL_OTHER ? DOES_NOT_APPLY : MIGHT_APPLY;
 	if (ace->who.tag != ACL_USER || who.tag != ACL_USER_OBJ)
 		return DOES_NOT_APPLY;
-	return list->inheritable	    ? MIGHT_APPLY
-	       : ace->who.id == list->owner ? APPLIES
-					    : DOES_NOT_APPLY;
+	if (list->inheritable)
+		return MIGHT_APPLY;
+	return ace->who.id == list->conversion->owner ? APPLIES : DOES_NOT_APPLY;
 }
 
 struct rights {
@@ -138,19 +174,28 @@ static struct rights walk(const struct ace_list *list, struct who who, enum bear
 	return rights;
 }
 
-/* Returns what @who is sure to be allowed, or -1 if POSIX cannot say just that. */
-static int64_t evaluate(const struct ace_list *list, struct who who)
+/* Finds which of reading, writing and executing @who is sure to be allowed. */
+static nfs4_status_t evaluate(const struct ace_list *list, struct who who, uint32_t *allowed)
 {
+	struct conversion *conversion = list->conversion;
 	uint32_t unstoppable =
 		ACE_ANYONE_MAY | ACE_DELETE | (who.tag == ACL_USER_OBJ ? ACE_OWNER_MAY : 0);
-	uint32_t write = ace_write_mask(list->is_dir);
+	uint32_t write = ace_write_mask(conversion->is_dir);
+	uint32_t storable = ACE_READ_DATA | write | ACE_EXECUTE;
 	struct rights sure = walk(list, who, MIGHT_APPLY);
-	uint32_t lost = walk(list, who, APPLIES).allowed & ~sure.allowed;
 
-	if (sure.denied & unstoppable || lost & (ACE_READ_DATA | write | ACE_EXECUTE) ||
-	    (sure.allowed & write && (sure.allowed & write) != write))
-		return -1;
-	return sure.allowed;
+	*allowed = sure.allowed & storable;
+	if (sure.denied & unstoppable)
+		return refuse(conversion, NFS4ERR_ATTRNOTSUPP,
+			      "POSIX cannot deny d, t, c or y to anyone, nor T or C to the owner");
+	if (walk(list, who, APPLIES).allowed & storable & ~*allowed)
+		conversion->left_out =
+			"what a group is denied is also denied to those who are allowed it later";
+	if (*allowed & write && (*allowed & write) != write) {
+		*allowed &= ~write;
+		conversion->left_out = "writing needs all of w, a and, on a directory, D";
+	}
+	return NFS_OK;
 }
 
 struct draft {
@@ -177,16 +222,14 @@ static nfs4_status_t put_entry(struct draft *draft, struct who who, uint32_t all
 
 static nfs4_status_t add_entry(struct draft *draft, const struct ace_list *list, struct who who)
 {
-	int64_t allowed = evaluate(list, who);
+	uint32_t allowed;
+	nfs4_status_t status = evaluate(list, who, &allowed);
 
-	if (allowed < 0)
-		return NFS4ERR_ATTRNOTSUPP;
-	allowed &= ACE_READ_DATA | ACE_WRITE_DATA | ACE_EXECUTE;
 	if (who.tag == ACL_OTHER)
-		draft->others = (uint32_t)allowed;
+		draft->others = allowed;
 	else if (who.tag != ACL_USER_OBJ)
-		draft->group_class |= (uint32_t)allowed;
-	return put_entry(draft, who, (uint32_t)allowed);
+		draft->group_class |= allowed;
+	return status ?: put_entry(draft, who, allowed);
 }
 
 /* A default ACL needs all three classes, so one that is not mentioned keeps the directory's own. */
@@ -195,8 +238,7 @@ static nfs4_status_t add_classes(struct draft *draft, const struct ace_list *lis
 	static const struct who classes[] = { { ACL_USER_OBJ, 0 },
 					      { ACL_GROUP_OBJ, 0 },
 					      { ACL_OTHER, 0 } };
-	const struct ace_list effective = { list->aces, list->count, false, list->is_dir,
-					    list->owner };
+	const struct ace_list effective = { list->aces, list->count, false, list->conversion };
 	bool has_everyone = first_for(list, classes[2]) < list->count;
 	nfs4_status_t status = NFS_OK;
 
@@ -230,31 +272,33 @@ static nfs4_status_t build(const struct ace_list *list, acl_t *acl)
 		status = add_classes(&draft, list);
 	if (status || !named)
 		return status;
-	/* Under an empty mask Linux ignores the ACL, and a denied user would count among "others".
-	 */
+	/* Linux ignores an ACL whose mask is empty, and would count a denied user as "other". */
 	return put_entry(&draft, (struct who){ ACL_MASK, 0 }, draft.group_class ?: draft.others);
 }
 
 nfs4_status_t nfs4_get_acl(struct compound *c, struct xdr_in *in, bool is_dir, uid_t owner,
 			   struct nfs4_posix_acls *acls)
 {
+	struct conversion conversion = { .c = c, .is_dir = is_dir, .owner = owner };
 	uint32_t count = xdr_get_u32(in);
 	nfs4_status_t status = NFS_OK;
 	struct ace *aces;
 
 	if (count > MAX_ACES)
-		return NFSERR_FBIG;
+		return refuse(&conversion, NFSERR_FBIG, "it has too many entries");
 	aces = calloc(count + 1, sizeof(*aces));
 	if (!aces)
 		return NFSERR_DELAY;
 	for (uint32_t i = 0; i < count && !status; i++)
-		status = get_ace(c, in, is_dir, &aces[i]);
+		status = get_ace(&conversion, in, &aces[i]);
 	if (!status)
-		status = build(&(struct ace_list){ aces, count, false, is_dir, owner },
-			       &acls->access);
+		status =
+			build(&(struct ace_list){ aces, count, false, &conversion }, &acls->access);
 	if (!status && is_dir)
-		status = build(&(struct ace_list){ aces, count, true, is_dir, owner },
+		status = build(&(struct ace_list){ aces, count, true, &conversion },
 			       &acls->inherited);
+	if (!status && conversion.left_out)
+		log_outcome(&conversion, "narrowed", conversion.left_out);
 	free(aces);
 	return status;
 }
