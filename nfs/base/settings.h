@@ -12,6 +12,9 @@ enum {
 	NFS_ACL_PROGRAM = 100227,
 };
 
+/* As grace_s: 90 seconds, or the lease of the previous run if that was longer. */
+#define GRACE_AUTOMATIC UINT_MAX
+
 struct nfs_settings {
 	const char *state_dir; /* created if missing */
 	bool v3, v4;
@@ -28,12 +31,12 @@ struct nfs_settings {
 	unsigned int max_client_state; /* opens, locked files and their owners, per NFSv4 client */
 };
 
-#define NFS_DEFAULT_SETTINGS                                                        \
-	{                                                                           \
-		.state_dir = "/var/lib/rnfsd", .v3 = true, .v4 = true, .nlm = true, \
-		.v4_minor = { true, true, true }, .lease_s = 90, .grace_s = 90,     \
-		.keytab = "/etc/krb5.keytab", .max_gss_contexts = 65536,            \
-		.max_client_state = 262144,                                         \
+#define NFS_DEFAULT_SETTINGS                                                                 \
+	{                                                                                    \
+		.state_dir = "/var/lib/rnfsd", .v3 = true, .v4 = true, .nlm = true,          \
+		.v4_minor = { true, true, true }, .lease_s = 90, .grace_s = GRACE_AUTOMATIC, \
+		.keytab = "/etc/krb5.keytab", .max_gss_contexts = 65536,                     \
+		.max_client_state = 262144,                                                  \
 	}
 
 /* Written only by nfs_start(). */

@@ -11,8 +11,6 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "nfs/fs/cred.h"
-#include "rpc/sched/loop.h"
 #include "rpc/util/log.h"
 #include "rpc/util/mutex.h"
 #include "rpc/util/xdr.h"
@@ -150,8 +148,8 @@ int statedir_write(const char *name, struct slice body)
 	int err;
 
 	snprintf(temp, sizeof(temp), TEMP_PREFIX "%d", gettid());
-	rpc_will_block();
-	err = cred_assume_server() ?: write_stably(temp, body);
+	might_block();
+	err = write_stably(temp, body);
 	if (!err && (renameat(dir_fd, temp, dir_fd, name) || fsync(dir_fd)))
 		err = -errno;
 	if (!err)
@@ -175,17 +173,6 @@ void statedir_reserve(size_t size)
 		return;
 	posix_fallocate(fd, 0, (off_t)(HEADER_SIZE + size + SUM_SIZE));
 	close(fd);
-}
-
-int statedir_remove(const char *name)
-{
-	int err;
-
-	rpc_will_block();
-	err = cred_assume_server();
-	if (!err && ((unlinkat(dir_fd, name, 0) && errno != ENOENT) || fsync(dir_fd)))
-		err = -errno;
-	return err ? complain("remove", name, err) : 0;
 }
 
 int statedir_each(const char *prefix, int (*visit)(const char *name))

@@ -3,21 +3,23 @@
  *
  *   "rnfsdsta"  format version (32 bits)  body, in XDR  BLAKE2b-128 of all that
  *
- * and is replaced atomically. Any thread may call; the calls block, and leave the thread with
- * the server's credentials. Names are relative to the directory.
+ * and is replaced atomically. The calls block, and use the calling thread's credentials, so they
+ * are for the main thread at start and for the writer of client records. Names are relative to the
+ * directory.
  */
 #pragma once
 
-#include "nfs/fs/handle/handle.h"
+#include "rpc/util/base.h"
 
 enum {
 	STATEDIR_MAX_BODY = 8 * KiB,
+	SERVER_KEY_SIZE = 16,
 	SERVER_ID_SIZE = 16,
 };
 
 /* What makes this the same server after a restart. */
 struct server_identity {
-	uint8_t handle_key[FS_HANDLE_KEY_SIZE];
+	uint8_t handle_key[SERVER_KEY_SIZE];
 	uint8_t server_id[SERVER_ID_SIZE];
 };
 
@@ -38,9 +40,8 @@ int statedir_damaged(const char *name);
 /* Holds disk space for a file whose body has @size bytes, or with 0 gives that space up. */
 void statedir_reserve(size_t size);
 
-/* Both return once the change is stable, and log any failure. */
+/* Returns once the change is stable, and logs any failure. */
 int statedir_write(const char *name, struct slice body);
-int statedir_remove(const char *name);
 
 /* Calls @visit for each file whose name begins with @prefix, until one returns an error. */
 int statedir_each(const char *prefix, int (*visit)(const char *name));

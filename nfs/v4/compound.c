@@ -101,7 +101,7 @@ static nfs4_status_t check_position(const struct compound *c, const struct nfs4_
 	return c->count == 1 ? NFS_OK : NFS4ERR_NOT_ONLY_OP;
 }
 
-/* Its opcode and status are in the reply already. A LOCK needs more room only to be denied. */
+/* The opcode and status are in the reply already. A LOCK needs more room only to be denied. */
 static bool success_fits(const struct compound *c, const struct nfs4_op *op)
 {
 	size_t size = c->opcode == OP_LOCK ? STATEID_SIZE : op->result_size;
@@ -139,8 +139,8 @@ static nfs4_status_t check_op(struct compound *c, const struct nfs4_op *op)
 			io_limiter_enter(fs_export_limiter(c->current.object.exp->fs), c->req));
 
 	/* The client counts a DELAY as having used up its seqid: RFC 7530, 9.1.7. */
-	c->turned_away = status == NFSERR_DELAY && c->minor == 0 && op->flags & NFS4_HAS_SEQID;
-	return c->turned_away ? NFS_OK : status;
+	c->must_delay = status == NFSERR_DELAY && c->minor == 0 && op->flags & NFS4_HAS_SEQID;
+	return c->must_delay ? NFS_OK : status;
 }
 
 static nfs4_status_t execute(struct compound *c, const struct nfs4_op *op)
@@ -167,6 +167,12 @@ static nfs4_status_t execute(struct compound *c, const struct nfs4_op *op)
 	if (status && status != NFS4ERR_DENIED &&
 	    (status != NFS4ERR_CLID_INUSE || c->opcode != OP_SETCLIENTID))
 		rpc_reply_truncate(c->req, results_at);
+	if (status == NFS4_DEFER)
+		return status;
+	if (unlikely(c->created)) {
+		fs_node_put(c->created);
+		c->created = NULL;
+	}
 	if (c->sequenced)
 		nfs4_seqid_end(c, status,
 			       slice_make(c->out->base + results_at, c->out->len - results_at));
@@ -219,8 +225,7 @@ static enum rpc_verdict run_operations(struct compound *c)
 		c->opcode = xdr_get_u32(c->in);
 		op = nfs4_op_for(c->opcode, c->minor);
 
-		/* Without sessions, a change relies on the reply cache. What ran before it was
-		 * harmless. */
+		/* Without sessions, the first change enters the request in the reply cache. */
 		if (c->minor == 0 && op && op->flags & NFS4_CHANGES &&
 		    !drc_begin(c->req, c->opcode == OP_WRITE, &verdict)) {
 			*c->in = at_op;
@@ -243,6 +248,10 @@ static void compound_free(struct rpc_req *req)
 {
 	struct compound *c = nfs_req_state(req)->data;
 
+	if (c->sequenced)
+		nfs4_seqid_end(c, NFS4_DEFER, slice_make(NULL, 0));
+	if (c->created)
+		fs_node_put(c->created);
 	if (c->session)
 		nfs4_sequence_end(c);
 	nfs4_leave_client(c);

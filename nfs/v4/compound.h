@@ -1,10 +1,10 @@
 /*
  * A COMPOUND in progress: RFC 7530, 15.2 and RFC 8881, 16.2.
  *
- * Operations are decoded as they are reached. Each decodes its arguments, makes every look-up
- * that can wait, and only then changes anything. One that waits returns NFS4_DEFER; the request
- * is parked with this structure, and resumes at that operation. Only WRITE may wait afterwards, for
- * its sync.
+ * Operations are decoded as they are reached. One that must wait returns NFS4_DEFER; the request is
+ * parked with this structure, and that operation later runs again from its start. So it may defer
+ * only after steps that can be repeated, or whose result it keeps: a 4.0 owner's seqid, a file that
+ * it has created, and the data of a stable WRITE.
  */
 #pragma once
 
@@ -57,9 +57,12 @@ struct compound {
 
 	struct nfs4_owner *sequenced; /* 4.0: the owner whose seqid this operation has taken */
 	uint32_t seqid;
-	bool turned_away; /* the operation must take its seqid, and then say DELAY */
+	bool must_delay; /* the operation must take its seqid, and then say DELAY */
 	nfs4_status_t replay_status;
 	struct fs_handle replay_handle;
+
+	/* What this operation had created when it was parked: a reference, or NULL. */
+	struct fs_node *created;
 
 	/* How often this READDIR has waited, and the offset in the reply that it last reached. */
 	unsigned int listing_waits;

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "tests/client/expect.h"
+#include "tests/client/local.h"
 
 void syncs_preload(void)
 {
@@ -14,4 +14,14 @@ void syncs_preload(void)
 	must(setenv("ASAN_OPTIONS",
 		    text("verify_asan_link_order=0:%s", getenv("ASAN_OPTIONS") ?: "").s, 1));
 	free(library);
+}
+
+void syncs_start_counting(void)
+{
+	local_write(COUNT_SYNCS, slice_from_string(""), 0666);
+}
+
+size_t syncs_counted(void)
+{
+	return (size_t)local_stat(COUNT_SYNCS).st_size;
 }

@@ -42,6 +42,11 @@ static struct text state_file(const char *pattern)
 	return path;
 }
 
+static bool is_on_record(const char *prefix)
+{
+	return local_mentions(state_file("records").s, prefix);
+}
+
 static struct v4_file *locked_file(void)
 {
 	struct v4_file *file = open4(log_in(1), "file");
@@ -120,7 +125,7 @@ static void a_silent_client_keeps_its_locks_while_its_record_stays(void)
 	rival = open4(log_in(1), "file");
 	set_read_only(true);
 	AWAIT(v4_lock(rival, LOCK_EXCLUSIVE, WHOLE_FILE, NULL) != ST_DENIED ||
-	      server_logged(server, "cannot remove"));
+	      server_logged(server, "cannot write"));
 	assert_int_equal(v4_lock(rival, LOCK_EXCLUSIVE, WHOLE_FILE, NULL), ST_DENIED);
 	set_read_only(false);
 	assert_ok(v4_lock(rival, LOCK_EXCLUSIVE, WHOLE_FILE, NULL));
@@ -146,8 +151,8 @@ static void nobody_is_evicted_while_its_record_stays(void)
 	assert_lockd(LOCK, rivals[1], GRANTED);
 }
 
-/* The only client on record does not come back, and its record is @pattern. */
-static void outstay_grace(const char *pattern)
+/* The only client on record does not come back, and its record's name has @prefix. */
+static void outstay_grace(const char *prefix)
 {
 	struct lockd_lock rival;
 
@@ -161,21 +166,21 @@ static void outstay_grace(const char *pattern)
 
 	set_read_only(false);
 	AWAIT(lockd_run(LOCKD_TEST, rival) == LCK_GRANTED);
-	assert_string_equal(state_file(pattern).s, "");
+	assert_false(is_on_record(prefix));
 }
 
 static void grace_lasts_until_an_absent_nfs4_client_is_forgotten(void)
 {
 	isolate_state();
 	locked_file();
-	outstay_grace("client4.*");
+	outstay_grace("client4.");
 }
 
 static void grace_lasts_until_an_absent_nlm_client_is_forgotten(void)
 {
 	isolate_state();
 	lockd_holder("file");
-	outstay_grace("nlm.*");
+	outstay_grace("nlm.");
 }
 
 static void a_reclaim_that_outlasts_grace_is_refused(void)
@@ -203,7 +208,7 @@ static void a_reclaim_that_outlasts_grace_is_refused(void)
 	AWAIT(server_logged(server, "grace period has ended"));
 	gate_open(GATE_OPEN);
 	assert_int_equal(v4_first(open, OP_OPEN), ST_NO_GRACE);
-	assert_string_equal(state_file("client4.*").s, "");
+	assert_false(is_on_record("client4."));
 }
 
 static void assert_start_refused(const char *path, struct slice content)
@@ -217,7 +222,7 @@ static void assert_start_refused(const char *path, struct slice content)
 
 static void a_damaged_file_is_named_and_left_alone(void)
 {
-	static const char *const patterns[] = { "identity", "client4.*", "nlm.*", "nsm*" };
+	static const char *const patterns[] = { "identity", "records", "nsm*" };
 
 	isolate_state();
 	locked_file();

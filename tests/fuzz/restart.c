@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "nfs/base/statedir.h"
+#include "nfs/fs/handle/handle.h"
 #include "rpc/util/xdr.h"
 #include "tests/fuzz/script.h"
 

@@ -9,7 +9,7 @@
 
 #include "nfs/fs/cred.h"
 #include "nfs/nlm/nlm.h"
-#include "nfs/v4/state/client.h"
+#include "nfs/v4/state/registry.h"
 #include "tests/fuzz/link.h"
 
 enum {
@@ -157,7 +157,7 @@ static void check_untouchables(void)
 
 static void evict_client(struct nfs4_client *client, void *unused)
 {
-	nfs4_client_evict(client->id, true, NULL);
+	nfs4_client_evict(client->id);
 }
 
 static void list_host(const struct nlm_host_info *host, void *numbers)

@@ -333,7 +333,7 @@ static uint32_t exchange_with_machine_cred(struct session *session, const char *
 	get_u32(call);
 	assert_int_equal(get_u32(call), SP4_MACH_CRED);
 	assert_int_equal(get_bitmap(call), GUARDED_OPS);
-	assert_int_equal(get_bitmap(call), 0);
+	assert_int_equal(get_bitmap(call), UINT64_C(1) << OP_CLOSE);
 	return ST_OK;
 }
 

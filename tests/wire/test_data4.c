@@ -3,7 +3,7 @@
  *
  * Run: wire_cells tcp
  */
-#include "tests/wire/harness.h"
+#include "tests/faults/rig.h"
 
 /* --force-defer also slows each step of an asynchronous copy. */
 #define SLOW_COPY .defer_ms = 20
@@ -173,7 +173,6 @@ static void a_large_copy_reports_by_callback(void)
 	struct stateid stateid;
 	struct call *callback;
 	struct fh fh;
-	bool ended;
 
 	local_write("from", content, 0644);
 	assert_ok(copy(open4(session, "from"), to, (struct v4_range){ 0, 0 }, false, &started));
@@ -190,8 +189,10 @@ static void a_large_copy_reports_by_callback(void)
 	get_end(callback);
 	assert_int_equal(finished.count, content.len);
 	assert_true(local_holds("to", content));
-	assert_int_equal(progress(to, &started, &ended), content.len);
-	assert_true(ended);
+
+	/* RFC 7862, 4.8: the answer to the callback ends the stateid. */
+	AWAIT(v4_run(begin_offload(to, OP_OFFLOAD_STATUS, &started), OP_OFFLOAD_STATUS) ==
+	      ST_BAD_STATEID);
 }
 
 /* Starts a copy that would take ten seconds and more, and returns once it has made some way. */

@@ -159,24 +159,36 @@ static uint32_t lock_patiently(struct v4_file *file)
 	return status;
 }
 
-static void a_silent_client_keeps_its_state_until_it_is_needed(void)
+static struct v4_file *reserved_file(uint32_t minor, const char *name)
 {
-	struct v4_file *unwanted[2], *wanted[2];
+	struct v4_file *file = test_memory(sizeof(*file));
+
+	*file = (struct v4_file){ .create = true, .deny = SHARE_BOTH };
+	assert_ok(v4_open(log_in(minor), &root, name, file));
+	return file;
+}
+
+static void a_silent_client_keeps_its_opens_until_they_conflict(void)
+{
+	struct v4_file *unwanted[2], *wanted[2], *locked[2];
 
 	for (uint32_t minor = 0; minor < 2; minor++) {
-		unwanted[minor] = locked_file(minor, text("unwanted%u", minor).s);
-		wanted[minor] = locked_file(minor, text("wanted%u", minor).s);
+		unwanted[minor] = reserved_file(minor, text("unwanted%u", minor).s);
+		wanted[minor] = reserved_file(minor, text("wanted%u", minor).s);
+		locked[minor] = locked_file(minor, text("locked%u", minor).s);
 	}
 	sleep_ms(5 * LEASE_MS / 2);
 	for (uint32_t minor = 0; minor < 2; minor++) {
 		struct v4_file *rival = open4(log_in(1), text("wanted%u", minor).s);
 
-		assert_ok(lock_patiently(rival));
 		assert_int_not_equal(v4_write(wanted[minor], 0, TEXT), ST_OK);
+		assert_ok(lock_patiently(open4(rival->session, text("locked%u", minor).s)));
+		assert_int_not_equal(v4_write(locked[minor], 0, TEXT), ST_OK);
 
-		rival = open4(rival->session, text("unwanted%u", minor).s);
 		assert_ok(v4_write(unwanted[minor], 0, TEXT));
-		assert_int_equal(v4_lock(rival, LOCK_EXCLUSIVE, WHOLE_FILE, NULL), ST_DENIED);
+		assert_int_equal(v4_open(rival->session, &root, text("unwanted%u", minor).s,
+					 &(struct v4_file){ 0 }),
+				 ST_SHARE_DENIED);
 	}
 }
 
@@ -425,7 +437,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(an_open_file_outlasts_its_name),
 	WIRE_TEST(a_stateid_serves_only_its_client_and_file),
 	WIRE_TEST(one_clients_state_is_limited, .settings = "max_client_state = 64;"),
-	WIRE_TEST(a_silent_client_keeps_its_state_until_it_is_needed, SHORT_LEASE),
+	WIRE_TEST(a_silent_client_keeps_its_opens_until_they_conflict, SHORT_LEASE),
 	WIRE_TEST(a_silent_client_yields_to_a_waiting_local_process, SHORT_LEASE),
 	WIRE_TEST(a_client_that_missed_a_grace_period_may_not_reclaim, SHORT_LEASE, .fresh = true),
 	WIRE_TEST(grace_ends_when_the_last_client_has_reclaimed, LONG_GRACE),

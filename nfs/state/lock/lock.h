@@ -127,12 +127,3 @@ void lock_cancel_wait(struct fs_node *node, const struct lock_owner *owner,
 typedef void lock_visit_fn(struct fs_node *node, const struct lock_owner *owner,
 			   const struct lock_range *range, bool held, void *arg);
 int lock_each(lock_visit_fn *visit, void *arg);
-
-/* Being replaced by lock_set(), lock_clear() and lock_probe(). */
-int lock_acquire(struct lock_holder *holder, const struct lock_range *range,
-		 struct lock_conflict *conflict);
-int lock_release(struct lock_holder *holder, const struct lock_range *range);
-int lock_test(struct fs_node *node, const struct lock_owner *owner, const struct lock_range *range,
-	      struct lock_conflict *conflict);
-void lock_set_evictor(bool (*evict)(uint64_t client));
-void lock_evict_for_local_waiters(void);

@@ -58,11 +58,14 @@ void nfs4_get_fattr(struct xdr_in *in, struct nfs4_fattr *fattr);
 nfs4_status_t nfs4_sattr_init(struct compound *c, const struct nfs4_fattr *fattr, mode_t type,
 			      struct nfs4_sattr *sattr);
 
-/* Needed whether that succeeded or not. */
+/* Must follow nfs4_sattr_init(), even if that failed. */
 void nfs4_sattr_fini(struct nfs4_sattr *sattr);
 
-/* Creates as fs_create() does, and then sets any ACL. */
-int nfs4_create_object(const struct nfs_object *dir, const char *name, struct fs_create *how,
+/*
+ * Creates @name in the current directory, and then sets any ACL. If it makes a new object, that is
+ * kept in c->created, so that an operation which is parked afterwards does not create it again.
+ */
+int nfs4_create_object(struct compound *c, const char *name, struct fs_create *how,
 		       const struct nfs4_sattr *sattr, struct nfs4_fh *child);
 
 /* idmap.c */
@@ -75,4 +78,4 @@ nfs4_status_t nfs4_parse_owner(struct compound *c, enum idmap_kind kind, struct 
 			       uint32_t *id);
 
 /* A 4.0 client has started afresh at this address, and has sent no name yet. */
-void nfs4_forget_names_habit(const union net_addr *addr);
+void nfs4_forget_use_of_names(const union net_addr *addr);

@@ -3,11 +3,8 @@
  *
  * Numbers are right under AUTH_SYS with no set-up, where a name from another domain would become
  * "nobody". A client that sends a name shows that it maps them, and gets names from then on. Most
- * 4.0 requests do not say which client they are from, so there the habit goes by address.
+ * 4.0 requests do not say which client they are from, so there it is noted by address.
  */
-#include <pthread.h>
-#include <stdlib.h>
-
 #include "nfs/base/settings.h"
 #include "nfs/v4/attr/attr.h"
 #include "nfs/v4/state/client.h"
@@ -17,30 +14,31 @@ enum {
 	MAX_DIGITS = 10,
 };
 
-struct habit {
+/* The address of an NFSv4.0 client that uses names. */
+struct name_user {
 	struct table_node node;
 	union net_addr addr;
 };
 
-static pthread_mutex_t habits_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct table habits;
-static atomic_bool any_habit;
+static struct mutex mutex = MUTEX_INIT(RANK_LEAF);
+static struct table name_users;
+static atomic_bool any_name_user;
 
 static void forget(struct table_node *node)
 {
-	table_remove(&habits, node);
-	free(container_of(node, struct habit, node));
+	table_remove(&name_users, node);
+	free(container_of(node, struct name_user, node));
 }
 
-void nfs4_forget_names_habit(const union net_addr *addr)
+void nfs4_forget_use_of_names(const union net_addr *addr)
 {
 	struct table_node *node;
 
-	pthread_mutex_lock(&habits_lock);
-	node = table_find(&habits, addr_bytes(addr));
+	mutex_lock(&mutex);
+	node = table_find(&name_users, addr_bytes(addr));
 	if (node)
 		forget(node);
-	pthread_mutex_unlock(&habits_lock);
+	mutex_unlock(&mutex);
 }
 
 static bool wants_names(const struct compound *c)
@@ -50,34 +48,34 @@ static bool wants_names(const struct compound *c)
 	if (c->req->cred.principal) /* RFC 7530, 5.9: numbers are only for AUTH_SYS */
 		return true;
 	if (nfs_settings.owner_names || c->session)
-		return nfs_settings.owner_names || c->client->sends_names;
-	if (!any_habit)
+		return nfs_settings.owner_names || c->client->uses_names;
+	if (!any_name_user)
 		return false;
-	pthread_mutex_lock(&habits_lock);
-	found = table_find(&habits, addr_bytes(&c->req->peer->addr));
-	pthread_mutex_unlock(&habits_lock);
+	mutex_lock(&mutex);
+	found = table_find(&name_users, addr_bytes(&c->req->peer->addr));
+	mutex_unlock(&mutex);
 	return found;
 }
 
-static void note_names_habit(struct compound *c)
+static void note_use_of_names(struct compound *c)
 {
-	struct habit *habit;
+	struct name_user *user;
 
 	if (c->req->cred.principal) /* that says nothing about the client's other mounts */
 		return;
 	if (c->session)
-		c->client->sends_names = true;
-	if (wants_names(c) || !(habit = malloc(sizeof(*habit))))
+		c->client->uses_names = true;
+	if (wants_names(c) || !(user = malloc(sizeof(*user))))
 		return;
-	habit->addr = c->req->peer->addr;
-	pthread_mutex_lock(&habits_lock);
-	if (table_find(&habits, addr_bytes(&habit->addr)) ||
-	    !table_add(&habits, &habit->node, addr_bytes(&habit->addr)))
-		free(habit);
-	else if (table_count(&habits) > MAX_ADDRESSES)
-		forget(habits.head);
-	any_habit = true;
-	pthread_mutex_unlock(&habits_lock);
+	user->addr = c->req->peer->addr;
+	mutex_lock(&mutex);
+	if (table_find(&name_users, addr_bytes(&user->addr)) ||
+	    !table_add(&name_users, &user->node, addr_bytes(&user->addr)))
+		free(user);
+	else if (table_count(&name_users) > MAX_ADDRESSES)
+		forget(name_users.head);
+	any_name_user = true;
+	mutex_unlock(&mutex);
 }
 
 static void put_number(struct xdr_out *out, uint32_t id)
@@ -140,6 +138,6 @@ nfs4_status_t nfs4_parse_owner(struct compound *c, enum idmap_kind kind, struct 
 		return check_number(c, kind, *id);
 	err = idmap_id_of(c->req, kind, text, id);
 	if (!err)
-		note_names_habit(c);
+		note_use_of_names(c);
 	return err == -ENOENT ? NFS4ERR_BADOWNER : nfs4_status(err);
 }

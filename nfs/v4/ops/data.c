@@ -1,7 +1,7 @@
 /* The operations on a file's contents that every minor version has. */
 #include "nfs/common/payload.h"
 #include "nfs/v4/ops/ops.h"
-#include "nfs/v4/state/state.h"
+#include "nfs/v4/state/stateid.h"
 
 nfs4_status_t nfs4_read(struct compound *c)
 {

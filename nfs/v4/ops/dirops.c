@@ -73,12 +73,8 @@ nfs4_status_t nfs4_create(struct compound *c)
 	if (!how.type || how.type == S_IFREG)
 		return NFSERR_BADTYPE;
 
-	status = nfs4_sattr_init(c, &fattr, how.type, &sattr);
-	if (!status) {
-		int made = nfs4_create_object(&c->current.object, name.text, &how, &sattr, &child);
-
-		status = nfs4_status(MIN(made, 0));
-	}
+	status = nfs4_sattr_init(c, &fattr, how.type, &sattr)
+			 ?: nfs4_status(nfs4_create_object(c, name.text, &how, &sattr, &child));
 	nfs4_sattr_fini(&sattr);
 	if (status)
 		return status;

@@ -1,7 +1,7 @@
 /*
  * Byte-range locks: RFC 7530, 16.10-12 and 16.37.
  *
- * Each operation checks its stateid under the client's lock, works on the lock table without it,
+ * Each operation checks its stateid under the client's mutex, works on the lock table without it,
  * through a reference of its own to the holder, and then finds the state again to advance it.
  */
 #include "nfs/state/lock/lock.h"
@@ -9,9 +9,11 @@
 #include "nfs/base/settings.h"
 #include "nfs/state/grace.h"
 #include "nfs/v4/ops/ops.h"
-#include "nfs/v4/state/session.h"
-#include "nfs/v4/state/state.h"
-#include "rpc/client/client.h"
+#include "nfs/v4/state/callback.h"
+#include "nfs/v4/state/protection.h"
+#include "nfs/v4/state/record.h"
+#include "nfs/v4/state/registry.h"
+#include "nfs/v4/state/stateid.h"
 
 enum lock_type {
 	READ_LT = 1,
@@ -27,7 +29,7 @@ struct locking {
 	nfs4_status_t range_status;
 
 	bool new_owner;
-	bool opened;		     /* by this user, whose permission was checked then */
+	bool opened; /* the open is this user's, whose permission was checked then */
 	struct nfs4_stateid stateid; /* of the open if the owner is new, else of the lock state */
 	uint32_t seqid, new_owner_seqid;
 	struct lock_owner owner;
@@ -82,12 +84,12 @@ static nfs4_status_t put_outcome(struct compound *c, int err, const struct lock_
 	return NFS4ERR_DENIED;
 }
 
-/* RFC 8881, 20.11: only a hint, since the client also polls. */
+/* CB_NOTIFY_LOCK (RFC 8881, 20.11) is only a hint, since the client also polls. */
 static void notify_waiter(struct fs_node *node, const struct lock_owner *owner,
 			  const struct lock_range *range, bool timed_out)
 {
 	struct nfs4_client *client = timed_out ? NULL : nfs4_client_find(owner->client);
-	uint8_t operation[RPC_CALL_MAX / 2];
+	uint8_t operation[NFS4_HANDLE_MAX + NFS4_OPAQUE_MAX + 5 * XDR_UNIT];
 	struct xdr_out out = xdr_out_make(operation, sizeof(operation));
 
 	if (!client)
@@ -96,15 +98,17 @@ static void notify_waiter(struct fs_node *node, const struct lock_owner *owner,
 	xdr_put_opaque(&out, fs_handle_bytes(&fs_info(node)->handle));
 	xdr_put_u64(&out, owner->client);
 	xdr_put_opaque(&out, owner->name);
-	nfs4_call_back(client, xdr_written(&out));
+	mutex_lock(&client->mutex);
+	nfs4_call_back(client, &(struct nfs4_callback_args){ .operation = xdr_written(&out) });
+	mutex_unlock(&client->mutex);
 	nfs4_client_put(client);
 }
 
-/* Under the client's lock. */
+/* Under the client's mutex. */
 static nfs4_status_t check_new_owner(const struct compound *c, const struct locking *locking)
 {
 	const struct nfs4_owner *owner =
-		nfs4_owner_find(c->client, NFS4_LOCK_STATE, locking->owner.name);
+		nfs4_owner_find(c->client, NFS4_STID_LOCK, locking->owner.name);
 
 	if (c->minor > 0)
 		return NFS_OK;
@@ -115,68 +119,72 @@ static nfs4_status_t check_new_owner(const struct compound *c, const struct lock
 									  : NFS_OK;
 }
 
-/* Checks the stateid and the open's mode, and learns the lock owner. Unlocking has no @access. */
-static nfs4_status_t begin(struct compound *c, struct locking *locking, uint32_t access)
+/* Under the client's mutex: checks the stateid and the open's mode, and learns the lock owner. */
+static nfs4_status_t check_state(struct compound *c, struct locking *locking, uint32_t access)
 {
-	nfs4_status_t status = access ? nfs4_lock_for_stateid(c, &c->current, &locking->stateid)
-				      : nfs4_lock_for_release(c, &locking->stateid);
-	struct nfs4_state *state;
+	struct nfs4_stid *stid;
+	nfs4_status_t status =
+		nfs4_take_stid(c, &locking->stateid, locking->seqid,
+			       locking->new_owner ? NFS4_STID_OPEN : NFS4_STID_LOCK, &stid);
 
 	if (status)
 		return status;
-	status = nfs4_take_state(c, &locking->stateid, locking->seqid,
-				 locking->new_owner ? NFS4_OPEN_STATE : NFS4_LOCK_STATE, &state);
-	if (!status && locking->new_owner) {
-		status = check_new_owner(c, locking) ?: nfs4_check_state_limit(c, NFS4_LOCK_STATE);
-	} else if (!status) {
-		memcpy(locking->name, state->owner->name.data, state->owner->name.len);
+	if (locking->new_owner) {
+		status = check_new_owner(c, locking) ?: nfs4_check_state_limit(c, NFS4_STID_LOCK);
+	} else {
+		memcpy(locking->name, stid->owner->name.data, stid->owner->name.len);
 		locking->owner = (struct lock_owner){
 			.protocol = LOCK_NFS4,
-			.name = slice_make(locking->name, state->owner->name.len),
+			.name = slice_make(locking->name, stid->owner->name.len),
 		};
-		state = state->open;
 	}
 	locking->owner.client = c->client->id;
-	locking->owner.host = c->client->host;
-	status = status ?: locking->range_status ?: access & ~state->access ? NFS4ERR_OPENMODE : NFS_OK;
-	locking->opened = !status && access && nfs4_was_opened_by(state, &c->current, access);
-	pthread_mutex_unlock(&c->client->lock);
+	locking->owner.host = c->client->quota;
+	if (status || locking->range_status)
+		return status ?: locking->range_status;
+	if (access & ~nfs4_open_of(stid)->share.access)
+		return NFS4ERR_OPENMODE;
+	locking->opened = access && nfs4_was_opened_by(nfs4_open_of(stid), &c->current, access);
+	return NFS_OK;
+}
+
+/* @access is what the open must allow, or 0 for unlocking. */
+static nfs4_status_t begin(struct compound *c, struct locking *locking, uint32_t access)
+{
+	nfs4_status_t status = access ? nfs4_enter_stateid(c, &c->current, &locking->stateid)
+				      : nfs4_enter_stateid_to_release(c, &locking->stateid);
+
+	if (status)
+		return status;
+	mutex_lock(&c->client->mutex);
+	status = check_state(c, locking, access);
+	mutex_unlock(&c->client->mutex);
 	return status;
 }
 
-/* Under the client's lock. */
+/* Under the client's mutex. */
 static void take_new_owner_seqid(struct nfs4_owner *owner, const struct locking *locking)
 {
 	owner->last.seqid = locking->new_owner_seqid;
 	owner->last.opcode = OP_ILLEGAL; /* this reply is kept by the open's owner */
 }
 
-/* Under the client's lock. A new state takes *@holder. */
-static nfs4_status_t state_under(struct compound *c, const struct locking *locking,
-				 struct nfs4_state *open, struct lock_holder **holder,
-				 struct nfs4_state **result)
+/* Under the client's mutex: replaces the open *@stid by the new owner's lock state under it. */
+static nfs4_status_t enter_new_owner(struct compound *c, const struct locking *locking,
+				     struct lock_holder **holder, struct nfs4_stid **stid)
 {
-	struct nfs4_owner *owner = nfs4_owner_find(c->client, NFS4_LOCK_STATE, locking->owner.name);
-	nfs4_status_t status =
-		owner ? NFS_OK : nfs4_owner_add(c, NFS4_LOCK_STATE, locking->owner.name, &owner);
-	struct fs_inode_id of = { .ino = open->id };
+	struct nfs4_lock_state *state;
+	struct nfs4_owner *owner;
+	nfs4_status_t status = nfs4_owner_obtain(c, NFS4_STID_LOCK, locking->owner.name, &owner);
 
 	if (status)
 		return status;
 	take_new_owner_seqid(owner, locking);
-	*result = nfs4_state_by_owner(c->client, owner, of);
-	if (*result)
-		return NFS_OK;
-	status = nfs4_state_add(c, owner, of, result);
-	if (status) {
-		nfs4_owner_settle(c->client, owner);
-		return status;
-	}
-	(*result)->open = open;
-	(*result)->holder = *holder;
-	*holder = NULL;
-	LIST_INSERT_HEAD(&open->locks, *result, of_open);
-	return NFS_OK;
+	status = nfs4_lock_state_obtain(c, owner, nfs4_open_of(*stid), holder, &state);
+	nfs4_owner_update(c->client, owner);
+	if (!status)
+		*stid = &state->stid;
+	return status;
 }
 
 /* Encodes the lock stateid after a change. If the state has gone meanwhile, so has the lock. */
@@ -184,17 +192,36 @@ static nfs4_status_t conclude(struct compound *c, const struct locking *locking,
 			      struct lock_holder **holder)
 {
 	nfs4_status_t status = NFS4ERR_BAD_STATEID;
-	struct nfs4_state *state;
+	struct nfs4_stid *stid;
 
-	pthread_mutex_lock(&c->client->lock);
-	state = nfs4_state_by_id(c->client, locking->stateid.id);
-	if (state && state->kind != NFS4_CLOSED_STATE)
-		status = locking->new_owner ? state_under(c, locking, state, holder, &state)
-					    : NFS_OK;
+	mutex_lock(&c->client->mutex);
+	stid = nfs4_stid_find(c->client, locking->stateid.id);
+	if (stid && stid->type & NFS4_STID_OPEN_OR_LOCK)
+		status = locking->new_owner ? enter_new_owner(c, locking, holder, &stid) : NFS_OK;
 	if (!status)
-		nfs4_put_new_stateid(c, state);
-	pthread_mutex_unlock(&c->client->lock);
+		nfs4_put_new_stateid(c, stid);
+	mutex_unlock(&c->client->mutex);
 	return status;
+}
+
+/*
+ * Follows a call to the lock table that gave *@err. If a client whose lease has expired was in the
+ * way, it is not left to the reaper. Returns true if that client is gone, and the call is due
+ * again.
+ */
+static bool expire_blocker(struct compound *c, const struct lock_conflict *conflict, int *err)
+{
+	struct nfs4_client *blocker;
+
+	if (*err != -EBUSY || conflict->owner.protocol != LOCK_NFS4)
+		return false;
+	blocker = nfs4_client_find(conflict->owner.client);
+	if (!blocker)
+		return false;
+	if (nfs4_lease_has_expired(blocker))
+		*err = nfs4_client_expire_on_conflict(blocker->id, &c->req->waiter);
+	nfs4_client_put(blocker);
+	return *err == 0;
 }
 
 static nfs4_status_t acquire(struct compound *c, const struct locking *locking,
@@ -203,10 +230,12 @@ static nfs4_status_t acquire(struct compound *c, const struct locking *locking,
 	struct lock_conflict conflict;
 	int err;
 
-	/* Getting the holder may have taken a while. */
+	/* Authorising the lock may have taken a while. */
 	if (locking->reclaim && !grace_allows_reclaim())
 		return NFS4ERR_NO_GRACE;
-	err = lock_acquire(holder, &locking->range, &conflict);
+	do
+		err = lock_set(holder, &locking->range, &c->req->waiter, &conflict);
+	while (expire_blocker(c, &conflict, &err));
 	if (err == -EBUSY && locking->reclaim)
 		return NFS4ERR_RECLAIM_CONFLICT;
 	if (err == -EBUSY && c->minor > 0 && locking->type >= READW_LT)
@@ -218,7 +247,7 @@ static nfs4_status_t acquire(struct compound *c, const struct locking *locking,
 static nfs4_status_t release(struct compound *c, const struct locking *locking,
 			     struct lock_holder *holder)
 {
-	return lock_status(c, lock_release(holder, &locking->range));
+	return lock_status(c, lock_clear(holder, &locking->range, &c->req->waiter));
 }
 
 static nfs4_status_t change_locks(struct compound *c, const struct locking *locking,
@@ -243,11 +272,11 @@ static void count_refusal(struct compound *c, const struct locking *locking)
 {
 	struct nfs4_owner *owner;
 
-	pthread_mutex_lock(&c->client->lock);
-	owner = nfs4_owner_find(c->client, NFS4_LOCK_STATE, locking->owner.name);
+	mutex_lock(&c->client->mutex);
+	owner = nfs4_owner_find(c->client, NFS4_STID_LOCK, locking->owner.name);
 	if (owner && locking->new_owner_seqid == owner->last.seqid + 1)
 		take_new_owner_seqid(owner, locking);
-	pthread_mutex_unlock(&c->client->lock);
+	mutex_unlock(&c->client->mutex);
 }
 
 /* A lock needs what the I/O that it guards would need. */
@@ -323,15 +352,18 @@ nfs4_status_t nfs4_lockt(struct compound *c)
 	if (err)
 		return nfs4_status(err);
 	locking.owner.client = c->client->id;
-	err = lock_test(file->node, &locking.owner, &locking.range, &conflict);
+	do
+		err = lock_probe(file->node, &locking.owner, &locking.range, &c->req->waiter,
+				 &conflict);
+	while (expire_blocker(c, &conflict, &err));
 	return put_outcome(c, err, &conflict);
 }
 
 static bool holds_locks(const struct nfs4_owner *owner)
 {
-	const struct nfs4_state *state;
+	const struct nfs4_lock_state *state;
 
-	LIST_FOREACH(state, &owner->states, of_owner) {
+	LIST_FOREACH(state, &owner->lock_states, of_owner) {
 		if (lock_holder_has_locks(state->holder))
 			return true;
 	}
@@ -340,22 +372,26 @@ static bool holds_locks(const struct nfs4_owner *owner)
 
 nfs4_status_t nfs4_release_lockowner(struct compound *c)
 {
-	struct nfs4_trash trash = LIST_HEAD_INITIALIZER(trash);
+	struct nfs4_lock_state *state;
 	struct nfs4_owner *owner;
 	struct lock_owner named;
 	nfs4_status_t status;
 
 	get_owner(c->in, &named);
-	status = c->in->bad ? NFS4ERR_BADXDR : nfs4_use_clientid(c, named.client);
+	if (c->in->bad)
+		return NFS4ERR_BADXDR;
+	status = nfs4_check_caller(c, named.client, NFS4_HOST_AND_PORT, NFSERR_ACCES)
+			 ?: nfs4_use_clientid(c, named.client);
 	if (status)
 		return status;
-	pthread_mutex_lock(&c->client->lock);
-	owner = nfs4_owner_find(c->client, NFS4_LOCK_STATE, named.name);
-	if (owner && holds_locks(owner))
+	mutex_lock(&c->client->mutex);
+	owner = nfs4_owner_find(c->client, NFS4_STID_LOCK, named.name);
+	if (owner && holds_locks(owner)) {
 		status = NFS4ERR_LOCKS_HELD;
-	else if (owner)
-		nfs4_owner_clear(owner, &trash);
-	pthread_mutex_unlock(&c->client->lock);
-	nfs4_trash_empty(&trash);
+	} else if (owner) {
+		LIST_FOREACH_SAFE(state, &owner->lock_states, of_owner)
+			nfs4_lock_state_revoke(state);
+	}
+	mutex_unlock(&c->client->mutex);
 	return status;
 }

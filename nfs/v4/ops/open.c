@@ -1,7 +1,8 @@
 /* OPEN: RFC 7530, 16.16 and RFC 8881, 18.16. No delegation is ever granted. */
 #include "nfs/v4/attr/attr.h"
 #include "nfs/v4/ops/ops.h"
-#include "nfs/v4/state/state.h"
+#include "nfs/v4/state/record.h"
+#include "nfs/v4/state/stateid.h"
 
 enum create_mode {
 	UNCHECKED = 0,
@@ -56,10 +57,9 @@ struct opening {
 	struct nfs4_sattr sattr;
 	struct nfs4_change change; /* no object unless it is opened by name */
 	struct nfs4_fh found;
-	const struct nfs4_fh *file; /* that, or the current file */
-	bool created;
-	bool reserved; /* its share reservation is held, under this id, but not yet granted */
-	uint32_t state_id;
+	const struct nfs4_fh *file; /* the one found by name, or else the current file */
+	bool reserved; /* the open stid_id holds the share reservation, which is not yet granted */
+	uint32_t stid_id;
 };
 
 static void get_claim(struct compound *c, struct open_args *args)
@@ -98,36 +98,35 @@ static void get_args(struct compound *c, struct open_args *args)
 }
 
 /* 4.0: an owner that was never confirmed starts again, as a new one does. */
-static nfs4_status_t take_seqid(struct compound *c, const struct open_args *args,
-				struct nfs4_trash *trash)
+static nfs4_status_t take_seqid(struct compound *c, const struct open_args *args)
 {
-	struct nfs4_owner *owner = nfs4_owner_find(c->client, NFS4_OPEN_STATE, args->owner);
-	nfs4_status_t status;
+	struct nfs4_owner *owner;
+	nfs4_status_t status = nfs4_owner_obtain(c, NFS4_STID_OPEN, args->owner, &owner);
+	struct nfs4_open *open;
 
-	if (owner && (owner->confirmed || owner->busy))
-		return nfs4_seqid_begin(c, owner, args->seqid);
-	status = owner ? NFS_OK : nfs4_owner_add(c, NFS4_OPEN_STATE, args->owner, &owner);
 	if (status)
 		return status;
+	if (owner->confirmed || owner->busy)
+		return nfs4_seqid_begin(c, owner, args->seqid);
 	status = nfs4_seqid_begin_anew(c, owner, args->seqid);
-	nfs4_owner_clear(owner, trash);
+	LIST_FOREACH_SAFE(open, &owner->opens, of_owner)
+		nfs4_open_revoke(open);
 	return status;
 }
 
 static nfs4_status_t begin(struct compound *c, const struct open_args *args)
 {
-	struct nfs4_trash trash = LIST_HEAD_INITIALIZER(trash);
 	nfs4_status_t status = nfs4_use_clientid(c, args->client);
 
 	if (status)
 		return status;
-	pthread_mutex_lock(&c->client->lock);
-	status = c->minor == 0 ? take_seqid(c, args, &trash) : NFS_OK;
-	/* Asked now as well, so that no file is created for an open that cannot be had. */
+	mutex_lock(&c->client->mutex);
+	status = c->minor == 0 ? take_seqid(c, args) : NFS_OK;
+	/* The limit is checked early too, so that no file is created for an open that is refused.
+	 */
 	if (!status && args->create)
-		status = nfs4_check_state_limit(c, NFS4_OPEN_STATE);
-	pthread_mutex_unlock(&c->client->lock);
-	nfs4_trash_empty(&trash);
+		status = nfs4_check_state_limit(c, NFS4_STID_OPEN);
+	mutex_unlock(&c->client->mutex);
 	return status;
 }
 
@@ -157,19 +156,20 @@ static nfs4_status_t create_file(struct compound *c, struct opening *opening)
 	struct fs_create how = { .type = S_IFREG,
 				 .mode = modes[args->mode],
 				 .verifier = args->verifier };
-	/* On record first, so that no file is created for an open that cannot be had. */
-	int made = nfs4_record_keep(c->client)
-			   ?: nfs4_create_object(&c->current.object, args->name.text, &how,
-						 &opening->sattr, &opening->found);
+	/* The record comes first, so that no file is created for an open that is refused. */
+	nfs4_status_t status = nfs4_record_opener(c, false);
+	int err;
 
-	opening->created = made > 0;
+	if (status)
+		return status;
+	err = nfs4_create_object(c, args->name.text, &how, &opening->sattr, &opening->found);
 
 	/* A file that is there can be opened, although none could have been made. */
-	if (made == -EROFS && args->mode == UNCHECKED) {
-		made = nfs4_find_child(c, &c->current, args->name.text, &opening->found);
-		made = made == -ENOENT ? -EROFS : made;
+	if (err == -EROFS && args->mode == UNCHECKED) {
+		err = nfs4_find_child(c, &c->current, args->name.text, &opening->found);
+		err = err == -ENOENT ? -EROFS : err;
 	}
-	return nfs4_status(MIN(made, 0));
+	return nfs4_status(err);
 }
 
 static nfs4_status_t find_file(struct compound *c, struct opening *opening)
@@ -189,41 +189,49 @@ static nfs4_status_t find_file(struct compound *c, struct opening *opening)
 		return status;
 	status = nfs4_need_regular(c, opening->file);
 
-	/* 16.16.5: in 4.0 that error is for every special file. */
-	return status == NFSERR_INVAL ? NFS4ERR_SYMLINK : status;
+	/*
+	 * RFC 7530, 16.16.5 has SYMLINK for every special file. Later versions have WRONG_TYPE,
+	 * which Linux turns into EIO. After SYMLINK it looks the name up, and opens the file by
+	 * itself.
+	 */
+	return status == NFSERR_INVAL || status == NFS4ERR_WRONG_TYPE ? NFS4ERR_SYMLINK : status;
 }
 
 /* Opens the descriptor too, so that its errors come now. */
-static int check_permission(const struct opening *opening, int mode)
+static int check_permission(const struct compound *c, const struct opening *opening, int mode)
 {
 	const struct nfs_object *file = &opening->file->object;
 	bool reclaim = opening->args->claim == CLAIM_PREVIOUS;
 	struct fs_attr attr;
 	int granted = mode;
 
-	/* The maker of a file may use it whatever its mode, and its owner may get that open back.
-	 */
-	if (!opening->created && !reclaim)
+	/* A file's maker may use it whatever its mode, and its owner may get that open back. */
+	if (!c->created && !reclaim)
 		granted = fs_access(&file->caller, file->node, mode);
 	if (granted == 0 && mode == R_OK)
 		granted = fs_access(&file->caller, file->node, X_OK);
-	if (granted <= 0)
-		return granted ?: mode == W_OK && file->caller.read_only ? -EROFS : -EACCES;
+	if (granted < 0)
+		return granted;
+	if (granted == 0)
+		return mode == W_OK && file->caller.read_only ? -EROFS : -EACCES;
 	return fs_authorise_io(&file->caller, file->node, mode, !reclaim, &attr);
 }
 
-static nfs4_status_t check_permissions(const struct opening *opening)
+static nfs4_status_t check_permissions(const struct compound *c, const struct opening *opening)
 {
 	uint32_t access = opening->args->access;
-	int err = access & NFS4_SHARE_WRITE ? check_permission(opening, W_OK) : 0;
+	int err = access & NFS4_SHARE_WRITE ? check_permission(c, opening, W_OK) : 0;
 
-	return nfs4_status(err ?: access & NFS4_SHARE_READ ? check_permission(opening, R_OK) : 0);
+	if (!err && access & NFS4_SHARE_READ)
+		err = check_permission(c, opening, R_OK);
+	return nfs4_status(err);
 }
 
-/* Under the client's lock: makes the reservation final and encodes its stateid. */
-static uint32_t grant(struct compound *c, struct opening *opening, struct nfs4_state *open)
+/* Under the client's mutex: makes the reservation final, and encodes its stateid. */
+static uint32_t grant(struct compound *c, const struct opening *opening, struct nfs4_open *open)
 {
 	const struct open_args *args = opening->args;
+	struct nfs4_owner *owner = open->stid.owner;
 	uid_t uid = opening->file->object.caller.cred.uid;
 
 	open->accesses_seen |= 1U << args->access;
@@ -233,73 +241,64 @@ static uint32_t grant(struct compound *c, struct opening *opening, struct nfs4_s
 	if (args->access & NFS4_SHARE_WRITE)
 		open->writer = uid;
 	open->opener = nfs4_caller(c);
-	open->owner->confirmed |= args->claim == CLAIM_PREVIOUS;
-	nfs4_put_new_stateid(c, open);
-	return RESULT_LOCKTYPE_POSIX | (open->owner->confirmed ? 0 : RESULT_CONFIRM) |
+	owner->confirmed |= args->claim == CLAIM_PREVIOUS;
+	nfs4_put_new_stateid(c, &open->stid);
+	return RESULT_LOCKTYPE_POSIX | (owner->confirmed ? 0 : RESULT_CONFIRM) |
 	       (c->minor > 0 ? RESULT_MAY_NOTIFY_LOCK : 0);
 }
 
-/* Under the client's lock. */
-static nfs4_status_t extend_state(struct compound *c, struct opening *opening, uint32_t *flags,
-				  uint64_t *blocker, struct nfs4_trash *trash)
+/* Under the client's mutex. NFS4ERR_SHARE_DENIED fills in @blocker. */
+static nfs4_status_t extend_open(struct compound *c, struct opening *opening, uint32_t *flags,
+				 struct share_blocker *blocker)
 {
 	const struct open_args *args = opening->args;
-	struct fs_node *node = opening->file->object.node;
-	struct nfs4_owner *owner = nfs4_owner_find(c->client, NFS4_OPEN_STATE, args->owner);
-	nfs4_status_t status =
-		owner ? NFS_OK : nfs4_owner_add(c, NFS4_OPEN_STATE, args->owner, &owner);
-	struct nfs4_state *open;
+	uint32_t access = args->access, deny = args->deny;
+	struct nfs4_open *open;
+	nfs4_status_t status = nfs4_open_obtain(c, args->owner, opening->file->object.node, &open);
+	int err;
 
 	if (status)
 		return status;
-	open = nfs4_state_by_owner(c->client, owner, fs_info(node)->id);
-	if (!open) {
-		status = nfs4_state_add(c, owner, fs_info(node)->id, &open);
-		if (status) {
-			nfs4_owner_settle(c->client, owner);
-			return status;
-		}
-		open->node = fs_node_pin(node);
+	if (opening->reserved) { /* It must not conflict with its own reservation. */
+		access &= ~open->share.access;
+		deny &= ~open->share.deny;
 	}
-
-	/* It must not conflict with its own reservation. */
-	status = nfs4_reservation_extend(
-		open, args->access & ~(opening->reserved ? open->access : 0),
-		args->deny & ~(opening->reserved ? open->deny : 0), blocker);
-	if (!status) {
-		opening->reserved = true;
-		opening->state_id = open->id;
+	err = nfs4_open_extend(open, access, deny, blocker);
+	if (err) {
+		if (!open->share.access)
+			nfs4_open_revoke(open);
+		return err == -EBUSY ? NFS4ERR_SHARE_DENIED : nfs4_status(err);
 	}
-	if (!status && flags)
+	opening->reserved = true;
+	opening->stid_id = open->stid.id;
+	if (flags)
 		*flags = grant(c, opening, open);
-	else if (!open->access)
-		nfs4_state_remove(open, trash);
-	return status;
+	return NFS_OK;
 }
 
-/* With @flags, for those of the result, it also grants the open. */
+/* Takes the share reservation. Given a place for the result's @flags, it also grants the open. */
 static nfs4_status_t reserve(struct compound *c, struct opening *opening, uint32_t *flags)
 {
-	struct nfs4_trash trash = LIST_HEAD_INITIALIZER(trash);
+	struct share_blocker blocker;
 	nfs4_status_t status;
-	uint64_t blocker;
+	int err;
 
 	do {
-		blocker = 0;
-		pthread_mutex_lock(&c->client->lock);
-		status = extend_state(c, opening, flags, &blocker, &trash);
-		pthread_mutex_unlock(&c->client->lock);
-		nfs4_trash_empty(&trash);
-	} while (blocker && nfs4_client_make_way(blocker));
-	if (status == NFS4ERR_SHARE_DENIED && opening->args->claim == CLAIM_PREVIOUS)
-		return NFS4ERR_RECLAIM_CONFLICT;
-	return status;
+		mutex_lock(&c->client->mutex);
+		status = extend_open(c, opening, flags, &blocker);
+		mutex_unlock(&c->client->mutex);
+		if (status != NFS4ERR_SHARE_DENIED)
+			return status;
+		err = share_expire_blocker(&blocker, &c->req->waiter);
+	} while (!err);
+	if (err != -EBUSY)
+		return nfs4_status(err);
+	return opening->args->claim == CLAIM_PREVIOUS ? NFS4ERR_RECLAIM_CONFLICT : status;
 }
 
-static bool truncates(const struct opening *opening)
+static bool truncates(const struct compound *c, const struct opening *opening)
 {
-	return !opening->created && opening->sattr.given & ATTR(SIZE) &&
-	       opening->sattr.fs.size == 0;
+	return !c->created && opening->sattr.given & ATTR(SIZE) && opening->sattr.fs.size == 0;
 }
 
 static nfs4_status_t truncate_file(const struct opening *opening)
@@ -322,21 +321,24 @@ static uint32_t granted_bits(uint32_t seen)
 	return bits;
 }
 
-/* Leaves what has been granted, which may by now include another OPEN of the same owner. */
+/* Gives the reservation back, but for what is granted, which may be by another OPEN. */
 static void withdraw(struct compound *c, const struct opening *opening)
 {
-	struct nfs4_trash trash = LIST_HEAD_INITIALIZER(trash);
-	struct nfs4_state *open;
+	bool stops_writing = false;
+	struct nfs4_stid *stid;
+	struct nfs4_open *open;
 
-	pthread_mutex_lock(&c->client->lock);
-	open = nfs4_state_by_id(c->client, opening->state_id);
+	mutex_lock(&c->client->mutex);
+	stid = nfs4_stid_find(c->client, opening->stid_id);
+	open = stid && stid->type == NFS4_STID_OPEN ? nfs4_open_of(stid) : NULL;
 	if (open && open->accesses_seen)
-		nfs4_reservation_reduce(open, granted_bits(open->accesses_seen),
-					granted_bits(open->denies_seen));
+		stops_writing = nfs4_open_reduce(open, granted_bits(open->accesses_seen),
+						 granted_bits(open->denies_seen));
 	else if (open)
-		nfs4_state_remove(open, &trash);
-	pthread_mutex_unlock(&c->client->lock);
-	nfs4_trash_empty(&trash);
+		nfs4_open_revoke(open);
+	mutex_unlock(&c->client->mutex);
+	if (stops_writing)
+		fs_writer_remove(opening->file->object.node);
 }
 
 /*
@@ -347,7 +349,7 @@ static nfs4_status_t conclude(struct compound *c, struct opening *opening, uint3
 {
 	nfs4_status_t status = NFS_OK;
 
-	if (truncates(opening))
+	if (truncates(c, opening))
 		status = reserve(c, opening, NULL) ?: truncate_file(opening);
 	status = status ?: reserve(c, opening, flags);
 	if (status && opening->reserved)
@@ -355,10 +357,10 @@ static nfs4_status_t conclude(struct compound *c, struct opening *opening, uint3
 	return status;
 }
 
-static nfs4_attrs_t attrs_set(const struct opening *opening)
+static nfs4_attrs_t attrs_set(const struct compound *c, const struct opening *opening)
 {
-	if (!opening->created)
-		return truncates(opening) ? ATTR(SIZE) : 0;
+	if (!c->created)
+		return truncates(c, opening) ? ATTR(SIZE) : 0;
 	/* The client must set the times that hold its verifier. */
 	return opening->sattr.given |
 	       (opening->args->mode >= EXCLUSIVE ? ATTR(TIME_ACCESS) | ATTR(TIME_MODIFY) : 0);
@@ -379,7 +381,7 @@ static nfs4_status_t open_file(struct compound *c, struct opening *opening)
 	uint32_t flags = 0;
 	nfs4_status_t status = nfs4_sattr_init(c, &args->fattr, S_IFREG, &opening->sattr);
 
-	status = status ?: find_file(c, opening) ?: check_permissions(opening);
+	status = status ?: find_file(c, opening) ?: check_permissions(c, opening);
 	status = status ?: nfs4_record_opener(c, args->claim == CLAIM_PREVIOUS);
 	status = status ?: conclude(c, opening, &flags);
 	if (status)
@@ -387,7 +389,7 @@ static nfs4_status_t open_file(struct compound *c, struct opening *opening)
 
 	nfs4_put_change(c->out, &opening->change);
 	xdr_put_u32(c->out, flags);
-	nfs4_put_bitmap(c->out, attrs_set(opening));
+	nfs4_put_bitmap(c->out, attrs_set(c, opening));
 	put_no_delegation(c->out, args->want & WANT_MASK);
 
 	if (args->claim == CLAIM_NULL) {

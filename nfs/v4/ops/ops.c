@@ -4,7 +4,7 @@
 #include "nfs/idmap/names.h"
 #include "nfs/nfs.h"
 #include "nfs/programs.h"
-#include "nfs/v4/state/client.h"
+#include "nfs/v4/state/record.h"
 #include "rpc/util/log.h"
 
 #define FILE_	NFS4_NEEDS_FILE
@@ -132,8 +132,10 @@ int nfs4_start(void)
 		.nprocs = ARRAY_SIZE(procs),
 		.needs_stream = true,
 	};
-	int err = idmap_start() ?: nfs4_op_counts_start() ?: nfs4_clients_start();
+	int err = idmap_start() ?: nfs4_op_counts_start();
 
+	nfs4_clients_start();
+	err = err ?: nfs4_reaper_start();
 	if (err) {
 		log_error("cannot start NFSv4: %s", strerror(-err));
 		return err;

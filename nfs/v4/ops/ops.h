@@ -39,7 +39,10 @@ nfs4_op_fn nfs4_getxattr, nfs4_setxattr, nfs4_listxattrs, nfs4_removexattr;
 nfs4_op_fn nfs4_setclientid, nfs4_setclientid_confirm, nfs4_renew;
 nfs4_op_fn nfs4_exchange_id, nfs4_destroy_clientid, nfs4_reclaim_complete;
 
-/* session.c, sequence.c, backchannel.c */
+/* sequence.c. Keeps the reply if it was asked to, and frees the slot. */
+void nfs4_sequence_end(struct compound *c);
+
+/* session.c, sequence.c */
 nfs4_op_fn nfs4_create_session, nfs4_destroy_session, nfs4_bind_conn_to_session;
 nfs4_op_fn nfs4_sequence, nfs4_backchannel_ctl;
 

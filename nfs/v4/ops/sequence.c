@@ -93,7 +93,7 @@ static nfs4_status_t check_limits(const struct compound *c, const struct nfs4_ch
 	return args->cache && least > fore->max_cached ? NFS4ERR_REP_TOO_BIG_TO_CACHE : NFS_OK;
 }
 
-/* Under the client's lock. */
+/* Under the client's mutex. */
 static nfs4_status_t take_slot(struct compound *c, const struct sequence_args *args)
 {
 	struct nfs4_session *session = nfs4_session_find(c->client, args->id.number);
@@ -102,7 +102,7 @@ static nfs4_status_t take_slot(struct compound *c, const struct sequence_args *a
 
 	if (status)
 		return status;
-	if (c->client->guarded_ops & NFS4_OP_BIT(OP_BIND_CONN_TO_SESSION) &&
+	if (c->client->protection.must_enforce & NFS4_OP_BIT(OP_BIND_CONN_TO_SESSION) &&
 	    !nfs4_session_is_bound(session, c->req->xprt))
 		return NFS4ERR_CONN_NOT_BOUND_TO_SESSION;
 	slot = &session->slots[args->slot];
@@ -140,9 +140,9 @@ nfs4_status_t nfs4_sequence(struct compound *c)
 		return NFS4ERR_BADXDR;
 	if (!nfs4_enter_client(c, args.id.client))
 		return NFS4ERR_BADSESSION;
-	pthread_mutex_lock(&c->client->lock);
+	mutex_lock(&c->client->mutex);
 	status = take_slot(c, &args);
-	pthread_mutex_unlock(&c->client->lock);
+	mutex_unlock(&c->client->mutex);
 	return status;
 }
 
@@ -162,8 +162,8 @@ void nfs4_sequence_end(struct compound *c)
 	if (c->cache_reply)
 		keep_reply(c->session, c->slot,
 			   slice_make(c->out->base + c->status_at, c->out->len - c->status_at));
-	pthread_mutex_lock(&c->client->lock);
+	mutex_lock(&c->client->mutex);
 	c->slot->busy = false;
-	pthread_mutex_unlock(&c->client->lock);
+	mutex_unlock(&c->client->mutex);
 	nfs4_session_put(c->session);
 }

@@ -2,7 +2,7 @@
 #include "nfs/fs/xattr.h"
 #include "nfs/v4/attr/attr.h"
 #include "nfs/v4/ops/ops.h"
-#include "nfs/v4/state/state.h"
+#include "nfs/v4/state/stateid.h"
 
 enum {
 	SET_TO_CLIENT_TIME = 1
@@ -134,22 +134,29 @@ static int set_acls(const struct nfs_object *object, const struct nfs4_sattr *sa
 	return fs_acl_set(&object->caller, object->node, sattr->acls.access, sattr->acls.inherited);
 }
 
-int nfs4_create_object(const struct nfs_object *dir, const char *name, struct fs_create *how,
+int nfs4_create_object(struct compound *c, const char *name, struct fs_create *how,
 		       const struct nfs4_sattr *sattr, struct nfs4_fh *child)
 {
-	int made, err;
+	const struct nfs_object *dir = &c->current.object;
+	int err;
 
 	how->sattr = sattr->fs;
 	/* Until its ACL is set, the object is closed to all but its owner. */
 	if (sattr->given & ATTR(ACL))
 		how->sattr.mode &= ~(S_IRWXG | S_IRWXO);
 	*child = (struct nfs4_fh){ .object = *dir };
-	child->object.node = NULL;
-	made = fs_create(&dir->caller, dir->node, name, how, &child->object.node);
-	err = made > 0 ? set_acls(&child->object, sattr) : 0;
+	child->object.node = c->created ? fs_node_get(c->created) : NULL;
+	if (!c->created) {
+		int made = fs_create(&dir->caller, dir->node, name, how, &child->object.node);
+
+		if (made <= 0)
+			return made;
+		c->created = fs_node_get(child->object.node);
+	}
+	err = set_acls(&child->object, sattr);
 	if (err)
 		nfs4_fh_clear(child);
-	return err ?: made;
+	return err;
 }
 
 static nfs4_status_t apply(struct compound *c, const struct nfs4_stateid *stateid,

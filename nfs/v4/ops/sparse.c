@@ -3,7 +3,7 @@
 #include "nfs/fs/extent.h"
 #include "nfs/v4/attr/attr.h"
 #include "nfs/v4/ops/ops.h"
-#include "nfs/v4/state/state.h"
+#include "nfs/v4/state/stateid.h"
 
 enum content {
 	CONTENT_DATA = 0,

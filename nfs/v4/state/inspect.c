@@ -1,6 +1,7 @@
 #include "nfs/v4/state/inspect.h"
 
 #include "nfs/base/settings.h"
+#include "nfs/v4/state/registry.h"
 #include "nfs/v4/state/state.h"
 
 struct inspection {
@@ -15,7 +16,7 @@ static void describe_client(struct nfs4_client *client, void *context)
 	int64_t silent_ms = client->users ? 0 : clock_ms() - client->renewed_at;
 	struct nfs4_client_info info = {
 		.id = client->id,
-		.addr = client->addr,
+		.addr = client->origin.addr,
 		.name = client->name,
 		.minor = client->minor,
 		.transport = client->transport,
@@ -38,17 +39,15 @@ static void describe_opens(struct nfs4_client *client, void *context)
 {
 	const struct inspection *inspection = context;
 
-	pthread_mutex_lock(&client->lock);
-	TABLE_FOREACH(node, &client->states_by_owner) {
-		const struct nfs4_state *state = container_of(node, struct nfs4_state, by_owner);
+	mutex_lock(&client->mutex);
+	TABLE_FOREACH(node, &client->opens) {
+		const struct nfs4_open *open = container_of(node, struct nfs4_open, in_client);
+		struct nfs4_open_info info = { client->id, open->node, open->share.access,
+					       open->share.deny };
 
-		if (state->kind == NFS4_OPEN_STATE && state->node)
-			inspection->visit_open(&(struct nfs4_open_info){ client->id, state->node,
-									 state->access,
-									 state->deny },
-					       inspection->arg);
+		inspection->visit_open(&info, inspection->arg);
 	}
-	pthread_mutex_unlock(&client->lock);
+	mutex_unlock(&client->mutex);
 }
 
 void nfs4_inspect_opens(void (*visit)(const struct nfs4_open_info *open, void *arg), void *arg)
@@ -60,5 +59,5 @@ void nfs4_inspect_opens(void (*visit)(const struct nfs4_open_info *open, void *a
 
 bool nfs4_evict(uint64_t id)
 {
-	return nfs4_client_evict(id, true, "it was evicted");
+	return nfs_settings.v4 && nfs4_client_evict(id);
 }

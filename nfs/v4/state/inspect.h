@@ -19,11 +19,11 @@ struct nfs4_open_info {
 	uint32_t access, deny; /* 1 for reading, 2 for writing */
 };
 
-/* Only the confirmed ones. */
+/* Visits the confirmed clients. */
 void nfs4_inspect_clients(void (*visit)(const struct nfs4_client_info *client, void *arg),
 			  void *arg);
 
-/* @visit runs under the client's lock, and must not block. */
+/* @visit runs under the client's mutex, and must not block. */
 void nfs4_inspect_opens(void (*visit)(const struct nfs4_open_info *open, void *arg), void *arg);
 
 /* False if there is no such client, or its record stays. */

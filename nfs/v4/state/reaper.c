@@ -1,11 +1,10 @@
-/* What happens to clients with time, and when an export is withdrawn. */
-#include "nfs/base/settings.h"
+/* What happens to clients with time, and when an export is withdrawn. Nothing here blocks. */
 #include "nfs/state/lock/lock.h"
-#include "nfs/v4/ops/copy.h"
-#include "nfs/v4/state/client.h"
+#include "nfs/v4/state/copy.h"
+#include "nfs/v4/state/registry.h"
 #include "nfs/v4/state/session.h"
 #include "nfs/v4/state/state.h"
-#include "rpc/rpc.h"
+#include "rpc/sched/thread.h"
 #include "rpc/util/timer.h"
 
 enum {
@@ -21,31 +20,37 @@ static bool is_crowded(void)
 	       rpc_resource_is_half_used(RPC_DESCRIPTORS) || rpc_resource_is_half_used(RPC_STATE);
 }
 
-static void tend(struct nfs4_client *client, void *any_kept)
+/*
+ * Why a client whose lease has expired cannot stay as a courtesy client, or NULL if it can. Locks
+ * get no courtesy, since the kernel does not tell us when one of them refuses a local process.
+ */
+static const char *reason_to_expire(struct nfs4_client *client)
 {
-	nfs4_sessions_tend(client);
-	nfs4_copies_expire(client);
-	nfs4_owners_expire(client);
-	if (!nfs4_client_is_silent(client))
-		return;
-	if (!nfs4_client_has_state(client))
-		nfs4_client_evict(client->id, false, NULL);
-	else if (clock_ms() - client->renewed_at > COURTESY_MS)
-		nfs4_client_evict(client->id, false, "it has been silent for a day");
-	else if (is_crowded())
-		nfs4_client_evict(client->id, false,
-				  "its lease ran out, and the server is crowded");
-	else
-		*(bool *)any_kept = true;
+	if (!nfs4_client_has_state(client) || lock_client_has_locks(LOCK_NFS4, client->id))
+		return "its lease ran out";
+	if (clock_ms() - client->renewed_at > COURTESY_MS)
+		return "it has been silent for a day";
+	return is_crowded() ? "its lease ran out, and the server is crowded" : NULL;
 }
 
-static void reap(void *arg)
+/* An expiry that must wait for the client's record is finished by a later round. */
+static void reap_client(struct nfs4_client *client, void *unused)
 {
-	bool any_kept = false;
+	const char *reason;
 
-	nfs4_clients_each(tend, &any_kept);
-	if (any_kept)
-		lock_evict_for_local_waiters();
+	mutex_lock(&client->mutex);
+	nfs4_callbacks_retry(client);
+	nfs4_copies_expire(client);
+	nfs4_owners_expire(client);
+	mutex_unlock(&client->mutex);
+	reason = nfs4_lease_has_expired(client) ? reason_to_expire(client) : NULL;
+	if (reason)
+		nfs4_client_expire(client->id, reason, NULL);
+}
+
+static void reap(void *unused)
+{
+	nfs4_clients_each(reap_client, NULL);
 	reaping = false;
 }
 
@@ -63,8 +68,10 @@ static bool is_unexported(const struct fs_node *node)
 
 static void revoke_unexported(struct nfs4_client *client, void *context)
 {
+	mutex_lock(&client->mutex);
 	nfs4_copies_cancel(client, is_unexported);
-	nfs4_states_revoke(client, is_unexported);
+	nfs4_opens_revoke(client, is_unexported);
+	mutex_unlock(&client->mutex);
 }
 
 static void on_unexport(void)

@@ -1,22 +1,13 @@
 /* RFC 7530, 9.1.7: an owner's requests are numbered, and the latest reply is kept. */
-#include <stdlib.h>
-
 #include "nfs/v4/state/state.h"
 
 nfs4_status_t nfs4_seqid_begin_anew(struct compound *c, struct nfs4_owner *owner, uint32_t seqid)
 {
 	owner->busy = true;
-	nfs4_owner_settle(c->client, owner);
+	nfs4_owner_update(c->client, owner);
 	c->sequenced = owner;
 	c->seqid = seqid;
-	return c->turned_away ? NFSERR_DELAY : NFS_OK;
-}
-
-nfs4_status_t nfs4_seqid_wait(struct compound *c, struct nfs4_owner *owner)
-{
-	rpc_req_park(c->req);
-	TAILQ_INSERT_TAIL(&owner->waiters, c->req, link);
-	return NFS4_DEFER;
+	return c->must_delay ? NFSERR_DELAY : NFS_OK;
 }
 
 nfs4_status_t nfs4_seqid_begin(struct compound *c, struct nfs4_owner *owner, uint32_t seqid)
@@ -25,8 +16,10 @@ nfs4_status_t nfs4_seqid_begin(struct compound *c, struct nfs4_owner *owner, uin
 
 	if (c->minor > 0)
 		return NFS_OK;
+	if (c->sequenced == owner)
+		return c->must_delay ? NFSERR_DELAY : NFS_OK;
 	if (owner->busy)
-		return nfs4_seqid_wait(c, owner);
+		return nfs4_status(waitq_park(&owner->waiters, &c->req->waiter, WAIT_FOREVER));
 	if (seqid == last->seqid + 1)
 		return nfs4_seqid_begin_anew(c, owner, seqid);
 	if (seqid != last->seqid || c->opcode != last->opcode)
@@ -73,19 +66,16 @@ static void keep_reply(const struct compound *c, struct nfs4_replay *last, nfs4_
 void nfs4_seqid_end(struct compound *c, nfs4_status_t status, struct slice results)
 {
 	struct nfs4_owner *owner = c->sequenced;
-	struct rpc_req *waiter;
 
-	pthread_mutex_lock(&c->client->lock);
+	mutex_lock(&c->client->mutex);
 	if (nfs4_takes_seqid(status)) {
 		keep_reply(c, &owner->last, status, results);
 		if (c->opcode != OP_CLOSE)
-			nfs4_owner_forget_closed(c->client, owner);
+			nfs4_stid_remove(&owner->closed);
 	}
 	owner->busy = false;
-	TAILQ_FOREACH_SAFE(waiter, &owner->waiters, link)
-		rpc_req_wake(waiter);
-	TAILQ_INIT(&owner->waiters);
-	nfs4_owner_settle(c->client, owner);
-	pthread_mutex_unlock(&c->client->lock);
+	waitq_wake_all(&owner->waiters, 0);
+	nfs4_owner_update(c->client, owner);
+	mutex_unlock(&c->client->mutex);
 	c->sequenced = NULL;
 }

@@ -1,8 +1,7 @@
-/* Sessions: RFC 8881, 2.10. All that changes in one is under its client's lock. */
+/* Sessions: RFC 8881, 2.10. All that changes in one is under its client's mutex. */
 #pragma once
 
-#include "nfs/v4/state/client.h"
-#include "rpc/proto/wire.h"
+#include "nfs/v4/state/callback.h"
 
 enum {
 	NFS4_REMEMBERED_CONNECTIONS = 32,
@@ -13,7 +12,7 @@ struct nfs4_channel {
 	uint32_t max_call, max_reply, max_cached, max_ops, slots;
 };
 
-/* While it is busy, the rest belongs to the request that has it. */
+/* While a slot is busy, its other fields belong to the request that has it. */
 struct nfs4_slot {
 	uint32_t sequence;
 	bool used, busy;
@@ -24,30 +23,10 @@ struct nfs4_slot {
 	uint8_t *reply;
 };
 
-/* How the client wants to be called. */
-struct nfs4_callback_auth {
-	bool usable;
-	uint32_t program, flavor;
-	size_t cred_len;
-	uint8_t cred[RPC_MAX_AUTH_BODY];
-};
-
-/* One slot, so one call at a time; the others queue. */
-struct nfs4_backchannel {
-	bool wanted;
-	struct xprt *xprt; /* a reference, or NULL while the path is down */
-	struct nfs4_callback_auth auth;
-	uint32_t sequence;
-	bool busy;
-	uint64_t sent_on; /* the serial of the connection, while it is busy */
-	unsigned int queued;
-	STAILQ_HEAD(, nfs4_callback) queue;
-};
-
-/* Its id is the client's id and then this number. */
+/* A session's id is the client's id and then this number. */
 struct nfs4_session {
 	struct nfs4_client *client; /* a reference */
-	struct peer_quota *sponsor; /* likewise; it pays for the slots */
+	struct peer_quota *quota;   /* a reference; it is charged for the slots */
 	uint64_t number;
 	struct nfs4_channel fore;
 	atomic_uint refs;
@@ -60,8 +39,6 @@ struct nfs4_session {
 	struct nfs4_slot slots[];
 };
 
-/* session.c */
-
 struct nfs4_session_id {
 	uint64_t client, number;
 };
@@ -69,7 +46,19 @@ struct nfs4_session_id {
 struct nfs4_session_id nfs4_get_session_id(struct xdr_in *in);
 void nfs4_put_session_id(struct xdr_out *out, const struct nfs4_session *session);
 
-/* Under the client's lock. */
+/* The memory that a session with so many slots is charged for. */
+size_t nfs4_session_cost(uint32_t slots);
+
+/* The next six need the client's mutex. */
+
+/* Adds a session to @client, charged to @quota. Its backchannel is left to be initialised. */
+nfs4_status_t nfs4_session_add(struct nfs4_client *client, const struct nfs4_channel *fore,
+			       struct peer_quota *quota, struct nfs4_session **session);
+
+/* The caller must have a reference to the session's client. */
+void nfs4_session_destroy(struct nfs4_session *session);
+void nfs4_sessions_destroy(struct nfs4_client *client);
+
 struct nfs4_session *nfs4_session_find(struct nfs4_client *client, uint64_t number);
 bool nfs4_session_is_bound(const struct nfs4_session *session, const struct xprt *xprt);
 void nfs4_session_bind(struct nfs4_session *session, const struct xprt *xprt);
@@ -81,25 +70,3 @@ size_t nfs4_slot_room(const struct nfs4_session *session, const struct nfs4_slot
 void nfs4_slot_resize(struct nfs4_session *session, struct nfs4_slot *slot, size_t size);
 
 void nfs4_session_put(struct nfs4_session *session);
-void nfs4_sessions_destroy(struct nfs4_client *client);
-
-/* sequence.c. Keeps the reply if it was asked to, and frees the slot. */
-void nfs4_sequence_end(struct compound *c);
-
-/* backchannel.c */
-
-/* Decodes a program number and its callback_sec_parms4<>. */
-void nfs4_get_callback_auth(struct xdr_in *in, struct nfs4_callback_auth *auth);
-
-/* Under the client's lock. */
-void nfs4_backchannel_bind(struct nfs4_session *session, struct xprt *xprt);
-bool nfs4_backchannel_is_up(const struct nfs4_session *session);
-
-/* With the session's last reference. */
-void nfs4_backchannel_fini(struct nfs4_backchannel *back);
-
-/* Queues one encoded nfs_cb_argop4 for @client. Never blocks; drops it if there is no way to. */
-void nfs4_call_back(struct nfs4_client *client, struct slice operation);
-
-/* Every second: lets go of closed connections, and tries delayed callbacks again. */
-void nfs4_sessions_tend(struct nfs4_client *client);

@@ -1,19 +1,30 @@
 /*
- * Opens, locked files and their owners: RFC 7530, section 9 and RFC 8881, sections 8 and 9.
+ * Opens, lock states and their owners: RFC 7530, section 9 and RFC 8881, sections 8 and 9.
  *
- * All of it is under its client's lock. States are not counted: an operation that unlocks for I/O
- * keeps the stateid, and finds the state again. A state that is taken away goes into a trash list,
- * to be emptied after unlocking, because closing files and dropping locks can block.
+ * Each thing that a stateid can name embeds a struct nfs4_stid. All are under their client's
+ * mutex, and none is counted: an operation that unlocks for I/O keeps the stateid, and finds the
+ * state again. Every function here needs that mutex and never blocks, unless it says otherwise.
  */
 #pragma once
 
+#include "nfs/fs/background.h"
+#include "nfs/state/shares.h"
 #include "nfs/v4/state/client.h"
 
-enum nfs4_state_kind {
-	NFS4_OPEN_STATE = 1 << 0,
-	NFS4_LOCK_STATE = 1 << 1,
-	NFS4_CLOSED_STATE =
-		1 << 2, /* 4.0: stays until its owner's next request, for a replayed CLOSE */
+/* They are bits, so that an operation can accept several. */
+enum nfs4_stid_type {
+	NFS4_STID_OPEN = 1 << 0,
+	NFS4_STID_LOCK = 1 << 1,
+	NFS4_STID_COPY = 1 << 2,
+	NFS4_STID_CLOSED = 1 << 3, /* 4.0: it lets a repeated CLOSE find its owner's last reply */
+};
+
+struct nfs4_stid {
+	struct table_node in_client;
+	enum nfs4_stid_type type; /* 0 while it is in no table */
+	uint32_t id, seqid;
+	struct nfs4_client *client;
+	struct nfs4_owner *owner; /* NULL for a copy */
 };
 
 /* 4.0: an owner's latest request, and its reply. */
@@ -26,175 +37,155 @@ struct nfs4_replay {
 };
 
 struct nfs4_owner {
-	struct table_node node;
-	enum nfs4_state_kind kind;
-	struct slice name; /* follows the kind in key[] */
-	LIST_HEAD(, nfs4_state) states;
+	struct table_node in_client;
+	enum nfs4_stid_type type; /* of its states: NFS4_STID_OPEN or NFS4_STID_LOCK */
+	struct slice name;	  /* in key[], after the type */
+	LIST_HEAD(, nfs4_open) opens;
+	LIST_HEAD(, nfs4_lock_state) lock_states;
 
-	/* 4.0 only. */
+	/* The rest is for 4.0. */
 	bool confirmed;
-	bool busy; /* with a request that has taken its seqid; it is not freed meanwhile */
-	struct rpc_req_queue waiters;
+	bool busy;	      /* a request has taken its seqid, and it is not freed meanwhile */
+	struct waitq waiters; /* the requests that found it busy */
 	struct nfs4_replay last;
-	struct nfs4_state *closed;
-	int64_t idle_since; /* 0 unless it is on the idle list */
+	struct nfs4_stid closed; /* of its last CLOSE, until its next request */
+	int64_t idle_since;	 /* 0 unless it is on the idle list */
 	TAILQ_ENTRY(nfs4_owner) idle_link;
 
 	uint8_t key[];
 };
 
-/* An open is of an inode. A lock state is under an open, whose id stands in for the inode. */
-struct nfs4_state_key {
-	const struct nfs4_owner *owner;
-	struct fs_inode_id of;
-};
+/* One open owner's opens of one inode. Its share reservation hangs off that inode's object. */
+struct nfs4_open {
+	struct nfs4_stid stid;
+	struct table_node in_client;
+	struct nfs4_open_key {
+		const struct nfs4_owner *owner;
+		const struct fs_inode *inode;
+	} key;
+	LIST_ENTRY(nfs4_open) of_owner;
+	LIST_HEAD(, nfs4_lock_state) lock_states;
 
-struct nfs4_state {
-	struct table_node by_id, by_owner;
-	struct nfs4_state_key key;
-	enum nfs4_state_kind kind;
-	uint32_t id, seqid;
-	struct nfs4_client *client;
-	struct nfs4_owner *owner;
-	LIST_ENTRY(nfs4_state) of_owner; /* and, once removed, in the trash */
-
-	/* An open. access and deny change under share.c's lock too. */
 	struct fs_node *node; /* pinned */
-	uint32_t access, deny;
+	struct share share;
+	bool counts_as_writer;		     /* for fs_writer_add() */
 	uint32_t accesses_seen, denies_seen; /* a bit for each value that an OPEN has had */
 	uid_t reader, writer;		     /* who passed the permission check for each, or -1 */
 	struct nfs4_principal opener;	     /* the latest, before any squashing */
-	struct nfs4_inode *inode;
-	LIST_ENTRY(nfs4_state) of_inode;
-	LIST_HEAD(, nfs4_state) locks;
-	struct nfs4_state *next_doomed;
+	struct fs_work disposal;
+};
 
-	/* A lock state. */
-	struct nfs4_state *open;
-	LIST_ENTRY(nfs4_state) of_open;
+/* One lock owner's locks under one open. */
+struct nfs4_lock_state {
+	struct nfs4_stid stid;
+	struct table_node in_client;
+	struct nfs4_lock_state_key {
+		const struct nfs4_owner *owner;
+		struct nfs4_open *open;
+	} key;
+	LIST_ENTRY(nfs4_lock_state) of_owner, of_open;
 	struct lock_holder *holder;
 };
 
-LIST_HEAD(nfs4_trash, nfs4_state);
-
-/* state.c: all under the client's lock, but for the last four. */
-
-struct nfs4_owner *nfs4_owner_find(struct nfs4_client *client, enum nfs4_state_kind kind,
-				   struct slice name);
-nfs4_status_t nfs4_owner_add(const struct compound *c, enum nfs4_state_kind kind, struct slice name,
-			     struct nfs4_owner **owner);
-
-/* After any change to its states: frees it if it has none, or in 4.0 starts its idle time. */
-void nfs4_owner_settle(struct nfs4_client *client, struct nfs4_owner *owner);
-
-/* Removes all its states, which may free it. */
-void nfs4_owner_clear(struct nfs4_owner *owner, struct nfs4_trash *trash);
-void nfs4_owner_forget_closed(struct nfs4_client *client, struct nfs4_owner *owner);
-
-struct nfs4_state *nfs4_state_by_id(struct nfs4_client *client, uint32_t id);
-struct nfs4_state *nfs4_state_by_owner(struct nfs4_client *client, const struct nfs4_owner *owner,
-				       struct fs_inode_id of);
-uint32_t nfs4_new_state_id(struct nfs4_client *client);
-
-/* Whether the client may have one more state. Logs if not. */
-nfs4_status_t nfs4_check_state_limit(const struct compound *c, enum nfs4_state_kind kind);
-
-/* Of the owner's kind, with a seqid of 0. */
-nfs4_status_t nfs4_state_add(const struct compound *c, struct nfs4_owner *owner,
-			     struct fs_inode_id of, struct nfs4_state **state);
-
-/* With the lock states under it. Its owner may be freed. */
-void nfs4_state_remove(struct nfs4_state *state, struct nfs4_trash *trash);
-
-/* 4.0: leaves a closed state under the id of an open that has just been removed. */
-void nfs4_state_remember_closed(struct nfs4_client *client, struct nfs4_owner *owner, uint32_t id);
-
-void nfs4_trash_empty(struct nfs4_trash *trash);
-
-/* Removes the opens of the files that @doomed picks, or if it is NULL, every open. */
-void nfs4_states_revoke(struct nfs4_client *client, bool (*doomed)(const struct fs_node *node));
-void nfs4_owners_expire(struct nfs4_client *client);
-void nfs4_owners_free(struct nfs4_client *client);
-
-/* stateid.c */
-
-struct nfs4_stateid nfs4_get_stateid(struct xdr_in *in);
-void nfs4_put_stateid(struct xdr_out *out, const struct nfs4_stateid *stateid);
-
-/* Advances the state's seqid, encodes its stateid, and makes that the current one. */
-void nfs4_put_new_stateid(struct compound *c, struct nfs4_state *state);
-
-/*
- * Checks the arguments so far, replaces the "current stateid" by its meaning, and enters the
- * stateid's client. On success that client's lock is held.
- */
-nfs4_status_t nfs4_lock_for_stateid(struct compound *c, const struct nfs4_fh *file,
-				    struct nfs4_stateid *stateid);
-
-/* Under the lock: whether @state, which may be NULL, is of @kinds, current, and of @file. */
-nfs4_status_t nfs4_check_state(const struct compound *c, const struct nfs4_fh *file,
-			       const struct nfs4_state *state, enum nfs4_state_kind kinds,
-			       const struct nfs4_stateid *stateid);
-
-/* Under the lock: finds the state, takes its owner's @seqid in 4.0, and checks it. */
-nfs4_status_t nfs4_take_state(struct compound *c, const struct nfs4_stateid *stateid,
-			      uint32_t seqid, enum nfs4_state_kind kinds,
-			      struct nfs4_state **state);
-
-/* Whether @file's caller is the one whose permission for @access was checked at OPEN. */
-bool nfs4_was_opened_by(const struct nfs4_state *open, const struct nfs4_fh *file,
-			enum nfs4_share access);
-
-/* Under no lock: 0 if the caller could read or write the current file, or a negative errno. */
-int nfs4_check_some_access(const struct compound *c);
-
-/* Whether the caller is @maker, or the one who speaks for the whole client. */
-static inline bool nfs4_caller_answers_for(const struct compound *c,
-					   const struct nfs4_principal *maker)
+static inline struct nfs4_lock_state *nfs4_lock_state_of(struct nfs4_stid *stid)
 {
-	return nfs4_caller_is(c, maker) || nfs4_same_principal(c, c->client);
+	assert(stid->type == NFS4_STID_LOCK);
+	return container_of(stid, struct nfs4_lock_state, stid);
 }
 
-/* As nfs4_lock_for_stateid() on the current file, for an operation that gives up state. */
-nfs4_status_t nfs4_lock_for_release(struct compound *c, struct nfs4_stateid *stateid);
+/* The open that @stid is, or that it is a lock state under. */
+static inline struct nfs4_open *nfs4_open_of(struct nfs4_stid *stid)
+{
+	if (stid->type == NFS4_STID_OPEN)
+		return container_of(stid, struct nfs4_open, stid);
+	return nfs4_lock_state_of(stid)->key.open;
+}
 
-/* *@opened says that this user's permission was checked at OPEN. */
-nfs4_status_t nfs4_check_io_stateid(struct compound *c, const struct nfs4_fh *file,
-				    const struct nfs4_stateid *stateid, enum nfs4_share access,
-				    bool *opened);
+/* owner.c */
 
-/* Everything that must hold before I/O: the arguments so far, the type, stateid and permission. */
-nfs4_status_t nfs4_begin_io(struct compound *c, const struct nfs4_fh *file,
-			    const struct nfs4_stateid *stateid, enum nfs4_share access,
-			    struct fs_attr *attr);
+/* Whether the client may add to @count things of a kind, and take @amount of @resource. Logs. */
+nfs4_status_t nfs4_check_room(const struct compound *c, size_t count, enum rpc_resource resource,
+			      size_t amount);
+
+struct nfs4_owner *nfs4_owner_find(struct nfs4_client *client, enum nfs4_stid_type type,
+				   struct slice name);
+
+/* Finds or adds the owner. Unless it then gets a state, call nfs4_owner_update(). */
+nfs4_status_t nfs4_owner_obtain(const struct compound *c, enum nfs4_stid_type type,
+				struct slice name, struct nfs4_owner **owner);
+
+/* After any change to an owner: frees it if it has no state, or in 4.0 starts its idle time. */
+void nfs4_owner_update(struct nfs4_client *client, struct nfs4_owner *owner);
+
+/* 4.0: leaves a closed stateid under the @id of an open that has just been removed. */
+void nfs4_owner_remember_close(struct nfs4_client *client, struct nfs4_owner *owner, uint32_t id);
+
+/* Frees the owners that have been idle for a lease. */
+void nfs4_owners_expire(struct nfs4_client *client);
+
+/* With the client's last reference, and so without its mutex. */
+void nfs4_owners_free(struct nfs4_client *client);
+
+/* state.c */
+
+struct nfs4_stid *nfs4_stid_find(struct nfs4_client *client, uint32_t id);
+
+/* An id that none of the client's stateids has. */
+uint32_t nfs4_stid_new_id(struct nfs4_client *client);
+
+/* Enters @stid, which has its type, id and client, in that client's table. False without memory. */
+bool nfs4_stid_add(struct nfs4_stid *stid);
+
+/* Does nothing if @stid is in no table. */
+void nfs4_stid_remove(struct nfs4_stid *stid);
+
+/* Whether the client may have one more state of @type. Logs if not. */
+nfs4_status_t nfs4_check_state_limit(const struct compound *c, enum nfs4_stid_type type);
+
+/* Finds the open of @node by the open owner @name, or adds one with no access and a seqid of 0. */
+nfs4_status_t nfs4_open_obtain(const struct compound *c, struct slice name, struct fs_node *node,
+			       struct nfs4_open **open);
+
+/* Adds to the open's share reservation, and returns as share_extend() does. */
+int nfs4_open_extend(struct nfs4_open *open, uint32_t access, uint32_t deny,
+		     struct share_blocker *blocker);
+
+/* Returns true if the open has lost write access: call fs_writer_remove() after unlocking. */
+bool nfs4_open_reduce(struct nfs4_open *open, uint32_t access, uint32_t deny);
+
+/* Takes the open and its lock states from the client, which may free their owners. */
+void nfs4_open_remove(struct nfs4_open *open);
+
+/* Releases the locks and the file of a removed open. It blocks, and needs no mutex. */
+void nfs4_open_free(struct nfs4_open *open);
+
+/* Removes the open, and leaves the blocking part of freeing it to a background thread. */
+void nfs4_open_revoke(struct nfs4_open *open);
+
+/* Revokes the opens of the files that @pick chooses, or if that is NULL, every open. */
+void nfs4_opens_revoke(struct nfs4_client *client, bool (*pick)(const struct fs_node *node));
+
+/* Finds the lock state of @owner under @open, or adds one that takes *@holder and clears that. */
+nfs4_status_t nfs4_lock_state_obtain(const struct compound *c, struct nfs4_owner *owner,
+				     struct nfs4_open *open, struct lock_holder **holder,
+				     struct nfs4_lock_state **state);
+
+/* Removes and frees the lock state, with any locks that it has. That may free its owner. */
+void nfs4_lock_state_revoke(struct nfs4_lock_state *state);
 
 /* seqid.c: 4.0's ordering of each owner's requests. */
 
-/* Under the lock. NFS4_REPLAYED, with the results encoded, for a retransmission. */
+/*
+ * Takes the owner for this operation, which keeps it even while it is parked. Returns NFS4_DEFER if
+ * another has it, and NFS4_REPLAYED, with the results encoded, for a retransmission.
+ */
 nfs4_status_t nfs4_seqid_begin(struct compound *c, struct nfs4_owner *owner, uint32_t seqid);
 
-/* Parks the request until the owner is no longer busy. */
-nfs4_status_t nfs4_seqid_wait(struct compound *c, struct nfs4_owner *owner);
-
-/* As nfs4_seqid_begin(), for an owner whose first request this is. */
+/* As nfs4_seqid_begin(), for an owner that is not busy and whose first request this is. */
 nfs4_status_t nfs4_seqid_begin_anew(struct compound *c, struct nfs4_owner *owner, uint32_t seqid);
+
 /* Whether a request that ends with @status has used up its seqid. */
 bool nfs4_takes_seqid(nfs4_status_t status);
+
+/* Keeps the reply and gives the owner up. It takes the client's mutex itself. */
 void nfs4_seqid_end(struct compound *c, nfs4_status_t status, struct slice results);
-
-/* share.c: share reservations, across clients. */
-
-void nfs4_reservations_start(void);
-
-/*
- * Under the client's lock: adds to what @open holds. With NFS4ERR_SHARE_DENIED, *@blocker is a
- * silent client whose eviction would help, or 0.
- */
-nfs4_status_t nfs4_reservation_extend(struct nfs4_state *open, uint32_t access, uint32_t deny,
-				      uint64_t *blocker);
-
-/* Under the client's lock. With no access left, the open is no longer the inode's. */
-void nfs4_reservation_reduce(struct nfs4_state *open, uint32_t access, uint32_t deny);
-
-/* Under no lock: whether any open denies @access. Evicts silent clients that do. */
-bool nfs4_reservation_denies(struct fs_inode_id id, uint32_t access);
