@@ -129,7 +129,7 @@ static int scan_mount(struct fs_export *exp, const char *path)
 	bool depends_on_form = true;
 
 	for (size_t i = 0; i < ARRAY_SIZE(forms) && depends_on_form; i++) {
-		uint32_t fs_id;
+		uint32_t fs_id = 0;
 		int err = mount_probe(exp, path, forms[i], &fs_id, &depends_on_form)
 				  ?: remember(&exp->submounts, fs_id, path);
 
