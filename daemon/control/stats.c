@@ -48,6 +48,19 @@ static void add_upcalls(json_t *upcalls)
 	}
 }
 
+static void add_waits(json_t *waits)
+{
+	struct wait_stats stats;
+
+	for (unsigned int i = 0; wait_stats_read(i, &stats); i++) {
+		json_t *reason = add_object(waits, stats.reason);
+
+		set_count(reason, "waits", stats.waits);
+		set_count(reason, "timeouts", stats.timeouts);
+		set_count(reason, "waiting", stats.waiting);
+	}
+}
+
 bool command_stats(struct command *command)
 {
 	const struct counter *counter;
@@ -67,6 +80,7 @@ bool command_stats(struct command *command)
 			set_count(by_transport, xprt_kind_name(kind), values[kind]);
 	}
 	add_upcalls(add_object(command->result, "upcalls"));
+	add_waits(add_object(command->result, "waits"));
 	add_procs(add_object(command->result, "procs"), &counters.rpc);
 	add_operations(add_object(command->result, "nfs4_operations"));
 	return true;

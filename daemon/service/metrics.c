@@ -132,6 +132,18 @@ static void put_upcalls(struct evbuffer *out, const char *name, bool gauge, cons
 				    *(const uint64_t *)((const char *)&stats + offset));
 }
 
+static void put_waits(struct evbuffer *out, const char *name, bool gauge, const char *help,
+		      size_t offset)
+{
+	struct family family = begin_family(out, name, gauge, help);
+	struct wait_stats stats;
+
+	for (unsigned int i = 0; wait_stats_read(i, &stats); i++)
+		evbuffer_add_printf(out, "%s{reason=\"%s\"} %" PRIu64 "\n", family.name,
+				    stats.reason,
+				    *(const uint64_t *)((const char *)&stats + offset));
+}
+
 static void put_service(struct evbuffer *out)
 {
 	struct service_status status = service_status();
@@ -165,6 +177,12 @@ static void on_scrape(struct evhttp_request *request, void *unused)
 		    offsetof(struct upcall_stats, timeouts));
 	put_upcalls(out, "upcall_entries", true, "Answers in the cache",
 		    offsetof(struct upcall_stats, entries));
+	put_waits(out, "waits", false, "Times that a request began to wait",
+		  offsetof(struct wait_stats, waits));
+	put_waits(out, "wait_timeouts", false, "Waits that ran out of time",
+		  offsetof(struct wait_stats, timeouts));
+	put_waits(out, "waiting", true, "Requests that are waiting",
+		  offsetof(struct wait_stats, waiting));
 	put_service(out);
 
 	evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",

@@ -38,3 +38,19 @@ void rpc_stats_read(struct rpc_stats *stats)
 	stats->reply_cache_entries = drc.entries;
 	stats->gss_contexts = rpcsec_context_count();
 }
+
+/* Reasons are listed newest first. Counting from the far end keeps an index fixed as more come. */
+bool wait_stats_read(unsigned int index, struct wait_stats *stats)
+{
+	const struct wait_reason *reason = wait_reason_after(NULL), *ahead = reason;
+
+	for (unsigned int i = 0; ahead && i < index; i++)
+		ahead = wait_reason_after(ahead);
+	if (!ahead)
+		return false;
+	while ((ahead = wait_reason_after(ahead)))
+		reason = wait_reason_after(reason);
+	*stats = (struct wait_stats){ reason->name, reason->waits, reason->timeouts,
+				      reason->waiting };
+	return true;
+}

@@ -27,3 +27,12 @@ struct rpc_stats {
 
 /* Any thread. */
 void rpc_stats_read(struct rpc_stats *stats);
+
+struct wait_stats {
+	const char *reason;
+	uint64_t waits, timeouts;
+	uint64_t waiting; /* now */
+};
+
+/* Fills @stats for one of the reasons that anything has waited for so far; false past the last. */
+bool wait_stats_read(unsigned int index, struct wait_stats *stats);
