@@ -29,7 +29,7 @@ struct record {
 	char name[];
 };
 
-static struct wait_reason commit_wait = { .name = "client record" };
+static struct wait_reason commit_wait = { .name = "client_record" };
 
 /* The mutex covers everything below it. */
 static struct mutex mutex = MUTEX_INIT(RANK_SERVICE);

@@ -143,10 +143,17 @@ static nfs4_status_t check_op(struct compound *c, const struct nfs4_op *op)
 	return c->must_delay ? NFS_OK : status;
 }
 
+static nfs4_status_t run_op(struct compound *c, const struct nfs4_op *op)
+{
+	if (unlikely(nfs4_is_wrongsec(&c->current)) && op->flags & NFS4_NEEDS_FILE)
+		return nfs4_run_despite_wrongsec(c, op);
+	return op->run(c);
+}
+
 static nfs4_status_t execute(struct compound *c, const struct nfs4_op *op)
 {
 	size_t results_at = c->out->len;
-	nfs4_status_t status = check_op(c, op) ?: op->run(c);
+	nfs4_status_t status = check_op(c, op) ?: run_op(c, op);
 
 	/* What follows a LOCK, say, must see all that the lock's last holder did. */
 	if (op->flags & NFS4_CHANGES)

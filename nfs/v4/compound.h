@@ -20,18 +20,27 @@ enum {
 	NFS4_REPLAYED, /* the results are an earlier reply's, whose status is in replay_status */
 };
 
-/* Its "other" field is the client's id and a number within that client. */
+/* A stateid's "other" field is the client's id and a number within that client. */
 struct nfs4_stateid {
 	uint32_t seqid;
 	uint64_t client;
 	uint32_t id;
 };
 
+enum nfs4_fh_kind {
+	NFS4_FH_UNSET,
+	NFS4_FH_REAL,	  /* a file of an export, whose node is in the object */
+	NFS4_FH_PSEUDO,	  /* a directory of the pseudo file system */
+	NFS4_FH_ABSENT,	  /* the root of an export that is a referral: see referral.h */
+	NFS4_FH_WRONGSEC, /* a file that the caller's flavor may not reach: see wrongsec.h */
+};
+
 /* The current or the saved file handle. */
 struct nfs4_fh {
-	struct nfs_object object;	      /* a real file, if it has a node */
-	const struct nfs_pseudo_node *pseudo; /* or else a directory of the pseudo file system */
-	struct slice wrongsec_handle; /* see wrongsec.h; in the call, or empty for the root */
+	enum nfs4_fh_kind kind;
+	struct nfs_object object; /* if it is absent or wrongsec, just the export and its entry */
+	const struct nfs_pseudo_node *pseudo; /* if it is pseudo or absent */
+	struct slice wrongsec_handle;	      /* in the call, or empty for the export's root */
 	bool has_stateid;
 	struct nfs4_stateid stateid; /* RFC 8881, 16.2.3.1.2 */
 };
@@ -115,17 +124,35 @@ static inline nfs4_status_t nfs4_since_4_1(const struct compound *c, nfs4_status
 
 static inline mode_t nfs4_type_of(const struct nfs4_fh *file)
 {
-	return file->object.node ? fs_info(file->object.node)->type : S_IFDIR;
+	return file->kind == NFS4_FH_REAL ? fs_info(file->object.node)->type : S_IFDIR;
 }
 
+/* Whether an operation may use @file. */
 static inline bool nfs4_is_set(const struct nfs4_fh *file)
 {
-	return file->object.node || file->pseudo;
+	return file->kind != NFS4_FH_UNSET && file->kind != NFS4_FH_WRONGSEC;
+}
+
+/* Whether @file is a directory that exists on no disk. */
+static inline bool nfs4_is_pseudo(const struct nfs4_fh *file)
+{
+	return file->kind == NFS4_FH_PSEUDO || file->kind == NFS4_FH_ABSENT;
+}
+
+static inline bool nfs4_is_absent(const struct nfs4_fh *file)
+{
+	return file->kind == NFS4_FH_ABSENT;
+}
+
+static inline bool nfs4_is_wrongsec(const struct nfs4_fh *file)
+{
+	return file->kind == NFS4_FH_WRONGSEC;
 }
 
 static inline void nfs4_fh_clear(struct nfs4_fh *file)
 {
 	nfs_object_put(&file->object);
+	file->kind = NFS4_FH_UNSET;
 	file->object.entry = NULL;
 	file->pseudo = NULL;
 	file->has_stateid = false;
@@ -139,6 +166,10 @@ static inline void nfs4_set_current(struct compound *c, const struct nfs4_fh *fi
 }
 
 /* filehandle.c */
+
+/* Sets the kind of @file from the result @err of finding its object. A referral becomes success. */
+int nfs4_fh_classify(struct nfs4_fh *file, int err);
+
 nfs4_status_t nfs4_put_handle(struct compound *c, struct slice handle);
 void nfs4_handle_of(const struct nfs4_fh *file, struct fs_handle *handle);
 nfs4_status_t nfs4_need_directory(const struct nfs4_fh *file);

@@ -56,6 +56,7 @@ static int become_pseudo(struct compound *c, const struct nfs_pseudo_node *pseud
 
 	if (err)
 		return err == -EACCES ? if_hidden : err;
+	file->kind = NFS4_FH_PSEUDO;
 	file->pseudo = pseudo;
 	return 0;
 }
@@ -69,8 +70,8 @@ static int enter(struct compound *c, const struct nfs_pseudo_node *pseudo, enum 
 	*file = (struct nfs4_fh){ .object.form = form };
 	if (err)
 		return err == -EACCES ? become_pseudo(c, pseudo, file, -ENOENT) : err;
-	return nfs4_accept_absent(file, nfs_resolve_root(c->req, pseudo->exp, NFS_RULE_REFERRALS,
-							 form, &file->object));
+	return nfs4_fh_classify(file, nfs_resolve_root(c->req, pseudo->exp, NFS_RULE_REFERRALS,
+						       form, &file->object));
 }
 
 int nfs4_pseudo_enter(struct compound *c, const struct nfs_pseudo_node *pseudo,
@@ -176,7 +177,7 @@ static int descend(struct compound *c, const struct nfs_pseudo_node *top,
 	struct fs_node *root;
 	int err = nfs4_pseudo_enter(c, top, file);
 
-	if (err || pseudo == top || file->pseudo)
+	if (err || pseudo == top || nfs4_is_pseudo(file))
 		return err;
 	root = file->object.node;
 	file->object.node = NULL;

@@ -12,6 +12,8 @@
 	 UINT64_C(1) << OP_CREATE_SESSION | UINT64_C(1) << OP_DESTROY_SESSION |   \
 	 UINT64_C(1) << OP_DESTROY_CLIENTID)
 
+#define RELEASING_OPS (UINT64_C(1) << OP_CLOSE | UINT64_C(1) << OP_LOCKU)
+
 enum {
 	SP4_MACH_CRED = 1
 };
@@ -323,7 +325,7 @@ static uint32_t exchange_with_machine_cred(struct session *session, const char *
 	put_u32(call, 0);
 	put_u32(call, SP4_MACH_CRED);
 	put_bitmap(call, GUARDED_OPS);
-	put_bitmap(call, UINT64_C(1) << OP_CLOSE);
+	put_bitmap(call, RELEASING_OPS | UINT64_C(1) << OP_WRITE);
 	put_u32(call, 0);
 	status = v4_run(call, OP_EXCHANGE_ID);
 	if (status != ST_OK)
@@ -333,7 +335,7 @@ static uint32_t exchange_with_machine_cred(struct session *session, const char *
 	get_u32(call);
 	assert_int_equal(get_u32(call), SP4_MACH_CRED);
 	assert_int_equal(get_bitmap(call), GUARDED_OPS);
-	assert_int_equal(get_bitmap(call), UINT64_C(1) << OP_CLOSE);
+	assert_int_equal(get_bitmap(call), RELEASING_OPS);
 	return ST_OK;
 }
 
@@ -377,6 +379,59 @@ static void machine_credentials_guard_the_session(void)
 	assert_ok(v4_bind(session));
 	assert_ok(v4_renew(session));
 	assert_ok(v4_logout(session));
+}
+
+/* Sends CLOSE as Linux does, after a GETATTR. Sets *@attrs to those that came back. */
+static uint32_t close_with_attrs(struct v4_file *file, uint64_t *attrs)
+{
+	struct call *call = v4_begin(file->session, &file->fh);
+	uint32_t status;
+
+	put_bitmap(v4_op(call, OP_GETATTR), ATTR(SIZE));
+	put_u32(v4_op(call, OP_CLOSE), 0);
+	put_stateid(call, &file->stateid);
+	status = v4_run(call, OP_GETATTR);
+	if (status != ST_OK)
+		return status;
+	*attrs = get_bitmap(call);
+	get_opaque(call);
+	return v4_next(call, OP_CLOSE);
+}
+
+/* A client does this for a user whose ticket has expired. */
+static void assert_machine_releases(enum kerberos_flavor users_flavor, uint64_t attrs_given)
+{
+	struct cred machine = cred_of("host/alpha", KRB5I);
+	struct session *session = session_for(machine);
+	struct text name = text("locked%u", users_flavor);
+	uint32_t sequence = 0;
+	struct v4_file *file;
+	uint64_t attrs = 0;
+
+	assert_ok(exchange_with_machine_cred(session, name.s, &sequence));
+	assert_ok(v4_create_session(session, sequence, AUTH_NONE));
+	assert_ok(v4_reclaim_complete(session));
+	session->client->cred = cred_of("alice", users_flavor);
+	file = open4(session, name.s);
+	must(chmod(name.s, 0600));
+	assert_ok(v4_lock(file, LOCK_EXCLUSIVE, WHOLE_FILE, NULL));
+
+	session->client->cred = cred_of("bob", KRB5I);
+	assert_int_not_equal(v4_unlock(file, WHOLE_FILE), ST_OK);
+	session->client->cred = machine;
+	assert_int_not_equal(v4_write(file, 0, TEXT), ST_OK);
+	assert_ok(v4_unlock(file, WHOLE_FILE));
+	assert_ok(close_with_attrs(file, &attrs));
+	assert_int_equal(attrs, attrs_given);
+	assert_ok(v4_logout(session));
+}
+
+static void the_machine_releases_a_users_state(void)
+{
+	realm_export_to(ALL_FLAVORS, "");
+	assert_machine_releases(KRB5I, ATTR(SIZE));
+	realm_export_to("*(rw,sec=krb5p)", "");
+	assert_machine_releases(KRB5P, 0);
 }
 
 static void a_copy_does_not_rely_on_callbacks_that_cannot_be_made(void)
@@ -449,6 +504,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_client_id_belongs_to_its_principal),
 	WIRE_TEST(a_slot_is_replayed_to_its_principal_alone),
 	WIRE_TEST(machine_credentials_guard_the_session),
+	WIRE_TEST(the_machine_releases_a_users_state),
 	WIRE_TEST(a_copy_does_not_rely_on_callbacks_that_cannot_be_made),
 	WIRE_TEST(only_the_same_principal_reclaims, .fresh = true),
 };

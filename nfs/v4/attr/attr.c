@@ -81,7 +81,7 @@ int nfs4_describe(struct compound *c, const struct nfs4_fh *file, struct nfs4_su
 	const struct nfs_object *object = &file->object;
 	int err = 0;
 
-	if (file->pseudo)
+	if (nfs4_is_pseudo(file))
 		nfs4_pseudo_getattr(c, file->pseudo, &subject->attr);
 	else
 		err = fs_getattr(&object->caller, object->node, &subject->attr);

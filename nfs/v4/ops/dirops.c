@@ -8,7 +8,7 @@ nfs4_status_t nfs4_change_begin(struct nfs4_change *change, const struct nfs4_fh
 {
 	const struct nfs_object *object = &file->object;
 
-	if (file->pseudo)
+	if (nfs4_is_pseudo(file))
 		return NFSERR_ROFS;
 	change->object = object;
 	return nfs4_status(fs_read_before(&object->caller, object->node, &change->before));

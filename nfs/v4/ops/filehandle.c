@@ -48,15 +48,29 @@ nfs4_status_t nfs4_get_name(struct compound *c, struct fs_name *name)
 
 void nfs4_handle_of(const struct nfs4_fh *file, struct fs_handle *handle)
 {
-	if (file->pseudo)
+	if (nfs4_is_pseudo(file))
 		nfs4_pseudo_handle(file, handle);
 	else
 		*handle = fs_info(file->object.node)->handle;
 }
 
+int nfs4_fh_classify(struct nfs4_fh *file, int err)
+{
+	if (err == -EMOVED && file->object.entry && file->object.entry->refer) {
+		file->kind = NFS4_FH_ABSENT;
+		file->pseudo = file->object.exp->pseudo;
+		return 0;
+	}
+	if (err)
+		file->kind = err == -EWRONGSEC ? NFS4_FH_WRONGSEC : NFS4_FH_UNSET;
+	else
+		file->kind = NFS4_FH_REAL;
+	return err;
+}
+
 static nfs4_status_t move_to(struct compound *c, const struct nfs4_fh *file, int err)
 {
-	if (err == -EWRONGSEC && nfs4_bar_can_wait(c))
+	if (err == -EWRONGSEC && nfs4_wrongsec_can_wait(c))
 		err = 0;
 	if (!err)
 		nfs4_set_current(c, file);
@@ -69,10 +83,9 @@ nfs4_status_t nfs4_put_handle(struct compound *c, struct slice handle)
 
 	if (handle.len > 1 && handle.data[1] == FS_HANDLE_PSEUDO)
 		return move_to(c, &file, nfs4_pseudo_resolve(c, handle, &file));
-	return move_to(
-		c, &file,
-		nfs4_accept_absent(
-			&file, nfs_resolve_with(c->req, handle, NFS_RULE_REFERRALS, &file.object)));
+	return move_to(c, &file,
+		       nfs4_fh_classify(&file, nfs_resolve_with(c->req, handle, NFS_RULE_REFERRALS,
+								&file.object)));
 }
 
 nfs4_status_t nfs4_putfh(struct compound *c)
@@ -114,11 +127,11 @@ nfs4_status_t nfs4_savefh(struct compound *c)
 
 nfs4_status_t nfs4_restorefh(struct compound *c)
 {
-	bool barred = nfs4_is_wrongsec(&c->saved);
+	bool wrongsec = nfs4_is_wrongsec(&c->saved);
 
-	if (!barred && !nfs4_is_set(&c->saved))
+	if (!wrongsec && !nfs4_is_set(&c->saved))
 		return nfs4_since_4_1(c, NFS4ERR_NOFILEHANDLE, NFS4ERR_RESTOREFH);
-	if (barred && !nfs4_bar_can_wait(c))
+	if (wrongsec && !nfs4_wrongsec_can_wait(c))
 		return NFS4ERR_WRONGSEC;
 	copy_file(&c->current, &c->saved);
 	return NFS_OK;
@@ -132,28 +145,27 @@ int nfs4_find_child(struct compound *c, const struct nfs4_fh *dir, const char *n
 
 	*child = (struct nfs4_fh){ 0 };
 	if (unlikely(nfs4_is_wrongsec(dir)))
-		return nfs4_look_past_bar(c, dir, name, child);
-	if (dir->pseudo)
+		return nfs4_look_past_wrongsec(c, dir, name, child);
+	if (nfs4_is_pseudo(dir))
 		return nfs4_pseudo_lookup(c, dir->pseudo, name, child);
 	err = nfs_lookup(c->req, &dir->object, name, NFS_CROSS_ALL, &child->object, &attr);
-	if (unlikely(child->object.covered_by))
-		return nfs4_pseudo_pass_through(c, child, err);
-	return nfs4_accept_absent(child, err);
+	err = nfs4_fh_classify(child, err);
+	return unlikely(child->object.covered_by) ? nfs4_pseudo_pass_through(c, child, err) : err;
 }
 
 int nfs4_find_parent(struct compound *c, const struct nfs4_fh *dir, struct nfs4_fh *parent)
 {
 	*parent = (struct nfs4_fh){ 0 };
 	if (nfs4_is_wrongsec(dir))
-		return nfs4_look_past_bar(c, dir, NULL, parent);
-	if (dir->pseudo)
+		return nfs4_look_past_wrongsec(c, dir, NULL, parent);
+	if (nfs4_is_pseudo(dir))
 		return nfs4_pseudo_parent(c, dir->pseudo, parent);
 	if (fs_info(dir->object.node)->is_root)
 		return nfs4_pseudo_parent(c, dir->object.exp->pseudo, parent);
 	return nfs4_find_child(c, dir, "..", parent);
 }
 
-/* Not even the type of a barred file is told. */
+/* Not even the type of a file is told to a caller of the wrong flavor. */
 static nfs4_status_t need_searchable(const struct compound *c)
 {
 	return nfs4_is_wrongsec(&c->current) ? NFS_OK : nfs4_need_directory(&c->current);
@@ -246,7 +258,7 @@ nfs4_status_t nfs4_secinfo_no_name(struct compound *c)
 
 	if (c->in->bad)
 		return NFS4ERR_BADXDR;
-	if (!nfs4_is_set(&c->current) && !nfs4_is_wrongsec(&c->current))
+	if (c->current.kind == NFS4_FH_UNSET)
 		return NFS4ERR_NOFILEHANDLE;
 	if (nfs4_is_absent(&c->current))
 		return NFS4ERR_MOVED;

@@ -178,7 +178,7 @@ static nfs4_status_t find_file(struct compound *c, struct opening *opening)
 	nfs4_status_t status = NFS_OK;
 
 	opening->file = args->claim == CLAIM_NULL ? &opening->found : &c->current;
-	if (args->claim == CLAIM_NULL && (args->create || !c->current.pseudo))
+	if (args->claim == CLAIM_NULL && (args->create || !nfs4_is_pseudo(&c->current)))
 		status = nfs4_change_begin(&opening->change, &c->current);
 	if (!status && args->create)
 		status = create_file(c, opening);

@@ -167,7 +167,8 @@ nfs4_status_t nfs4_readdir(struct compound *c)
 	first = c->out->len;
 	listing.enough =
 		c->listing_waits >= MAX_WAITS && c->listed_to > first ? c->listed_to : SIZE_MAX;
-	status = c->current.pseudo ? list_pseudo(&listing, cookie) : list_real(&listing, cookie);
+	status = nfs4_is_pseudo(&c->current) ? list_pseudo(&listing, cookie)
+					     : list_real(&listing, cookie);
 	c->listing_waits = status == NFS4_DEFER ? c->listing_waits + 1 : 0;
 	c->listed_to = c->out->len;
 	if (status == FULL && c->out->len == first)

@@ -144,7 +144,7 @@ int nfs4_create_object(struct compound *c, const char *name, struct fs_create *h
 	/* Until its ACL is set, the object is closed to all but its owner. */
 	if (sattr->given & ATTR(ACL))
 		how->sattr.mode &= ~(S_IRWXG | S_IRWXO);
-	*child = (struct nfs4_fh){ .object = *dir };
+	*child = (struct nfs4_fh){ .kind = NFS4_FH_REAL, .object = *dir };
 	child->object.node = c->created ? fs_node_get(c->created) : NULL;
 	if (!c->created) {
 		int made = fs_create(&dir->caller, dir->node, name, how, &child->object.node);

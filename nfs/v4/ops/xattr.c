@@ -11,7 +11,9 @@ enum {
 
 static nfs4_status_t check_object(const struct compound *c)
 {
-	return c->in->bad ? NFS4ERR_BADXDR : c->current.pseudo ? NFSERR_NOTSUPP : NFS_OK;
+	if (c->in->bad)
+		return NFS4ERR_BADXDR;
+	return nfs4_is_pseudo(&c->current) ? NFSERR_NOTSUPP : NFS_OK;
 }
 
 nfs4_status_t nfs4_getxattr(struct compound *c)

@@ -13,7 +13,7 @@ enum {
 	NOTICE_SIZE = 256,
 };
 
-static struct wait_reason cancel_wait = { .name = "cancelled copy" };
+static struct wait_reason cancel_wait = { .name = "copy_cancel" };
 static atomic_uint running;
 
 struct nfs4_copy *nfs4_copy_new(const struct nfs_object *target, const struct fs_copy *range)

@@ -7,7 +7,7 @@ enum {
 	REPLAY_COST = 512, /* 4.0: an owner's last reply */
 };
 
-static struct wait_reason seqid_wait = { .name = "NFSv4.0 state owner" };
+static struct wait_reason seqid_wait = { .name = "state_owner" };
 
 nfs4_status_t nfs4_check_room(const struct compound *c, size_t count, enum rpc_resource resource,
 			      size_t amount)
