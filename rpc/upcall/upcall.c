@@ -231,7 +231,7 @@ struct upcall_cache *upcall_uncached_new(const struct upcall_ops *ops)
 
 static bool make_room(struct upcall_cache *cache)
 {
-	struct entry *oldest = container_or_null(cache->entries.head, struct entry, node);
+	struct entry *oldest = container_or_null(table_oldest(&cache->entries), struct entry, node);
 
 	if (table_count(&cache->entries) < (cache->uncached ? MAX_UNCACHED_ENTRIES : MAX_ENTRIES))
 		return true;

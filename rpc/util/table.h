@@ -58,6 +58,18 @@ static inline size_t table_count(const struct table *table)
 	return HASH_COUNT(table->head);
 }
 
+/* The node that was added first, or NULL. */
+static inline struct table_node *table_oldest(const struct table *table)
+{
+	return table->head;
+}
+
+/* The node that was added after @node, or NULL. */
+static inline struct table_node *table_next(const struct table_node *node)
+{
+	return node->hh.next;
+}
+
 /* Oldest first. The body may remove @node, and no other. */
 #define TABLE_FOREACH(node, table)                                    \
 	for (struct table_node * following_, *(node) = (table)->head; \
