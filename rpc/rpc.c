@@ -1,10 +1,9 @@
 #include "rpc/rpc.h"
 
-#include <malloc.h>
 #include <sched.h>
 
 #include "rpc/client/client.h"
-#include "rpc/mem/budget.h"
+#include "rpc/mem/bufpool.h"
 #include "rpc/proto/claimed_user.h"
 #include "rpc/proto/dispatch.h"
 #include "rpc/proto/drc.h"
@@ -27,11 +26,8 @@ int rpc_start(const struct rpc_settings *settings, struct event_base *service)
 		rpc_settings.loops = usable_cpus();
 	rpc_timers_start(service);
 
-	/* A fixed threshold makes a large buffer go back to the kernel when its pool frees it. */
-	mallopt(M_MMAP_THRESHOLD, 128 * KiB);
-
 	rpc_client_start();
-	err = waitq_start(service) ?: memory_start() ?: drc_start();
+	err = waitq_start(service) ?: rpc_bufpools_start() ?: drc_start();
 	return err ?: rpc_loops_start(rpc_settings.loops, &dispatcher);
 }
 

@@ -1,10 +1,13 @@
 #include "daemon/service/listeners.h"
 
+#include <fcntl.h>
 #include <netdb.h>
+#include <systemd/sd-daemon.h>
 
 #include "rpc/util/log.h"
 #include "xprt/rdma/rdma.h"
-#include "xprt/socket/listen.h"
+#include "xprt/tcp/tcp.h"
+#include "xprt/udp/udp.h"
 
 #define EVERY_ADDRESS "0.0.0.0,::"
 #define LOOPBACK      "127.0.0.1,::1"
@@ -18,6 +21,14 @@ struct addresses {
 	union net_addr at[MAX_ADDRESSES];
 	unsigned int count;
 	bool chosen; /* by the administrator, so that each must work */
+};
+
+static const struct xprt_ops rdma_ops = { .listen = xprt_rdma_listen };
+
+static const struct xprt_ops *const transports[XPRT_KINDS] = {
+	[XPRT_TCP] = &tcp_ops,
+	[XPRT_UDP] = &udp_ops,
+	[XPRT_RDMA] = &rdma_ops,
 };
 
 static struct listener listeners[MAX_ADDRESSES * LISTENERS_PER_ADDRESS];
@@ -93,20 +104,30 @@ static const char *remedy(const struct listener *listener, int err)
 	}
 }
 
+/* Adopts the socket that systemd has opened for @listener, or else opens one. */
+static int start_listening(const struct listener *listener)
+{
+	const struct xprt_ops *transport = transports[listener->kind];
+	int type = transport->flags & XPRT_DATAGRAM ? SOCK_DGRAM : SOCK_STREAM;
+	int end = SD_LISTEN_FDS_START + (transport->adopt ? sd_listen_fds(0) : 0);
+
+	for (int fd = SD_LISTEN_FDS_START; fd < end; fd++) {
+		if (sd_is_socket_sockaddr(fd, type, &listener->addr.sa, addr_size(&listener->addr),
+					  -1) > 0)
+			return fcntl(fd, F_SETFL, O_NONBLOCK) ? -errno : transport->adopt(fd);
+	}
+	return transport->listen(&listener->addr);
+}
+
 /* Returns false if the daemon should not start. */
 static bool open_one(struct listener listener, unsigned int port, bool chosen)
 {
-	static int (*const listen_on[XPRT_KINDS])(const union net_addr *) = {
-		[XPRT_TCP] = tcp_listen,
-		[XPRT_UDP] = udp_listen,
-		[XPRT_RDMA] = xprt_rdma_listen,
-	};
 	const char *kind = xprt_kind_name(listener.kind);
 	bool no_ipv6, no_device;
 	int err;
 
 	addr_set_port(&listener.addr, port);
-	err = listen_on[listener.kind](&listener.addr);
+	err = start_listening(&listener);
 	if (!err) {
 		listeners[nlisteners++] = listener;
 		log_info("listening on %s %s for %s", kind, addr_endpoint(&listener.addr).text,
@@ -176,4 +197,12 @@ bool listeners_open(const struct settings *settings, bool local)
 		log_info("this machine has an RDMA device; to serve over it, add --rdma, or "
 			 "\"rdma = true;\" to /etc/rnfsd.conf");
 	return true;
+}
+
+void listeners_close(void)
+{
+	for (enum xprt_kind kind = 0; kind < XPRT_KINDS; kind++) {
+		if (transports[kind]->stop)
+			transports[kind]->stop();
+	}
 }

@@ -13,6 +13,9 @@ struct listener {
 /* Opens and logs all that @settings asks for, or logs why not. @local is for `rnfsd DIR`. */
 bool listeners_open(const struct settings *settings, bool local);
 
+/* Takes no further connections. */
+void listeners_close(void);
+
 /* NULL past the last. */
 const struct listener *listener_at(unsigned int index);
 

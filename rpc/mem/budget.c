@@ -1,87 +1,96 @@
-/*
- * See budget.h. A pool keeps every buffer that is put, until it has gone unused for a while or
- * another pool needs the room. The hooks may wait for an adapter, so they run under no mutex.
- */
 #include "rpc/mem/budget.h"
 
-#include <pthread.h>
-#include <stdlib.h>
-
-#include "rpc/util/mutex.h"
-#include "rpc/util/settings.h"
-#include "rpc/util/timer.h"
-
-/* Class k holds a payload of 4 KiB << k and its headers. */
-#define CLASS_UNIT (4 * KiB)
-
 enum {
-	CLASSES = 9,
-	FEW_CALLS = RPC_ACCOUNT_FLOOR / 2,
-	TRIM_EVERY_MS = 5000,
+	SLOW_AFTER_MS = 1000,
+	SLOW_FOR_MS = 10000,
 };
 
-static_assert((CLASS_UNIT << (CLASSES - 1)) + CLASS_UNIT == RPC_MAX_MESSAGE, "the top class");
-
-struct size_class {
-	struct rpc_buf *spare; /* last in, first out, for the cache's sake */
-	unsigned int count;
-	unsigned int unused; /* the least count since the last trim */
-};
-
-struct rpc_bufpool {
-	struct mutex mutex;
-	struct size_class classes[CLASSES];
-	atomic_size_t spare_bytes;
-
-	const struct rpc_bufpool_hooks *hooks;
-	void *context;
-
-	/* Under pools_mutex. */
-	unsigned int evicting; /* buffers that other threads have taken out to free */
-	LIST_ENTRY(rpc_bufpool) link;
-};
-
-static struct mutex pools_mutex = MUTEX_INIT(RANK_POOL_TABLE);
-static pthread_cond_t evictions_done = PTHREAD_COND_INITIALIZER;
-static LIST_HEAD(, rpc_bufpool) pools;
-
-/* Every buffer that exists, in use or spare. It changes only when one is made or freed. */
-static _Alignas(CACHE_LINE) atomic_size_t buffer_bytes;
-
-/*
- * The last eighth of the budget is for the requests themselves, though hosts that hold little may
- * have half of it. Only floors may go beyond.
- */
-static bool buffers_fit(const struct rpc_account *account)
-{
-	size_t sixteenths = peer_quota_holds_little(account->host, RPC_BUFFERS) ? 15 : 14;
-
-	return buffer_bytes <= rpc_settings.memory_budget / 16 * sixteenths;
-}
-
-/* Only this is drawn from the budget. A few small calls touch no shared line. */
+/* Only this is drawn from the budget, so a few small calls touch no shared cache line. */
 static size_t above_floor(size_t held)
 {
 	return held > RPC_ACCOUNT_FLOOR ? held - RPC_ACCOUNT_FLOOR : 0;
 }
 
-/* Of a host that holds much, a connection with only a few calls can still go a little further. */
-static bool may_have_one_buffer(const struct rpc_account *account, size_t size)
+static bool fits_below(enum rpc_watermark mark, size_t size)
 {
-	return peer_quota_allows(account->host, RPC_BUFFERS, size) &&
-	       (rpc_budget_used() + size <= rpc_settings.memory_budget / 16 * 13 ||
-		account->held <= FEW_CALLS || peer_quota_holds_little(account->host, RPC_BUFFERS));
+	return rpc_budget_used() + size <= rpc_watermark(RPC_BUFFERS, mark);
+}
+
+static bool is_open_to_all(const struct rpc_account *account, size_t size)
+{
+	return account->held + size <= RPC_ACCOUNT_FLOOR || fits_below(WATERMARK_BUSY, size);
+}
+
+static bool is_slow(const struct rpc_account *account)
+{
+	return clock_ms() < account->slow_until;
+}
+
+static enum rpc_watermark ceiling_for(const struct rpc_account *account, size_t size)
+{
+	size_t own = account->held, held = MAX(peer_quota_held(account->host, RPC_BUFFERS), own);
+	bool prompt = !is_slow(account);
+
+	if (prompt && own < RPC_MAX_MESSAGE)
+		return peer_quota_holds_little(account->host, RPC_BUFFERS) ? WATERMARK_LIMIT
+									   : WATERMARK_RESERVE;
+	return held + size <= peer_quota_fair_share(RPC_BUFFERS) ? WATERMARK_RESERVE
+								 : WATERMARK_SCARCE;
+}
+
+/* @ahead is what others are about to take. */
+static bool has_room(const struct rpc_account *account, size_t size, size_t ahead)
+{
+	if (fits_below(WATERMARK_SCARCE, ahead + size))
+		return true;
+	return fits_below(ceiling_for(account, size), ahead + size);
 }
 
 bool rpc_account_allows(const struct rpc_account *account, size_t size)
 {
-	size_t held = account->held, budget = rpc_settings.memory_budget;
+	return is_open_to_all(account, size) || has_room(account, size, 0);
+}
 
-	if (held + size <= RPC_ACCOUNT_FLOOR)
+void rpc_account_note_delay(struct rpc_account *account, int64_t since)
+{
+	int64_t now = clock_ms();
+
+	if (unlikely(now - since > SLOW_AFTER_MS))
+		account->slow_until = now + SLOW_FOR_MS;
+}
+
+/* A datagram socket's account has no host. It never waits, and so would never get a turn. */
+static bool must_await_turn(const struct rpc_account *account, size_t size)
+{
+	return size > RPC_ACCOUNT_FLOOR && account->host && !account->has_turn && is_slow(account);
+}
+
+bool rpc_account_asks(struct rpc_account *account, size_t size)
+{
+	bool granted = is_open_to_all(account, size) ||
+		       (!must_await_turn(account, size) && has_room(account, size, 0));
+
+	if (!granted && !account->wanted)
+		account->refused_at = clock_ms();
+	if (!granted || unlikely(account->wanted && size >= account->wanted)) {
+		account->wanted = granted ? 0 : size;
+		account->has_turn = false;
+	}
+	return granted;
+}
+
+bool rpc_account_offer_turn(struct rpc_account *account, size_t *promised)
+{
+	size_t wanted = account->wanted;
+
+	if (!wanted)
 		return true;
-	if (held < RPC_MAX_MESSAGE)
-		return may_have_one_buffer(account, size);
-	return held + size <= budget / 4 && rpc_budget_used() + size <= budget / 2;
+	rpc_account_note_delay(account, account->refused_at);
+	if (!has_room(account, wanted, *promised))
+		return false;
+	*promised += wanted;
+	account->has_turn = true;
+	return true;
 }
 
 void rpc_account_charge(struct rpc_account *account, size_t size)
@@ -107,236 +116,7 @@ size_t rpc_budget_used(void)
 	return rpc_resource_used(RPC_BUFFERS);
 }
 
-bool rpc_budget_is_tight(void)
+bool rpc_account_holds_scarce_memory(const struct rpc_account *account)
 {
-	return rpc_budget_used() > rpc_settings.memory_budget / 8 * 5;
-}
-
-static size_t class_size(unsigned int index)
-{
-	return (CLASS_UNIT << index) + CLASS_UNIT;
-}
-
-static unsigned int class_for(size_t size)
-{
-	unsigned int index = 0;
-
-	assert(size <= RPC_MAX_MESSAGE);
-	while (class_size(index) < size)
-		index++;
-	return index;
-}
-
-static void buf_free(struct rpc_buf *buf)
-{
-	if (buf->pool->hooks)
-		buf->pool->hooks->detach(buf->pool->context, buf);
-	buffer_bytes -= buf->size;
-	free(buf->data);
-	free(buf);
-}
-
-static int buf_new(struct rpc_bufpool *pool, size_t size, struct rpc_buf **result)
-{
-	struct rpc_buf *buf = calloc(1, sizeof(*buf));
-	int err = -ENOMEM;
-
-	if (!buf)
-		return err;
-	buf->pool = pool;
-	buf->size = size;
-	buf->data = aligned_alloc(CLASS_UNIT, size);
-	if (buf->data)
-		err = pool->hooks ? pool->hooks->attach(pool->context, buf) : 0;
-	if (err) {
-		free(buf->data);
-		free(buf);
-		return err;
-	}
-	*result = buf;
-	return 0;
-}
-
-/* With @only_unused, takes a buffer only if the class has not needed it since the last trim. */
-static struct rpc_buf *take_spare(struct rpc_bufpool *pool, unsigned int index, bool only_unused)
-{
-	struct size_class *spares = &pool->classes[index];
-	struct rpc_buf *buf;
-
-	mutex_lock(&pool->mutex);
-	buf = only_unused && spares->unused == 0 ? NULL : spares->spare;
-	if (buf) {
-		spares->spare = buf->next;
-		spares->count--;
-		spares->unused =
-			only_unused ? spares->unused - 1 : MIN(spares->unused, spares->count);
-		pool->spare_bytes -= buf->size;
-	} else if (only_unused) {
-		spares->unused = spares->count;
-	}
-	mutex_unlock(&pool->mutex);
-	return buf;
-}
-
-/* With pools_mutex held. Puts @buf, which has left its pool, on a list for free_evicted(). */
-static void evict(struct rpc_buf *buf, struct rpc_buf **evicted)
-{
-	buf->pool->evicting++;
-	buf->next = *evicted;
-	*evicted = buf;
-}
-
-static void free_evicted(struct rpc_buf *evicted)
-{
-	while (evicted) {
-		struct rpc_buf *buf = evicted;
-		struct rpc_bufpool *pool = buf->pool;
-
-		evicted = buf->next;
-		buf_free(buf);
-		mutex_lock(&pools_mutex);
-		if (--pool->evicting == 0)
-			pthread_cond_broadcast(&evictions_done);
-		mutex_unlock(&pools_mutex);
-	}
-}
-
-/* The largest spare buffer of the first pool that has any, or NULL. */
-static struct rpc_buf *evict_one(void)
-{
-	struct rpc_buf *buf = NULL, *evicted = NULL;
-	struct rpc_bufpool *pool;
-
-	mutex_lock(&pools_mutex);
-	for (pool = LIST_FIRST(&pools); pool && !buf; pool = LIST_NEXT(pool, link)) {
-		for (unsigned int index = CLASSES; index-- > 0 && pool->spare_bytes > 0 && !buf;)
-			buf = take_spare(pool, index, false);
-	}
-	if (buf)
-		evict(buf, &evicted);
-	mutex_unlock(&pools_mutex);
-	return evicted;
-}
-
-/* Frees spare buffers, of any pool, until the rest fit. Returns whether they do. */
-static bool make_room(const struct rpc_account *account)
-{
-	while (!buffers_fit(account)) {
-		struct rpc_buf *evicted = evict_one();
-
-		if (!evicted)
-			return false;
-		free_evicted(evicted);
-	}
-	return true;
-}
-
-/* The buffer is counted before it is made, which is slow, so that threads cannot all slip in. */
-static int grow(struct rpc_bufpool *pool, const struct rpc_account *account, size_t size,
-		struct rpc_buf **buf)
-{
-	int err = -EAGAIN;
-
-	buffer_bytes += size;
-	if (make_room(account) || account->held + size <= RPC_ACCOUNT_FLOOR)
-		err = buf_new(pool, size, buf);
-	if (err)
-		buffer_bytes -= size;
-	return err;
-}
-
-int rpc_buf_get(struct rpc_bufpool *pool, struct rpc_account *account, size_t size,
-		struct rpc_buf **result)
-{
-	unsigned int index = class_for(size);
-	struct rpc_buf *buf;
-	int err;
-
-	if (!rpc_account_allows(account, class_size(index)))
-		return -EAGAIN;
-	buf = take_spare(pool, index, false);
-	err = buf ? 0 : grow(pool, account, class_size(index), &buf);
-	if (err)
-		return err;
-	buf->account = account;
-	rpc_account_charge(account, buf->size);
-	*result = buf;
-	return 0;
-}
-
-void rpc_buf_put(struct rpc_buf *buf)
-{
-	struct size_class *spares;
-	struct rpc_bufpool *pool;
-
-	if (!buf)
-		return;
-	rpc_account_credit(buf->account, buf->size);
-	if (buffer_bytes > rpc_settings.memory_budget) {
-		buf_free(buf); /* the floors of many accounts have gone beyond the budget */
-		return;
-	}
-	pool = buf->pool;
-	spares = &pool->classes[class_for(buf->size)];
-
-	mutex_lock(&pool->mutex);
-	buf->next = spares->spare;
-	spares->spare = buf;
-	spares->count++;
-	pool->spare_bytes += buf->size;
-	mutex_unlock(&pool->mutex);
-}
-
-struct rpc_bufpool *rpc_bufpool_new(const struct rpc_bufpool_hooks *hooks, void *context)
-{
-	struct rpc_bufpool *pool = calloc(1, sizeof(*pool));
-
-	if (!pool)
-		return NULL;
-	mutex_init(&pool->mutex, RANK_POOL);
-	pool->hooks = hooks;
-	pool->context = context;
-	mutex_lock(&pools_mutex);
-	LIST_INSERT_HEAD(&pools, pool, link);
-	mutex_unlock(&pools_mutex);
-	return pool;
-}
-
-void rpc_bufpool_free(struct rpc_bufpool *pool)
-{
-	struct rpc_buf *buf;
-
-	if (!pool)
-		return;
-	mutex_lock(&pools_mutex);
-	LIST_REMOVE(pool, link);
-	while (pool->evicting > 0)
-		mutex_wait(&pools_mutex, &evictions_done);
-	mutex_unlock(&pools_mutex);
-	for (unsigned int index = 0; index < CLASSES; index++) {
-		while ((buf = take_spare(pool, index, false)))
-			buf_free(buf);
-	}
-	free(pool);
-}
-
-static void trim_pools(evutil_socket_t fd, short events, void *arg)
-{
-	struct rpc_buf *buf, *evicted = NULL;
-	struct rpc_bufpool *pool;
-
-	mutex_lock(&pools_mutex);
-	LIST_FOREACH(pool, &pools, link) {
-		for (unsigned int index = 0; index < CLASSES; index++) {
-			while ((buf = take_spare(pool, index, true)))
-				evict(buf, &evicted);
-		}
-	}
-	mutex_unlock(&pools_mutex);
-	free_evicted(evicted);
-}
-
-int memory_start(void)
-{
-	return rpc_timer_every(TRIM_EVERY_MS, trim_pools, NULL);
+	return account->held > RPC_ACCOUNT_FLOOR && !fits_below(WATERMARK_SCARCE, RPC_MAX_MESSAGE);
 }

@@ -1,10 +1,17 @@
 /*
- * The memory budget for calls and replies, and the pools that recycle their buffers.
+ * The memory budget for calls and replies.
  *
- * Each connection has an account. It may always hold RPC_ACCOUNT_FLOOR; beyond that it draws on
- * the one budget, up to a quarter of it. The budget's second half is kept for accounts that hold
- * less than one large buffer, so that busy or stuck peers cannot shut out a newcomer. Its last
- * eighth is kept for hosts that hold little, so that many connections of one host cannot either.
+ * Each connection has an account, which may always hold RPC_ACCOUNT_FLOOR. Beyond that it draws on
+ * the one budget. Below WATERMARK_BUSY anyone may, and how far an account may then fill the budget
+ * depends on its host and on whether it is slow, which is to say that it has lately kept a buffer,
+ * or waited for one, for more than a second:
+ *
+ *   WATERMARK_LIMIT    its host holds little, and it is not slow
+ *   WATERMARK_RESERVE  its host is within its fair share; or it is not slow and has no large buffer
+ *   WATERMARK_SCARCE   any other
+ *
+ * So hosts end up with equal shares, and a crowd of slow peers leaves room for a prompt one. Slow
+ * accounts get buffers in turn, so that none can take back at once what it has just freed.
  *
  * Any thread may call anything here.
  */
@@ -19,10 +26,28 @@
 struct rpc_account {
 	atomic_size_t held;
 	struct peer_quota *host; /* NULL if it is shared by many */
+
+	/* Private. */
+	atomic_size_t wanted; /* the size of a buffer that was refused, until one is granted */
+	_Atomic int64_t refused_at, slow_until;
+	atomic_bool has_turn;
 };
 
 /* Whether the budget would let @account hold @size more. */
 bool rpc_account_allows(const struct rpc_account *account, size_t size);
+
+/* As rpc_account_allows(), for a buffer. A refusal is remembered for rpc_account_offer_turn(). */
+bool rpc_account_asks(struct rpc_account *account, size_t size);
+
+/*
+ * For whoever goes through the waiting accounts in order. Returns whether @account should ask
+ * again now, beside the *@promised bytes that those before it will ask for, and adds its own.
+ */
+bool rpc_account_offer_turn(struct rpc_account *account, size_t *promised);
+
+/* Records that @account has kept a buffer, or waited for one, from @since on clock_ms() till now.
+ */
+void rpc_account_note_delay(struct rpc_account *account, int64_t since);
 
 /* Records memory that is already held, allowed or not. */
 void rpc_account_charge(struct rpc_account *account, size_t size);
@@ -31,43 +56,7 @@ void rpc_account_credit(struct rpc_account *account, size_t size);
 /* Bytes drawn from the budget now. */
 size_t rpc_budget_used(void);
 
-/* Whether five eighths are drawn: the time to shed peers that have stalled. */
-bool rpc_budget_is_tight(void);
+/* Whether @account draws on the budget at a time when others may be waiting for it. */
+bool rpc_account_holds_scarce_memory(const struct rpc_account *account);
 
-struct rpc_bufpool;
-
-struct rpc_buf {
-	uint8_t *data; /* page-aligned */
-	size_t size;
-	void *tag; /* for the pool's hooks: a memory registration, say */
-
-	/* Private. */
-	struct rpc_bufpool *pool;
-	struct rpc_account *account;
-	struct rpc_buf *next;
-};
-
-/* Called once for each buffer, when it is first made and when it is finally freed. */
-struct rpc_bufpool_hooks {
-	int (*attach)(void *context, struct rpc_buf *buf); /* 0 or negative errno */
-	void (*detach)(void *context, struct rpc_buf *buf);
-};
-
-/* @hooks may be NULL. Buffers that stay unused for some seconds are freed. */
-struct rpc_bufpool *rpc_bufpool_new(const struct rpc_bufpool_hooks *hooks, void *context);
-
-/* Every buffer must have been put. Waits for a hook that is running. Accepts NULL. */
-void rpc_bufpool_free(struct rpc_bufpool *pool);
-
-/*
- * Gets a buffer of at least @size, which is at most RPC_MAX_MESSAGE, charged to @account.
- * Returns -EAGAIN if the budget has no room for now, -ENOMEM, or the error of the attach hook.
- */
-int rpc_buf_get(struct rpc_bufpool *pool, struct rpc_account *account, size_t size,
-		struct rpc_buf **buf);
-
-/* Accepts NULL. */
-void rpc_buf_put(struct rpc_buf *buf);
-
-/* Starts the timer that frees unused buffers. */
-int memory_start(void);
+#include "rpc/mem/bufpool.h"

@@ -1,11 +1,10 @@
 #include "rpc/mem/peer_quota.h"
 
-#include <pthread.h>
-#include <stdlib.h>
 #include <sys/resource.h>
 
 #include "rpc/mem/budget.h"
 #include "rpc/util/log.h"
+#include "rpc/util/mutex.h"
 #include "rpc/util/settings.h"
 #include "rpc/util/table.h"
 
@@ -13,7 +12,7 @@ enum {
 	MAX_CLIENT_IDS = 65536,
 	MAX_CALLOUTS = 32768,
 
-	KEPT_PART = 8,
+	RECOUNT_MS = 100,
 	LITTLE_PART = 256,
 	LITTLE_COUNT = 16, /* however small the limit */
 };
@@ -21,13 +20,13 @@ enum {
 struct peer_quota {
 	struct table_node node;
 	union net_addr addr;
-	unsigned int refs; /* under hosts_lock */
+	unsigned int refs; /* under hosts_mutex */
 	atomic_size_t held[RPC_RESOURCES];
 };
 
-static pthread_mutex_t hosts_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex hosts_mutex = MUTEX_INIT(RANK_POOL_TABLE);
 static struct table hosts;
-static struct peer_quota strangers = { .refs = 1 };
+static struct peer_quota unlisted = { .refs = 1 };
 
 static struct {
 	_Alignas(CACHE_LINE) atomic_size_t used;
@@ -50,26 +49,26 @@ struct peer_quota *peer_quota_at(const union net_addr *addr)
 {
 	struct peer_quota *host;
 
-	pthread_mutex_lock(&hosts_lock);
+	mutex_lock(&hosts_mutex);
 	host = container_or_null(table_find(&hosts, addr_bytes(addr)), struct peer_quota, node);
-	host = host ?: host_new(addr) ?: &strangers;
+	host = host ?: host_new(addr) ?: &unlisted;
 	host->refs++;
-	pthread_mutex_unlock(&hosts_lock);
+	mutex_unlock(&hosts_mutex);
 	return host;
 }
 
 struct peer_quota *peer_quota_unlisted(void)
 {
-	return peer_quota_get(&strangers);
+	return peer_quota_get(&unlisted);
 }
 
 struct peer_quota *peer_quota_get(struct peer_quota *host)
 {
 	if (!host)
 		return NULL;
-	pthread_mutex_lock(&hosts_lock);
+	mutex_lock(&hosts_mutex);
 	host->refs++;
-	pthread_mutex_unlock(&hosts_lock);
+	mutex_unlock(&hosts_mutex);
 	return host;
 }
 
@@ -77,14 +76,14 @@ void peer_quota_put(struct peer_quota *host)
 {
 	if (!host)
 		return;
-	pthread_mutex_lock(&hosts_lock);
+	mutex_lock(&hosts_mutex);
 	if (--host->refs == 0) {
 		for (size_t i = 0; i < RPC_RESOURCES; i++)
 			assert(host->held[i] == 0);
 		table_remove(&hosts, &host->node);
 		free(host);
 	}
-	pthread_mutex_unlock(&hosts_lock);
+	mutex_unlock(&hosts_mutex);
 }
 
 /* The other quarter is for the files that requests are using, and the server's own. */
@@ -122,11 +121,56 @@ static size_t a_little_of(enum rpc_resource resource)
 	return MAX(limit_of(resource) / LITTLE_PART, LITTLE_COUNT);
 }
 
+size_t rpc_watermark(enum rpc_resource resource, enum rpc_watermark mark)
+{
+	return limit_of(resource) * mark / WATERMARK_LIMIT;
+}
+
+bool rpc_resource_is_above(enum rpc_resource resource, enum rpc_watermark mark)
+{
+	return totals[resource].used > rpc_watermark(resource, mark);
+}
+
+/* The count is taken now and then, so that charging and crediting need not keep one. */
+static size_t count_holders(enum rpc_resource resource)
+{
+	static struct {
+		size_t count;
+		int64_t valid_until;
+	} holders[RPC_RESOURCES];
+	int64_t now = clock_ms();
+	size_t count = 0;
+
+	mutex_lock(&hosts_mutex);
+	if (now >= holders[resource].valid_until) {
+		TABLE_FOREACH(node, &hosts)
+			count += container_of(node, struct peer_quota, node)->held[resource] > 0;
+		holders[resource].count = count;
+		holders[resource].valid_until = now + RECOUNT_MS;
+	}
+	count = holders[resource].count;
+	mutex_unlock(&hosts_mutex);
+	return count;
+}
+
+size_t peer_quota_fair_share(enum rpc_resource resource)
+{
+	size_t holders = count_holders(resource);
+	size_t share = rpc_watermark(resource, WATERMARK_SCARCE) / MAX(holders, 1);
+
+	return MAX(share, a_little_of(resource));
+}
+
+size_t peer_quota_held(const struct peer_quota *host, enum rpc_resource resource)
+{
+	return host ? host->held[resource] : 0;
+}
+
 bool peer_quota_allows(const struct peer_quota *host, enum rpc_resource resource, size_t amount)
 {
 	size_t limit = limit_of(resource), total = totals[resource].used + amount;
 
-	if (total <= limit - limit / KEPT_PART && host != &strangers)
+	if (total <= rpc_watermark(resource, WATERMARK_RESERVE) && host != &unlisted)
 		return true;
 	return total <= limit && (!host || host->held[resource] + amount <= a_little_of(resource));
 }
@@ -165,7 +209,7 @@ bool peer_quota_asks(const struct peer_quota *host, enum rpc_resource resource, 
 
 	if (peer_quota_allows(host, resource, amount))
 		return true;
-	if (host == &strangers)
+	if (host == &unlisted)
 		log_limited(LOG_NOTICE, "refused more %s to the hosts that no export lists",
 			    words[resource].what);
 	else if (host)
@@ -188,9 +232,4 @@ bool peer_quota_take(struct peer_quota *host, enum rpc_resource resource, size_t
 size_t rpc_resource_used(enum rpc_resource resource)
 {
 	return totals[resource].used;
-}
-
-bool rpc_resource_is_half_used(enum rpc_resource resource)
-{
-	return totals[resource].used > limit_of(resource) / 2;
 }

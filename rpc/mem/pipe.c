@@ -1,10 +1,10 @@
 #include "rpc/mem/pipe.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "rpc/util/mutex.h"
 #include "rpc/util/settings.h"
 
 /* A pipe pins page cache rather than budget, so their number is the limit. */
@@ -12,7 +12,7 @@ enum {
 	PIPES_PER_LOOP = 16
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex mutex = MUTEX_INIT(RANK_POOL);
 static struct rpc_pipe *spare;
 static atomic_uint pipes;
 
@@ -44,11 +44,11 @@ struct rpc_pipe *rpc_pipe_get(void)
 {
 	struct rpc_pipe *pipe;
 
-	pthread_mutex_lock(&lock);
+	mutex_lock(&mutex);
 	pipe = spare;
 	if (pipe)
 		spare = pipe->next;
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&mutex);
 	if (pipe)
 		return pipe;
 
@@ -65,8 +65,8 @@ void rpc_pipe_put(struct rpc_pipe *pipe)
 		pipes--;
 		return;
 	}
-	pthread_mutex_lock(&lock);
+	mutex_lock(&mutex);
 	pipe->next = spare;
 	spare = pipe;
-	pthread_mutex_unlock(&lock);
+	mutex_unlock(&mutex);
 }

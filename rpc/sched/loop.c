@@ -312,12 +312,9 @@ static void on_wake(evutil_socket_t fd, short events, void *arg)
 	eventfd_read(fd, &count);
 }
 
-static void on_room_timer(evutil_socket_t fd, short events, void *arg)
+static void on_room_timer(evutil_socket_t fd, short events, void *loop)
 {
-	struct xprt *xprt;
-
-	while ((xprt = TAILQ_FIRST(&((struct rpc_loop *)arg)->lists[LOOP_SHORT_OF_ROOM])))
-		xprt_room_made(xprt);
+	xprt_offer_room(loop);
 }
 
 static struct event_base *unlocked_base_new(void)

@@ -139,6 +139,7 @@ struct xprt *xprt_list_pop(struct rpc_loop *loop, enum loop_list list);
 void xprt_enqueue(struct rpc_req *req);
 struct rpc_req *xprt_next_request(struct rpc_loop *loop);
 void xprt_await_room(struct xprt *xprt);
+void xprt_offer_room(struct rpc_loop *loop);
 void xprt_room_made(struct xprt *xprt);
 
 /* req.c: what the driver does with a request after its handler. */

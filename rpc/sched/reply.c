@@ -42,15 +42,21 @@ size_t rpc_payload_room(const struct rpc_req *req, size_t other)
 	return MIN(MIN(room, sink ?: room), req->xprt->ops->max_payload);
 }
 
+/* Only requests that hold buffers could wait on each other for ever, so only they give up. */
 static int await_memory(struct rpc_req *req)
 {
+	struct waitq *queue = &req->xprt->memory_waits;
 	int64_t now = clock_ms();
 
+	if (req->xprt->closed)
+		return -EAGAIN;
 	if (!req->memory_deadline)
 		req->memory_deadline = now + MEMORY_WAIT_MS;
-	if (now >= req->memory_deadline || req->xprt->closed || req->is_callback)
+	if (!req->call_buf && !req->reply_buf)
+		return waitq_park(queue, &req->waiter, WAIT_FOREVER);
+	if (now >= req->memory_deadline)
 		return -EAGAIN;
-	return waitq_park(&req->xprt->memory_waits, &req->waiter, req->memory_deadline - now);
+	return waitq_park(queue, &req->waiter, req->memory_deadline - now);
 }
 
 /* A connection's requests get buffers in turn. One that has had to wait wakes the next. */
@@ -103,8 +109,7 @@ uint8_t *rpc_payload_claim(struct rpc_req *req, size_t len)
 struct rpc_pipe *rpc_payload_pipe(struct rpc_req *req)
 {
 	/* The reply cache and wrapping need the bytes, so neither can have a pipe in a reply. */
-	if (!(req->xprt->ops->flags & XPRT_CAN_SPLICE) || req->spliced.pipe || req->drc ||
-	    req->reply_tail)
+	if (!req->xprt->can_splice || req->spliced.pipe || req->drc || req->reply_tail)
 		return NULL;
 	return rpc_pipe_get();
 }

@@ -76,6 +76,11 @@ void rpc_req_free(struct rpc_req *req)
 		xprt_put(xprt);
 }
 
+unsigned int rpc_req_loop_index(const struct rpc_req *req)
+{
+	return req->xprt->loop->index;
+}
+
 /* The running handler has one hold and each wait another; the last to let go requeues. */
 void rpc_req_park(struct rpc_req *req)
 {

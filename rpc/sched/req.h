@@ -13,7 +13,7 @@
 
 #include <sys/types.h>
 
-#include "rpc/mem/budget.h"
+#include "rpc/mem/bufpool.h"
 #include "rpc/sched/loop.h"
 #include "rpc/sched/waitq.h"
 #include "rpc/util/addr.h"
@@ -90,7 +90,7 @@ struct rpc_sink {
 	uint32_t len;	 /* without the pad; never more than room */
 };
 
-/* File pages that stand in for a run of reply bytes. Only if the transport has XPRT_CAN_SPLICE. */
+/* File pages that stand in for a run of reply bytes. Only if the connection can_splice. */
 struct rpc_spliced {
 	struct rpc_pipe *pipe;
 	uint32_t offset; /* in the reply, where the transport inserts the bytes and their pad */
@@ -173,6 +173,9 @@ struct rpc_req *rpc_req_new(struct xprt *xprt);
 
 /* The one end of every request. Calls ops->release() first. Driver only. */
 void rpc_req_free(struct rpc_req *req);
+
+/* The index of the loop that @req belongs to. Any thread. */
+unsigned int rpc_req_loop_index(const struct rpc_req *req);
 
 /*
  * Parking, for the things that a handler can wait on.

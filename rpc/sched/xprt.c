@@ -18,6 +18,7 @@ enum {
 	CROWDED_DATAGRAM_REQUESTS = MAX_DATAGRAM_REQUESTS / 8 * 7,
 	LIGHT_HOST_PART = 32,
 
+	REPLY_HEADROOM = RPC_ACCOUNT_FLOOR / 2,
 	ROOM_RETRY_MS = 4,
 };
 
@@ -153,19 +154,55 @@ static bool has_its_fill(const struct xprt *xprt)
 	       xprt->requests - xprt->started >= MAX_UNSTARTED_REQUESTS;
 }
 
+static bool requests_fill_half_the_budget(const struct xprt *xprt)
+{
+	size_t requests = 0;
+
+	if (!rpc_resource_is_above(RPC_BUFFERS, WATERMARK_BUSY))
+		return false;
+	for (unsigned int i = 0; i < rpc_loop_count(); i++)
+		requests += rpc_loop_at(i)->stats.requests;
+	return requests * xprt->ops->req_size > rpc_watermark(RPC_BUFFERS, WATERMARK_BUSY);
+}
+
+/* Calls that took all of an account or of the budget would leave no room for their replies. */
 bool xprt_may_admit(const struct xprt *xprt)
 {
-	return !has_its_fill(xprt) && rpc_account_allows(&xprt->account, xprt->ops->req_size);
+	size_t needed = xprt->ops->req_size + (xprt->requests > 0 ? REPLY_HEADROOM : 0);
+	bool within_floor = xprt->requests * xprt->ops->req_size + needed <= RPC_ACCOUNT_FLOOR;
+
+	return !has_its_fill(xprt) && rpc_account_allows(&xprt->account, needed) &&
+	       (within_floor || !requests_fill_half_the_budget(xprt));
+}
+
+static void set_room_timer(struct rpc_loop *loop)
+{
+	struct timeval delay = timeval_from_ms(ROOM_RETRY_MS);
+
+	if (!evtimer_pending(loop->room_timer, NULL))
+		evtimer_add(loop->room_timer, &delay);
 }
 
 /* Room made by other connections, on any loop, is found by looking again after a while. */
 void xprt_await_room(struct xprt *xprt)
 {
-	struct timeval delay = timeval_from_ms(ROOM_RETRY_MS);
+	if (xprt_list_add(xprt, LOOP_SHORT_OF_ROOM))
+		set_room_timer(xprt->loop);
+}
 
-	if (xprt_list_add(xprt, LOOP_SHORT_OF_ROOM) &&
-	    !evtimer_pending(xprt->loop->room_timer, NULL))
-		evtimer_add(xprt->loop->room_timer, &delay);
+void xprt_offer_room(struct rpc_loop *loop)
+{
+	size_t promised = 0;
+	struct xprt *xprt;
+
+	TAILQ_FOREACH_SAFE(xprt, &loop->lists[LOOP_SHORT_OF_ROOM], links[LOOP_SHORT_OF_ROOM]) {
+		if (xprt->closed || rpc_account_offer_turn(&xprt->account, &promised)) {
+			xprt_list_remove(xprt, LOOP_SHORT_OF_ROOM);
+			xprt_room_made(xprt);
+		}
+	}
+	if (!TAILQ_EMPTY(&loop->lists[LOOP_SHORT_OF_ROOM]))
+		set_room_timer(loop);
 }
 
 void xprt_wait_for_room(struct xprt *xprt)
@@ -176,9 +213,9 @@ void xprt_wait_for_room(struct xprt *xprt)
 	xprt_await_room(xprt);
 }
 
+/* The connection keeps its place among those that are short of room, in case this is not enough. */
 void xprt_room_made(struct xprt *xprt)
 {
-	xprt_list_remove(xprt, LOOP_SHORT_OF_ROOM);
 	if (xprt->wants_resume)
 		xprt_list_add(xprt, LOOP_TO_RESUME);
 	xprt->wants_resume = false;
@@ -255,7 +292,7 @@ void xprt_submit(struct rpc_req *req)
 
 bool xprt_hogs_budget(const struct xprt *xprt)
 {
-	return rpc_budget_is_tight() && xprt->account.held > RPC_ACCOUNT_FLOOR;
+	return rpc_account_holds_scarce_memory(&xprt->account);
 }
 
 void xprt_set_congested(struct xprt *xprt, bool congested)

@@ -20,16 +20,25 @@ enum xprt_kind {
 const char *xprt_kind_name(enum xprt_kind kind);
 
 enum xprt_flags {
-	XPRT_CAN_SPLICE = 1 << 0, /* send() honours req->spliced */
-	XPRT_DATAGRAM = 1 << 1,	  /* unconnected, unreliable and shared by many peers */
+	XPRT_DATAGRAM = 1 << 0, /* unconnected, unreliable and shared by many peers */
 };
 
-/* None may block. */
+/* A transport. None of its operations may block. */
 struct xprt_ops {
 	enum xprt_kind kind;
 	enum xprt_flags flags;
 	size_t req_size; /* of the structure that embeds a struct rpc_req first; one for a kind */
 	size_t max_payload; /* the largest READ or WRITE worth offering */
+
+	/*
+	 * The main thread calls these three, of which the last two are optional. listen() opens a
+	 * listener, which on IPv6 takes IPv6 only. adopt() takes a non-blocking socket that is
+	 * already listening or connected, even on failure. Both return 0 or a negative errno.
+	 * stop() closes every listener, and leaves the connections.
+	 */
+	int (*listen)(const union net_addr *addr);
+	int (*adopt)(int fd);
+	void (*stop)(void);
 
 	/* Queues the reply, and frees @req when the wire is done. Not called once closed. */
 	void (*send)(struct xprt *xprt, struct rpc_req *req);
@@ -54,6 +63,7 @@ struct xprt {
 	uint64_t serial; /* never 0, and never used again */
 	struct rpc_account account;
 	atomic_bool closed;
+	bool can_splice; /* The transport sets this if send() honours req->spliced. */
 
 	/* Private to rpc/. */
 	atomic_uint refs;

@@ -1,6 +1,7 @@
 #include "tests/overload/overload.h"
 
 #include <arpa/inet.h>
+#include <sys/resource.h>
 
 static size_t status_bytes(const char *field)
 {
@@ -43,6 +44,15 @@ double daemon_seconds(void)
 double seconds_now(void)
 {
 	return seconds_on(CLOCK_MONOTONIC);
+}
+
+void raise_descriptor_limit(void)
+{
+	struct rlimit files;
+
+	must(getrlimit(RLIMIT_NOFILE, &files));
+	files.rlim_cur = files.rlim_max;
+	must(setrlimit(RLIMIT_NOFILE, &files));
 }
 
 void assert_served(enum host host)

@@ -14,6 +14,9 @@ double daemon_seconds(void);
 
 double seconds_now(void);
 
+/* Lets this process have as many descriptors as it may. */
+void raise_descriptor_limit(void);
+
 /*
  * @host connects anew and does a little of everything: a large WRITE and READ and a lock by NFSv3,
  * and by NFSv4.0 and 4.1 a new client with an open and a lock.

@@ -4,7 +4,6 @@
  * Run: cell check host plain
  */
 #include <stdio.h>
-#include <sys/resource.h>
 
 #include "tests/overload/overload.h"
 
@@ -92,11 +91,8 @@ static void idle_connections_cost_little(void)
 {
 	int *fds = test_memory(IDLERS * sizeof(*fds));
 	size_t before = daemon_memory(), cost;
-	struct rlimit files;
 
-	must(getrlimit(RLIMIT_NOFILE, &files));
-	files.rlim_cur = files.rlim_max;
-	must(setrlimit(RLIMIT_NOFILE, &files));
+	raise_descriptor_limit();
 	assert_int_equal(flood(ALPHA, fds, IDLERS), IDLERS);
 	cost = daemon_memory() - before;
 	print_message("# %d connections: %zu KiB\n", IDLERS, cost / KiB);

@@ -107,6 +107,31 @@ static void stuck_readers_make_way(void)
 	assert_served(ALPHA);
 }
 
+/* The calls alone would be more than the budget, and each needs a buffer for its reply. */
+static void many_small_calls_leave_room_for_their_replies(void)
+{
+	enum {
+		CALLERS = 16,
+		CALLS = 2000
+	};
+	const struct fh *file = make_file("file", noise(40 * KiB), 0644);
+	struct client *callers[CALLERS];
+
+	for (size_t i = 0; i < CALLERS; i++) {
+		callers[i] = connect_from(ALPHA);
+		for (int call = 0; call < CALLS; call++)
+			call_send(v3_put_read(call_new(callers[i]), file, 0, 40 * KiB));
+		client_flush(callers[i], 0);
+	}
+	for (size_t i = 0; i < CALLERS * (size_t)CALLS; i++) {
+		struct call *call = client_receive(callers[i % CALLERS], PATIENCE_MS);
+
+		assert_non_null(call);
+		assert_ok(v3_get_read(call, &(struct v3_data){ 0 }));
+		call_free(call);
+	}
+}
+
 /* The server has nothing left to send, and so only the kernel knows that the peer is stuck. */
 static void a_last_reply_is_not_kept_for_ever(void)
 {
@@ -127,6 +152,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(tricklers_make_way, SMALL_BUDGET),
 	WIRE_TEST(calls_that_wait_on_each_other_make_way, SMALL_BUDGET),
 	WIRE_TEST(stuck_readers_make_way, SMALL_BUDGET),
+	WIRE_TEST(many_small_calls_leave_room_for_their_replies, SMALL_BUDGET),
 	WIRE_TEST(a_last_reply_is_not_kept_for_ever, .settings = "stall_timeout = 1;"),
 };
 

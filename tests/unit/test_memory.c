@@ -5,7 +5,7 @@
  */
 #include <pthread.h>
 
-#include "rpc/mem/budget.h"
+#include "rpc/mem/bufpool.h"
 #include "rpc/rpc.h"
 #include "rpc/util/mutex.h"
 #include "tests/client/test.h"
@@ -133,7 +133,6 @@ static void the_books_balance_within_the_limits(void **state)
 			held[place % ACCOUNTS] += holder.bufs[place] ? holder.bufs[place]->size : 0;
 		for (int account = 0; account < ACCOUNTS; account++) {
 			assert_int_equal(holder.world->accounts[account].held, held[account]);
-			assert_true(held[account] <= BUDGET / 4);
 			drawn += held[account] - MIN(held[account], RPC_ACCOUNT_FLOOR);
 		}
 		assert_int_equal(rpc_budget_used(), drawn);
@@ -164,19 +163,67 @@ static void the_books_balance_across_threads(void **state)
 		pthread_join(threads[i], NULL);
 }
 
+static struct peer_quota *host_at(const char *address)
+{
+	union net_addr addr;
+
+	assert_true(addr_parse(address, &addr));
+	return peer_quota_at(&addr);
+}
+
+/* Takes large buffers until one is refused, and returns the new count of @bufs. */
+static size_t hoard(struct world *world, struct rpc_account *account, struct rpc_buf **bufs,
+		    size_t count)
+{
+	while (!rpc_buf_get(world->pool, account, 1 * MiB, &bufs[count]))
+		count++;
+	return count;
+}
+
 static void hoarders_do_not_shut_out_a_newcomer(void **state)
 {
+	struct peer_quota *host = host_at("192.0.2.1");
 	struct world *world = *state;
 	struct rpc_buf *bufs[PLACES];
 	size_t count = 0;
 
-	for (int hoarder = 1; hoarder <= 8; hoarder++)
-		while (!rpc_buf_get(world->pool, &world->accounts[hoarder], 1 * MiB, &bufs[count]))
-			count++;
+	for (int hoarder = 1; hoarder < ACCOUNTS; hoarder++) {
+		world->accounts[hoarder].host = host;
+		count = hoard(world, &world->accounts[hoarder], bufs, count);
+	}
 	assert_int_equal(rpc_buf_get(world->pool, world->accounts, RPC_MAX_MESSAGE, &bufs[count++]),
 			 0);
 	while (count)
 		rpc_buf_put(bufs[--count]);
+	peer_quota_put(host);
+}
+
+/* One host starts with all that it can get, and each then takes whatever the other frees. */
+static void hosts_end_up_with_equal_shares(void **state)
+{
+	struct world *world = *state;
+	struct rpc_account *first = &world->accounts[0], *second = &world->accounts[1];
+	struct rpc_buf *firsts[PLACES], *seconds[PLACES];
+	size_t first_count, second_count;
+
+	first->host = host_at("192.0.2.1");
+	second->host = host_at("192.0.2.2");
+	first_count = hoard(world, first, firsts, 0);
+	second_count = hoard(world, second, seconds, 0);
+	sleep_ms(200); /* until the hosts are counted again */
+	for (int round = 0; round < PLACES; round++) {
+		rpc_buf_put(firsts[--first_count]);
+		first_count = hoard(world, first, firsts, first_count);
+		second_count = hoard(world, second, seconds, second_count);
+	}
+	assert_in_range(second_count, first_count - 2, first_count + 2);
+	assert_true(rpc_resource_is_above(RPC_BUFFERS, WATERMARK_BUSY));
+	while (first_count)
+		rpc_buf_put(firsts[--first_count]);
+	while (second_count)
+		rpc_buf_put(seconds[--second_count]);
+	peer_quota_put(first->host);
+	peer_quota_put(second->host);
 }
 
 static void the_floor_is_always_there(void **state)
@@ -239,6 +286,7 @@ int main(void)
 						tear_down),
 		cmocka_unit_test_setup_teardown(hoarders_do_not_shut_out_a_newcomer, set_up,
 						tear_down),
+		cmocka_unit_test_setup_teardown(hosts_end_up_with_equal_shares, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(buffers_in_steady_use_are_attached_once, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(spare_buffers_make_room_for_another_pool, set_up,

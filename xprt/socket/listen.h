@@ -7,4 +7,3 @@
 #include "rpc/util/addr.h"
 
 int tcp_listen(const union net_addr *addr);
-int udp_listen(const union net_addr *addr);

@@ -5,11 +5,8 @@
  * its request; so an idle connection holds no buffer. The body of a large call is read straight
  * into place. A fragment's memory is reserved before its body is read.
  */
-#include <stdlib.h>
-#include <sys/uio.h>
-
 #include "rpc/proto/wire.h"
-#include "xprt/tcp/tcp.h"
+#include "xprt/tcp/private.h"
 
 enum {
 	SCRATCH_SIZE = 96 * KiB,
@@ -77,6 +74,7 @@ static enum progress advance(struct tcp_conn *conn, size_t len)
 	}
 	input->after_large = req->call.len > LARGE_CALL;
 	input->req = NULL;
+	conn->stall.input.stalled_s = 0;
 	xprt_submit(req);
 	return PROGRESS;
 }
@@ -162,7 +160,7 @@ void tcp_resume(struct xprt *xprt)
 	} else if (progress == PROGRESS) {
 		free_backlog(conn);
 		conn->paused = false;
-		conn->received += RPC_MAX_MESSAGE; /* the pause was not the peer's doing */
+		conn->stall.input.stalled_s = 0;
 		event_add(conn->readable, NULL);
 		if (input->req)
 			tcp_watch_for_stall(conn);
@@ -189,8 +187,7 @@ void tcp_on_readable(evutil_socket_t fd, short events, void *arg)
 		{ direct ? call_end(conn->input.req) : NULL, direct },
 		{ scratch, scratch_wanted(conn) },
 	};
-	struct msghdr message = { .msg_iov = iov, .msg_iovlen = ARRAY_SIZE(iov) };
-	ssize_t got = recvmsg(fd, &message, 0);
+	ssize_t got = conn->stream.ops->readv(&conn->stream, iov, ARRAY_SIZE(iov));
 	enum progress progress = PROGRESS;
 	struct slice bytes;
 
@@ -199,7 +196,7 @@ void tcp_on_readable(evutil_socket_t fd, short events, void *arg)
 			tcp_close(conn, NULL);
 		return;
 	}
-	conn->received += (size_t)got;
+	conn->bytes_received += (size_t)got;
 	direct = MIN(direct, (size_t)got);
 	bytes = slice_make(scratch, (size_t)got - direct);
 	if (direct)

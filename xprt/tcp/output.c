@@ -4,12 +4,9 @@
  * system call. Small pieces are copied together first, which is quicker than the kernel is at
  * stepping through them.
  */
-#include <fcntl.h>
-#include <sys/uio.h>
-
 #include "rpc/mem/pipe.h"
 #include "rpc/sched/reply.h"
-#include "xprt/tcp/tcp.h"
+#include "xprt/tcp/private.h"
 
 enum {
 	MAX_IOV = 128,
@@ -87,6 +84,7 @@ static void gather_record(struct gather *gather, struct rpc_req *req, size_t ski
 
 static ssize_t write_some(struct tcp_conn *conn)
 {
+	struct stream *stream = &conn->stream;
 	size_t skip = conn->output_done;
 	struct gather gather;
 	struct rpc_req *req;
@@ -100,13 +98,9 @@ static ssize_t write_some(struct tcp_conn *conn)
 		gather_record(&gather, req, skip);
 		skip = 0;
 	}
-	if (gather.count > 0 || !gather.pipe) {
-		struct msghdr message = { .msg_iov = gather.iov, .msg_iovlen = gather.count };
-
-		return sendmsg(conn->fd, &message, MSG_NOSIGNAL | (gather.pipe ? MSG_MORE : 0));
-	}
-	sent = splice(gather.pipe->read_fd, NULL, conn->fd, NULL, gather.pipe->held,
-		      SPLICE_F_NONBLOCK);
+	if (gather.count > 0 || !gather.pipe)
+		return stream->ops->writev(stream, gather.iov, gather.count, gather.pipe != NULL);
+	sent = stream->ops->splice(stream, gather.pipe->read_fd, gather.pipe->held);
 	if (sent > 0)
 		gather.pipe->held -= (size_t)sent;
 	return sent;
@@ -116,7 +110,7 @@ static void retire_sent(struct tcp_conn *conn, size_t sent)
 {
 	struct rpc_req *req;
 
-	conn->sent = true;
+	conn->bytes_sent += sent;
 	conn->output_done += sent;
 	TAILQ_FOREACH_SAFE(req, &conn->output, link) {
 		if (conn->output_done < record_size(req))
@@ -134,7 +128,7 @@ static void set_blocked(struct tcp_conn *conn, bool blocked)
 	conn->blocked = blocked;
 	xprt_set_congested(&conn->xprt, blocked);
 	if (blocked) {
-		conn->sent = true;
+		conn->stall.output.stalled_s = 0;
 		event_add(conn->writable, NULL);
 		tcp_watch_for_stall(conn);
 	} else {

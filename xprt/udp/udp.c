@@ -9,15 +9,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "rpc/sched/xprt.h"
-#include "xprt/socket/listen.h"
 #include "xprt/socket/socket.h"
+#include "xprt/udp/udp.h"
 
 enum {
 	MAX_PAYLOAD = 32 * KiB,
 	MAX_DATAGRAM = 65507,
 	SOCKET_BUFFER = 4 * MiB,
 	BATCH = 16,
+	BATCHES_PER_TURN = 16,
 };
 
 struct pktinfo_control {
@@ -90,9 +90,9 @@ static void admit(struct udp_socket *udp, struct msghdr *message, size_t len)
 	xprt_submit(req);
 }
 
-static void on_readable(evutil_socket_t fd, short events, void *arg)
+/* Returns whether the batch was full. */
+static bool receive_batch(struct udp_socket *udp)
 {
-	struct udp_socket *udp = arg;
 	struct pktinfo_control controls[BATCH];
 	struct mmsghdr messages[BATCH];
 	union net_addr senders[BATCH];
@@ -110,11 +110,19 @@ static void on_readable(evutil_socket_t fd, short events, void *arg)
 			.msg_controllen = sizeof(controls[i]),
 		};
 	}
-	count = recvmmsg(fd, messages, BATCH, 0, NULL);
+	count = recvmmsg(udp->fd, messages, BATCH, 0, NULL);
 	for (int i = 0; i < count; i++) {
 		if (!(messages[i].msg_hdr.msg_flags & MSG_TRUNC))
 			admit(udp, &messages[i].msg_hdr, messages[i].msg_len);
 	}
+	return count == BATCH;
+}
+
+/* What stays in the socket is served in order of arrival, where no scheduler can reorder it. */
+static void on_readable(evutil_socket_t fd, short events, void *udp)
+{
+	for (int i = 0; i < BATCHES_PER_TURN && receive_batch(udp); i++)
+		continue;
 }
 
 static void udp_send(struct xprt *xprt, struct rpc_req *req)
@@ -165,16 +173,6 @@ static void udp_flush(struct xprt *xprt)
 	}
 }
 
-/* A socket is never closed and never waits for room, so it needs no other ops. */
-static const struct xprt_ops udp_ops = {
-	.kind = XPRT_UDP,
-	.flags = XPRT_DATAGRAM,
-	.req_size = sizeof(struct udp_req),
-	.max_payload = MAX_PAYLOAD,
-	.send = udp_send,
-	.flush = udp_flush,
-};
-
 static void join_loop(struct rpc_task *task)
 {
 	struct udp_socket *udp = container_of(task, struct udp_socket, join_task);
@@ -184,23 +182,17 @@ static void join_loop(struct rpc_task *task)
 	event_add(&udp->readable, NULL);
 }
 
-int udp_listen(const union net_addr *addr)
+static int udp_adopt(int fd)
 {
-	int fd = socket_bind(addr, SOCK_DGRAM);
+	struct udp_socket *udp = calloc(1, sizeof(*udp));
 	struct rpc_loop *loop = rpc_loop_pick();
-	struct udp_socket *udp;
 
-	if (fd < 0)
-		return fd;
-	udp = calloc(1, sizeof(*udp));
 	if (!udp) {
 		close(fd);
 		return -ENOMEM;
 	}
-	if (addr->sa.sa_family == AF_INET)
+	if (socket_set(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1))
 		socket_set(fd, IPPROTO_IP, IP_PKTINFO, 1);
-	else
-		socket_set(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
 	/* The kernel cuts these down to net.core.rmem_max and wmem_max. */
 	socket_set(fd, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER);
 	socket_set(fd, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER);
@@ -211,3 +203,22 @@ int udp_listen(const union net_addr *addr)
 	rpc_loop_post(loop, &udp->join_task, join_loop);
 	return 0;
 }
+
+static int udp_listen(const union net_addr *addr)
+{
+	int fd = socket_bind(addr, SOCK_DGRAM);
+
+	return fd < 0 ? fd : udp_adopt(fd);
+}
+
+/* A socket is never closed and never waits for room, so it needs no other ops. */
+const struct xprt_ops udp_ops = {
+	.kind = XPRT_UDP,
+	.flags = XPRT_DATAGRAM,
+	.req_size = sizeof(struct udp_req),
+	.max_payload = MAX_PAYLOAD,
+	.listen = udp_listen,
+	.adopt = udp_adopt,
+	.send = udp_send,
+	.flush = udp_flush,
+};

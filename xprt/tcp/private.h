@@ -1,0 +1,85 @@
+/* Shared by the files of xprt/tcp/. A connection belongs to its loop, like every xprt. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "xprt/tcp/stream.h"
+#include "xprt/tcp/tcp.h"
+
+#define TCP_LAST_FRAGMENT UINT32_C(0x80000000)
+
+struct tcp_req {
+	struct rpc_req req;
+	uint8_t mark[XDR_UNIT]; /* of the reply */
+};
+
+struct tcp_input {
+	uint8_t mark[XDR_UNIT];
+	size_t mark_len; /* less than 4 while the mark is arriving */
+	size_t fragment_left;
+	bool last_fragment;
+	bool after_large;    /* the latest call was large, so the next probably is */
+	struct rpc_req *req; /* the call being received, if it has begun */
+
+	/* Bytes read from the socket that there was no room to admit. Reading stops meanwhile. */
+	uint8_t *backlog;
+	size_t backlog_len, backlog_used;
+};
+
+/* How one direction stood when it last moved. */
+struct tcp_progress {
+	uint64_t total; /* bytes */
+	unsigned int stalled_s;
+};
+
+struct tcp_stall {
+	struct event *timer;
+	struct tcp_progress input, output;
+};
+
+struct tcp_conn {
+	struct xprt xprt;
+	struct stream stream;
+	struct rpc_task join_task;
+	struct event *readable, *writable;
+	bool paused;  /* not reading, for want of room */
+	bool blocked; /* not writing, until the peer reads */
+	uint64_t bytes_received, bytes_sent;
+	struct tcp_stall stall;
+
+	struct tcp_input input;
+	struct rpc_req_queue output;
+	size_t output_done; /* bytes of the first reply that have left */
+};
+
+/* listener.c: these implement the operations of the same names. */
+int tcp_listen(const union net_addr *addr);
+int tcp_adopt(int fd);
+void tcp_stop(void);
+
+/* conn.c */
+
+/* Main thread. Takes @fd, even on failure. */
+int tcp_adopt_connection(int fd);
+
+/* Closes the connection, with a log line if there is a @reason. */
+void tcp_close(struct tcp_conn *conn, const char *reason);
+
+/* As tcp_close(), so that the kernel does not keep megabytes for a peer that takes none. */
+void tcp_reset(struct tcp_conn *conn, const char *reason);
+
+/* stall.c */
+
+/* Notes that the peer owes us bytes, or room for ours. */
+void tcp_watch_for_stall(struct tcp_conn *conn);
+void tcp_on_stall_timer(evutil_socket_t fd, short events, void *conn);
+
+/* input.c */
+void tcp_on_readable(evutil_socket_t fd, short events, void *conn);
+void tcp_resume(struct xprt *xprt);
+void tcp_input_discard(struct tcp_conn *conn);
+
+/* output.c */
+void tcp_on_writable(evutil_socket_t fd, short events, void *conn);
+void tcp_send(struct xprt *xprt, struct rpc_req *req);
+void tcp_flush(struct xprt *xprt);
