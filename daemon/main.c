@@ -21,6 +21,7 @@
 #include "nfs/fs/cred.h"
 #include "rpc/util/log.h"
 #include "rpc/util/timer.h"
+#include "xprt/rdma/addresses.h"
 
 static struct event_base *base;
 
@@ -139,28 +140,51 @@ static void print_shell_word(const char *word, FILE *out)
 	fputs(quote, out);
 }
 
-/* With both ports given, the command needs no rpcbind. */
-static void print_mount_command(const struct listener *listener, const char *path)
+static struct addr_text host_to_call(const union net_addr *addr)
 {
-	const struct settings *settings = &service_settings;
-	bool ipv6 = listener->addr.sa.sa_family == AF_INET6;
-	struct addr_text host = addr_host(&listener->addr);
-	char source[2 * PATH_MAX];
+	struct addr_text host = addr_host(addr);
+	bool ipv6 = addr->sa.sa_family == AF_INET6;
 
 	if (strcmp(host.text, ipv6 ? "::" : "0.0.0.0") == 0)
 		snprintf(host.text, sizeof(host.text), "%s", ipv6 ? "::1" : "127.0.0.1");
-	snprintf(source, sizeof(source), ipv6 ? "[%s]:%s" : "%s:%s", host.text, path);
+	return host;
+}
 
+/* With both ports given, the command needs no rpcbind. NFS is called at @server. */
+static void print_mount_command(const struct listener *listener, const union net_addr *server,
+				const char *path)
+{
+	const struct settings *settings = &service_settings;
+	bool ipv6 = listener->addr.sa.sa_family == AF_INET6;
+	char source[2 * PATH_MAX];
+
+	snprintf(source, sizeof(source), ipv6 ? "[%s]:%s" : "%s:%s", host_to_call(server).text,
+		 path);
 	flockfile(stderr);
 	fprintf(stderr, "    mount -t nfs -o %sproto=%s%s,port=%u",
 		settings->nfs.v3 ? "vers=3," : "", xprt_kind_name(listener->kind), ipv6 ? "6" : "",
 		addr_port(&listener->addr));
+	if (settings->nfs.v3 && listener->kind == XPRT_RDMA)
+		fprintf(stderr, ",mountproto=tcp%s,mounthost=%s", ipv6 ? "6" : "",
+			host_to_call(&listener->addr).text);
 	if (settings->nfs.v3)
 		fprintf(stderr, ",mountport=%u,nolock", settings->mount_port);
 	fputc(' ', stderr);
 	print_shell_word(source, stderr);
 	fputs(" /mnt\n", stderr);
 	funlockfile(stderr);
+}
+
+/* A client must name an address that an RDMA device has, which loopback is not. */
+static bool suggest_rdma_mount(const struct listener *listener, const char *path)
+{
+	union net_addr server = listener->addr;
+
+	if (rdma_addr_is_wildcard(&server) &&
+	    !xprt_rdma_device_address(server.sa.sa_family, &server))
+		return false;
+	print_mount_command(listener, &server, path);
+	return true;
 }
 
 static void suggest_mounts(void)
@@ -170,12 +194,11 @@ static void suggest_mounts(void)
 
 	log_info("only this machine is admitted, and %s; mount with:",
 		 cred_can_switch() ? "its root acts as nobody" : "its root acts as you");
-	print_mount_command(listener_at(0), table->exports[0].path);
+	print_mount_command(listener_at(0), &listener_at(0)->addr, table->exports[0].path);
 	for (unsigned int i = 0; (listener = listener_at(i)); i++) {
-		if (listener->kind == XPRT_RDMA) {
-			print_mount_command(listener, table->exports[0].path);
+		if (listener->kind == XPRT_RDMA &&
+		    suggest_rdma_mount(listener, table->exports[0].path))
 			break;
-		}
 	}
 	exports_free(table);
 }
@@ -235,6 +258,7 @@ int main(int argc, char **argv)
 	sigaddset(&hangup, SIGHUP);
 	pthread_sigmask(SIG_BLOCK, &hangup, NULL);
 
+	xprt_rdma_init();
 	command_line_parse(argc, argv, &service_command_line);
 	if (!settings_load(&service_settings, &service_command_line, &report_to_log))
 		return EXIT_FAILURE;

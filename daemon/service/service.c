@@ -11,6 +11,7 @@
 #include "rpc/upcall/upcall.h"
 #include "rpc/util/log.h"
 #include "rpc/util/mutex.h"
+#include "xprt/rdma/addresses.h"
 
 struct command_line service_command_line;
 struct settings service_settings;
@@ -84,14 +85,39 @@ static void announce(void)
 	sd_notifyf(0, "STATUS=%s", service_status().summary);
 }
 
+struct address_list {
+	char text[PATH_MAX / 2];
+};
+
+static void list_address(union net_addr addr, void *arg)
+{
+	struct address_list *list = arg;
+	size_t len = strlen(list->text);
+
+	if (len + sizeof(struct addr_text) < sizeof(list->text))
+		snprintf(list->text + len, sizeof(list->text) - len, ",%s", addr_host(&addr).text);
+}
+
+/* RDMA has no loopback device, so over it this machine calls from an address of its own. */
+static struct exports_table *export_directory(const struct reporter *reporter)
+{
+	struct address_list own;
+
+	snprintf(own.text, sizeof(own.text), "%s", service_settings.listen);
+	if (service_settings.rdma) {
+		rdma_each_local_addr(AF_INET, list_address, &own);
+		rdma_each_local_addr(AF_INET6, list_address, &own);
+	}
+	return exports_for_directory(service_command_line.directory, own.text, reporter);
+}
+
 struct exports_table *service_read_exports(bool resolve_hosts, const struct reporter *reporter)
 {
 	const char *file = service_settings.exports;
 	char dir[PATH_MAX];
 
 	if (service_command_line.directory)
-		return exports_for_directory(service_command_line.directory,
-					     service_settings.listen, reporter);
+		return export_directory(reporter);
 
 	snprintf(dir, sizeof(dir), "%s.d", file);
 	if (strcmp(file, DEFAULT_EXPORTS) == 0 && access(file, F_OK) != 0 && errno == ENOENT) {

@@ -115,6 +115,22 @@ other_fabrics_are_refused() {
 	"$ctl" ping 192.0.2.1
 }
 
+suggested_mount_works() {
+	local command pid
+	"$BUILD/rnfsd" "$share" --rdma --port 3049 --mount-port 30048 --rdma-port 30049 \
+		--state-dir "$work/quick" &>"$work/quick.log" &
+	pid=$!
+	await 60 grep -qw ready "$work/quick.log"
+	read -ra command < <(grep proto=rdma "$work/quick.log")
+	echo hello >"$share/greeting"
+	timeout 60 "${command[@]::${#command[@]}-1}" "$mnt"
+	same "$(<"$mnt/greeting")" hello
+	nfs_umount_all
+	kill $pid
+	wait $pid
+}
+
+check 'the command that "rnfsd DIR --rdma" prints mounts it' suggested_mount_works
 begin
 check 'rnfsctl rdma lists the connection' connection_is_listed
 check 'ping shows each step, the fabric and the sizes' ping_shows_each_step
