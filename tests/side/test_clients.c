@@ -151,13 +151,51 @@ static void nlm_waiter_outlasts_a_silent_nfs4_client(void)
 			    "[[\"127.0.0.11\",0],[\"127.0.0.11\",100]]");
 }
 
+static void shares_and_opens_deny_each_other(void)
+{
+	struct v4_file writer = { .access = SHARE_WRITE };
+	struct call *call;
+
+	both_hold_locks();
+	a.access = SHARE_READ;
+	assert_lockd(SHARE, a, DENIED);
+	assert_ok(v4_unlock(&opened, WHOLE_FILE));
+	assert_ok(v4_close(&opened));
+	a.deny = SHARE_WRITE;
+	assert_lockd(SHARE, a, GRANTED);
+	assert_int_equal(v4_open(&session, a.fh, NULL, &writer), ST_SHARE_DENIED);
+	call = v4_begin(&session, a.fh);
+	*v4_put_write(call, NULL, 0, 1, WRITE_UNSTABLE) = 0;
+	assert_int_equal(v4_run(call, OP_WRITE), ST_LOCKED);
+	assert_ok(v3_write(client, a.fh, 0, TEXT, WRITE_UNSTABLE, NULL));
+
+	assert_lockd(UNSHARE, a, GRANTED);
+	assert_ok(v4_open(&session, a.fh, NULL, &writer));
+	evict_both();
+}
+
+static void share_outlasts_a_silent_nfs4_clients_open(void)
+{
+	struct v4_file denier = { .deny = SHARE_BOTH };
+
+	a = lockd_process(ALPHA, make_file("denied", TEXT, 0666));
+	a.access = SHARE_READ;
+	assert_ok(v4_open(log_in_from(GAMMA, 1), a.fh, NULL, &denier));
+	for (int64_t deadline = clock_ms() + PATIENCE_MS; lockd_run(LOCKD_SHARE, a) != LCK_GRANTED;
+	     sleep_ms(100))
+		expect(clock_ms() < deadline, "the open is never given up");
+	assert_int_equal(v4_renew(denier.session), ST_BADSESSION);
+}
+
 static const struct wire_test tests[] = {
 	WIRE_TEST(clients_are_listed),
 	WIRE_TEST(locks_are_listed_by_path),
 	WIRE_TEST(opens_and_shares_are_listed),
 	WIRE_TEST(eviction_frees_one_clients_locks),
 	WIRE_TEST(nlm_unlock_wakes_an_nfs4_waiter),
+	WIRE_TEST(shares_and_opens_deny_each_other),
 	WIRE_TEST(nlm_waiter_outlasts_a_silent_nfs4_client, .settings = "lease = 2;"),
+	WIRE_TEST(share_outlasts_a_silent_nfs4_clients_open, .settings = "lease = 2;"),
 };
 
 WIRE_MAIN(tests)
