@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/openat2.h>
 #include <linux/seccomp.h>
 #include <poll.h>
 #include <pthread.h>
@@ -121,18 +122,18 @@ static bool is_on_device(const char *path, int flags)
 	return fstatat(AT_FDCWD, path, &st, flags) == 0 && st.st_dev == trap->device;
 }
 
-/* Reads page by page, since the string may end just before one that is not mapped. */
-static struct text read_string(pid_t thread, uintptr_t address)
+/* Reads page by page, since a string may end just before one that is not mapped. */
+static struct text read_memory(pid_t thread, uintptr_t address)
 {
-	struct text string = { "" };
-	size_t most = sizeof(string.s) / 2, first = MIN(most, PAGE - address % PAGE);
+	struct text bytes = { "" };
+	size_t most = sizeof(bytes.s) / 2, first = MIN(most, PAGE - address % PAGE);
 	/* NOLINTBEGIN(performance-no-int-to-ptr): the addresses are another process's. */
 	struct iovec from[] = { { (void *)address, first },
 				{ (void *)(address + first), most - first } };
 	/* NOLINTEND(performance-no-int-to-ptr) */
 
-	process_vm_readv(thread, &(struct iovec){ string.s, most }, 1, from, 2, 0);
-	return string;
+	process_vm_readv(thread, &(struct iovec){ bytes.s, most }, 1, from, 2, 0);
+	return bytes;
 }
 
 static bool path_is_on_device(pid_t thread, int dir_fd, const char *path, int flags)
@@ -159,11 +160,37 @@ static bool reaches_device(const struct seccomp_notif *notice, const struct file
 				return true;
 		} else if (call->arguments[i] == 'p' &&
 			   path_is_on_device(thread, fd,
-					     read_string(thread, notice->data.args[i]).s, flags)) {
+					     read_memory(thread, notice->data.args[i]).s, flags)) {
 			return true;
 		}
 	}
 	return false;
+}
+
+/*
+ * Whether the caller has told the kernel to answer from its caches, which network and FUSE file
+ * systems honor; or closes the descriptor that it has only looked at in that way.
+ */
+static bool is_served_from_cache(const struct seccomp_notif *notice)
+{
+	static struct seccomp_notif last_look;
+	const struct seccomp_data *call = &notice->data;
+	struct open_how how;
+	bool closes_it;
+
+	if (call->nr == SYS_statx && call->args[2] & AT_STATX_DONT_SYNC) {
+		last_look = *notice;
+		return true;
+	}
+	if (call->nr == SYS_openat2) {
+		memcpy(&how, read_memory((pid_t)notice->pid, call->args[2]).s, sizeof(how));
+		return how.resolve & RESOLVE_CACHED && how.flags & O_PATH;
+	}
+	if (notice->pid != last_look.pid)
+		return false;
+	closes_it = call->nr == SYS_close && call->args[0] == last_look.data.args[0];
+	last_look.pid = 0;
+	return closes_it;
 }
 
 static bool must_hang(const struct seccomp_notif *notice)
@@ -173,7 +200,7 @@ static bool must_hang(const struct seccomp_notif *notice)
 	while (call->number != notice->data.nr)
 		call++;
 	if (!trap->pid || tgkill(trap->pid, (pid_t)notice->pid, 0) != 0 ||
-	    !reaches_device(notice, call))
+	    !reaches_device(notice, call) || is_served_from_cache(notice))
 		return false;
 	trap->counted_at = clock_ms();
 	if (trap->caught)
