@@ -145,7 +145,7 @@ void nlm_hosts_each(const union net_addr *addr, void (*visit)(struct nlm_host *h
 		    void *arg)
 {
 	mutex_lock(&hosts_mutex);
-	for (struct table_node *entry = hosts.head; entry;) {
+	for (struct table_node *entry = table_oldest(&hosts); entry;) {
 		struct nlm_host *host = container_of(entry, struct nlm_host, in_table);
 		bool chosen = !addr || is_at(host, addr);
 
@@ -154,7 +154,7 @@ void nlm_hosts_each(const union net_addr *addr, void (*visit)(struct nlm_host *h
 			mutex_unlock(&host->mutex);
 			mutex_lock(&hosts_mutex);
 		}
-		entry = entry->hh.next;
+		entry = table_next(entry);
 		if (chosen)
 			put_host(host);
 	}
