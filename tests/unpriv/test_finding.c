@@ -82,6 +82,17 @@ static void one_scan_serves_all_after_a_restart(void)
 	assert_in_range(scans(), 1, 2);
 }
 
+static void a_request_is_parked_while_the_scan_runs(void)
+{
+	const struct fh *file = make_file("file", TEXT, 0644);
+
+	server_stop(server);
+	start_again();
+	assert_int_equal(server_stat(server, "deferred"), 0);
+	assert_leads_to(file, "file");
+	assert_int_not_equal(server_stat(server, "deferred"), 0);
+}
+
 static void a_name_is_not_an_identity(void)
 {
 	const struct fh *first = make_file("first", TEXT, 0644);
@@ -393,6 +404,7 @@ static void a_directory_that_cannot_be_read_takes_files(void)
 static const struct wire_test tests[] = {
 	WIRE_TEST(what_clients_do_needs_no_scan),
 	WIRE_TEST(one_scan_serves_all_after_a_restart),
+	WIRE_TEST(a_request_is_parked_while_the_scan_runs),
 	WIRE_TEST(a_name_is_not_an_identity),
 	WIRE_TEST(no_link_leads_out_of_the_export),
 	WIRE_TEST(a_closed_directory_does_not_make_a_file_stale),

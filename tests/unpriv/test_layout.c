@@ -57,6 +57,13 @@ static void handles_are_known(void **state)
 
 	assert_handle_is(&file, "01010001978c3403fe368f421122334455667788"
 				"88776655efbeadde6ba7aa8bed18e3ef");
+	file.form = FS_FORM_USUAL;
+	assert_handle_is(&file, "02010001978c3403fe368f421122334455667788"
+				"88776655efbeaddef84c1e73fc8dc57d");
+	file.form = FS_FORM_SHORT;
+	file.identity_type = FS_IDENTITY_SHORT;
+	file.identity = slice_make("\xc0\xff\xee\x00", 4);
+	assert_handle_is(&file, "0301ff03978c3403fe368f421122334455667788c0ffee00aa586e52be3540e9");
 	assert_handle_is(&pseudo, "01020000978c3403fe368f4200000000000000001d44db88bd9eebc7");
 }
 
