@@ -163,7 +163,9 @@ int mount_probe(struct fs_export *exp, const char *path, enum fs_handle_form for
 	if (fd < 0)
 		return fd;
 	CRED_RAISED_SCOPE();
-	err = stat_at(fd, "", &top) ?: mount_new(exp, fd, &top, true, &mnt);
+	err = stat_at(fd, "", &top);
+	if (!err)
+		err = mount_new(exp, fd, &top, true, &mnt);
 	close(fd);
 	if (err)
 		return err;
