@@ -33,7 +33,8 @@ int nfs_start(const struct nfs_settings *settings)
 	if (err)
 		return err;
 
-	err = fs_hide_directory(settings->state_dir) ?: fs_start(server_identity.handle_key);
+	err = fs_hide_directory(settings->state_dir)
+		      ?: fs_start(server_identity.handle_key, rpc_loop_count());
 	err = err ?: nfs_awaited_start(NULL) ?: nfs_exports_start() ?: lock_start();
 	if (!err && settings->manage_gids)
 		err = nfs_groups_start();

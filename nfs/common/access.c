@@ -5,6 +5,7 @@
 #include "nfs/idmap/groups.h"
 #include "nfs/idmap/kerberos.h"
 #include "rpc/proto/dispatch.h"
+#include "rpc/sched/thread.h"
 #include "rpc/util/log.h"
 
 static _Atomic uint64_t refusals;
@@ -39,6 +40,17 @@ static int refuse(const struct rpc_req *req, const struct nfs_object *object, in
 static int refuse_flavor(const struct rpc_req *req, const struct nfs_object *object)
 {
 	return refuse(req, object, -EWRONGSEC, "its security flavor is not in sec=");
+}
+
+/* A digest of the caller's address, which is never 0. It need not resist forgery. */
+static uint64_t client_of(const struct rpc_req *req)
+{
+	struct slice address = addr_bytes(&req->peer->addr);
+	uint64_t digest = 0;
+
+	for (size_t at = 0; at < address.len; at += XDR_UNIT)
+		digest = (digest + load_be32(address.data + at)) * HASH_GOLDEN;
+	return digest ?: 1;
 }
 
 /* The flavor whose options apply to a caller whose own is not in sec=, or NULL. */
@@ -131,6 +143,9 @@ static int admit(struct rpc_req *req, const struct nfs_export *exp, enum nfs_rul
 	if (unlikely(object->entry->refer))
 		return refer(req, object);
 
+	object->caller.client = client_of(req);
+	object->caller.waiter = &req->waiter;
+	object->caller.batch = (struct fs_batch){ rpc_batch_epoch_began() };
 	object->caller.read_only = flavor->read_only;
 	object->caller.sync = !object->entry->async;
 	object->caller.exclusive = object->entry->exclusive;

@@ -2,6 +2,7 @@
 
 #include "rpc/mem/pipe.h"
 #include "rpc/sched/reply.h"
+#include "rpc/sched/xprt.h"
 
 /* Below this, a copy costs less than two splices. */
 #define SPLICE_MIN (32 * KiB)
@@ -87,4 +88,43 @@ int nfs_put_link_text(struct rpc_req *req, const struct nfs_object *link)
 	if (at)
 		memcpy(at, text, (size_t)len);
 	return 0;
+}
+
+struct syncer_task {
+	struct rpc_task task;
+	struct fs_node *node;
+};
+
+static void start_syncer(struct rpc_task *task)
+{
+	struct syncer_task *syncer = container_of(task, struct syncer_task, task);
+
+	fs_start_syncer(syncer->node);
+	free(syncer);
+}
+
+/* Once the loop has run the rest of its batch, the first sync can cover those WRITEs too. */
+static void start_syncer_after_batch(struct rpc_req *req, struct fs_node *node)
+{
+	struct syncer_task *syncer = malloc(sizeof(*syncer));
+
+	if (!syncer) {
+		fs_start_syncer(fs_node_get(node));
+		return;
+	}
+	syncer->node = fs_node_get(node);
+	rpc_loop_post(req->xprt->loop, &syncer->task, start_syncer);
+}
+
+int nfs_write(struct rpc_req *req, const struct nfs_object *file, uint64_t offset,
+	      struct slice data, bool stable)
+{
+	struct fs_write *write = &nfs_req_state(req)->write;
+	int err = fs_write(&file->caller, file->node, offset, data, stable, write);
+
+	if (write->needs_syncer) {
+		write->needs_syncer = false;
+		start_syncer_after_batch(req, file->node);
+	}
+	return err;
 }

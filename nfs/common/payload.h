@@ -1,4 +1,4 @@
-/* The two results that may be placed directly, in any NFS version: RFC 8267, sections 4 and 6.1. */
+/* The data that may be placed directly, in any NFS version: RFC 8267, sections 4 and 6.1. */
 #pragma once
 
 #include "nfs/common/access.h"
@@ -19,3 +19,7 @@ struct nfs_read {
  */
 int nfs_put_file_data(struct rpc_req *req, const struct nfs_object *file, struct nfs_read *read);
 int nfs_put_link_text(struct rpc_req *req, const struct nfs_object *link);
+
+/* Calls fs_write(), whose outcome it leaves in nfs_req_state(@req)->write. It may park @req. */
+int nfs_write(struct rpc_req *req, const struct nfs_object *file, uint64_t offset,
+	      struct slice data, bool stable);

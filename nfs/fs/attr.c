@@ -1,44 +1,44 @@
 /* Reading and setting a node's attributes. */
 #include "nfs/fs/private.h"
 
+static int read_attr(const struct fs_caller *caller, struct fs_node *node, struct statx *stx,
+		     struct fs_instant *read_at)
+{
+	const struct attr_reading *reading = attr_batch_find(caller->batch, node);
+	int err;
+
+	if (reading) {
+		*stx = reading->stx;
+		*read_at = reading->at;
+		return 0;
+	}
+	*read_at = change_attr_now();
+	err = stat_at(node->fd, "", stx);
+	if (!err)
+		attr_batch_add(node, *read_at, stx);
+	return err;
+}
+
 int fs_getattr(const struct fs_caller *caller, struct fs_node *node, struct fs_attr *attr)
 {
-	uint32_t count = change_count(node->info.id);
-	const struct statx *seen = sighting_of(node, count);
+	struct fs_instant read_at;
 	int err = caller_assume_for_reading(caller, node);
 
-	if (seen)
-		attr->stx = *seen;
-	else if (!err)
-		err = stat_at(node->fd, "", &attr->stx);
+	if (err)
+		return err;
+	err = read_attr(caller, node, &attr->stx, &read_at);
 	if (unlikely(err == -ENOENT || err == -ESTALE)) {
-		cache_forget(node);
-		return -ESTALE;
-	}
-	if (unlikely(!err && attr->stx.stx_nlink == 0 && node->pins == 0)) {
-		node_removed(node);
+		fdcache_forget(node);
 		return -ESTALE;
 	}
 	if (err)
 		return err;
-	if (!seen)
-		sighting_note(node, &attr->stx, count);
-	attr->change = change_value(&attr->stx, count);
-	return 0;
-}
-
-int fs_read_before(const struct fs_caller *caller, struct fs_node *node, struct fs_before *before)
-{
-	int err;
-
-	before->was_quiet = false;
-	if (caller->exclusive) {
-		alone_watch(node->info.id, before);
-		rpc_end_batch_epoch(); /* a sighting would be older than the watch */
+	if (unlikely(attr->stx.stx_nlink == 0 && node->pins == 0)) {
+		node_removed(node);
+		return -ESTALE;
 	}
-	err = fs_getattr(caller, node, &before->attr);
-	before->was_quiet &= !err;
-	return err;
+	change_attr_set(attr, caller, node->mnt, node->info.inode, read_at);
+	return 0;
 }
 
 ssize_t fs_readlink(const struct fs_caller *caller, struct fs_node *node, char text[PATH_MAX])
@@ -59,32 +59,19 @@ void fs_limits(const struct fs_node *node, struct fs_limits *limits)
 	*limits = node->mnt->limits;
 }
 
-int begin_modifying(const struct fs_caller *caller)
+static int set_owner(const struct change *change, const struct fs_node *node)
 {
-	return caller->read_only ? -EROFS : cred_assume(&caller->cred);
-}
-
-static int set_size(const struct fs_caller *caller, struct fs_node *node, uint64_t size,
-		    bool opened)
-{
-	struct fs_attr attr;
-	int err = fs_authorise_io(caller, node, W_OK, opened, &attr);
-
-	if (err)
-		return err;
-	return size > INT64_MAX ? -EFBIG : errno_unless(ftruncate(node->write_fd, (off_t)size));
-}
-
-static int set_owner(const struct fs_node *node, const struct fs_sattr *sattr)
-{
+	const struct fs_sattr *sattr = change->sattr;
 	uid_t uid = sattr->valid & FS_SET_UID ? sattr->uid : (uid_t)-1;
 	gid_t gid = sattr->valid & FS_SET_GID ? sattr->gid : (gid_t)-1;
 
-	return errno_unless(fchownat(node->fd, "", uid, gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW));
+	return CHANGE_CALL(change,
+			   fchownat(node->fd, "", uid, gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW));
 }
 
-static int set_times(const struct fs_node *node, const struct fs_sattr *sattr)
+static int set_times(const struct change *change, const struct fs_node *node)
 {
+	const struct fs_sattr *sattr = change->sattr;
 	const struct timespec omit = { .tv_nsec = UTIME_OMIT };
 	const struct timespec times[] = {
 		sattr->valid & FS_SET_ATIME ? sattr->atime : omit,
@@ -95,30 +82,53 @@ static int set_times(const struct fs_node *node, const struct fs_sattr *sattr)
 
 	if (only_touches && sattr->valid & FS_SET_SIZE)
 		return 0;
-	err = errno_unless(utimensat(node->fd, "", times, flags));
+	err = CHANGE_CALL(change, utimensat(node->fd, "", times, flags));
 
 	/* Write permission allows "now", but the kernel takes that only for both times at once. */
 	if (err == -EPERM && only_touches)
-		err = errno_unless(utimensat(node->fd, "", NULL, flags));
+		err = CHANGE_CALL(change, utimensat(node->fd, "", NULL, flags));
 	return err;
 }
 
 /* The order matters: a new size or owner clears set-id bits, and a new size sets mtime. */
-int apply_sattr(const struct fs_caller *caller, struct fs_node *node, const struct fs_sattr *sattr,
-		bool opened)
+static int set_all(const struct fs_caller *caller, const struct fs_node *node,
+		   const struct fs_sattr *sattr, int write_fd)
 {
-	int err = cred_assume(&caller->cred);
+	struct change change = change_of_node(CHANGE_SETATTR, caller, node);
+	int err;
 
-	change_begin(node->info.id);
-	if (!err && sattr->valid & FS_SET_SIZE)
-		err = set_size(caller, node, sattr->size, opened);
+	change.sattr = sattr;
+	err = change_begin(&change);
+	if (err)
+		return err;
+	if (sattr->valid & FS_SET_SIZE)
+		err = CHANGE_CALL(&change, ftruncate(write_fd, (off_t)sattr->size));
 	if (!err && sattr->valid & (FS_SET_UID | FS_SET_GID))
-		err = set_owner(node, sattr);
+		err = set_owner(&change, node);
 	if (!err && sattr->valid & FS_SET_MODE && node->info.type != S_IFLNK)
-		err = node_chmod(node, sattr->mode);
+		err = CHANGE_CALL(&change, chmod(fd_path(node->fd).text, sattr->mode & ALLPERMS));
 	if (!err && sattr->valid & (FS_SET_ATIME | FS_SET_MTIME))
-		err = set_times(node, sattr);
-	change_end(node->info.id);
+		err = set_times(&change, node);
+	change_end(&change, true);
+	return err;
+}
+
+int attr_apply(const struct fs_caller *caller, struct fs_node *node, const struct fs_sattr *sattr,
+	       bool opened)
+{
+	struct fs_attr attr;
+	int fd, err;
+
+	if (!(sattr->valid & FS_SET_SIZE))
+		return set_all(caller, node, sattr, -1);
+	err = fs_authorise_io(caller, node, W_OK, opened, &attr);
+	if (err)
+		return err;
+	fd = sattr->size > INT64_MAX ? -EFBIG : node_hold_write_fd(node);
+	if (fd < 0)
+		return fd;
+	err = set_all(caller, node, sattr, fd);
+	node_release_write_fd(node);
 	return err;
 }
 
@@ -126,9 +136,9 @@ int fs_setattr(const struct fs_caller *caller, struct fs_node *node, const struc
 	       bool opened)
 {
 	struct fs_attr attr;
-	int err = begin_modifying(caller) ?: fs_getattr(caller, node, &attr);
+	int err = caller->read_only ? -EROFS : fs_getattr(caller, node, &attr);
 
 	if (err || !sattr->valid)
 		return err;
-	return apply_sattr(caller, node, sattr, opened) ?: sync_if_asked(caller, node);
+	return attr_apply(caller, node, sattr, opened) ?: commit_if_asked(caller, node);
 }

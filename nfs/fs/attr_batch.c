@@ -1,44 +1,31 @@
-/*
- * One statx() for the calls that wait together.
- *
- * Calls that arrive in a batch often ask about one file: a run of READs, look-ups in a directory,
- * a LOOKUP and its GETATTR. Attributes that were read after a call arrived are a current answer to
- * it, so they are used until the moment ends (see rpc_batch_epoch()) or the file is changed through
- * us. This is no cache: a call never gets attributes from before it was sent.
- */
 #include "nfs/fs/private.h"
 
 enum {
-	SIGHTINGS = 8
+	READINGS = 8
 };
 
-static _Thread_local struct sighting {
-	uint64_t moment, serial;
-	uint32_t count;
-	struct statx stx;
-} sightings[SIGHTINGS];
+/* A batch runs on one thread, so it would gain nothing from the readings of another. */
+static _Thread_local struct attr_reading readings[READINGS];
 
-const struct statx *sighting_of(const struct fs_node *node, uint32_t count)
+const struct attr_reading *attr_batch_find(struct fs_batch batch, const struct fs_node *node)
 {
-	const struct sighting *sighting = &sightings[node->serial % SIGHTINGS];
+	const struct attr_reading *reading = &readings[node->serial % READINGS];
 
-	if (sighting->serial != node->serial || sighting->moment != rpc_batch_epoch() ||
-	    sighting->count != count)
+	if (reading->node_serial != node->serial || !batch.began_ns ||
+	    reading->at.monotonic_ns <= batch.began_ns ||
+	    inode_changed_since(node->info.inode, reading->at.monotonic_ns))
 		return NULL;
-	return &sighting->stx;
+	return reading;
 }
 
-/* @count is the file's change_count() from before @stx was read. */
-void sighting_note(const struct fs_node *node, const struct statx *stx, uint32_t count)
+void attr_batch_add(const struct fs_node *node, struct fs_instant at, const struct statx *stx)
 {
-	struct sighting *sighting = &sightings[node->serial % SIGHTINGS];
-	uint64_t moment = rpc_batch_epoch();
+	struct attr_reading *reading = &readings[node->serial % READINGS];
 
 	/* Other file systems may answer each user differently. */
-	if (!moment || !node->mnt->is_local)
+	if (!node->mnt->is_local)
 		return;
-	sighting->moment = moment;
-	sighting->serial = node->serial;
-	sighting->count = count;
-	sighting->stx = *stx;
+	reading->node_serial = node->serial;
+	reading->at = at;
+	reading->stx = *stx;
 }

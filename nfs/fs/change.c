@@ -1,72 +1,152 @@
-/*
- * NFSv4's change attribute: ctime in nanoseconds, plus a count of our own changes.
- *
- * Where timestamps are coarse, two changes in one tick have one ctime; the count tells them apart.
- * It must outlive the node, so it sits in a fixed table where a colliding inode displaces it. An
- * inode with no slot counts 0, and one takes its slot before it changes and never counts 0 there.
- * So losing the slot makes a client see one change too many, and never one too few.
- */
+#include "nfs/fs/hidden.h"
 #include "nfs/fs/private.h"
+#include "rpc/util/settings.h"
 
 enum {
-	SLOT_BITS = 17,
-	COUNT_BITS = 19, /* as nanoseconds, less than any tick */
+	MAX_INODES = 4 /* that one change touches */
 };
 
-#define COUNT_MASK ((UINT64_C(1) << COUNT_BITS) - 1)
+static struct wait_reason for_testing = { .name = "forced_change" };
+static struct waitq forced_waiters = WAITQ_INIT(forced_waiters, &for_testing);
 
-/* A tag for the inode above, the count below. */
-static _Atomic uint64_t slots[1 << SLOT_BITS];
-
-uint64_t change_hash(struct fs_inode_id id)
+/* Whatever else a foreign caller changed, it would do with the rights of the file's owner. */
+static bool changes_only_data(const struct change *change)
 {
-	return (id.ino + id.dev * UINT64_C(0xc2b2ae3d27d4eb4f)) * HASH_GOLDEN;
+	const struct fs_sattr *sattr = change->sattr;
+
+	if (change->op != CHANGE_SETATTR)
+		return change->op == CHANGE_WRITE;
+	return sattr->valid == FS_SET_SIZE ||
+	       (sattr->valid == (FS_SET_SIZE | FS_SET_MTIME) && sattr->mtime.tv_nsec == UTIME_NOW);
 }
 
-static _Atomic uint64_t *slot_of(struct fs_inode_id id)
+static bool leads_to_hidden(const struct fs_inode *inode)
 {
-	return &slots[change_hash(id) >> (64 - SLOT_BITS)];
+	return inode && fs_leads_to_hidden(inode->id);
 }
 
-static uint64_t tag_of(struct fs_inode_id id)
+static int refusal_of(const struct change *change)
 {
-	return change_hash(id) << COUNT_BITS;
+	if (change->caller->read_only)
+		return -EROFS;
+	if (unlikely(cred_is_foreign(&change->caller->cred)) && !changes_only_data(change))
+		return -EACCES;
+	if (change->from.dir &&
+	    (leads_to_hidden(change->inode) || leads_to_hidden(change->replaced)))
+		return -EACCES;
+	return 0;
 }
 
-uint32_t change_count(struct fs_inode_id id)
+/* Under --force-defer, a request is parked once at its first change, and woken at once. */
+static int force_park(struct waiter *waiter)
 {
-	uint64_t slot = *slot_of(id);
-
-	return (slot & ~COUNT_MASK) == tag_of(id) ? slot & COUNT_MASK : 0;
+	if (!unlikely(rpc_settings.force_defer_times) || !waiter ||
+	    waiter->wait.queue == &forced_waiters)
+		return 0;
+	waitq_park(&forced_waiters, waiter, WAIT_FOREVER);
+	waitq_wake_all(&forced_waiters, 0);
+	return -EPARKED;
 }
 
-static void count_change(struct fs_inode_id id)
+/* On a server that lends itself modes, changes of one file's mode take turns. */
+static bool needs_mode_turn(const struct change *change)
 {
-	_Atomic uint64_t *slot = slot_of(id);
-	uint64_t old = *slot;
+	bool sets_mode = change->op == CHANGE_LEND_MODE || change->op == CHANGE_SET_ACL ||
+			 (change->op == CHANGE_SETATTR && change->sattr->valid & FS_SET_MODE);
 
-	rpc_end_batch_epoch();
-	while (!atomic_compare_exchange_weak(slot, &old,
-					     tag_of(id) | ((old & COUNT_MASK) % COUNT_MASK + 1)))
+	return sets_mode && !cred_overrides_modes();
+}
+
+static int take_mode_turn(struct fs_inode *inode, struct waiter *waiter)
+{
+	int err = 0;
+
+	mutex_lock(&inode->mutex);
+	while (inode->mode_is_changing && !waiter)
+		inode_sleep(inode, &inode->mode_waiters);
+	if (inode->mode_is_changing)
+		err = waitq_park(&inode->mode_waiters, waiter, WAIT_FOREVER);
+	inode->mode_is_changing = true;
+	mutex_unlock(&inode->mutex);
+	return err;
+}
+
+static void end_mode_turn(struct fs_inode *inode)
+{
+	mutex_lock(&inode->mutex);
+	inode->mode_is_changing = false;
+	waitq_wake_all(&inode->mode_waiters, 0);
+	mutex_unlock(&inode->mutex);
+}
+
+/* Lists each inode that @change touches once, and returns their number. */
+static size_t inodes_of(const struct change *change, struct fs_inode *inodes[MAX_INODES])
+{
+	size_t count = 0;
+
+	if (change->inode)
+		inodes[count++] = change->inode;
+	if (change->replaced)
+		inodes[count++] = change->replaced;
+	if (change->from.dir)
+		inodes[count++] = fs_inode_of(change->from.dir);
+	if (change->to.dir &&
+	    (!change->from.dir || fs_inode_of(change->from.dir) != fs_inode_of(change->to.dir)))
+		inodes[count++] = fs_inode_of(change->to.dir);
+	return count;
+}
+
+static void note_begun(struct fs_inode *inode, const struct fs_caller *caller)
+{
+	if (caller->client)
+		atomic_store_explicit(&inode->changes.last_client, caller->client,
+				      memory_order_relaxed);
+	inode->changes.in_progress++;
+}
+
+int change_begin(const struct change *change)
+{
+	const struct fs_caller *caller = change->caller;
+	struct fs_inode *inodes[MAX_INODES];
+	int err = refusal_of(change) ?: caller_assume(caller, NULL, 0) ?: force_park(caller->waiter);
+
+	if (!err && needs_mode_turn(change))
+		err = take_mode_turn(change->inode, caller->waiter);
+	if (err)
+		return err;
+	for (size_t count = inodes_of(change, inodes); count > 0; count--)
+		note_begun(inodes[count - 1], caller);
+	return 0;
+}
+
+void change_set_inode(struct change *change, struct fs_inode *inode)
+{
+	change->inode = inode;
+	note_begun(inode, change->caller);
+}
+
+static void publish(struct inode_changes *changes, const struct fs_caller *caller, int64_t now)
+{
+	int64_t latest = changes->last_ended_ns;
+
+	while (latest < now && !atomic_compare_exchange_weak(&changes->last_ended_ns, &latest, now))
 		continue;
+	atomic_store_explicit(&changes->last_request, caller->waiter, memory_order_release);
+	changes->count++;
 }
 
-void change_begin(struct fs_inode_id id)
+void change_end(const struct change *change, bool changed)
 {
-	alone_note_begun(id);
-	if (change_count(id) == 0)
-		count_change(id);
-}
+	struct fs_inode *inodes[MAX_INODES];
+	int64_t now = clock_ns();
 
-void change_end_if(struct fs_inode_id id, bool changed)
-{
-	if (changed)
-		count_change(id);
-	alone_note_ended(id);
-}
+	for (size_t count = inodes_of(change, inodes); count > 0; count--) {
+		struct inode_changes *changes = &inodes[count - 1]->changes;
 
-/* Read @count before @stx: old attributes under a new value would be cached for good. */
-uint64_t change_value(const struct statx *stx, uint32_t count)
-{
-	return (uint64_t)timestamp_ns(stx->stx_ctime) + count;
+		if (changed)
+			publish(changes, change->caller, now);
+		changes->in_progress--;
+	}
+	if (needs_mode_turn(change))
+		end_mode_turn(change->inode);
 }

@@ -1,5 +1,5 @@
 /*
- * Making changes stable.
+ * Syncing a node.
  *
  * One sync of a node runs at a time, because of two that run together only one hears of an
  * error. Those who arrive meanwhile share the next: group commit, with no timer. A failed sync is
@@ -11,9 +11,10 @@
 #include "nfs/fs/private.h"
 #include "rpc/util/log.h"
 
-static _Atomic uint64_t verifier, syncs, sync_errors;
+static _Atomic uint64_t verifier, sync_count, sync_errors;
+static struct wait_reason for_sync = { .name = "sync" };
 
-void sync_start(void)
+void commit_start(void)
 {
 	uint64_t random;
 
@@ -21,17 +22,23 @@ void sync_start(void)
 	verifier = random;
 }
 
-uint64_t sync_verifier(void)
+void commit_init_node(struct node_syncs *syncs)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(syncs->waiters); i++)
+		waitq_init(&syncs->waiters[i], &for_sync);
+}
+
+uint64_t commit_verifier(void)
 {
 	return verifier;
 }
 
 void fs_stats_read(struct fs_stats *stats)
 {
-	*stats = (struct fs_stats){ cache_count(), syncs, sync_errors, search_scan_count() };
+	*stats = (struct fs_stats){ node_count(), sync_count, sync_errors, search_scan_count() };
 }
 
-void sync_note_failure(const struct fs_node *node, int err)
+void commit_note_failure(const struct fs_node *node, int err)
 {
 	verifier++;
 	sync_errors++;
@@ -41,68 +48,73 @@ void sync_note_failure(const struct fs_node *node, int err)
 
 static int sync_now(struct fs_node *node)
 {
-	bool can_open = node->info.type == S_IFREG || node->info.type == S_IFDIR;
-	int fd = node->write_fd, err;
+	int write_fd = node_hold_open_write_fd(node), fd = write_fd, err;
 
-	if (fd < 0 && can_open)
-		fd = node_io_fd(node, R_OK);
-	node->dirty = false;
+	if (fd < 0 && (node->info.type == S_IFREG || node->info.type == S_IFDIR))
+		fd = node_read_fd(node);
+	/* A writer that has opened a descriptor since we looked needs a sync through that one. */
+	if (write_fd >= 0)
+		unstable_clear(node);
 	/* Links and devices are never opened, and a local process's lease can keep a file shut. */
 	err = errno_unless(fd >= 0 ? fsync(fd) : syncfs(node->mnt->fd));
-	syncs++;
+	sync_count++;
+	if (write_fd >= 0)
+		node_release_write_fd(node);
+
 	/* A file system with no fsync has nothing to make stable. */
 	if (err == -EINVAL)
 		return 0;
 	if (err)
-		sync_note_failure(node, err);
+		commit_note_failure(node, err);
 	return err;
 }
 
-/* Fails if any sync of the node fails meanwhile: that one may have had our pages. */
-int sync_node(struct fs_node *node)
+static void run_sync_locked(struct fs_node *node)
 {
-	unsigned int failures = node->sync_failures;
-	uint64_t needed;
+	struct mutex *mutex = &node->info.inode->mutex;
+	struct node_syncs *syncs = &node->syncs;
+	int err;
+
+	syncs->begun++;
+	mutex_unlock(mutex);
+	err = sync_now(node);
+	mutex_lock(mutex);
+	if (err) {
+		/* "Try again" would have the client repeat a change that has been made. */
+		syncs->error = err == -ENOSPC || err == -EDQUOT ? err : -EIO;
+		syncs->failures++;
+	}
+	waitq_wake_all(commit_queue(syncs, ++syncs->ended), 0);
+}
+
+void commit_await_locked(struct fs_node *node, uint64_t number)
+{
+	struct node_syncs *syncs = &node->syncs;
+
+	while (syncs->ended < number) {
+		if (syncs->begun > syncs->ended)
+			inode_sleep(node->info.inode, commit_queue(syncs, syncs->begun));
+		else
+			run_sync_locked(node);
+	}
+}
+
+int commit_node(struct fs_node *node)
+{
+	struct mutex *mutex = &node->info.inode->mutex;
+	struct node_syncs *syncs = &node->syncs;
+	unsigned int failures = syncs->failures;
 	int err;
 
 	rpc_will_block();
-	pthread_mutex_lock(&node->sync_lock);
-	for (needed = node->syncs_begun + 1; node->syncs_ended < needed;) {
-		if (node->syncs_begun > node->syncs_ended) {
-			pthread_cond_wait(&node->sync_done, &node->sync_lock);
-			continue;
-		}
-		node->syncs_begun++;
-		pthread_mutex_unlock(&node->sync_lock);
-		err = sync_now(node);
-		pthread_mutex_lock(&node->sync_lock);
-		if (err) {
-			/* "Try again" would have the client repeat a change that has been made. */
-			node->sync_error = err == -ENOSPC || err == -EDQUOT ? err : -EIO;
-			node->sync_failures++;
-		}
-		node->syncs_ended++;
-		pthread_cond_broadcast(&node->sync_done);
-	}
-	err = node->sync_failures == failures ? 0 : node->sync_error;
-	pthread_mutex_unlock(&node->sync_lock);
+	mutex_lock(mutex);
+	commit_await_locked(node, syncs->begun + 1);
+	err = syncs->failures == failures ? 0 : syncs->error;
+	mutex_unlock(mutex);
 	return err;
 }
 
-/* Before it is closed: a writeback error is reported to open descriptors, and then can be lost. */
-void sync_unstable(struct fs_node *node)
+int commit_if_asked(const struct fs_caller *caller, struct fs_node *node)
 {
-	struct statx stx;
-
-	if (!node->dirty)
-		return;
-	if (stat_at(node->fd, "", &stx) == 0 && stx.stx_nlink == 0)
-		node->dirty = false;
-	else
-		sync_node(node);
-}
-
-int sync_if_asked(const struct fs_caller *caller, struct fs_node *node)
-{
-	return caller->sync ? sync_node(node) : 0;
+	return caller->sync ? commit_node(node) : 0;
 }

@@ -1,27 +1,19 @@
-/* Volumes, and the sweeper that closes their idle descriptors. */
+/* The exports in service, and the sweep that has their idle descriptors closed. */
 #include <stdlib.h>
 
 #include "nfs/fs/private.h"
-#include "rpc/rpc.h"
 #include "rpc/util/timer.h"
 #include "rpc/util/xdr.h"
 
 enum {
-	SWEEP_EVERY_MS = 1000
+	SWEEP_EVERY_MS = 1000,
+	DRAIN_POLL_US = 200,
 };
 
-static pthread_mutex_t exports_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex exports_mutex = MUTEX_INIT(RANK_EXPORT_TABLE);
 static LIST_HEAD(, fs_export) exports;
-
-int fs_start(const uint8_t handle_key[FS_HANDLE_KEY_SIZE])
-{
-	/* Clients apply their own. */
-	umask(0);
-	fs_handle_set_key(handle_key);
-	cache_start();
-	sync_start();
-	return fds_start() ?: fs_exports_start();
-}
+static atomic_bool sweeping;
+static atomic_bool cache_has_retired; /* It may still hold nodes of a retired export. */
 
 uint64_t fs_export_id_for(const char *path, struct slice fsid)
 {
@@ -45,7 +37,6 @@ struct fs_export *fs_export_new(const char *path, struct slice fsid)
 		.path = path_copy,
 		.has_fsid = fsid.len > 0,
 		.refs = 1,
-		.stable.lock = PTHREAD_MUTEX_INITIALIZER,
 		.mounts_mutex = MUTEX_INIT(RANK_EXPORT),
 	};
 	/* A number is reported as it is, and a UUID folded in half. */
@@ -53,10 +44,12 @@ struct fs_export *fs_export_new(const char *path, struct slice fsid)
 		exp->fsid = (exp->fsid << 32 | exp->fsid >> 32) ^ load_be32(fsid.data + at);
 	submounts_init(&exp->submounts);
 	io_limiter_init(&exp->limiter);
+	unstable_init_export(&exp->syncs);
+	sweeper_init(&exp->sweeper);
 
-	pthread_mutex_lock(&exports_lock);
+	mutex_lock(&exports_mutex);
 	LIST_INSERT_HEAD(&exports, exp, link);
-	pthread_mutex_unlock(&exports_lock);
+	mutex_unlock(&exports_mutex);
 	return exp;
 }
 
@@ -66,7 +59,7 @@ struct fs_export *fs_export_get(struct fs_export *exp)
 	return exp;
 }
 
-/* The sweeper's timer frees a volume, so that its walk of the list needs no references. */
+/* Only the sweep frees an export, so that its walk of the list needs no references. */
 void fs_export_put(struct fs_export *exp)
 {
 	exp->refs--;
@@ -77,49 +70,26 @@ struct io_limiter *fs_export_limiter(struct fs_export *exp)
 	return &exp->limiter;
 }
 
-static void sweep(void *arg)
+/* Has the unused mounts of @exp closed, and returns whether it has any mounts at all. */
+static bool sweep_mounts(struct fs_export *exp)
 {
-	struct fs_export *exp = arg;
-
-	cache_sweep(exp);
-	mounts_drop_unused(exp);
-	exp->sweeping = false;
-	fs_export_put(exp);
-}
-
-/* Closing a file can hang, so each volume is swept on a thread of its own, one sweep at a time. */
-static bool start_sweep(struct fs_export *exp)
-{
-	bool in_use;
+	bool busy = exp->sweeper.running, has_unused = false, has_any;
+	struct fs_mount *mnt;
 
 	mutex_lock(&exp->mounts_mutex);
-	in_use = !LIST_EMPTY(&exp->mounts);
+	has_any = !LIST_EMPTY(&exp->mounts);
+	LIST_FOREACH(mnt, &exp->mounts, link)
+		has_unused |= mnt->refs == 1;
 	mutex_unlock(&exp->mounts_mutex);
-	if (!in_use)
-		return true;
-	if (atomic_exchange(&exp->sweeping, true))
-		return false;
-	if (rpc_run_in_background(sweep, fs_export_get(exp))) {
-		exp->sweeping = false;
-		fs_export_put(exp);
-	}
-	return true;
+	if (has_unused || (has_any && busy))
+		sweeper_drop_mounts(exp);
+	return has_any;
 }
 
 void fs_export_retire(struct fs_export *exp)
 {
 	exp->retired = true;
-}
-
-void fs_export_drain(struct fs_export *exp, int64_t deadline)
-{
-	bool started = false;
-
-	while (exp->searches || !(started = started || start_sweep(exp)) || exp->sweeping) {
-		if (clock_ms() >= deadline)
-			return;
-		usleep(200);
-	}
+	cache_has_retired = true;
 }
 
 bool fs_export_retired(const struct fs_export *exp)
@@ -127,29 +97,51 @@ bool fs_export_retired(const struct fs_export *exp)
 	return exp->retired;
 }
 
-static void on_sweep_timer(evutil_socket_t fd, short events, void *arg)
+void fs_export_drain(struct fs_export *exp, int64_t deadline)
+{
+	if (atomic_exchange(&cache_has_retired, false))
+		fdcache_drop_retired();
+	while ((sweep_mounts(exp) || exp->sweeper.running || exp->searches) &&
+	       clock_ms() < deadline)
+		usleep(DRAIN_POLL_US);
+}
+
+/* This touches no file. It has a thread only because a large cache takes some time to walk. */
+static void sweep(void *unused)
 {
 	struct fs_export *exp;
 
-	pthread_mutex_lock(&exports_lock);
+	fdcache_sweep();
+	mutex_lock(&exports_mutex);
 	LIST_FOREACH_SAFE(exp, &exports, link) {
 		if (exp->refs > 0) {
-			stable_tick(exp);
-			start_sweep(exp);
+			sweep_mounts(exp);
 			continue;
 		}
 		LIST_REMOVE(exp, link);
 		submounts_fini(&exp->submounts);
-		free(exp->shards);
 		free(exp->path);
 		free(exp);
 	}
-	pthread_mutex_unlock(&exports_lock);
+	mutex_unlock(&exports_mutex);
+	sweeping = false;
 }
 
-int fs_exports_start(void)
+static void on_sweep_timer(evutil_socket_t fd, short events, void *arg)
 {
-	return rpc_timer_every(SWEEP_EVERY_MS, on_sweep_timer, NULL);
+	if (!atomic_exchange(&sweeping, true) && rpc_run_in_background(sweep, NULL))
+		sweeping = false;
+}
+
+int fs_start(const uint8_t handle_key[FS_HANDLE_KEY_SIZE], unsigned int loops)
+{
+	/* Clients apply their own umask. */
+	umask(0);
+	fs_handle_set_key(handle_key);
+	fdcache_start(loops);
+	commit_start();
+	change_attr_start();
+	return fds_start() ?: rpc_timer_every(SWEEP_EVERY_MS, on_sweep_timer, NULL);
 }
 
 /* Asks for nothing that a hung file system would have to answer. */

@@ -10,28 +10,42 @@ static bool is_file_range(uint64_t offset, uint64_t len)
 	return offset <= INT64_MAX && len <= INT64_MAX - offset;
 }
 
-static int begin_slow_change(const struct fs_caller *caller, const struct fs_node *node)
+/* Returns the node's descriptor for writing, and end_slow_write() must follow. */
+static int begin_slow_write(const struct change *change, struct fs_node *node)
 {
-	int err = begin_modifying(caller);
+	int fd = node_hold_write_fd(node), err;
 
-	if (!err) {
-		rpc_will_block();
-		change_begin(node->info.id);
+	if (fd < 0)
+		return fd;
+	err = change_begin(change);
+	if (err) {
+		node_release_write_fd(node);
+		return err;
 	}
-	return err;
+	rpc_will_block();
+	return fd;
+}
+
+static void end_slow_write(const struct change *change, struct fs_node *node)
+{
+	change_end(change, true);
+	if (change->caller->sync)
+		unstable_admit(node);
+	node_release_write_fd(node);
 }
 
 int fs_allocate(const struct fs_caller *caller, struct fs_node *node, uint64_t offset, uint64_t len,
 		bool punch)
 {
+	const struct change change = change_of_node(CHANGE_WRITE, caller, node);
 	int mode = punch ? FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE : 0, err;
+	int fd = is_file_range(offset, len) ? begin_slow_write(&change, node) : -EFBIG;
 
-	err = is_file_range(offset, len) ? begin_slow_change(caller, node) : -EFBIG;
-	if (err)
-		return err;
-	err = errno_unless(fallocate(node->write_fd, mode, (off_t)offset, (off_t)len));
-	change_end(node->info.id);
-	return err ?: sync_if_asked(caller, node);
+	if (fd < 0)
+		return fd;
+	err = CHANGE_CALL(&change, fallocate(fd, mode, (off_t)offset, (off_t)len));
+	end_slow_write(&change, node);
+	return err ?: commit_if_asked(caller, node);
 }
 
 /* This moves the shared descriptor's position, which nothing uses. */
@@ -62,31 +76,32 @@ int fs_clone(const struct fs_caller *caller, const struct fs_copy *range)
 		.src_length = range->len,
 		.dest_offset = range->to_offset,
 	};
-	int err = begin_slow_change(caller, range->to);
+	const struct change change = change_of_node(CHANGE_WRITE, caller, range->to);
+	int fd = begin_slow_write(&change, range->to), err;
 
-	if (err)
-		return err;
-	err = errno_unless(ioctl(range->to->write_fd, FICLONERANGE, &clone));
-	change_end(range->to->info.id);
-	return err ?: sync_if_asked(caller, range->to);
+	if (fd < 0)
+		return fd;
+	err = CHANGE_CALL(&change, ioctl(fd, FICLONERANGE, &clone));
+	end_slow_write(&change, range->to);
+	return err ?: commit_if_asked(caller, range->to);
 }
 
 ssize_t fs_copy(const struct fs_caller *caller, const struct fs_copy *range, uint64_t *verifier)
 {
+	const struct fs_caller blocking = fs_caller_without_waiter(caller);
+	const struct change change = change_of_node(CHANGE_WRITE, &blocking, range->to);
 	off_t from = (off_t)range->from_offset, to = (off_t)range->to_offset;
 	size_t len = MIN(range->len, INT32_MAX);
-	int copied, err;
+	int copied, fd;
 
 	if (!is_file_range(range->from_offset, len) || !is_file_range(range->to_offset, len))
 		return -EFBIG;
-	*verifier = sync_verifier();
-	err = begin_slow_change(caller, range->to);
-	if (err)
-		return err;
-	copied = errno_unless(
-		copy_file_range(range->from->read_fd, &from, range->to->write_fd, &to, len, 0));
-	change_end(range->to->info.id);
-	if (copied > 0 && caller->sync)
-		range->to->dirty = true;
+	*verifier = commit_verifier();
+	fd = begin_slow_write(&change, range->to);
+	if (fd < 0)
+		return fd;
+	copied =
+		CHANGE_CALL(&change, copy_file_range(range->from->read_fd, &from, fd, &to, len, 0));
+	end_slow_write(&change, range->to);
 	return copied;
 }

@@ -21,5 +21,8 @@ struct fs_copy {
 /* Shares the blocks. A length of 0 reaches to the end of the source. */
 int fs_clone(const struct fs_caller *caller, const struct fs_copy *range);
 
-/* Returns how much it copied, 0 at the end of the source. As with fs_write(), it is unstable. */
+/*
+ * Returns how much it copied, or 0 at the end of the source. The data is unstable. It never parks,
+ * since a copy takes many steps and may outlast its request.
+ */
 ssize_t fs_copy(const struct fs_caller *caller, const struct fs_copy *range, uint64_t *verifier);

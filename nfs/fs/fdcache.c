@@ -1,17 +1,14 @@
 /*
- * The descriptor cache: each volume's nodes, by file system and inode number.
+ * The cache saves opening a file by handle for each request, and nothing else. An open descriptor
+ * pins its inode, so a cached number cannot come to mean another file. Since it also pins disk
+ * space and blocks umount, a node goes after a few idle seconds, or when its file is removed.
  *
- * It saves opening a file by handle for each request, and nothing else. An open descriptor pins
- * its inode, so a cached number cannot come to mean another file. Since it also pins disk space
- * and blocks umount, a node goes after a few idle seconds, or when its file is removed.
+ * Keys are not unique: a handle has only part of the inode number, Btrfs and overlayfs repeat whole
+ * numbers within one mount, and two exports may have one directory.
  *
- * Keys are not unique: a handle has only part of the number, and Btrfs and overlayfs repeat whole
- * numbers within one mount.
- *
- * A node with unstable writes stays until they are synced. Only its descriptor is sure to hear
- * that they were lost, so a COMMIT must find that node and no newer one.
+ * All exports share the shards, so a new node displaces an old one of any export. A node with
+ * unstable data is never displaced: see unstable.c.
  */
-#include <stdlib.h>
 #include <sys/resource.h>
 
 #include "nfs/fs/private.h"
@@ -19,242 +16,236 @@
 
 enum {
 	MAX_NODES = 131072,
-	DESCRIPTORS_PER_NODE = 4, /* up to three of its own, and one to spare */
+	DESCRIPTORS_PER_NODE = FS_NODE_DESCRIPTORS + 1, /* and one to spare */
 	IDLE_SWEEPS = 3,
-	EVICTION_TRIES = 8,
 	SHARDS_PER_LOOP = 8,
-	MAX_SHARDS = 128, /* a volume can pass the limit by a node in each */
-	HELD_PASSED = 64, /* a hoard of open files must not hide the few that can go */
+	MAX_SHARDS = 128,    /* The cache can pass its limit by a node in each. */
+	EVICTION_TRIES = 64, /* A hoard of open files must not hide the few that can go. */
+	MAX_BACKLOG = 64,    /* Past this, evicting from an export's nodes frees no descriptor. */
 };
 
+static struct cache_shard {
+	_Alignas(CACHE_LINE) struct mutex mutex;
+	struct table nodes; /* oldest first */
+} shards[MAX_SHARDS] = { [0 ... MAX_SHARDS - 1] = { .mutex = MUTEX_INIT(RANK_CACHE) } };
+
 static size_t descriptors, shard_count = 1;
-static atomic_size_t nodes;
+static atomic_size_t cached_nodes;
 static _Atomic uint64_t last_serial;
 
-void cache_start(void)
+void fdcache_start(unsigned int loops)
 {
 	struct rlimit limit;
 
 	getrlimit(RLIMIT_NOFILE, &limit);
 	descriptors = limit.rlim_cur;
-	while (shard_count < MIN(SHARDS_PER_LOOP * rpc_loop_count(), MAX_SHARDS))
+	while (shard_count < MIN(SHARDS_PER_LOOP * loops, MAX_SHARDS))
 		shard_count *= 2;
 }
 
-/* Under the volume's mounts_lock, before its first node. An export that is not used needs none. */
-int cache_prepare(struct fs_export *exp)
-{
-	struct fs_shard *shards;
-
-	if (exp->shards)
-		return 0;
-	shards = alloc_cacheline(shard_count * sizeof(*shards));
-	if (!shards)
-		return -ENOMEM;
-	for (size_t i = 0; i < shard_count; i++)
-		shards[i] = (struct fs_shard){ .lock = PTHREAD_MUTEX_INITIALIZER };
-	exp->shards = shards;
-	return 0;
-}
-
 /* The cache has the descriptors that connections, opens and locks leave. */
-static size_t max_nodes(void)
+size_t fdcache_limit(void)
 {
 	size_t left = descriptors - MIN(rpc_resource_used(RPC_DESCRIPTORS), descriptors);
 
 	return MIN(left / DESCRIPTORS_PER_NODE, MAX_NODES);
 }
 
-size_t cache_count(void)
-{
-	return nodes;
-}
-
-uint64_t cache_last_serial(void)
+uint64_t fdcache_last_serial(void)
 {
 	return last_serial;
 }
 
-static struct fs_shard *shard_of(struct fs_export *exp, uint64_t key)
+static struct cache_shard *lock_shard(uint64_t key)
 {
-	return &exp->shards[inode_key_shard(key, shard_count)];
-}
+	struct cache_shard *shard = &shards[inode_key_shard(key, shard_count)];
 
-static struct fs_node *find_locked(struct fs_shard *shard, uint64_t key, struct slice handle)
-{
-	INODE_KEY_FOREACH(entry, &shard->nodes, key) {
-		struct fs_node *node = container_of(entry, struct fs_node, in_cache);
-
-		if (slice_equal(fs_handle_bytes(&node->info.handle), handle))
-			return node;
-	}
-	return NULL;
+	mutex_lock(&shard->mutex);
+	return shard;
 }
 
 static struct fs_node *use_locked(struct fs_node *node)
 {
-	if (!node)
-		return NULL;
 	node->idle_sweeps = 0;
 	return fs_node_get(node);
 }
 
-/* These two move the cache's reference to and from the caller. */
-static bool link_locked(struct fs_shard *shard, struct fs_node *node)
+static struct fs_node *find_locked(struct cache_shard *shard, uint64_t key,
+				   const struct fs_export *exp, struct slice handle)
 {
-	node->cached = inode_key_add(&shard->nodes, &node->in_cache, &node->key);
-	nodes += node->cached;
-	return node->cached;
-}
-
-static struct fs_node *unlink_locked(struct fs_shard *shard, struct fs_node *node)
-{
-	table_remove(&shard->nodes, &node->in_cache);
-	node->cached = false;
-	nodes--;
-	return node;
-}
-
-struct fs_node *cache_find(struct fs_export *exp, struct slice handle)
-{
-	struct fs_handle_fields fields = fs_handle_parse(handle);
-	uint64_t key = inode_key(fields.fs_id, fields.ino);
-	struct fs_shard *shard;
-	struct fs_node *node;
-
-	if (unlikely(!exp->shards))
-		return NULL;
-	shard = shard_of(exp, key);
-	pthread_mutex_lock(&shard->lock);
-	node = use_locked(find_locked(shard, key, handle));
-	pthread_mutex_unlock(&shard->lock);
-	return node;
-}
-
-struct fs_node *cache_find_inode(const struct fs_mount *mnt, struct fs_inode_id id)
-{
-	uint64_t key = inode_key(mnt->fs_id, id.ino);
-	struct fs_shard *shard = shard_of(mnt->exp, key);
-	struct fs_node *found = NULL;
-
-	pthread_mutex_lock(&shard->lock);
 	INODE_KEY_FOREACH(entry, &shard->nodes, key) {
 		struct fs_node *node = container_of(entry, struct fs_node, in_cache);
 
-		if (same_inode(node->info.id, id)) {
+		if (node->info.exp == exp &&
+		    slice_equal(fs_handle_bytes(&node->info.handle), handle))
+			return use_locked(node);
+	}
+	return NULL;
+}
+
+/* Takes over a reference from the caller, unless memory is out. */
+static bool link_locked(struct cache_shard *shard, struct fs_node *node)
+{
+	bool linked = inode_key_add(&shard->nodes, &node->in_cache, &node->key);
+
+	node->cached = linked;
+	cached_nodes += linked;
+	return linked;
+}
+
+/* Gives the cache's reference to the caller. */
+static struct fs_node *unlink_locked(struct cache_shard *shard, struct fs_node *node)
+{
+	table_remove(&shard->nodes, &node->in_cache);
+	node->cached = false;
+	cached_nodes--;
+	return node;
+}
+
+struct fs_node *fdcache_find(struct fs_export *exp, struct slice handle)
+{
+	struct fs_handle_fields fields = fs_handle_parse(handle);
+	uint64_t key = inode_key(fields.fs_id, fields.ino);
+	struct cache_shard *shard = lock_shard(key);
+	struct fs_node *node = find_locked(shard, key, exp, handle);
+
+	mutex_unlock(&shard->mutex);
+	return node;
+}
+
+struct fs_node *fdcache_find_inode(const struct fs_mount *mnt, struct fs_inode_id id)
+{
+	uint64_t key = inode_key(mnt->fs_id, id.ino);
+	struct cache_shard *shard = lock_shard(key);
+	struct fs_node *found = NULL;
+
+	INODE_KEY_FOREACH(entry, &shard->nodes, key) {
+		struct fs_node *node = container_of(entry, struct fs_node, in_cache);
+
+		if (node->info.exp == mnt->exp && same_inode(node->info.id, id)) {
 			found = use_locked(node);
 			break;
 		}
 	}
-	pthread_mutex_unlock(&shard->lock);
+	mutex_unlock(&shard->mutex);
 	return found;
 }
 
-/* Gives a reference, for dismiss(). */
-static struct fs_node *give_notice_locked(struct fs_shard *shard, struct fs_node *node)
+/* Nodes that wait to be closed count too, but a hung export cannot shrink the cache to nothing. */
+static bool is_full(void)
 {
-	return node->dirty ? fs_node_get(node) : unlink_locked(shard, node);
+	size_t limit = fdcache_limit();
+
+	return node_count() > limit && cached_nodes >= limit / 8;
 }
 
-/* Unless the node has unstable writes, or a user besides the caller. Returns whether it did. */
-bool cache_forget_unused(struct fs_node *node)
+static bool can_evict(const struct fs_node *node, const struct fs_export *for_export)
 {
-	struct fs_shard *shard = shard_of(node->info.exp, node->key);
-	bool unused;
+	const struct fs_export *exp = node->info.exp;
 
-	pthread_mutex_lock(&shard->lock);
-	unused = node->cached && node->refs == 2 && !node->dirty;
-	if (unused)
-		unlink_locked(shard, node)->refs--;
-	pthread_mutex_unlock(&shard->lock);
-	return unused;
+	return node->refs == 1 && !node->syncs.unstable &&
+	       (exp == for_export || exp->sweeper.backlog < MAX_BACKLOG);
 }
 
-/* Takes the reference. A node that has found a user meanwhile stays. */
-static void dismiss(struct fs_node *node)
+/* Gives the oldest node that can go. The others move to the back, so as not to be met again. */
+static struct fs_node *evict_locked(struct cache_shard *shard, const struct fs_export *for_export)
 {
-	sync_unstable(node);
-	cache_forget_unused(node);
-	fs_node_put(node);
-}
+	for (size_t tries = MIN(table_count(&shard->nodes), EVICTION_TRIES); tries > 0; tries--) {
+		struct fs_node *node =
+			container_of(table_oldest(&shard->nodes), struct fs_node, in_cache);
 
-/* The oldest node that no one holds. Held ones go to the back, so that they are not met again. */
-static struct fs_node *evict_locked(struct fs_shard *shard)
-{
-	size_t most = MIN(table_count(&shard->nodes) * EVICTION_TRIES, HELD_PASSED);
-
-	for (size_t passed = 0, dirty = 0; passed < most; passed++) {
-		struct fs_node *node = container_of(shard->nodes.head, struct fs_node, in_cache);
-
-		if (node->refs == 1 && (!node->dirty || ++dirty == EVICTION_TRIES))
-			return give_notice_locked(shard, node);
-		if (!link_locked(shard, unlink_locked(shard, node)))
+		if (can_evict(node, for_export))
+			return unlink_locked(shard, node);
+		table_remove(&shard->nodes, &node->in_cache);
+		cached_nodes--;
+		if (!link_locked(shard, node))
 			return node;
 	}
 	return NULL;
 }
 
-/* Takes a new node, and returns the one to use: it, or one that got there first. */
-struct fs_node *cache_add(struct fs_node *node)
+struct fs_node *fdcache_add(struct fs_node *node)
 {
+	struct fs_export *exp = node->info.exp;
 	struct fs_node *found, *surplus = NULL;
-	struct fs_shard *shard;
+	struct cache_shard *shard;
 
 	node->key = inode_key(node->mnt->fs_id, node->info.id.ino);
+	shard = lock_shard(node->key);
 	node->serial = ++last_serial;
-	shard = shard_of(node->info.exp, node->key);
-
-	pthread_mutex_lock(&shard->lock);
-	found = find_locked(shard, node->key, fs_handle_bytes(&node->info.handle));
+	found = find_locked(shard, node->key, exp, fs_handle_bytes(&node->info.handle));
 	if (found) {
 		surplus = node;
-		node = use_locked(found);
-	} else if (!node->info.exp->retired) {
-		if (nodes >= max_nodes())
-			surplus = evict_locked(shard);
+		node = found;
+	} else if (!exp->retired) {
+		if (is_full())
+			surplus = evict_locked(shard, exp);
 		if (link_locked(shard, node))
 			fs_node_get(node);
 	}
-	pthread_mutex_unlock(&shard->lock);
-	if (surplus)
-		dismiss(surplus);
+	mutex_unlock(&shard->mutex);
+
+	if (surplus && surplus->info.exp == exp)
+		node_put_now(surplus);
+	else
+		fs_node_put(surplus);
 	return node;
 }
 
-/* The caller holds a reference. A pinned node stays, since no handle can reopen a removed file. */
-void cache_forget(struct fs_node *node)
+void fdcache_forget(struct fs_node *node)
 {
-	struct fs_shard *shard = shard_of(node->info.exp, node->key);
+	struct cache_shard *shard = lock_shard(node->key);
 
-	pthread_mutex_lock(&shard->lock);
 	if (node->cached && node->pins == 0)
-		unlink_locked(shard, node)->refs--;
-	pthread_mutex_unlock(&shard->lock);
+		fs_node_put(unlink_locked(shard, node));
+	mutex_unlock(&shard->mutex);
 }
 
-static void sweep_shard(struct fs_shard *shard, bool everything)
+void fdcache_forget_unused(struct fs_node *node)
 {
-	struct fs_node *idle = NULL, *node;
+	struct cache_shard *shard = lock_shard(node->key);
 
-	pthread_mutex_lock(&shard->lock);
-	TABLE_FOREACH(entry, &shard->nodes) {
-		node = container_of(entry, struct fs_node, in_cache);
-		if (everything || (node->refs == 1 &&
-				   (++node->idle_sweeps > IDLE_SWEEPS || nodes > max_nodes()))) {
-			node->next_idle = idle;
-			idle = everything ? unlink_locked(shard, node)
-					  : give_notice_locked(shard, node);
-		}
-	}
-	pthread_mutex_unlock(&shard->lock);
-	while ((node = idle)) {
-		idle = node->next_idle;
-		dismiss(node);
+	if (node->cached && node->refs == 2 && !node->syncs.unstable)
+		fs_node_put(unlink_locked(shard, node));
+	mutex_unlock(&shard->mutex);
+}
+
+static void each_node(void (*visit_locked)(struct cache_shard *shard, struct fs_node *node))
+{
+	for (struct cache_shard *shard = shards; shard < shards + shard_count; shard++) {
+		mutex_lock(&shard->mutex);
+		TABLE_FOREACH(entry, &shard->nodes)
+			visit_locked(shard, container_of(entry, struct fs_node, in_cache));
+		mutex_unlock(&shard->mutex);
 	}
 }
 
-void cache_sweep(struct fs_export *exp)
+static void age_locked(struct cache_shard *shard, struct fs_node *node)
 {
-	for (size_t i = 0; i < shard_count; i++)
-		sweep_shard(&exp->shards[i], exp->retired);
+	bool unused = node->refs == 1;
+	bool idle = unused && ++node->idle_sweeps > IDLE_SWEEPS;
+	bool unwritten = node->write_fd >= 0 && ++node->sweeps_since_write > IDLE_SWEEPS &&
+			 node->info.inode->writers == 0;
+
+	if (node->info.exp->retired ||
+	    (unused && !node->syncs.unstable && (idle || cached_nodes > fdcache_limit())))
+		fs_node_put(unlink_locked(shard, node));
+	else if (idle || unwritten)
+		sweeper_end_writing(node);
+}
+
+void fdcache_sweep(void)
+{
+	each_node(age_locked);
+}
+
+static void drop_if_retired_locked(struct cache_shard *shard, struct fs_node *node)
+{
+	if (node->info.exp->retired)
+		fs_node_put(unlink_locked(shard, node));
+}
+
+void fdcache_drop_retired(void)
+{
+	each_node(drop_if_retired_locked);
 }

@@ -1,10 +1,13 @@
 /*
  * All access to exported files. Every NFS version goes through here.
  *
- * A volume is one export's directory tree. A node is one object in it, held open. Operations run
- * under the caller's credentials, so the kernel checks permissions, quotas and ACLs; they follow
- * no symbolic link and open no device or FIFO. Nothing caches attributes or names. Each returns 0
- * or a negative errno; any thread may call, and any call may block.
+ * A node is one file of one export, held open. Operations run under the caller's credentials, so
+ * the kernel checks permissions, quotas and ACLs; they follow no symbolic link and open no device
+ * or FIFO. Nothing caches attributes or names. Each returns 0 or a negative errno; any thread may
+ * call, with no mutex held, and any call may block unless it says otherwise.
+ *
+ * A call that changes something may instead park the caller's waiter and return -EPARKED. Nothing
+ * has then changed, and the call is to be made again. Only a stable fs_write() parks afterwards.
  */
 #pragma once
 
@@ -16,26 +19,59 @@
 #include "nfs/fs/cred.h"
 #include "nfs/fs/handle/handle.h"
 #include "rpc/sched/io_limiter.h"
-#include "rpc/sched/req.h"
 
 struct fs_export;
 struct fs_inode;
 struct fs_node;
 struct rpc_pipe;
 struct sorted_dir;
+struct waiter;
 
-/* Who is asking, and what the export lets them do. */
+/*
+ * Calls that had all arrived by one time. Attributes that are read for one of them after that are
+ * a current answer to the others too. A zeroed batch shares nothing.
+ */
+struct fs_batch {
+	int64_t began_ns; /* on clock_ns() */
+};
+
+/* The context of a call: who is asking, and what the export lets them do. */
 struct fs_caller {
 	struct fs_cred cred;
+	uint64_t client;       /* tells the calling hosts apart; 0 is the server itself */
+	struct waiter *waiter; /* the request's; with NULL, a call blocks instead of parking */
+	struct fs_batch batch;
 	bool read_only;
-	bool sync;	/* changes must be stable before they are reported */
-	bool exclusive; /* nothing but this server changes the files */
+	bool sync;	/* Changes must be stable before they are reported. */
+	bool exclusive; /* Nothing but this server changes the files. */
+};
+
+/* For a step that must not park, because its request has made a change that it cannot repeat. */
+static inline struct fs_caller fs_caller_without_waiter(const struct fs_caller *caller)
+{
+	struct fs_caller copy = *caller;
+
+	copy.waiter = NULL;
+	return copy;
+}
+
+/* The clocks at one instant. */
+struct fs_instant {
+	int64_t monotonic_ns;
+	int64_t coarse_real_ns; /* the clock from which the kernel stamps files */
 };
 
 struct fs_attr {
 	struct statx stx;
-	uint64_t change; /* differs after every change; not set by look-ups or creation */
+	uint64_t change;       /* NFSv4's change attribute */
+	uint32_t ctime_offset; /* for fs_attr_ctime() */
 };
+
+/* NFSv3's ctime. It is slightly off while the true one could hide a change. */
+struct statx_timestamp fs_attr_ctime(const struct fs_attr *attr);
+
+/* Whether fs_attr_ctime() could have given this time, in 32-bit seconds, for the present ctime. */
+bool fs_attr_had_ctime(const struct fs_attr *attr, struct timespec given);
 
 /* Attributes to set. */
 struct fs_sattr {
@@ -74,8 +110,8 @@ static inline bool fs_type_is_special(mode_t type)
 	return type == S_IFCHR || type == S_IFBLK || type == S_IFIFO || type == S_IFSOCK;
 }
 
-/* Main thread, after cred_start(). */
-int fs_start(const uint8_t handle_key[FS_HANDLE_KEY_SIZE]);
+/* Call it on the main thread, after cred_start(). @loops threads will usually call at once. */
+int fs_start(const uint8_t handle_key[FS_HANDLE_KEY_SIZE], unsigned int loops);
 
 struct fs_stats {
 	uint64_t nodes, syncs, sync_errors, scans;
@@ -83,7 +119,7 @@ struct fs_stats {
 
 void fs_stats_read(struct fs_stats *stats);
 
-/* Volumes. */
+/* Exports. */
 
 /* The id that handles carry for the export of @path, or for that @fsid if it is not empty. */
 uint64_t fs_export_id_for(const char *path, struct slice fsid);
@@ -94,14 +130,14 @@ struct fs_export *fs_export_get(struct fs_export *exp);
 void fs_export_put(struct fs_export *exp);
 struct io_limiter *fs_export_limiter(struct fs_export *exp);
 
-/* Ends service. Whoever holds a node of a retired volume should let go of it. */
+/* Ends service. Whoever holds a node of a retired export should let go of it. */
 void fs_export_retire(struct fs_export *exp);
 bool fs_export_retired(const struct fs_export *exp);
 
-/* Then closes what no one holds, waiting at most until @deadline on clock_ms(). */
+/* Waits for the files of a retired export to be closed, at most until @deadline on clock_ms(). */
 void fs_export_drain(struct fs_export *exp, int64_t deadline);
 
-/* The directory that is at the volume's path now. */
+/* The directory that is at the export's path now. */
 int fs_root(struct fs_export *exp, enum fs_handle_form form, struct fs_node **node);
 
 /* Whether @attr is of the directory at @path. */
@@ -113,7 +149,7 @@ bool fs_is_mount_point(const char *path);
 /* Nodes. */
 
 enum {
-	FS_NODE_DESCRIPTORS = 3, /* the most that one keeps open */
+	FS_NODE_DESCRIPTORS = 3, /* the most that a node keeps open */
 };
 
 /*
@@ -123,14 +159,16 @@ enum {
 int fs_resolve(struct fs_export *exp, struct slice handle, bool submounts, struct waiter *waiter,
 	       struct fs_node **node);
 
-/* -ESTALE if @node has left its volume, and -EACCES if the caller may not search the way to it. */
+/* -ESTALE if @node has left its export, and -EACCES if the caller may not search the way to it. */
 int fs_check_subtree(const struct fs_caller *caller, const struct fs_node *node,
 		     struct waiter *waiter);
 
 struct fs_node *fs_node_get(struct fs_node *node);
-void fs_node_put(struct fs_node *node); /* accepts NULL */
 
-/* A reference that also keeps the file usable after its last name is removed. */
+/* Accepts NULL. It never blocks, and may be called under any mutex up to RANK_WAITQ. */
+void fs_node_put(struct fs_node *node);
+
+/* A pin is a reference that keeps the file usable once it is removed. Unpinning can block. */
 struct fs_node *fs_node_pin(struct fs_node *node);
 void fs_node_unpin(struct fs_node *node);
 
@@ -156,7 +194,7 @@ struct fs_node_info {
 	struct fs_inode_id id;
 	uint64_t fsid; /* to report: stable across restarts */
 	mode_t type;   /* S_IFREG, S_IFDIR and so on */
-	bool is_root;  /* of its volume */
+	bool is_root;  /* of its export */
 
 	/* The top of a submount or subvolume has this fileid in the outer file system; others, 0.
 	 */
@@ -179,16 +217,17 @@ static inline enum fs_handle_form fs_form(const struct fs_node *node)
 /* -ESTALE once the last name is gone, unless the node is pinned. */
 int fs_getattr(const struct fs_caller *caller, struct fs_node *node, struct fs_attr *attr);
 
-/* Attributes from before a change that the same thread goes on to make. */
+/* Attributes from before a change that the same request goes on to make. */
 struct fs_before {
 	struct fs_attr attr;
-	bool was_quiet; /* false if they cannot be vouched for */
+	const struct fs_inode *inode; /* NULL if the attributes cannot be vouched for */
 
 	/* Private. */
-	size_t index;
-	uint32_t begun_elsewhere;
+	const struct waiter *request;
+	uint32_t count;
 };
 
+/* The caller holds @node for as long as it uses @before. */
 int fs_read_before(const struct fs_caller *caller, struct fs_node *node, struct fs_before *before);
 
 /* Once the attributes have been read again: whether no other change can lie in between. */
@@ -216,7 +255,7 @@ void fs_limits(const struct fs_node *node, struct fs_limits *limits);
 /* Names. */
 
 /*
- * ".." never leaves the volume: at the root it is the root, and in a directory that has been
+ * ".." never leaves the export: at the root it is the root, and in a directory that has been
  * moved out it is -ESTALE. A mount point is -EXDEV, with the mounted root's attributes in @attr.
  */
 int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *name,
@@ -270,6 +309,7 @@ struct fs_dir {
 	const struct fs_caller *caller;
 	struct fs_node *node;
 	int fd;
+	struct fs_instant opened_at;
 	struct sorted_dir *sorted; /* NULL where the file system's offsets serve as cookies */
 	size_t used, filled;
 	_Alignas(uint64_t) uint8_t buffer[2 * KiB]; /* what a reply leaves of it is wasted */
@@ -315,24 +355,25 @@ bool fs_fits_pipe(uint64_t offset, size_t len);
 
 /* A write's outcome. It starts zeroed, and must last while its request is parked. */
 struct fs_write {
-	uint64_t verifier; /* a client that later sees another must write again */
+	uint64_t verifier; /* A client that later sees another must write again. */
 	int result;	   /* the count, or a negative errno */
+	bool needs_syncer; /* After -EPARKED: the caller must see to fs_start_syncer(). */
 
 	/* Private. */
+	bool was_parked;
 	unsigned int failures;
-	struct rpc_req *req;
-	struct fs_write *next;
+	uint64_t node_serial, awaited_sync;
 };
 
-/*
- * With a @stable_for request, the data must be stable before that is answered. Returns 0, a
- * negative errno, or -EPARKED if it has parked the request until the outcome is known.
- */
+/* A @stable write may return -EPARKED with its data written, to wait for a sync. */
 int fs_write(const struct fs_caller *caller, struct fs_node *node, uint64_t offset,
-	     struct slice data, struct rpc_req *stable_for, struct fs_write *write);
+	     struct slice data, bool stable, struct fs_write *write);
 
-/* True, once, when a request that was parked there has its outcome. If not, it writes anew. */
-bool fs_write_resumes(struct fs_write *write);
+/* Starts the thread that syncs @node for parked writes. It takes a reference, and never blocks. */
+void fs_start_syncer(struct fs_node *node);
 
-/* Needs no authorisation. */
+/* True, once, when a parked write has its outcome. If it has none, it must be made anew. */
+bool fs_write_resumes(struct fs_node *node, struct fs_write *write);
+
+/* Makes all earlier writes stable. It needs no authorisation. */
 int fs_commit(const struct fs_caller *caller, struct fs_node *node, uint64_t *verifier);

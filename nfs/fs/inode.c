@@ -1,15 +1,24 @@
 /* The table of inodes. A count of references falls to zero only under its shard's mutex. */
-#include "nfs/fs/inode.h"
+#include <semaphore.h>
+
+#include "nfs/fs/private.h"
 
 enum {
 	SHARD_BITS = 8,
 	SHARDS = 1 << SHARD_BITS,
+	MAX_RETAINED = 32768,
 };
 
 static struct inode_shard {
 	_Alignas(CACHE_LINE) struct mutex mutex;
 	struct table inodes;
 } shards[SHARDS] = { [0 ... SHARDS - 1] = { .mutex = MUTEX_INIT(RANK_INODE_TABLE) } };
+
+/* References, each of which is dropped when its place comes round again. */
+static struct fs_inode *_Atomic retained[MAX_RETAINED];
+static atomic_size_t retentions;
+
+static struct wait_reason for_mode = { .name = "mode_change" };
 
 /* Inode numbers are not a peer's to choose, so Fibonacci hashing is enough. */
 static uint32_t hash_of(struct fs_inode_id id)
@@ -36,6 +45,7 @@ static struct fs_inode *add_locked(struct inode_shard *shard, struct fs_inode_id
 	if (!inode)
 		return NULL;
 	*inode = (struct fs_inode){ .id = id, .mutex = MUTEX_INIT(RANK_INODE), .refs = 1 };
+	waitq_init(&inode->mode_waiters, &for_mode);
 	if (table_add_hashed(&shard->inodes, &inode->in_table, TABLE_KEY(inode->id), hash_of(id)))
 		return inode;
 	free(inode);
@@ -78,6 +88,47 @@ void fs_inode_put(struct fs_inode *inode)
 		free(inode);
 	}
 	mutex_unlock(&shard->mutex);
+}
+
+void inode_retain(struct fs_inode *inode)
+{
+	struct fs_inode *oldest;
+
+	if (inode->retained || atomic_exchange(&inode->retained, true))
+		return;
+	oldest = atomic_exchange(&retained[retentions++ % MAX_RETAINED], fs_inode_get(inode));
+	if (oldest)
+		oldest->retained = false;
+	fs_inode_put(oldest);
+}
+
+/* A waiter that stands for a blocked thread. */
+struct sleeper {
+	struct waiter waiter;
+	sem_t woken;
+};
+
+static void wake_sleeper(struct waiter *waiter)
+{
+	sem_post(&container_of(waiter, struct sleeper, waiter)->woken);
+}
+
+void inode_sleep(struct fs_inode *inode, struct waitq *queue)
+{
+	struct sleeper sleeper = { 0 };
+
+	sem_init(&sleeper.woken, 0, 0);
+	waiter_begin(&sleeper.waiter, wake_sleeper);
+	waitq_park(queue, &sleeper.waiter, WAIT_FOREVER);
+	mutex_unlock(&inode->mutex);
+	rpc_will_block();
+	if (!waiter_release(&sleeper.waiter)) {
+		while (sem_wait(&sleeper.woken))
+			continue;
+	}
+	/* The waker holds the mutex, so it has finished with the sleeper once this is taken. */
+	mutex_lock(&inode->mutex);
+	sem_destroy(&sleeper.woken);
 }
 
 static int visit_shard(struct inode_shard *shard, void (*visit)(struct fs_inode *, void *),

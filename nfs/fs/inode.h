@@ -15,8 +15,18 @@
 #pragma once
 
 #include "nfs/fs/fs.h"
+#include "rpc/sched/waitq.h"
 #include "rpc/util/mutex.h"
 #include "rpc/util/table.h"
+
+/* The server's own changes to an inode, as the change hook publishes them. It takes no mutex. */
+struct inode_changes {
+	atomic_uint in_progress;
+	_Atomic uint32_t count;
+	_Atomic int64_t last_ended_ns; /* on clock_ns(), or 0 */
+	_Atomic uint64_t last_client;
+	const struct waiter *_Atomic last_request; /* only to compare */
+};
 
 struct fs_inode {
 	struct fs_inode_id id;
@@ -32,8 +42,14 @@ struct fs_inode {
 	/* The rest is private to nfs/fs. */
 	atomic_uint refs;
 	struct table_node in_table;
-	LIST_HEAD(, fs_node) nodes; /* under the mutex */
-	atomic_uint writers;	    /* see fs_writer_add() */
+	struct inode_changes changes;
+	atomic_uint writers; /* see fs_writer_add() */
+	atomic_bool retained;
+
+	/* Under the mutex, which also covers the nodes' writable descriptors and syncs. */
+	LIST_HEAD(, fs_node) nodes;
+	bool mode_is_changing;
+	struct waitq mode_waiters;
 };
 
 /* Gives no reference: the inode lasts as long as @node. */

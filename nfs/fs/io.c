@@ -9,7 +9,7 @@ static int check_io_permission(const struct fs_caller *caller, struct fs_node *n
 {
 	int err;
 
-	/* Without the power, passing over a mode means changing it: not on a read-only export. */
+	/* An unprivileged server passes over a mode by changing it, which "ro" forbids. */
 	if (stx->stx_uid == caller->cred.uid && (!caller->read_only || cred_overrides_modes()))
 		return 0;
 	err = caller_may(caller, node, access);
@@ -41,7 +41,9 @@ int fs_authorise_io(const struct fs_caller *caller, struct fs_node *node, int ac
 	if (err)
 		return err;
 
-	fd = node_io_fd(node, access);
+	fd = access == W_OK ? node_hold_write_fd(node) : node_read_fd(node);
+	if (access == W_OK && fd >= 0)
+		node_release_write_fd(node);
 	return MIN(fd, 0);
 }
 
@@ -100,31 +102,50 @@ ssize_t fs_read_to_pipe(struct fs_node *node, uint64_t offset, struct rpc_pipe *
 	return (ssize_t)pipe->held;
 }
 
-int fs_write(const struct fs_caller *caller, struct fs_node *node, uint64_t offset,
-	     struct slice data, struct rpc_req *stable_for, struct fs_write *write)
+/* Returns the count. The caller holds the node's descriptor for writing, which is @fd. */
+static int write_data(const struct fs_caller *caller, struct fs_node *node, int fd, uint64_t offset,
+		      struct slice data)
 {
-	int err = offset > (uint64_t)INT64_MAX - data.len ? -EFBIG : caller_assume(caller, node, 0);
+	const struct change change = change_of_node(CHANGE_WRITE, caller, node);
+	int result = change_begin(&change);
 
-	/* Sampled first: a failure that takes this data must change what COMMIT reports. */
-	*write = (struct fs_write){ .failures = node->sync_failures, .verifier = sync_verifier() };
-	if (err || data.len == 0)
-		return err;
+	if (result < 0)
+		return result;
+	/* The caller must be the writer, or quotas would not bind nor set-id bits be cleared. */
+	result = CHANGE_CALL(&change, pwrite(fd, data.data, data.len, (off_t)offset));
+	change_end(&change, true);
+	if (result == -EIO)
+		commit_note_failure(node, -EIO);
+	return result;
+}
 
-	change_begin(node->info.id);
-	write->result = errno_unless(pwrite(node->write_fd, data.data, data.len, (off_t)offset));
-	change_end(node->info.id);
-	if (write->result == -EIO)
-		sync_note_failure(node, -EIO);
-	if (write->result < 0 || !caller->sync)
-		return MIN(write->result, 0);
+int fs_write(const struct fs_caller *caller, struct fs_node *node, uint64_t offset,
+	     struct slice data, bool stable, struct fs_write *write)
+{
+	bool needs_sync;
+	int fd;
 
-	if (!stable_for)
-		node->dirty = true;
-	else if (stable_park(node, stable_for, write))
-		return -EPARKED;
-	else
-		write->result = write_outcome(node, write, sync_node(node));
-	return MIN(write->result, 0);
+	/* These come first: a failure that takes this data must change what COMMIT reports. */
+	write->failures = node->syncs.failures;
+	write->verifier = commit_verifier();
+	write->result = 0;
+	if (offset > (uint64_t)INT64_MAX - data.len)
+		return -EFBIG;
+	if (data.len == 0)
+		return 0;
+
+	fd = node_hold_write_fd(node);
+	if (fd < 0)
+		return fd;
+	write->result = write_data(caller, node, fd, offset, data);
+	needs_sync = write->result >= 0 && caller->sync;
+	if (needs_sync && stable)
+		unstable_mark(node);
+	else if (needs_sync)
+		unstable_admit(node);
+	node_release_write_fd(node);
+	return needs_sync && stable ? stable_write_commit(caller, node, write)
+				    : MIN(write->result, 0);
 }
 
 int fs_commit(const struct fs_caller *caller, struct fs_node *node, uint64_t *verifier)
@@ -133,7 +154,7 @@ int fs_commit(const struct fs_caller *caller, struct fs_node *node, uint64_t *ve
 	int err = getattr_of_file(caller, node, &attr);
 
 	if (!err)
-		err = sync_if_asked(caller, node);
-	*verifier = sync_verifier();
+		err = commit_if_asked(caller, node);
+	*verifier = commit_verifier();
 	return err;
 }

@@ -66,7 +66,7 @@ int fs_lock_test(struct fs_node *node, const struct fs_locker *locker,
 	might_block();
 	if (range->first > INT64_MAX)
 		return 0;
-	fd = locker && locker->fd >= 0 ? locker->fd : node_io_fd(node, R_OK);
+	fd = locker && locker->fd >= 0 ? locker->fd : node_read_fd(node);
 	if (fd < 0)
 		return fd;
 	if (fcntl(fd, F_OFD_GETLK, &lock) < 0)

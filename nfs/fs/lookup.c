@@ -75,7 +75,7 @@ int stat_child(const struct fs_node *dir, const char *name, struct statx *stx)
 struct fs_node *lookup_cached(const struct fs_mount *mnt, enum fs_handle_form via,
 			      struct fs_inode_id id)
 {
-	struct fs_node *node = cache_find_inode(mnt, id);
+	struct fs_node *node = fdcache_find_inode(mnt, id);
 
 	if (!node || fs_form(node) == mount_form_for(mnt, via, node->info.type))
 		return node;
@@ -115,7 +115,8 @@ int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *n
 	      struct fs_node **node, struct fs_attr *attr)
 {
 	int err = dir->info.type == S_IFDIR ? caller_assume(caller, dir, X_OK) : -ENOTDIR;
-	uint64_t nodes_before = cache_last_serial();
+	uint64_t nodes_before = fdcache_last_serial();
+	struct fs_instant read_at = change_attr_now();
 
 	if (err)
 		return err;
@@ -133,10 +134,11 @@ int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *n
 		*node = NULL;
 		err = open_child(dir, name, node, &attr->stx);
 	}
-	/* The count could not be read first. So this serves only while it is 0, as it was then. */
-	if (!err)
-		sighting_note(*node, &attr->stx, 0);
-	return err;
+	if (err)
+		return err;
+	attr_batch_add(*node, read_at, &attr->stx);
+	change_attr_set(attr, caller, dir->mnt, (*node)->info.inode, read_at);
+	return 0;
 }
 
 int fs_lookup_mounted(struct fs_node *dir, const char *name, struct fs_node **node)

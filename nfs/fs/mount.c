@@ -79,17 +79,12 @@ static int mount_new(struct fs_export *exp, int fd, const struct statx *top, boo
 }
 
 /* Gives the export's list a reference to @mnt. */
-static int enlist(struct fs_export *exp, struct fs_mount *mnt)
+static void enlist(struct fs_export *exp, struct fs_mount *mnt)
 {
-	int err;
-
 	mutex_lock(&exp->mounts_mutex);
-	err = cache_prepare(exp);
-	if (!err)
-		LIST_INSERT_HEAD(&exp->mounts, mnt, link);
-	mnt->refs += !err;
+	LIST_INSERT_HEAD(&exp->mounts, mnt, link);
+	mnt->refs++;
 	mutex_unlock(&exp->mounts_mutex);
-	return err;
 }
 
 /* The mount whose top is the directory @fd. Two threads may each make one, which does no harm. */
@@ -107,12 +102,15 @@ static int attach(struct fs_export *exp, int fd, bool is_submount, enum fs_handl
 	err = mount_new(exp, fd, &top, is_submount, mnt);
 	if (err)
 		return err;
-	err = mount_identify(*mnt, form) ?: enlist(exp, *mnt);
-	if (err)
+	err = mount_identify(*mnt, form);
+	if (err) {
 		mount_free(*mnt);
-	else if (is_submount)
+		return err;
+	}
+	enlist(exp, *mnt);
+	if (is_submount)
 		submounts_note(*mnt);
-	return err;
+	return 0;
 }
 
 /* The path has no links in it, unless a client of an enclosing export has since made one. */

@@ -35,6 +35,7 @@ struct fs_mount {
 	bool is_local;		   /* It does not ask who is using a descriptor that is open. */
 	bool has_subvolumes;	   /* They are Btrfs's, and repeat each other's inode numbers. */
 	bool shuns_kernel_handles; /* The kernel's handles do not last. */
+	bool may_be_multigrain;	   /* It has multigrain timestamps if the kernel has them. */
 	bool is_overlay, is_fuse;
 };
 

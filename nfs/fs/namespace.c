@@ -1,333 +1,199 @@
-/* Changes to directories. */
+/* Removing, renaming and linking. */
 #include <stdio.h>
-#include <sys/xattr.h>
 
-#include "nfs/fs/hidden.h"
 #include "nfs/fs/private.h"
-
-/* File systems differ on times past 2038, so the verifier loses a bit of each half. */
-#define VERIFIER_HALF_MASK 0x7fffffff
-
-static int begin_modifying_dir(const struct fs_caller *caller, const struct fs_node *dir)
-{
-	return dir->info.type == S_IFDIR ? begin_modifying(caller) : -ENOTDIR;
-}
-
-static mode_t creation_mode(const struct fs_node *dir, const struct fs_create *how)
-{
-	const struct fs_sattr *sattr = &how->sattr;
-
-	if (!(sattr->valid & FS_SET_MODE))
-		return how->type == S_IFDIR ? S_IRWXU : S_IRUSR | S_IWUSR;
-	if (sattr->umask &&
-	    getxattr(fd_path(dir->fd).text, "system.posix_acl_default", NULL, 0) > 0)
-		return sattr->mode & ALLPERMS;
-	return sattr->mode & ALLPERMS & ~sattr->umask;
-}
-
-static int make_symlink(const struct fs_node *dir, const char *name, struct slice text)
-{
-	char target[PATH_MAX];
-
-	if (text.len >= sizeof(target))
-		return -ENAMETOOLONG;
-	if (text.len == 0 || memchr(text.data, 0, text.len))
-		return -EINVAL;
-	memcpy(target, text.data, text.len);
-	target[text.len] = '\0';
-	return errno_unless(symlinkat(target, dir->fd, name));
-}
-
-/* "Try again" promises that nothing has changed, or the next try would find the name taken. */
-static int unmake(const struct fs_node *dir, const char *name, mode_t type, int err)
-{
-	struct statx stx;
-	bool removed;
-
-	if (!is_transient(err))
-		return err;
-	if (stat_at(dir->fd, name, &stx) || (stx.stx_mode & S_IFMT) != type ||
-	    (type == S_IFREG && stx.stx_size > 0))
-		return -EIO;
-	change_begin(dir->info.id);
-	removed = unlinkat(dir->fd, name, type == S_IFDIR ? AT_REMOVEDIR : 0) == 0;
-	change_end_if(dir->info.id, removed);
-	return removed ? err : -EIO;
-}
-
-static int make_object(struct fs_node *dir, const char *name, const struct fs_create *how,
-		       struct fs_node **node)
-{
-	mode_t mode = creation_mode(dir, how);
-	struct statx stx;
-	int result;
-
-	change_begin(dir->info.id);
-	if (how->type == S_IFREG)
-		result = errno_unless(
-			openat(dir->fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode));
-	else if (how->type == S_IFDIR)
-		result = errno_unless(mkdirat(dir->fd, name, mode));
-	else if (how->type == S_IFLNK)
-		result = make_symlink(dir, name, how->link_text);
-	else
-		result = errno_unless(mknodat(dir->fd, name, how->type | mode, how->device));
-	change_end_if(dir->info.id, result >= 0);
-	if (result < 0)
-		return result;
-
-	if (how->type == S_IFREG) {
-		result = node_from_fd(dir->mnt, fs_form(dir), result, true, node, &stx);
-		if (!result)
-			note_name(dir, name, &stx, &(*node)->info.handle);
-		return unmake(dir, name, S_IFREG, result);
-	}
-	result = open_child(dir, name, node, &stx);
-	if (!result && (*node)->info.type != how->type) {
-		/* Something has taken its place, and must not be given its attributes. */
-		fs_node_put(*node);
-		return -EEXIST;
-	}
-	return unmake(dir, name, how->type, result);
-}
-
-/* What creation itself did not set. As in the kernel's server, only root's choice of owner counts.
- */
-static struct fs_sattr remaining_sattr(const struct fs_caller *caller, const struct fs_create *how)
-{
-	struct fs_sattr sattr = how->sattr;
-
-	if (caller->cred.uid != 0)
-		sattr.valid &= ~(FS_SET_UID | FS_SET_GID);
-	/* A change of owner clears set-id bits, which then have to be set again. */
-	if (!(sattr.valid & (FS_SET_UID | FS_SET_GID)) || how->type == S_IFDIR ||
-	    !(sattr.mode & (S_ISUID | S_ISGID)))
-		sattr.valid &= ~FS_SET_MODE;
-	sattr.mode &= ~sattr.umask;
-	if (how->type != S_IFREG || sattr.size == 0)
-		sattr.valid &= ~FS_SET_SIZE;
-	if (how->mode == FS_CREATE_EXCLUSIVE) {
-		sattr.valid |= FS_SET_ATIME | FS_SET_MTIME;
-		sattr.mtime =
-			(struct timespec){ .tv_sec = how->verifier >> 32 & VERIFIER_HALF_MASK };
-		sattr.atime = (struct timespec){ .tv_sec = how->verifier & VERIFIER_HALF_MASK };
-	}
-	return sattr;
-}
-
-/* Anyone can read a file's times, so a match counts only for the owner. */
-static bool made_by(const struct fs_caller *caller, const struct fs_create *how,
-		    const struct statx *stx)
-{
-	struct fs_sattr sattr = remaining_sattr(caller, how);
-
-	return S_ISREG(stx->stx_mode) && stx->stx_mtime.tv_sec == sattr.mtime.tv_sec &&
-	       stx->stx_atime.tv_sec == sattr.atime.tv_sec &&
-	       (stx->stx_uid == caller->cred.uid || caller->cred.uid == 0);
-}
-
-static int sync_creation(const struct fs_caller *caller, struct fs_node *dir, struct fs_node *node,
-			 bool had_sattr)
-{
-	/* What cannot be opened is synced with its directory, unless it was changed afterwards. */
-	bool own_sync = node->info.type == S_IFREG || node->info.type == S_IFDIR || had_sattr;
-
-	return (own_sync ? sync_if_asked(caller, node) : 0) ?: sync_if_asked(caller, dir);
-}
-
-static int use_existing(const struct fs_caller *caller, struct fs_node *dir, const char *name,
-			const struct fs_create *how, struct fs_node **node)
-{
-	struct fs_attr attr;
-	int err = fs_lookup(caller, dir, name, node, &attr);
-
-	if (err)
-		return err == -EXDEV ? -EEXIST : err;
-	/* It may be the work of an earlier attempt, which ended before its sync. */
-	if (how->mode == FS_CREATE_EXCLUSIVE && !made_by(caller, how, &attr.stx))
-		err = -EEXIST;
-	else if (how->mode == FS_CREATE_EXCLUSIVE ||
-		 (S_ISREG(attr.stx.stx_mode) && attr.stx.stx_size == 0))
-		err = sync_creation(caller, dir, *node, true);
-	if (err)
-		fs_node_put(*node);
-	return err ?: how->mode == FS_CREATE_EXCLUSIVE;
-}
-
-/* A name that is taken needs no change, so an export that allows none can still find it. */
-static int find_existing(const struct fs_caller *caller, struct fs_node *dir, const char *name,
-			 struct fs_node **node, int refusal)
-{
-	struct fs_attr attr;
-
-	return fs_lookup(caller, dir, name, node, &attr) ? refusal : 0;
-}
-
-static int create_once(const struct fs_caller *caller, struct fs_node *dir, const char *name,
-		       const struct fs_create *how, struct fs_node **node)
-{
-	struct fs_sattr sattr = remaining_sattr(caller, how);
-	int err = begin_modifying_dir(caller, dir) ?: make_object(dir, name, how, node);
-
-	if (err == -EEXIST && how->mode != FS_CREATE_GUARDED) {
-		err = use_existing(caller, dir, name, how, node);
-		return err == -ENOENT ? -EAGAIN : err;
-	}
-	if ((err == -EROFS || err == -EACCES) && how->mode == FS_CREATE_UNCHECKED)
-		return find_existing(caller, dir, name, node, err);
-	if (err)
-		return err;
-	if (sattr.valid)
-		err = unmake(dir, name, how->type, apply_sattr(caller, *node, &sattr, true));
-	if (!err)
-		err = sync_creation(caller, dir, *node, sattr.valid);
-	if (err)
-		fs_node_put(*node);
-	return err ?: 1;
-}
-
-int fs_create(const struct fs_caller *caller, struct fs_node *dir, const char *name,
-	      const struct fs_create *how, struct fs_node **result)
-{
-	struct fs_node *node = NULL;
-	int made = create_once(caller, dir, name, how, &node);
-
-	/* The name was there, and then was not. */
-	if (made == -EAGAIN)
-		made = create_once(caller, dir, name, how, &node);
-	if (made >= 0)
-		*result = node;
-	return made;
-}
 
 /* What a name led to just before it is changed. */
 struct named {
-	bool exists;
+	struct fs_node *dir;
+	const char *name;
+	struct fs_inode *inode; /* a reference, or NULL if the name led nowhere */
 	struct statx stx;
-	struct fs_node *doomed; /* its node, if it is about to lose its last name */
+
+	/* For a locator that hears of removals, if this is the file's last name. */
+	struct fs_node *node;	  /* held, to see whether the file has gone */
+	struct fs_node_info info; /* in its stead, where the file may not be held */
 };
 
-static void begin_name_change(const struct fs_node *dir, const char *name, struct named *named)
+static int named_init(struct named *named, const struct fs_caller *caller, struct fs_node *dir,
+		      const char *name)
 {
-	named->doomed = NULL;
-	named->exists = stat_at(dir->fd, name, &named->stx) == 0;
-	change_begin(dir->info.id);
-	if (named->exists)
-		change_begin(fs_inode_id_of(&named->stx));
+	int err = dir->info.type == S_IFDIR ? caller_assume(caller, dir, 0) : -ENOTDIR;
+
+	*named = (struct named){ .dir = dir, .name = name };
+	if (err || stat_at(dir->fd, name, &named->stx))
+		return err;
+	named->inode = fs_inode_obtain(fs_inode_id_of(&named->stx));
+	return named->inode ? 0 : -ENOMEM;
 }
 
-/* A locator that hears of removals is spared a search, so for it the file is opened if need be. */
-static void begin_name_removal(struct fs_node *dir, const char *name, struct named *named)
+static bool is_last_name(const struct named *named)
 {
+	return named->inode && (named->stx.stx_nlink <= 1 || S_ISDIR(named->stx.stx_mode)) &&
+	       !fs_name_is_dots(named->name);
+}
+
+/* A locator that hears of a removal is spared a search, so the file is opened if need be. */
+static void identify_for_locator(struct named *named)
+{
+	struct fs_mount *mnt = named->dir->mnt;
 	struct statx stx;
 
-	begin_name_change(dir, name, named);
-	if (!named->exists || (named->stx.stx_nlink > 1 && !S_ISDIR(named->stx.stx_mode)) ||
-	    fs_name_is_dots(name))
+	named->node = fdcache_find_inode(mnt, named->inode->id);
+	if (!named->node && open_child(named->dir, named->name, &named->node, &stx))
 		return;
-	named->doomed = cache_find_inode(dir->mnt, fs_inode_id_of(&named->stx));
-	if (dir->mnt->locator->removed) {
-		if (!named->doomed)
-			open_child(dir, name, &named->doomed, &stx);
-	} else if (named->doomed && cache_forget_unused(named->doomed)) {
-		/* The kernel remembers that a name is gone only if the file was not open. */
-		fs_node_put(named->doomed);
-		named->doomed = NULL;
+	if (mnt->is_local)
+		return;
+	named->info = named->node->info;
+	node_put_now(named->node);
+	named->node = NULL;
+}
+
+/*
+ * Closes the idle nodes of a file that is about to lose a name. NFS and FUSE would otherwise keep
+ * it under a hidden name, and so its directory could not be removed. A local file system only
+ * forgets sooner that the name is gone, which is not worth a sync.
+ */
+static void begin_removal(struct named *named)
+{
+	const struct fs_mount *mnt = named->dir->mnt;
+
+	if (is_last_name(named) && mnt->locator->removed)
+		identify_for_locator(named);
+	if (!named->inode || (mnt->is_local && !is_last_name(named)))
+		return;
+	INODE_FOREACH_NODE(node, named->inode)
+	{
+		if (!mnt->is_local)
+			unstable_sync(node);
+		fdcache_forget_unused(node);
 	}
 }
 
-/* A removed file's descriptors are closed, so that its space is freed now. */
-static void end_name_change(const struct fs_node *dir, const struct named *named, bool changed)
+/* Closes the nodes that remain of a removed file, so that its space is freed now. */
+static void end_removal(struct named *named, bool removed)
 {
-	change_end_if(dir->info.id, changed);
-	if (named->exists)
-		change_end_if(fs_inode_id_of(&named->stx), changed);
-	if (changed && named->doomed)
-		node_check_removed(named->doomed);
-	fs_node_put(named->doomed);
+	const struct fs_mount *mnt = named->dir->mnt;
+
+	if (removed && named->info.exp)
+		mnt->locator->removed(mnt, &named->info);
+	if (removed && is_last_name(named)) {
+		INODE_FOREACH_NODE(node, named->inode)
+		node_check_removed(node);
+	}
+	node_put_now(named->node);
 }
 
-static bool leads_to_hidden(const struct named *named)
+static int remove_named(const struct fs_caller *caller, struct named *victim, bool is_directory)
 {
-	return named->exists && fs_leads_to_hidden(fs_inode_id_of(&named->stx));
+	const struct change change = {
+		.op = CHANGE_REMOVE,
+		.caller = caller,
+		.inode = victim->inode,
+		.from = { victim->dir, victim->name },
+	};
+	int err = change_begin(&change);
+
+	if (err)
+		return err;
+	begin_removal(victim);
+	err = CHANGE_CALL(&change,
+			  unlinkat(victim->dir->fd, victim->name, is_directory ? AT_REMOVEDIR : 0));
+	change_end(&change, !err);
+	end_removal(victim, !err);
+	return err;
 }
 
 int fs_remove(const struct fs_caller *caller, struct fs_node *dir, const char *name,
 	      enum fs_remove_kind kind)
 {
-	int err = begin_modifying_dir(caller, dir);
 	struct named victim;
+	int err = named_init(&victim, caller, dir, name);
 
 	if (err)
 		return err;
-	begin_name_removal(dir, name, &victim);
-	if (kind == FS_REMOVE_ANY && victim.exists && S_ISDIR(victim.stx.stx_mode))
+	if (kind == FS_REMOVE_ANY && victim.inode && S_ISDIR(victim.stx.stx_mode))
 		kind = FS_REMOVE_DIR;
-	if (leads_to_hidden(&victim))
-		err = -EACCES;
-	else
-		err = errno_unless(
-			unlinkat(dir->fd, name, kind == FS_REMOVE_DIR ? AT_REMOVEDIR : 0));
-	end_name_change(dir, &victim, !err);
-	return err ?: sync_if_asked(caller, dir);
+	err = remove_named(caller, &victim, kind == FS_REMOVE_DIR);
+	fs_inode_put(victim.inode);
+	return err ?: commit_if_asked(caller, dir);
 }
 
-int fs_rename(const struct fs_caller *caller, struct fs_node *from_dir, const char *from,
-	      struct fs_node *to_dir, const char *to)
+static int rename_named(const struct fs_caller *caller, struct named *from, struct named *to)
 {
-	int err = begin_modifying_dir(caller, from_dir) ?: begin_modifying_dir(caller, to_dir);
-	struct named moved, replaced;
+	const struct change change = {
+		.op = CHANGE_RENAME,
+		.caller = caller,
+		.inode = from->inode,
+		.from = { from->dir, from->name },
+		.to = { to->dir, to->name },
+		.replaced = to->inode,
+	};
+	int err = change_begin(&change);
 	bool changed;
 
 	if (err)
 		return err;
-	if (from_dir->info.exp != to_dir->info.exp)
-		return -EXDEV;
-	if (fs_name_is_dots(from) || fs_name_is_dots(to))
-		return -EINVAL;
-	begin_name_change(from_dir, from, &moved);
-	begin_name_removal(to_dir, to, &replaced);
-	if (leads_to_hidden(&moved) || leads_to_hidden(&replaced))
-		err = -EACCES;
-	else
-		err = errno_unless(renameat(from_dir->fd, from, to_dir->fd, to));
+	begin_removal(to);
+	err = CHANGE_CALL(&change, renameat(from->dir->fd, from->name, to->dir->fd, to->name));
 
 	/* Between two names of one file, nothing happens. */
-	changed = !err && !(moved.exists && replaced.exists &&
-			    same_inode(fs_inode_id_of(&moved.stx), fs_inode_id_of(&replaced.stx)));
-	if (changed && moved.exists)
-		note_name(to_dir, to, &moved.stx, NULL);
-	end_name_change(from_dir, &moved, changed);
-	end_name_change(to_dir, &replaced, changed);
+	changed = !err && !(from->inode && from->inode == to->inode);
+	if (changed && from->inode)
+		note_name(to->dir, to->name, &from->stx, NULL);
+	change_end(&change, changed);
+	end_removal(to, changed);
 	if (!changed)
 		return err;
-	return sync_if_asked(caller, to_dir)
-		       ?: from_dir == to_dir ? 0
-					     : sync_if_asked(caller, from_dir);
+	err = commit_if_asked(caller, to->dir);
+	return err || from->dir == to->dir ? err : commit_if_asked(caller, from->dir);
+}
+
+int fs_rename(const struct fs_caller *caller, struct fs_node *from_dir, const char *from_name,
+	      struct fs_node *to_dir, const char *to_name)
+{
+	struct named from, to;
+	int err;
+
+	if (from_dir->info.type != S_IFDIR || to_dir->info.type != S_IFDIR)
+		return -ENOTDIR;
+	if (from_dir->info.exp != to_dir->info.exp)
+		return -EXDEV;
+	if (fs_name_is_dots(from_name) || fs_name_is_dots(to_name))
+		return -EINVAL;
+	err = named_init(&from, caller, from_dir, from_name);
+	if (err)
+		return err;
+	err = named_init(&to, caller, to_dir, to_name) ?: rename_named(caller, &from, &to);
+	fs_inode_put(from.inode);
+	fs_inode_put(to.inode);
+	return err;
 }
 
 int fs_link(const struct fs_caller *caller, struct fs_node *node, struct fs_node *dir,
 	    const char *name)
 {
-	int err = begin_modifying_dir(caller, dir);
+	struct change change = change_of_node(CHANGE_LINK, caller, node);
 	struct statx stx;
+	int err;
 
-	if (err)
-		return err;
+	if (dir->info.type != S_IFDIR)
+		return -ENOTDIR;
 	if (node->info.exp != dir->info.exp)
 		return -EXDEV;
 	if (node->info.type == S_IFDIR)
 		return -EISDIR;
-	change_begin(node->info.id);
-	change_begin(dir->info.id);
-	err = errno_unless(
-		linkat(AT_FDCWD, fd_path(node->fd).text, dir->fd, name, AT_SYMLINK_FOLLOW));
-	change_end_if(node->info.id, !err);
-	change_end_if(dir->info.id, !err);
+	change.to = (struct change_name){ dir, name };
+	err = change_begin(&change);
+	if (err)
+		return err;
+	err = CHANGE_CALL(&change, linkat(AT_FDCWD, fd_path(node->fd).text, dir->fd, name,
+					  AT_SYMLINK_FOLLOW));
+	change_end(&change, !err);
 	if (err)
 		return err == -ENOENT ? -ESTALE : err;
 	/* The usual next step is to remove the old name. */
 	if (is_found_by_name(dir) && stat_at(node->fd, "", &stx) == 0)
 		note_name(dir, name, &stx, &node->info.handle);
-	return sync_creation(caller, dir, node, false);
+	return create_commit(caller, dir, node, false);
 }

@@ -4,35 +4,72 @@
 #include "nfs/fs/hidden.h"
 #include "nfs/fs/private.h"
 
+static atomic_size_t open_nodes;
+
+size_t node_count(void)
+{
+	return open_nodes;
+}
+
 struct fs_node *fs_node_get(struct fs_node *node)
 {
 	atomic_fetch_add_explicit(&node->refs, 1, memory_order_relaxed);
 	return node;
 }
 
-static void node_free(struct fs_node *node)
+bool node_try_get(struct fs_node *node)
+{
+	unsigned int refs = node->refs;
+
+	while (refs > 0 && !atomic_compare_exchange_weak(&node->refs, &refs, refs + 1))
+		continue;
+	return refs > 0;
+}
+
+void node_free(struct fs_node *node)
 {
 	struct fs_inode *inode = node->info.inode;
 
+	might_block();
+	unstable_sync(node);
 	mutex_lock(&inode->mutex);
 	LIST_REMOVE(node, in_inode);
 	mutex_unlock(&inode->mutex);
+	fs_inode_put(inode);
 
-	sync_unstable(node);
 	if (node->write_fd >= 0 && node->write_fd != node->fd)
 		close(node->write_fd);
 	if (node->read_fd >= 0 && node->read_fd != node->fd)
 		close(node->read_fd);
-	fs_inode_put(inode);
 	close(node->fd);
 	mount_put(node->mnt);
 	free(node);
+	open_nodes--;
 }
 
 void fs_node_put(struct fs_node *node)
 {
+	if (node && unlikely(--node->refs == 0))
+		sweeper_free_node(node);
+}
+
+void node_put_now(struct fs_node *node)
+{
 	if (node && --node->refs == 0)
 		node_free(node);
+}
+
+struct fs_node *node_next_of_inode(struct fs_inode *inode, struct fs_node *node)
+{
+	struct fs_node *next;
+
+	mutex_lock(&inode->mutex);
+	next = node ? LIST_NEXT(node, in_inode) : LIST_FIRST(&inode->nodes);
+	while (next && !node_try_get(next))
+		next = LIST_NEXT(next, in_inode);
+	mutex_unlock(&inode->mutex);
+	node_put_now(node);
+	return next;
 }
 
 struct fs_node *fs_node_pin(struct fs_node *node)
@@ -41,24 +78,14 @@ struct fs_node *fs_node_pin(struct fs_node *node)
 	return fs_node_get(node);
 }
 
-void fs_writer_add(struct fs_node *node)
-{
-	node->info.inode->writers++;
-}
-
-void fs_writer_remove(struct fs_node *node)
-{
-	node->info.inode->writers--;
-}
-
 void node_removed(struct fs_node *node)
 {
-	cache_forget(node);
+	fdcache_forget(node);
 	if (node->mnt->locator->removed)
-		node->mnt->locator->removed(node);
+		node->mnt->locator->removed(node->mnt, &node->info);
 }
 
-/* Whether the name that it was opened by has been removed. */
+/* Whether the name that @node was opened by has been removed. */
 static bool has_lost_its_name(const struct fs_node *node)
 {
 	static const char mark[] = " (deleted)";
@@ -69,7 +96,7 @@ static bool has_lost_its_name(const struct fs_node *node)
 
 	if (len < mark_len || memcmp(path + len - mark_len, mark, mark_len) != 0)
 		return false;
-	/* A name may end like that. */
+	/* A real name may also end in " (deleted)". */
 	path[len] = '\0';
 	return stat_at(AT_FDCWD, path, &stx) || !same_inode(fs_inode_id_of(&stx), node->info.id);
 }
@@ -91,7 +118,7 @@ void fs_node_unpin(struct fs_node *node)
 {
 	if (--node->pins == 0)
 		node_check_removed(node);
-	fs_node_put(node);
+	node_put_now(node);
 }
 
 /* An overlay only covers up what its lower layers hold. A directory in both has one link. */
@@ -130,14 +157,14 @@ static int node_new(struct fs_mount *mnt, int fd, bool writable, const struct st
 		.fd = fd,
 		.read_fd = writable ? fd : -1,
 		.write_fd = writable ? fd : -1,
-		.sync_lock = PTHREAD_MUTEX_INITIALIZER,
-		.sync_done = PTHREAD_COND_INITIALIZER,
 	};
+	open_nodes++;
+	commit_init_node(&node->syncs);
 	mount_set_fsid(mnt, &node->info);
 	mutex_lock(&inode->mutex);
 	LIST_INSERT_HEAD(&inode->nodes, node, in_inode);
 	mutex_unlock(&inode->mutex);
-	*result = cache_add(node);
+	*result = fdcache_add(node);
 	return 0;
 }
 
@@ -170,12 +197,12 @@ int node_from_handle(struct fs_mount *mnt, int fd, struct slice bytes, struct fs
 int fs_resolve(struct fs_export *exp, struct slice handle, bool submounts, struct waiter *waiter,
 	       struct fs_node **result)
 {
-	struct fs_node *node = cache_find(exp, handle);
+	struct fs_node *node = fdcache_find(exp, handle);
 
 	/* A file that has been opened for writing is in the upper layer. */
 	if (node && unlikely(node->hides_removal) && node->write_fd < 0 && !node->pins &&
 	    !locate_by_name_confirms(node) && has_lost_its_name(node)) {
-		cache_forget(node);
+		fdcache_forget(node);
 		fs_node_put(node);
 		node = NULL;
 	}

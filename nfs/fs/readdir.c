@@ -19,6 +19,7 @@ int fs_dir_open(struct fs_dir *dir, const struct fs_caller *caller, struct fs_no
 		return dir->fd;
 	dir->caller = caller;
 	dir->node = node;
+	dir->opened_at = change_attr_now();
 	dir->sorted = NULL;
 	dir->used = dir->filled = 0;
 	if (node->mnt->offsets_shift)
@@ -66,22 +67,19 @@ int fs_dir_next(struct fs_dir *dir, struct fs_dirent *entry)
 }
 
 /* For a name that does not lead to the inode that was listed: one open file answers everything. */
-static int describe_opened(struct fs_node *dir, const char *name, struct fs_attr *attr,
-			   struct fs_handle *handle)
+static int describe_opened(const struct fs_caller *caller, struct fs_node *dir, const char *name,
+			   struct fs_attr *attr, struct fs_handle *handle)
 {
 	struct fs_node *node;
-	uint32_t count;
 	int err = open_child(dir, name, &node, &attr->stx);
 
 	if (err)
 		return err;
 	if (handle)
 		*handle = node->info.handle;
-	count = change_count(node->info.id);
-	err = node->info.fsid == dir->info.fsid ? stat_at(node->fd, "", &attr->stx) : -EXDEV;
-	attr->change = change_value(&attr->stx, count);
+	err = node->info.fsid == dir->info.fsid ? fs_getattr(caller, node, attr) : -EXDEV;
 	fs_node_put(node);
-	return err;
+	return err == -ESTALE ? -ENOENT : err;
 }
 
 /* The identity is taken between two readings of one inode number, so it is that inode's. */
@@ -119,8 +117,8 @@ int fs_dir_describe(struct fs_dir *dir, const struct fs_dirent *entry, struct fs
 {
 	struct fs_node *parent = dir->node;
 	struct fs_inode_id id = { parent->info.id.dev, entry->ino };
-	uint32_t count = change_count(id);
 	int err = caller_assume(dir->caller, parent, X_OK);
+	struct fs_inode *inode;
 
 	if (!err)
 		err = handle ? stat_with_handle(parent, entry->name, id, &attr->stx, handle)
@@ -130,10 +128,12 @@ int fs_dir_describe(struct fs_dir *dir, const struct fs_dirent *entry, struct fs
 	if (unlikely(fs_is_hidden(&attr->stx)))
 		return -EACCES;
 	if (unlikely(!same_inode(id, fs_inode_id_of(&attr->stx))))
-		return describe_opened(parent, entry->name, attr, handle);
+		return describe_opened(dir->caller, parent, entry->name, attr, handle);
 	if (handle)
 		note_name(parent, entry->name, &attr->stx, handle);
-	attr->change = change_value(&attr->stx, count);
+	inode = fs_inode_find(id);
+	change_attr_set(attr, dir->caller, parent->mnt, inode, dir->opened_at);
+	fs_inode_put(inode);
 	return 0;
 }
 

@@ -1,157 +1,128 @@
 /*
  * Stable WRITEs, which wait for their sync as parked requests rather than on a thread each.
  *
- * The first to park on a file starts a syncer, once the loop has run the rest of its batch. Each of
- * its syncs answers all who were waiting when it began.
+ * The first to park on a node has a syncer started: a thread that syncs the node for as long as
+ * any WRITE is waiting. Each sync answers all who were waiting when it began.
  *
  * Parked WRITEs hold their client's slots, which a hung disk must not keep from other exports. So
- * when a sync is overdue, those who wait for it run again from the start. Then, as past the limits,
- * a WRITE blocks like any other change, and so meets its export's gate.
+ * one whose sync is overdue runs again from the start. Then, as past the limits, it blocks like any
+ * other change, and so counts against its export's I/O limiter.
  */
 #include "nfs/fs/private.h"
-#include "rpc/rpc.h"
-#include "rpc/sched/xprt.h"
+#include "rpc/util/settings.h"
 
-#define MAX_PARKED_BYTES (16 * MiB) /* of one volume */
+#define MAX_PARKED_BYTES (16 * MiB) /* of one export */
 #define REQUEST_BYTES	 (8 * KiB)  /* what a call holds besides its data */
 
 enum {
-	OVERDUE_TICKS = 3 /* two whole seconds */
+	OVERDUE_MS = 3000
 };
 
-static struct stable_export *stable_of(const struct fs_node *node)
+/* Any sync that has failed since the data was written may have had its pages. */
+static int outcome_locked(const struct fs_node *node, struct fs_write *write)
 {
-	return &node->info.exp->stable;
+	if (node->syncs.failures != write->failures)
+		write->result = node->syncs.error;
+	return MIN(write->result, 0);
 }
 
-static size_t weight_of(const struct fs_write *write)
+static bool has_room(const struct export_syncs *syncs)
 {
-	return REQUEST_BYTES + (size_t)write->result;
+	return syncs->parked_bytes <= MAX_PARKED_BYTES && syncs->syncers < rpc_settings.max_blocked;
 }
 
-/* False if no one is waiting, which ends the syncer. */
-static bool cover_waiting(struct fs_node *node)
+static int park_locked(struct fs_node *node, struct waiter *waiter, struct fs_write *write)
 {
-	struct stable_export *stable = stable_of(node);
-	bool any;
+	struct export_syncs *of_export = &node->info.exp->syncs;
+	size_t bytes = REQUEST_BYTES + (size_t)write->result;
+	struct node_syncs *syncs = &node->syncs;
 
-	pthread_mutex_lock(&stable->lock);
-	node->covered = node->parked;
-	node->parked = NULL;
-	node->sync_ticks = 0;
-	node->has_syncer = any = node->covered != NULL;
-	if (!any) {
-		LIST_REMOVE(node, in_syncing);
-		stable->syncers--;
+	write->was_parked = true;
+	write->node_serial = node->serial;
+	write->awaited_sync = syncs->wanted = syncs->begun + 1;
+	write->needs_syncer = !syncs->has_syncer;
+	syncs->has_syncer = true;
+	syncs->parked_bytes += bytes;
+	of_export->syncers += write->needs_syncer;
+	of_export->parked_bytes += bytes;
+	return waitq_park(commit_queue(syncs, syncs->wanted), waiter, OVERDUE_MS);
+}
+
+int stable_write_commit(const struct fs_caller *caller, struct fs_node *node,
+			struct fs_write *write)
+{
+	bool parks = caller->waiter && !write->was_parked && has_room(&node->info.exp->syncs);
+	struct mutex *mutex = &node->info.inode->mutex;
+	int err;
+
+	if (!parks)
+		rpc_will_block();
+	mutex_lock(mutex);
+	if (parks) {
+		err = park_locked(node, caller->waiter, write);
+	} else {
+		commit_await_locked(node, node->syncs.begun + 1);
+		err = outcome_locked(node, write);
 	}
-	pthread_mutex_unlock(&stable->lock);
-	return any;
+	mutex_unlock(mutex);
+	return err;
 }
 
-static void answer_covered(struct fs_node *node, int err)
+bool fs_write_resumes(struct fs_node *node, struct fs_write *write)
 {
-	struct stable_export *stable = stable_of(node);
-	struct fs_write *covered;
+	struct mutex *mutex = &node->info.inode->mutex;
+	bool synced;
 
-	pthread_mutex_lock(&stable->lock);
-	covered = node->covered;
-	node->covered = NULL;
-	pthread_mutex_unlock(&stable->lock);
+	if (!write->awaited_sync)
+		return false;
+	mutex_lock(mutex);
+	synced = node->serial == write->node_serial && node->syncs.ended >= write->awaited_sync;
+	if (synced)
+		outcome_locked(node, write);
+	mutex_unlock(mutex);
+	write->awaited_sync = 0;
+	write->was_parked = !synced;
+	return synced;
+}
 
-	for (struct fs_write *write; (write = covered);) {
-		covered = write->next;
-		stable->parked_bytes -= weight_of(write);
-		write->result = write_outcome(node, write, err);
-		rpc_req_wake(write->req);
+static void end_syncer_locked(struct fs_node *node)
+{
+	struct export_syncs *of_export = &node->info.exp->syncs;
+
+	of_export->parked_bytes -= node->syncs.parked_bytes;
+	of_export->syncers--;
+	node->syncs.parked_bytes = 0;
+	node->syncs.has_syncer = false;
+}
+
+static void run_syncer(void *arg)
+{
+	struct fs_node *node = arg;
+	struct node_syncs *syncs = &node->syncs;
+
+	mutex_lock(&node->info.inode->mutex);
+	while (syncs->ended < syncs->wanted) {
+		size_t bytes = syncs->parked_bytes;
+
+		commit_await_locked(node, syncs->wanted);
+		syncs->parked_bytes -= bytes;
+		node->info.exp->syncs.parked_bytes -= bytes;
 	}
+	end_syncer_locked(node);
+	mutex_unlock(&node->info.inode->mutex);
+	node_put_now(node);
 }
 
-static void run_syncer(void *node)
+/* With no thread to be had, the WRITEs run again as if their sync were overdue. */
+void fs_start_syncer(struct fs_node *node)
 {
-	while (cover_waiting(node))
-		answer_covered(node, sync_node(node));
-	fs_node_put(node);
-}
-
-/* With no thread to be had, the client is told to try again: a WRITE can be repeated. */
-static void start_syncer(struct rpc_task *task)
-{
-	struct fs_node *node = container_of(task, struct fs_node, syncer_task);
+	struct node_syncs *syncs = &node->syncs;
 
 	if (rpc_run_in_background(run_syncer, node) == 0)
 		return;
-	while (cover_waiting(node))
-		answer_covered(node, -EAGAIN);
+	mutex_lock(&node->info.inode->mutex);
+	end_syncer_locked(node);
+	waitq_wake_all(commit_queue(syncs, syncs->wanted), -EAGAIN);
+	mutex_unlock(&node->info.inode->mutex);
 	fs_node_put(node);
-}
-
-static bool has_room(const struct stable_export *stable)
-{
-	return !stable->overdue && stable->parked_bytes <= MAX_PARKED_BYTES &&
-	       stable->syncers < rpc_settings.max_blocked;
-}
-
-bool stable_park(struct fs_node *node, struct rpc_req *req, struct fs_write *write)
-{
-	struct stable_export *stable = stable_of(node);
-	bool first;
-
-	pthread_mutex_lock(&stable->lock);
-	if (!has_room(stable)) {
-		pthread_mutex_unlock(&stable->lock);
-		return false;
-	}
-	stable->parked_bytes += weight_of(write);
-	write->req = req;
-	rpc_req_park(req);
-	write->next = node->parked;
-	node->parked = write;
-	first = !node->has_syncer;
-	if (first) {
-		node->has_syncer = true;
-		LIST_INSERT_HEAD(&stable->syncing, node, in_syncing);
-		stable->syncers++;
-	}
-	pthread_mutex_unlock(&stable->lock);
-
-	if (first)
-		rpc_loop_post(req->xprt->loop, &fs_node_get(node)->syncer_task, start_syncer);
-	return true;
-}
-
-static void send_back(struct stable_export *stable, struct fs_write **list)
-{
-	for (struct fs_write *write; (write = *list);) {
-		struct rpc_req *req = write->req;
-
-		*list = write->next;
-		stable->parked_bytes -= weight_of(write);
-		write->req = NULL;
-		rpc_req_wake(req);
-	}
-}
-
-void stable_tick(struct fs_export *exp)
-{
-	struct stable_export *stable = &exp->stable;
-	struct fs_node *node;
-
-	pthread_mutex_lock(&stable->lock);
-	stable->overdue = false;
-	LIST_FOREACH(node, &stable->syncing, in_syncing) {
-		if (++node->sync_ticks < OVERDUE_TICKS)
-			continue;
-		stable->overdue = true;
-		send_back(stable, &node->covered);
-		send_back(stable, &node->parked);
-	}
-	pthread_mutex_unlock(&stable->lock);
-}
-
-bool fs_write_resumes(struct fs_write *write)
-{
-	bool parked = write->req != NULL;
-
-	write->req = NULL;
-	return parked;
 }

@@ -1,51 +1,32 @@
 /*
- * Whether a change had its file to itself.
+ * Weak cache consistency: whether a request's change had its file to itself.
  *
  * A client keeps what it has cached of a file only if it is told that nothing but its own change
  * lay between two readings of the attributes. On an exclusive export every change is one of ours,
- * so counting them settles that, and nobody waits. Inodes share counters, which errs towards "no".
+ * so the inode's count of them settles that, and nobody waits.
  */
 #include "nfs/fs/private.h"
 
-enum {
-	TALLY_BITS = 10,
-};
-
-static struct tally {
-	_Alignas(CACHE_LINE) _Atomic uint32_t begun;
-	_Atomic uint32_t ended;
-} tallies[1 << TALLY_BITS];
-
-static _Thread_local uint32_t begun_here[1 << TALLY_BITS];
-
-static size_t index_of(struct fs_inode_id id)
+int fs_read_before(const struct fs_caller *caller, struct fs_node *node, struct fs_before *before)
 {
-	return change_hash(id) >> (64 - TALLY_BITS);
+	struct fs_inode *inode = node->info.inode;
+	int err;
+
+	before->request = caller->waiter;
+	before->count = inode->changes.count;
+	err = fs_getattr(caller, node, &before->attr);
+	before->inode = caller->exclusive && caller->waiter && !err ? inode : NULL;
+	return err;
 }
 
-void alone_note_begun(struct fs_inode_id id)
-{
-	begun_here[index_of(id)]++;
-	tallies[index_of(id)].begun++;
-}
-
-void alone_note_ended(struct fs_inode_id id)
-{
-	tallies[index_of(id)].ended++;
-}
-
-void alone_watch(struct fs_inode_id id, struct fs_before *before)
-{
-	size_t index = index_of(id);
-	uint32_t begun = tallies[index].begun;
-
-	before->was_quiet = tallies[index].ended == begun;
-	before->index = index;
-	before->begun_elsewhere = begun - begun_here[index];
-}
-
+/* Any change that showed in the second reading has been counted, if none is in progress now. */
 bool fs_changed_alone(const struct fs_before *before)
 {
-	return before->was_quiet &&
-	       tallies[before->index].begun - begun_here[before->index] == before->begun_elsewhere;
+	const struct fs_inode *inode = before->inode;
+	uint32_t count;
+
+	if (!inode || inode->changes.in_progress > 0)
+		return false;
+	count = inode->changes.count - before->count;
+	return count == 0 || (count == 1 && inode->changes.last_request == before->request);
 }

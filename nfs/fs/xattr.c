@@ -53,42 +53,36 @@ ssize_t fs_xattr_list(const struct fs_caller *caller, struct fs_node *node,
 	return err ?: errno_unless(listxattr(fd_path(node->fd).text, names, XATTR_LIST_MAX));
 }
 
-static int begin_change(const struct fs_caller *caller, const struct fs_node *node)
+static int end_change(const struct change *change, struct fs_node *node, int err)
 {
-	int err = begin_modifying(caller);
-
-	if (!err)
-		change_begin(node->info.id);
-	return err;
-}
-
-static int end_change(const struct fs_caller *caller, struct fs_node *node, int result)
-{
-	int err = errno_unless(result);
-
-	change_end(node->info.id);
-	return err ?: sync_if_asked(caller, node);
+	change_end(change, true);
+	return err ?: commit_if_asked(change->caller, node);
 }
 
 int fs_xattr_set(const struct fs_caller *caller, struct fs_node *node, struct slice name,
 		 struct slice value, int flags)
 {
+	const struct change change = change_of_node(CHANGE_SET_XATTR, caller, node);
 	struct xattr_name full;
-	int err = make_name(&full, name) ?: begin_change(caller, node);
+	int err = make_name(&full, name) ?: change_begin(&change);
 
 	if (err)
 		return err;
-	return end_change(
-		caller, node,
-		setxattr(fd_path(node->fd).text, full.text, value.data, value.len, flags));
+	err = CHANGE_CALL(
+		&change, setxattr(fd_path(node->fd).text, full.text, value.data, value.len, flags));
+	return end_change(&change, node, err);
 }
 
 int fs_xattr_remove(const struct fs_caller *caller, struct fs_node *node, struct slice name)
 {
+	const struct change change = change_of_node(CHANGE_SET_XATTR, caller, node);
 	struct xattr_name full;
-	int err = make_name(&full, name) ?: begin_change(caller, node);
+	int err = make_name(&full, name) ?: change_begin(&change);
 
-	return err ?: end_change(caller, node, removexattr(fd_path(node->fd).text, full.text));
+	if (err)
+		return err;
+	err = CHANGE_CALL(&change, removexattr(fd_path(node->fd).text, full.text));
+	return end_change(&change, node, err);
 }
 
 int fs_acl_get(const struct fs_caller *caller, struct fs_node *node, acl_type_t type, acl_t *acl)
@@ -105,21 +99,27 @@ int fs_acl_get(const struct fs_caller *caller, struct fs_node *node, acl_type_t 
 	return *acl ? 0 : -errno;
 }
 
+static int set_default_acl(const struct change *change, const char *path, acl_t acl)
+{
+	if (acl_entries(acl) > 0)
+		return CHANGE_CALL(change, acl_set_file(path, ACL_TYPE_DEFAULT, acl));
+	return CHANGE_CALL(change, acl_delete_def_file(path));
+}
+
 int fs_acl_set(const struct fs_caller *caller, struct fs_node *node, acl_t access, acl_t inherited)
 {
+	const struct change change = change_of_node(CHANGE_SET_ACL, caller, node);
 	struct fd_path path = fd_path(node->fd);
-	int result = 0, err;
+	int err;
 
 	if (inherited && node->info.type != S_IFDIR && acl_entries(inherited) > 0)
 		return -ENOTDIR;
-	err = begin_change(caller, node);
+	err = change_begin(&change);
 	if (err)
 		return err;
 	if (access)
-		result = acl_set_file(path.text, ACL_TYPE_ACCESS, access);
-	if (!result && inherited && node->info.type == S_IFDIR)
-		result = acl_entries(inherited) > 0
-				 ? acl_set_file(path.text, ACL_TYPE_DEFAULT, inherited)
-				 : acl_delete_def_file(path.text);
-	return end_change(caller, node, result);
+		err = CHANGE_CALL(&change, acl_set_file(path.text, ACL_TYPE_ACCESS, access));
+	if (!err && inherited && node->info.type == S_IFDIR)
+		err = set_default_acl(&change, path.text, inherited);
+	return end_change(&change, node, err);
 }

@@ -33,13 +33,6 @@ enum rpc_verdict nfs3_getattr(struct rpc_req *req)
 	return nfs3_finish(&object, err);
 }
 
-static bool has_ctime(const struct nfs3_post *post, struct timespec ctime)
-{
-	const struct statx_timestamp *actual = &post->attr.stx.stx_ctime;
-
-	return (uint32_t)actual->tv_sec == ctime.tv_sec && actual->tv_nsec == ctime.tv_nsec;
-}
-
 /* 3.3.2 */
 enum rpc_verdict nfs3_setattr(struct rpc_req *req)
 {
@@ -63,7 +56,7 @@ enum rpc_verdict nfs3_setattr(struct rpc_req *req)
 	nfs3_observe_before(&object, &before);
 	if (!err && guarded) {
 		err = fs_getattr(&object.caller, object.node, &post.attr);
-		if (!err && !has_ctime(&post, ctime)) {
+		if (!err && !fs_attr_had_ctime(&post.attr, ctime)) {
 			nfs3_observed(&object, &post);
 			xdr_put_u32(&req->reply, NFSERR_NOT_SYNC);
 			nfs3_put_wcc(&req->reply, 0, NULL, &post);

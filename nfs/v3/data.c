@@ -67,12 +67,11 @@ enum rpc_verdict nfs3_write(struct rpc_req *req)
 	if (req->args.bad || count != data.len)
 		return RPC_GARBAGE;
 	err = nfs_resolve(req, handle, &file);
-	if (!err && fs_write_resumes(write))
+	if (!err && fs_write_resumes(file.node, write))
 		err = MIN(write->result, 0);
 	else if (!err)
 		err = fs_authorise_io(&file.caller, file.node, W_OK, false, &attr)
-			      ?: fs_write(&file.caller, file.node, offset, data,
-					  stable ? req : NULL, write);
+			      ?: nfs_write(req, &file, offset, data, stable);
 	err = nfs3_put_wcc_result(req, &file, NULL, err);
 	if (!err) {
 		xdr_put_u32(&req->reply, (uint32_t)write->result);

@@ -46,8 +46,8 @@ struct nfs3_post {
 };
 
 /*
- * Reads them, unless @object has no node or @err says that the request is parked. Returns @err,
- * or -ESTALE if that is an error and the object has been removed.
+ * Reads @object's attributes, unless it has no node or @err says that the request is parked.
+ * Returns @err, or -ESTALE if that is an error and the object has been removed.
  */
 int nfs3_observe(const struct nfs_object *object, int err, struct nfs3_post *post);
 
@@ -80,7 +80,7 @@ static inline enum rpc_verdict nfs3_finish(struct nfs_object *object, int err)
 	return err == -EPARKED ? RPC_DEFER : RPC_REPLY;
 }
 
-/* As that, but first replaces a reply that was begun at @start in the hope of success. */
+/* As nfs3_finish(), but first replaces a reply that was begun at @start in the hope of success. */
 enum rpc_verdict nfs3_fail(struct rpc_req *req, size_t start, struct nfs_object *object, int err);
 
 /* attrs.c */

@@ -69,14 +69,14 @@ void nfs3_get_dirop(struct xdr_in *in, struct nfs3_dirop *op)
 int nfs3_resolve_dirop(struct rpc_req *req, const struct nfs3_dirop *op, struct nfs_object *dir)
 {
 	/* Section 3.2: a name that the server cannot take is an access error. */
-	return nfs_resolve(req, op->handle, dir)
-		       ?: op->name_err == -EINVAL ? -EACCES
-						  : op->name_err;
+	int name_err = op->name_err == -EINVAL ? -EACCES : op->name_err;
+
+	return nfs_resolve(req, op->handle, dir) ?: name_err;
 }
 
 void nfs3_observe_before(const struct nfs_object *object, struct fs_before *before)
 {
-	before->was_quiet = false;
+	before->inode = NULL;
 	if (object->node && object->caller.exclusive)
 		fs_read_before(&object->caller, object->node, before);
 }
@@ -87,8 +87,7 @@ void nfs3_observed(const struct nfs_object *object, struct nfs3_post *post)
 
 	post->known = true;
 	post->fsid = info->fsid;
-	/* Version 3 has no mounted_on_fileid, by which to tell a subvolume from the root above it.
-	 */
+	/* NFSv3 has no mounted_on_fileid by which to tell a subvolume from the root above it. */
 	if (unlikely(info->is_subvolume))
 		post->attr.stx.stx_ino = info->mounted_on;
 }
@@ -139,7 +138,7 @@ void nfs3_put_attr(struct xdr_out *out, const struct nfs3_post *post)
 	at = store_be64(at, stx->stx_ino);
 	at = store_time(at, stx->stx_atime);
 	at = store_time(at, stx->stx_mtime);
-	store_time(at, stx->stx_ctime);
+	store_time(at, fs_attr_ctime(&post->attr));
 }
 
 void nfs3_put_post_op(struct xdr_out *out, const struct nfs3_post *post)
@@ -149,13 +148,13 @@ void nfs3_put_post_op(struct xdr_out *out, const struct nfs3_post *post)
 		nfs3_put_attr(out, post);
 }
 
-static void put_pre_op(struct xdr_out *out, const struct statx *stx)
+static void put_pre_op(struct xdr_out *out, const struct fs_attr *attr)
 {
 	uint8_t *at = xdr_claim(out, WCC_ATTR_SIZE);
 
 	if (at)
-		store_time(store_time(store_be64(at, stx->stx_size), stx->stx_mtime),
-			   stx->stx_ctime);
+		store_time(store_time(store_be64(at, attr->stx.stx_size), attr->stx.stx_mtime),
+			   fs_attr_ctime(attr));
 }
 
 void nfs3_put_wcc(struct xdr_out *out, int err, const struct fs_before *before,
@@ -165,7 +164,7 @@ void nfs3_put_wcc(struct xdr_out *out, int err, const struct fs_before *before,
 
 	xdr_put_bool(out, atomic);
 	if (atomic)
-		put_pre_op(out, &before->attr.stx);
+		put_pre_op(out, &before->attr);
 	nfs3_put_post_op(out, post);
 }
 

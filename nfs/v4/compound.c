@@ -156,8 +156,11 @@ static nfs4_status_t execute(struct compound *c, const struct nfs4_op *op)
 	nfs4_status_t status = check_op(c, op) ?: run_op(c, op);
 
 	/* What follows a LOCK, say, must see all that the lock's last holder did. */
-	if (op->flags & NFS4_CHANGES)
+	if (op->flags & NFS4_CHANGES) {
 		rpc_end_batch_epoch();
+		c->current.object.caller.batch = c->saved.object.caller.batch =
+			(struct fs_batch){ 0 };
+	}
 	if (status == NFS4_REPLAYED) {
 		/* A replayed OPEN leaves its file as the current one, like the first. */
 		status = c->replay_status;

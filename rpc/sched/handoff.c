@@ -28,7 +28,7 @@ enum {
 };
 
 static _Thread_local struct worker *current;
-static _Thread_local uint64_t batch_epoch = 1;
+static _Thread_local int64_t batch_epoch_began; /* 0 until someone asks */
 
 static atomic_bool watchdog_asleep;
 static sem_t watchdog_alarm;
@@ -39,14 +39,18 @@ struct worker *handoff_worker(void)
 	return current;
 }
 
-uint64_t rpc_batch_epoch(void)
+int64_t rpc_batch_epoch_began(void)
 {
-	return current ? batch_epoch : 0;
+	if (!current)
+		return 0;
+	if (!batch_epoch_began)
+		batch_epoch_began = clock_ns();
+	return batch_epoch_began;
 }
 
 void rpc_end_batch_epoch(void)
 {
-	batch_epoch++;
+	batch_epoch_began = 0;
 }
 
 void handoff_offer(struct worker *worker, struct rpc_loop *loop, struct rpc_req *req)

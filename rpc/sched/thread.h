@@ -22,11 +22,10 @@ bool thread_pool_is_low(void);
 void rpc_will_block(void);
 
 /*
- * The calling thread's batch epoch, or 0 outside a handler. It stays the same only while the thread
- * runs calls that had all arrived when the epoch began. So what one of those calls reads is a
- * current answer for the others too.
+ * When the calling thread's batch epoch began, on clock_ns(); or 0 outside a handler. Every call
+ * that the thread runs in one epoch had arrived by then.
  */
-uint64_t rpc_batch_epoch(void);
+int64_t rpc_batch_epoch_began(void);
 
 /* Starts a new batch epoch, for a handler that has done something which later calls must see. */
 void rpc_end_batch_epoch(void);

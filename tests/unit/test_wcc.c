@@ -1,50 +1,38 @@
 /*
- * nfs/fs/wcc.c, with each order in which another thread's change can meet ours.
+ * nfs/fs/wcc.c, with each order in which another request's change can meet ours.
  *
  * Run: cell check host asan
  */
 #include "nfs/fs/private.h"
 #include "tests/client/test.h"
 
-static const struct fs_inode_id inode = { .dev = 1, .ino = 2 };
-
-static void *begin(void *unused)
-{
-	alone_note_begun(inode);
-	return NULL;
-}
-
-static void *end(void *unused)
-{
-	alone_note_ended(inode);
-	return NULL;
-}
-
-static void elsewhere(void *(*step)(void *))
-{
-	pthread_t thread;
-
-	assert_int_equal(pthread_create(&thread, NULL, step, NULL), 0);
-	assert_int_equal(pthread_join(thread, NULL), 0);
-}
-
-/* Our steps are to watch, begin, end and ask. The other's each come before the one so numbered. */
+/* Our steps are to read, begin, end and ask. The other's each come before the one so numbered. */
 static bool is_alone(int other_begins, int other_ends)
 {
+	struct waiter our_request, their_request;
+	struct fs_caller we = { .cred = { geteuid(), getegid() }, .exclusive = true }, they = we;
+	struct fs_mount mnt = { 0 };
+	struct fs_inode inode = { 0 };
+	struct fs_node node = { .info.inode = &inode, .mnt = &mnt, .fd = AT_FDCWD };
+	const struct change ours = change_of_node(CHANGE_WRITE, &we, &node);
+	const struct change theirs = change_of_node(CHANGE_WRITE, &they, &node);
 	struct fs_before before;
 	bool alone = false;
 
+	we.waiter = &our_request;
+	they.waiter = &their_request;
+	inode.retained = true; /* so that no pointer to it is kept */
 	for (int step = 0; step <= 4; step++) {
 		if (step == other_begins)
-			elsewhere(begin);
+			assert_int_equal(change_begin(&theirs), 0);
 		if (step == other_ends)
-			elsewhere(end);
+			change_end(&theirs, true);
 		if (step == 0)
-			alone_watch(inode, &before);
+			assert_int_equal(fs_read_before(&we, &node, &before), 0);
 		else if (step == 1)
-			begin(NULL);
+			assert_int_equal(change_begin(&ours), 0);
 		else if (step == 2)
-			end(NULL);
+			change_end(&ours, true);
 		else if (step == 3)
 			alone = fs_changed_alone(&before);
 	}
@@ -64,5 +52,6 @@ int main(void)
 		cmocka_unit_test(only_a_change_wholly_before_or_after_leaves_ours_alone),
 	};
 
+	cred_start();
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

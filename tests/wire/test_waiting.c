@@ -43,7 +43,8 @@ static void large_io_is_parked_twice(void)
 	solaris.profile = VERBS_SOLARIS;
 	write_and_read_back(client, file, io_max - 3);
 	write_and_read_back(connect_with(solaris), file, 4109);
-	assert_int_equal(server_stat(server, counter.s), deferred + 2 * 4);
+	/* The change hook parks each WRITE once more. */
+	assert_int_equal(server_stat(server, counter.s), deferred + 2 * 4 + 2);
 	server_await_stat(server, "requests", 0, 0);
 }
 

@@ -48,7 +48,7 @@ static int open_hinted(struct fs_mount *mnt, struct fs_inode_id id, unsigned int
 		id = hint.parent;
 		if (same_inode(id, mnt->top))
 			return open_beneath(mnt->fd, start);
-		dir = cache_find_inode(mnt, id);
+		dir = fdcache_find_inode(mnt, id);
 		if (dir) {
 			int fd = open_beneath(dir->fd, start);
 
@@ -155,7 +155,7 @@ bool locate_by_name_confirms(const struct fs_node *node)
 	bool there;
 
 	if (!hint_of_inode(mnt->fs_id, node->info.id, &hint, &name) ||
-	    !(same_inode(hint.parent, mnt->top) || (dir = cache_find_inode(mnt, hint.parent))))
+	    !(same_inode(hint.parent, mnt->top) || (dir = fdcache_find_inode(mnt, hint.parent))))
 		return false;
 	there = stat_at(dir ? dir->fd : mnt->fd, hint.name, &stx) == 0 &&
 		same_inode(fs_inode_id_of(&stx), node->info.id);
@@ -177,10 +177,10 @@ static void named(const struct fs_node *dir, const char *name, const struct stat
 	hint_note(dir->mnt->fs_id, &hint, HINT_NEEDED);
 }
 
-static void removed(const struct fs_node *node)
+static void removed(const struct fs_mount *mnt, const struct fs_node_info *info)
 {
-	hint_drop(node->mnt->fs_id, node->info.id);
-	hints_note_gone(&node->info.handle, INT64_MAX);
+	hint_drop(mnt->fs_id, info->id);
+	hints_note_gone(&info->handle, INT64_MAX);
 }
 
 const struct fs_locator locate_by_name = { find, named, removed };

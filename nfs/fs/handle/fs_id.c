@@ -168,6 +168,8 @@ static void classify(struct fs_mount *mnt, const struct statfs *stats)
 	mnt->is_fuse = type == FUSE_SUPER_MAGIC;
 	mnt->has_subvolumes = type == BTRFS_SUPER_MAGIC;
 	mnt->is_local = is_local(type);
+	mnt->may_be_multigrain = type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC ||
+				 type == BTRFS_SUPER_MAGIC || type == TMPFS_MAGIC;
 	mnt->offsets_shift = offsets_shift(type);
 	mnt->id_depends_on_form = is_fat(type) || fsid_is_device(mnt, stats);
 	mnt->limits.max_name = (uint32_t)MIN(stats->f_namelen, NAME_MAX);

@@ -12,7 +12,7 @@ struct fs_locator {
 	/* Optional: what the file layer learns as it goes. @handle may be NULL. */
 	void (*named)(const struct fs_node *dir, const char *name, const struct statx *stx,
 		      const struct fs_handle *handle);
-	void (*removed)(const struct fs_node *node);
+	void (*removed)(const struct fs_mount *mnt, const struct fs_node_info *info);
 };
 
 /* The kernel opens the handle. That takes CAP_DAC_READ_SEARCH, and a file system that can. */

@@ -48,12 +48,11 @@ nfs4_status_t nfs4_write(struct compound *c)
 	nfs4_status_t status;
 	struct fs_attr attr;
 
-	if (fs_write_resumes(write))
+	if (file->node && fs_write_resumes(file->node, write))
 		status = nfs4_status(MIN(write->result, 0));
 	else
 		status = nfs4_begin_io(c, &c->current, &stateid, NFS4_SHARE_WRITE, &attr)
-				 ?: nfs4_status(fs_write(&file->caller, file->node, offset, data,
-							 stable ? c->req : NULL, write));
+				 ?: nfs4_status(nfs_write(c->req, file, offset, data, stable));
 	if (status)
 		return status;
 	xdr_put_u32(c->out, (uint32_t)write->result);

@@ -1,0 +1,22 @@
+/* Deriving from a file's attributes the values by which clients notice that it has changed. */
+#pragma once
+
+#include "nfs/fs/inode.h"
+
+struct fs_mount;
+
+/* Finds out whether the kernel has multigrain timestamps. */
+void change_attr_start(void);
+
+/* Read the clocks before the attributes that they are to date. */
+struct fs_instant change_attr_now(void);
+
+/* Whether one of the server's own changes to @inode was under way at @since_ns, or later. */
+static inline bool inode_changed_since(const struct fs_inode *inode, int64_t since_ns)
+{
+	return inode->changes.in_progress > 0 || inode->changes.last_ended_ns >= since_ns;
+}
+
+/* Completes @attr, whose stx was read after @read_at. @inode is NULL if the file has no object. */
+void change_attr_set(struct fs_attr *attr, const struct fs_caller *caller,
+		     const struct fs_mount *mnt, struct fs_inode *inode, struct fs_instant read_at);

@@ -1,0 +1,26 @@
+/* One export's directory tree, as the files of nfs/fs see it. */
+#pragma once
+
+#include "nfs/fs/commit.h"
+#include "nfs/fs/handle/submounts.h"
+#include "nfs/fs/sweep.h"
+
+struct fs_export {
+	struct io_limiter limiter;
+	uint64_t id;
+	char *path;
+	bool has_fsid;
+	uint64_t fsid;
+	atomic_uint refs;
+	atomic_bool retired;
+	atomic_uint searches; /* threads that are scanning one of its mounts */
+
+	struct export_syncs syncs;
+	struct sweeper sweeper;
+
+	struct mutex mounts_mutex; /* RANK_EXPORT */
+	LIST_HEAD(, fs_mount) mounts;
+	struct submounts submounts;
+
+	LIST_ENTRY(fs_export) link; /* under export.c's mutex */
+};
