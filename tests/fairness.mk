@@ -1,6 +1,6 @@
 # How fairly hosts share the server: the figures of docs/limits.md.
 #
-#   make bench-fairness [ARGS='SECONDS [WORD]']   over TCP; WORD picks the floods that have it
+#   make bench-fairness [ARGS='SECONDS [WORD]']   over TCP; WORD picks floods, or a table
 #   make bench-fairness-rdma [ARGS=...]           over RDMA, in the guest
 
 .PHONY: bench-fairness bench-fairness-rdma bench-fairness-build

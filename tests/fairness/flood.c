@@ -131,14 +131,14 @@ static void connect_one(const struct flood *flood, struct flood_connection *conn
 	conn->client = client_open(&options);
 	conn->target = v3_walk(conn->client, &root, path.s);
 	conn->local_fd = must(open(path.s, O_RDONLY | O_CLOEXEC));
-	for (unsigned int i = 0; i < flood->kind->depth; i++)
+	for (unsigned int i = 0; i < flood->depth; i++)
 		send_next(flood, conn, call_new(conn->client));
 }
 
 void flood_start(struct flood *flood, const struct flood_kind *kind, enum host host,
-		 unsigned int connections)
+		 unsigned int connections, unsigned int depth)
 {
-	*flood = (struct flood){ .kind = kind, .count = connections };
+	*flood = (struct flood){ .kind = kind, .count = connections, .depth = depth };
 	for (unsigned int i = 0; i < connections; i++)
 		connect_one(flood, &flood->connections[i], host);
 	expect(pthread_create(&flood->thread, NULL, drive, flood) == 0, "cannot start a thread");

@@ -18,7 +18,7 @@ struct flood_connection {
 
 struct flood_kind {
 	const char *name;
-	unsigned int depth; /* calls in flight on each connection */
+	unsigned int depth; /* calls in flight on a connection, as a rule */
 
 	/* A path in the export. If it ends in a slash, each connection has a directory below it. */
 	const char *target;
@@ -30,7 +30,7 @@ struct flood {
 
 	/* Private. */
 	const struct flood_kind *kind;
-	unsigned int count;
+	unsigned int count, depth;
 	struct flood_connection connections[FLOOD_MAX_CONNECTIONS];
 	atomic_bool stop;
 	pthread_t thread;
@@ -42,7 +42,7 @@ extern const struct flood_kind getattr_flood, listing_flood, large_read_flood, c
 /* Makes the floods' files in the working directory, which must be the export. */
 void flood_make_files(void);
 
-/* Needs `root`. A call that fails ends the program. */
+/* Keeps @depth calls in flight on each connection. Needs `root`. A call that fails ends the program. */
 void flood_start(struct flood *flood, const struct flood_kind *kind, enum host host,
-		 unsigned int connections);
+		 unsigned int connections, unsigned int depth);
 void flood_stop(struct flood *flood);

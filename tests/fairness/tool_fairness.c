@@ -1,7 +1,8 @@
 /*
  * tool_fairness [SECONDS [WORD]]: what a light host waits beside a flood, and how two heavy hosts
  * divide the server. Each figure is taken over SECONDS, from a new daemon whose syncs are 8 ms
- * slower than the disk's. WORD picks the floods that have it in their names.
+ * slower than the disk's. WORD picks the floods that have it in their names, or else the table
+ * "waits" or "shares".
  */
 #include <stdio.h>
 
@@ -15,6 +16,11 @@ enum {
 
 static int64_t period_ms = 1200;
 static const char *wanted = "";
+
+static bool is_wanted(const struct flood_kind *kind, const char *table)
+{
+	return strstr(kind->name, wanted) || strcmp(table, wanted) == 0;
+}
 
 static void start_daemon(const char *settings)
 {
@@ -72,7 +78,7 @@ static void measure_waits(const struct flood_kind *kind, unsigned int connection
 	start_daemon("");
 	light = client_open(&options);
 	file = v3_walk(light, &root, "listed/0");
-	flood_start(&flood, kind, ALPHA, connections);
+	flood_start(&flood, kind, ALPHA, connections, kind->depth);
 	warm_up();
 	before = flood.answers;
 	began = clock_ns();
@@ -85,6 +91,7 @@ static void measure_waits(const struct flood_kind *kind, unsigned int connection
 	server_kill(server);
 }
 
+/* Both hosts have as many calls in flight, so they differ only in their connections. */
 static void measure_shares(const struct flood_kind *kind, unsigned int loops)
 {
 	struct flood one, many;
@@ -93,8 +100,8 @@ static void measure_shares(const struct flood_kind *kind, unsigned int loops)
 	int64_t began;
 
 	start_daemon(text("loops = %u;", loops).s);
-	flood_start(&many, kind, ALPHA, FLOOD_MAX_CONNECTIONS);
-	flood_start(&one, kind, BETA, 1);
+	flood_start(&many, kind, ALPHA, FLOOD_MAX_CONNECTIONS, kind->depth);
+	flood_start(&one, kind, BETA, 1, FLOOD_MAX_CONNECTIONS * kind->depth);
 	warm_up();
 	ones = one.answers;
 	manys = many.answers;
@@ -120,7 +127,7 @@ static void report_waits(void)
 	       "flood, calls/s");
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
 		for (unsigned int count = 1; count <= FLOOD_MAX_CONNECTIONS; count *= 4)
-			if (strstr(kinds[i]->name, wanted))
+			if (is_wanted(kinds[i], "waits"))
 				measure_waits(kinds[i], count);
 }
 
@@ -134,7 +141,7 @@ static void report_shares(void)
 	       "16 connections", "ratio");
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
 		for (unsigned int loops = 1; loops <= 2; loops++)
-			if (strstr(kinds[i]->name, wanted))
+			if (is_wanted(kinds[i], "shares"))
 				measure_shares(kinds[i], loops);
 }
 
