@@ -48,7 +48,8 @@ static int await_memory(struct rpc_req *req)
 	struct waitq *queue = &req->xprt->memory_waits;
 	int64_t now = clock_ms();
 
-	if (req->xprt->closed)
+	/* A callback has no handler to run again. */
+	if (req->xprt->closed || req->is_callback)
 		return -EAGAIN;
 	if (!req->memory_deadline)
 		req->memory_deadline = now + MEMORY_WAIT_MS;
