@@ -25,8 +25,11 @@ enum {
 	BATCH_NS = 400000,
 	WORK_BETWEEN_CLOCKS = 4,
 
-	/* Most of the time that a message spends in its transport falls outside its turn. */
-	BYTES_PER_NS = 4,
+	/*
+	 * A turn is charged its time, and this for each unit of work. That stands for the time in the
+	 * transport, and keeps the processor's caches from deciding the shares of small calls.
+	 */
+	NS_PER_WORK = 2000,
 	/* A turn that took longer than this was probably preempted. */
 	MAX_TURN_NS = 4000000,
 
@@ -146,7 +149,6 @@ static void count_work(struct loop_batch *batch, size_t bytes)
 {
 	size_t work = 1 + bytes / BYTES_PER_WORK;
 
-	batch->turn_bytes += bytes;
 	batch->turn_work += work;
 	batch->work += work;
 	batch->work_since_clock += work;
@@ -198,7 +200,7 @@ static bool begin_turn(struct rpc_loop *loop)
 	struct loop_batch *batch = &loop->batch;
 
 	batch->turn_began_ns = batch->now_ns;
-	batch->turn_work = batch->turn_bytes = 0;
+	batch->turn_work = 0;
 	return !batch_is_over(batch) && scheduler_begin_turn(&loop->scheduler);
 }
 
@@ -216,7 +218,7 @@ static void end_turn(struct rpc_loop *loop)
 		flush_replies(loop);
 	read_clock(batch);
 	ns = MIN(batch->now_ns - batch->turn_began_ns, MAX_TURN_NS);
-	scheduler_end_turn(&loop->scheduler, ns + batch->turn_bytes / BYTES_PER_NS);
+	scheduler_end_turn(&loop->scheduler, ns + batch->turn_work * NS_PER_WORK);
 }
 
 /* Returns false if this thread has lost the loop; the next driver carries on with the turn. */

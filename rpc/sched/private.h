@@ -41,7 +41,6 @@ enum loop_list {
 struct loop_batch {
 	int64_t now_ns; /* the last reading of the clock */
 	int64_t ends_ns, turn_began_ns;
-	size_t turn_bytes;
 
 	/* In units of one small request. */
 	size_t work, turn_work, work_since_clock;

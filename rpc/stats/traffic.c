@@ -1,6 +1,6 @@
 /*
  * A watcher lends each loop a table of its own, and takes it back when the time is up. While it is
- * lent only the driver touches it, so counting takes no lock and no memory.
+ * lent only the driver touches it, so counting takes no mutex and no memory.
  */
 #include "rpc/stats/traffic.h"
 
