@@ -60,20 +60,26 @@ static enum rpc_verdict echo_drop(struct rpc_req *req)
 	return RPC_DROP;
 }
 
+static struct wait_reason callback_unsent = { .name = "callback" };
+
 struct errand {
 	struct rpc_task task;
 	struct rpc_req *cause;
+	struct waitq sent;
 };
+
+static_assert(sizeof(struct errand) <= RPC_PROGRAM_STATE, "it lives in the request");
 
 static void send_callback(struct rpc_task *task)
 {
-	struct rpc_req *cause = container_of(task, struct errand, task)->cause;
+	struct errand *errand = container_of(task, struct errand, task);
+	struct rpc_req *cause = errand->cause;
 	struct rpc_req *callback = rpc_req_new(cause->xprt);
 
 	xdr_put_fixed(&callback->reply, cause->call.data, cause->call.len);
 	callback->is_callback = true;
 	cause->xprt->ops->send(cause->xprt, callback);
-	rpc_req_wake(cause);
+	waitq_wake_one(&errand->sent, 0);
 }
 
 static enum rpc_verdict echo_call_back(struct rpc_req *req)
@@ -83,7 +89,8 @@ static enum rpc_verdict echo_call_back(struct rpc_req *req)
 	if (req->runs > 1)
 		return RPC_REPLY;
 	errand->cause = req;
-	rpc_req_park(req);
+	waitq_init(&errand->sent, &callback_unsent);
+	waitq_park(&errand->sent, &req->waiter, WAIT_FOREVER);
 	rpc_loop_post(req->xprt->loop, &errand->task, send_callback);
 	return RPC_DEFER;
 }
