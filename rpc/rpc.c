@@ -8,6 +8,7 @@
 #include "rpc/proto/dispatch.h"
 #include "rpc/proto/drc.h"
 #include "rpc/sched/loop.h"
+#include "rpc/stats/trace.h"
 
 static unsigned int usable_cpus(void)
 {
@@ -28,7 +29,7 @@ int rpc_start(const struct rpc_settings *settings, struct event_base *service)
 
 	rpc_client_start();
 	err = waitq_start(service) ?: rpc_bufpools_start() ?: drc_start();
-	return err ?: rpc_loops_start(rpc_settings.loops, &dispatcher);
+	return err ?: rpc_loops_start(rpc_settings.loops, &dispatcher) ?: rpc_trace_start();
 }
 
 void rpc_stop(void)

@@ -26,8 +26,8 @@ enum {
 	WORK_BETWEEN_CLOCKS = 4,
 
 	/*
-	 * A turn is charged its time, and this for each unit of work. That stands for the time in the
-	 * transport, and keeps the processor's caches from deciding the shares of small calls.
+	 * A turn is charged its time, and this for each unit of work. That stands for the time in
+	 * the transport, and keeps the processor's caches from deciding the shares of small calls.
 	 */
 	NS_PER_WORK = 2000,
 	/* A turn that took longer than this was probably preempted. */

@@ -42,7 +42,8 @@ extern const struct flood_kind getattr_flood, listing_flood, large_read_flood, c
 /* Makes the floods' files in the working directory, which must be the export. */
 void flood_make_files(void);
 
-/* Keeps @depth calls in flight on each connection. Needs `root`. A call that fails ends the program. */
+/* Keeps @depth calls in flight on each connection. Needs `root`. A call that fails ends the
+ * program. */
 void flood_start(struct flood *flood, const struct flood_kind *kind, enum host host,
 		 unsigned int connections, unsigned int depth);
 void flood_stop(struct flood *flood);

@@ -194,6 +194,14 @@ static void waits_are_counted_by_their_reason(void)
 	assert_int_equal(server_stat(server, "waits.export_busy.waiting"), 0);
 }
 
+static void the_debug_log_has_a_line_for_each_call(void)
+{
+	struct call *call = v3_start(call_new(client), V3_GETATTR, &root, NULL);
+
+	call_run(call);
+	assert_true(server_logged(server, text("xid %#010x nfs3 getattr uid 0:", call->xid).s));
+}
+
 static const struct wire_test tests[] = {
 	WIRE_TEST(hosts_share_the_threads_whatever_their_connections, FOUR_THREADS),
 	WIRE_TEST(the_users_of_one_host_share_its_threads, FOUR_THREADS),
@@ -204,6 +212,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_hung_export_leaves_threads_for_the_others, .only = ON_TCP, .fresh = true,
 		  .settings = "max_blocked = 4096; loops = 1;"),
 	WIRE_TEST(waits_are_counted_by_their_reason, FOUR_THREADS),
+	WIRE_TEST(the_debug_log_has_a_line_for_each_call, .settings = "log_level = \"debug\";"),
 };
 
 WIRE_MAIN(tests)

@@ -4,6 +4,7 @@
  * call how many ran before it.
  *
  * Run: cell check host asan TRANSPORT=tcp
+ * Run: cell check host asan TRANSPORT=udp
  */
 #include <signal.h>
 #include <sys/wait.h>
@@ -98,6 +99,18 @@ static void a_light_user_goes_ahead_of_a_flood_on_its_connection(void)
 	assert_in_range(links_before_next_call(client), 0, TURN);
 }
 
+static void a_light_host_goes_ahead_of_a_flood_on_one_socket(void)
+{
+	struct client *alpha, *beta;
+
+	prepare();
+	alpha = caller_at(ALPHA);
+	beta = caller_at(BETA);
+	freeze_daemon();
+	send_links(alpha, 4 * TURN);
+	assert_in_range(links_before_next_call(beta), 0, 3 * TURN);
+}
+
 /* If connections shared the loop, the flood would be over by the time that the one finished. */
 static void sixteen_connections_get_no_more_than_one(void)
 {
@@ -113,6 +126,7 @@ static void sixteen_connections_get_no_more_than_one(void)
 static const struct wire_test tests[] = {
 	WIRE_TEST(a_light_host_goes_ahead_of_a_flood, ONE_LOOP, .only = ON_TCP),
 	WIRE_TEST(a_light_user_goes_ahead_of_a_flood_on_its_connection, ONE_LOOP, .only = ON_TCP),
+	WIRE_TEST(a_light_host_goes_ahead_of_a_flood_on_one_socket, ONE_LOOP, .only = ON_UDP),
 	WIRE_TEST(sixteen_connections_get_no_more_than_one, ONE_LOOP, .only = ON_TCP),
 };
 
