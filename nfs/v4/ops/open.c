@@ -197,6 +197,15 @@ static nfs4_status_t find_file(struct compound *c, struct opening *opening)
 	return status == NFSERR_INVAL || status == NFS4ERR_WRONG_TYPE ? NFS4ERR_SYMLINK : status;
 }
 
+/* Whether the export, or the server's own mount of the file system, is read-only. */
+static bool is_read_only(const struct nfs_object *file)
+{
+	struct statvfs stats;
+
+	return file->caller.read_only ||
+	       (fs_statvfs(&file->caller, file->node, &stats) == 0 && stats.f_flag & ST_RDONLY);
+}
+
 /* Opens the descriptor too, so that its errors come now. */
 static int check_permission(const struct compound *c, const struct opening *opening, int mode)
 {
@@ -213,7 +222,7 @@ static int check_permission(const struct compound *c, const struct opening *open
 	if (granted < 0)
 		return granted;
 	if (granted == 0)
-		return mode == W_OK && file->caller.read_only ? -EROFS : -EACCES;
+		return mode == W_OK && is_read_only(file) ? -EROFS : -EACCES;
 	return fs_authorise_io(&file->caller, file->node, mode, !reclaim, &attr);
 }
 
