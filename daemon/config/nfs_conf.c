@@ -20,7 +20,7 @@ struct reader {
 	struct settings *settings;
 	const struct reporter *reporter;
 	const char *path;
-	char *rest; /* of the text */
+	char *rest; /* the text that is yet to be read */
 	unsigned int line, depth;
 	bool good;
 	char where[PATH_MAX + NAME_MAX]; /* "FILE:LINE: name" */
@@ -34,7 +34,7 @@ static bool assign(struct reader *reader, const char *setting, const char *value
 			      reader->reporter);
 }
 
-/* 0 asks for the default. */
+/* In nfs.conf, port 0 asks for the default port. */
 static bool take_port(struct reader *reader, const char *setting, const char *value)
 {
 	return strcmp(value, "0") == 0 || assign(reader, setting, value);

@@ -9,7 +9,7 @@
 #define INCLUDE "@include"
 
 enum {
-	MAX_INCLUDE_DEPTH = 10, /* libconfig's */
+	MAX_INCLUDE_DEPTH = 10, /* This is libconfig's own limit. */
 };
 
 struct reader {

@@ -74,7 +74,9 @@ int log_level_parse(const char *name)
 
 const char *log_level_name(int level)
 {
-	return level_names[level] ?: level_names[level < LOG_ERR ? LOG_ERR : LOG_INFO];
+	if (level_names[level])
+		return level_names[level];
+	return level_names[level < LOG_ERR ? LOG_ERR : LOG_INFO];
 }
 
 const struct setting *setting_at(unsigned int index)

@@ -19,8 +19,8 @@ enum {
 };
 
 struct settings {
-	struct rpc_settings rpc; /* but for memory_budget */
-	struct nfs_settings nfs; /* but for state_dir */
+	struct rpc_settings rpc; /* Its memory_budget is set later, from memory_budget_mib. */
+	struct nfs_settings nfs; /* Its state_dir is set later, from the array below. */
 	unsigned int memory_budget_mib;
 	unsigned int port, mount_port, rdma_port;
 	unsigned int metrics_port; /* 0 for none */
@@ -69,11 +69,11 @@ void command_line_parse(int argc, char **argv, struct command_line *line);
 bool settings_load(struct settings *settings, const struct command_line *line,
 		   const struct reporter *reporter);
 
-/* NULL past the last, or if there is none. */
+/* setting_at() returns NULL past the last setting, and setting_find() for an unknown name. */
 const struct setting *setting_at(unsigned int index);
 const struct setting *setting_find(const char *name);
 
-/* The same, but in any case, and with dashes for underscores. */
+/* Finds the setting that @name is a misspelling of, by its case or a dash for an underscore. */
 const struct setting *setting_find_similar(const char *name);
 
 bool setting_differs(const struct setting *setting, const struct settings *a,

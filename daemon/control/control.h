@@ -16,7 +16,7 @@ struct command {
 	int argc;
 	char **argv;		   /* argv[0] is the command's name */
 	struct reporter to_caller; /* for the caller's standard error */
-	struct reporter to_both;   /* and for the log */
+	struct reporter to_both;   /* for the caller's standard error and the log */
 	json_t *result;		   /* an empty object, to be filled */
 	FILE *text;		   /* if written to, the result for people */
 };

@@ -83,7 +83,7 @@ static struct awaited *insert(const char *path, const char *mount_point)
 	memcpy(awaited->path, path, size);
 	if (mount_point)
 		awaited->mount_point =
-			memcpy(awaited->path + size, mount_point, strlen(mount_point));
+			memcpy(awaited->path + size, mount_point, strlen(mount_point) + 1);
 	if (!table_add(&list, &awaited->node, slice_from_string(awaited->path))) {
 		free(awaited);
 		return NULL;
@@ -146,7 +146,7 @@ static void survey_export(const struct export_config *config)
 		const char *mount_point = export_entry_mount_point(config, entry);
 
 		is_local |= !entry->refer;
-		if (!entry->refer && mount_point && is_missing(config->path, mount_point)) {
+		if (!entry->refer && entry->mountpoint && is_missing(config->path, mount_point)) {
 			add(config->path, mount_point);
 			return;
 		}

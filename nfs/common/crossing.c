@@ -30,8 +30,7 @@ static const struct nfs_pseudo_node *find_nested(struct rpc_req *req, const stru
 bool nfs_plain_directory_crosses(const struct export_entry *inner, const struct export_entry *outer,
 				 enum fs_handle_form form)
 {
-	/* Such a mount has always been given the inner export's handles, and Linux compares them.
-	 */
+	/* A first-form mount has the inner export's handles, and Linux compares handles. */
 	return form == FS_FORM_FIRST || export_entry_overrides(inner, outer);
 }
 

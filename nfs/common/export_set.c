@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "nfs/common/awaited.h"
+#include "nfs/common/netgroup_records.h"
 #include "nfs/exports/timed_call.h"
 #include "nfs/idmap/kerberos.h"
-#include "rpc/sched/xprt.h"
 
 enum {
 	RETIRE_WAIT_MS = 2000
@@ -97,7 +97,7 @@ static void export_set_put(struct nfs_export_set *exports)
 	free(exports);
 }
 
-static void hold_put(struct export_set_ref *hold)
+static void export_set_ref_put(struct export_set_ref *hold)
 {
 	if (hold && --hold->refs == 0) {
 		export_set_put(hold->exports);
@@ -111,7 +111,7 @@ static void end_request(struct rpc_req *req)
 
 	if (state->cleanup)
 		state->cleanup(req);
-	hold_put(state->hold);
+	export_set_ref_put(state->hold);
 }
 
 struct nfs_req_state *nfs_req_state(struct rpc_req *req)
@@ -130,7 +130,7 @@ const struct nfs_export_set *nfs_export_set_of(struct rpc_req *req)
 	struct nfs_req_state *state = nfs_req_state(req);
 
 	if (!state->hold) {
-		struct loop_slot *slot = &slots[rpc_loop_index(req->xprt->loop)];
+		struct loop_slot *slot = &slots[rpc_req_loop_index(req)];
 
 		mutex_lock(&slot->mutex);
 		state->hold = slot->hold;
@@ -164,6 +164,7 @@ static struct nfs_pseudo_node *pseudo_new(struct nfs_export_set *exports,
 	pseudo->path_text[0] = '/';
 	memcpy(pseudo->path_text, path.data, path.len);
 	pseudo->name = slice_make(path.data + name_at, path.len - name_at);
+	/* This word is part of the format of handles. */
 	pseudo->id = fs_stable_hash(slice_from_string("place"), path);
 	if (!table_add(&exports->pseudo_by_path, &pseudo->by_path, path)) {
 		free(pseudo);
@@ -309,7 +310,7 @@ static int publish(struct nfs_export_set *exports)
 			slots[i].hold = holds[i];
 			mutex_unlock(&slots[i].mutex);
 		}
-		hold_put(surplus);
+		export_set_ref_put(surplus);
 	}
 	free(holds);
 	return made == count ? 0 : -ENOMEM;
@@ -402,5 +403,6 @@ int nfs_exports_start(void)
 	}
 	for (unsigned int i = 0; i < rpc_loop_count(); i++)
 		slots[i] = (struct loop_slot){ .mutex = MUTEX_INIT(RANK_LEAF) };
+	netgroup_use_records(&nfs_netgroup_records);
 	return nfs_set_exports(empty);
 }

@@ -32,7 +32,7 @@ struct draft_path {
 enum draft_state {
 	DRAFT_GOOD,
 	DRAFT_REFUSED,	  /* takes its path out of service */
-	DRAFT_BAD_SUBNET, /* the same, if a client that it meant could match another entry */
+	DRAFT_BAD_SUBNET, /* closes its path if its clients could match another entry */
 	DRAFT_DROPPED,
 	DRAFT_CLOSED, /* keeps a path closed in a copy of the table, until it is given an entry */
 };

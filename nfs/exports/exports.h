@@ -92,8 +92,7 @@ struct export_config {
 	char **aliases; /* other spellings that the files used, made absolute and tidy */
 	unsigned int naliases;
 
-	/* The first that was written. Mounts with handles of form 1 have it, whatever their entry.
-	 */
+	/* The fsid that was written first. Mounts with handles of the first form all have it. */
 	struct export_fsid first_fsid;
 
 	struct export_entry *entries; /* in order of precedence */

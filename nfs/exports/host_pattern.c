@@ -101,7 +101,7 @@ static enum draft_state take_subnet(struct draft *draft, struct export_entry *en
 	return DRAFT_GOOD;
 }
 
-/* Patterns are matched against names, so these admit nobody. */
+/* Patterns are matched against names, so one that looks like an address admits nobody. */
 static void warn_of_address_pattern(struct draft *draft, const struct export_entry *entry)
 {
 	const char *text = entry->client;

@@ -16,7 +16,7 @@ enum {
 	SCRATCH_SIZE = 16 * KiB,
 };
 
-/* These are local, or say "unavailable" of every name that is not theirs to answer. */
+/* Exempt sources are local, or say "unavailable" of every name that is not theirs. */
 static bool is_exempt(const char *source)
 {
 	static const char *const prefixes[] = { "files", "my", "mdns", "resolve", "libvirt" };
@@ -61,16 +61,19 @@ static enum nss_status ask_source(const char *source, const struct host_question
 			  : NSS_STATUS_NOTFOUND;
 }
 
-/* A source that is listed but not set up is unavailable for good, and must not hold up strangers.
+/*
+ * A source that is listed but not set up is unavailable for good. So for a host that was never
+ * known, that counts only if the source has the last word, or says itself that it may recover.
  */
-static bool is_down(const char *source, const struct host_question *question)
+static bool is_down(const char *source, bool is_last, const struct host_question *question)
 {
 	enum nss_status status;
+	bool counts;
 
 	h_errno = NETDB_SUCCESS;
 	status = is_exempt(source) ? NSS_STATUS_NOTFOUND : ask_source(source, question);
-	if (status != NSS_STATUS_TRYAGAIN &&
-	    !(status == NSS_STATUS_UNAVAIL && (question->was_known || h_errno == TRY_AGAIN)))
+	counts = question->was_known || is_last || h_errno == TRY_AGAIN;
+	if (status != NSS_STATUS_TRYAGAIN && !(status == NSS_STATUS_UNAVAIL && counts))
 		return false;
 	log_limited(LOG_WARNING, "\"%s\", a source of hosts in nsswitch.conf, is unavailable",
 		    source);
@@ -95,8 +98,11 @@ bool host_source_is_down(const struct host_question *question)
 	bool down = false;
 
 	/* The other words are actions, such as [NOTFOUND=return]. */
-	for (const char *word; !down && (word = strsep(&sources, SEPARATORS));)
-		down = *word && !strpbrk(word, "[=]") && is_down(word, question);
+	for (const char *word; !down && (word = strsep(&sources, SEPARATORS));) {
+		bool is_last = !sources || !sources[strspn(sources, SEPARATORS)];
+
+		down = *word && !strpbrk(word, "[=]") && is_down(word, is_last, question);
+	}
 	free(text);
 	return down;
 }

@@ -6,8 +6,9 @@
  * Another single host may still match: a machine has only one such entry. A netgroup that has
  * never been found may just be a stale name, so it holds up only the entries that grant more.
  *
- * Addresses, subnets and "*" take no lock and no memory. Each thread remembers its recent
- * verdicts for a moment, which keeps names and long lists as cheap.
+ * Addresses, subnets and "*" take no lock and no memory. Each name costs a visit to an upcall
+ * cache, under its mutex, so each thread remembers its verdicts for a second. For the last of 21
+ * names, that saves a third or more of the CPU time of a cached GETATTR.
  */
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -25,7 +26,7 @@ static_assert(EXPORT_MAX_CLIENT + sizeof(struct addr_text) + NAMES_MAX_BYTES <= 
 	      "a netgroup question fits in a key");
 
 struct memo {
-	uint64_t serial; /* of the export; one that is gone never asks again */
+	uint64_t serial; /* of the export; no later export has the same */
 	uint64_t address[2];
 	int64_t expires;
 	const struct export_entry *entry; /* NULL if none admits the address */
@@ -35,7 +36,7 @@ struct memo {
 struct caller {
 	const union net_addr *addr;
 	struct rpc_req *req;		/* NULL to ask the name service directly */
-	void *answers[NAMES_QUESTIONS]; /* then, the last of each kind */
+	void *answers[NAMES_QUESTIONS]; /* the last of each kind that was asked directly */
 
 	bool asked_names;
 	int names_err;
@@ -47,7 +48,6 @@ static _Thread_local struct memo memos[1 << MEMO_BITS];
 
 int exports_match_init(void)
 {
-	netgroup_start();
 	for (size_t i = 0; i < NAMES_QUESTIONS; i++) {
 		caches[i] = upcall_cache_new(&names_ops[i]);
 		if (!caches[i])
@@ -68,7 +68,7 @@ void exports_prefetch(const struct exports_table *table)
 	}
 }
 
-/* As upcall_get(), and so are the tests below: 0 is yes, and -ENOENT is no. */
+/* Returns as upcall_get() does: 0 is yes, and -ENOENT is no. So does each test_*() function. */
 static int ask(struct caller *caller, enum names_question question, struct slice key,
 	       struct slice *value)
 {
@@ -242,7 +242,7 @@ static struct memo memo_key(const struct export_config *exp, const union net_add
 	return key;
 }
 
-/* A collision costs only a search. */
+/* Two keys may share a slot, which costs only a search. */
 static struct memo *memo_slot(const struct memo *key)
 {
 	uint64_t mixed =

@@ -1,11 +1,7 @@
 #include "nfs/exports/netgroup.h"
 
-#include <inttypes.h>
-#include <sodium.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "nfs/base/statedir.h"
 #include "nfs/exports/resolver.h"
 #include "rpc/util/log.h"
 #include "rpc/util/mutex.h"
@@ -19,11 +15,11 @@ static struct {
 } cursor = { MUTEX_INIT(RANK_LEAF), PTHREAD_COND_INITIALIZER, false };
 
 static struct table found; /* the groups that are known to have existed */
-static bool keeps_records;
+static const struct netgroup_records *records;
 
-void netgroup_start(void)
+void netgroup_use_records(const struct netgroup_records *kept)
 {
-	keeps_records = true;
+	records = kept;
 }
 
 static void cursor_take(void)
@@ -43,35 +39,17 @@ static void cursor_give_back(void)
 	mutex_unlock(&cursor.mutex);
 }
 
-/* A group's name may be too long for a file's, so that has a hash of it. */
-struct record_name {
-	char text[sizeof("netgroup.0123456789abcdef")];
-};
-
-static struct record_name record_name(struct slice group)
-{
-	uint8_t digest[crypto_generichash_blake2b_BYTES_MIN];
-	struct record_name name;
-
-	crypto_generichash_blake2b(digest, sizeof(digest), group.data, group.len, NULL, 0);
-	snprintf(name.text, sizeof(name.text), "netgroup.%016" PRIx64, load_be64(digest));
-	return name;
-}
-
-/* After a start during an outage, only the record tells a real group from a misspelt one. */
 static bool is_on_record(struct slice group)
 {
-	uint8_t body[STATEDIR_MAX_BODY];
-
-	return keeps_records && statedir_read(record_name(group).text, body) >= 0;
+	return records && records->has(group);
 }
 
 static void note_found(struct slice group)
 {
 	struct table_node *node = malloc(sizeof(*node) + group.len);
 
-	if (keeps_records && !is_on_record(group))
-		statedir_write(record_name(group).text, group);
+	if (records && !records->has(group))
+		records->add(group);
 	if (node && !table_add(&found, node,
 			       slice_make(memcpy(node + 1, group.data, group.len), group.len)))
 		free(node);

@@ -1,4 +1,4 @@
-/* Whether a client is in a netgroup. Private to nfs/exports/. */
+/* Whether a client is in a netgroup. */
 #pragma once
 
 #include "rpc/util/base.h"
@@ -12,8 +12,14 @@ enum {
 	NETGROUP_VANISHED = -ENOLINK,
 };
 
-/* From now on, the state directory keeps the names of the groups that have been found. */
-void netgroup_start(void);
+/* After a start during an outage, only a record tells a real group from a misspelt one. */
+struct netgroup_records {
+	bool (*has)(struct slice group);
+	void (*add)(struct slice group);
+};
+
+/* Keeps the names of the groups that are found in @kept, whose functions may block. At start. */
+void netgroup_use_records(const struct netgroup_records *kept);
 
 /*
  * An upcall's resolve(). @key is the group, the client's numeric address and its names, each ending

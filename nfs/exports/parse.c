@@ -63,7 +63,7 @@ static bool check_not_path(struct parser *parser, const char *word)
 	return true;
 }
 
-/* Such a word had better be a host, unless the name service cannot say. */
+/* A bare word after the path must be a known host, unless the name service cannot say. */
 static bool check_is_host(struct parser *parser, const char *word)
 {
 	struct addrinfo *found;

@@ -147,8 +147,8 @@ static struct known_path *known_add(const char *path)
 	size_t len = strlen(path);
 	struct known_path *known = calloc(1, sizeof(*known) + len + 1);
 
-	if (known &&
-	    table_add(&known_paths, &known->node, slice_make(memcpy(known->path, path, len), len)))
+	if (known && table_add(&known_paths, &known->node,
+			       slice_make(memcpy(known->path, path, len + 1), len)))
 		return known;
 	free(known);
 	return NULL;

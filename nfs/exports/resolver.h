@@ -29,7 +29,7 @@ extern const struct upcall_ops names_ops[NAMES_QUESTIONS];
  */
 int names_look_up(const char *host, struct addrinfo **found);
 
-/* The same, or -ETIMEDOUT. */
+/* As names_look_up(), but returns -ETIMEDOUT after @timeout_s. */
 int names_look_up_within(const char *host, unsigned int timeout_s, struct addrinfo **found);
 
 /*

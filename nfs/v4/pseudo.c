@@ -47,8 +47,7 @@ int nfs4_pseudo_admits_anywhere(struct compound *c)
 	return 1;
 }
 
-/* Makes @file the pseudo directory @pseudo, or returns @if_hidden if that leads the client nowhere.
- */
+/* Makes @file the directory @pseudo, or returns @if_hidden if it leads the client nowhere. */
 static int become_pseudo(struct compound *c, const struct nfs_pseudo_node *pseudo,
 			 struct nfs4_fh *file, int if_hidden)
 {

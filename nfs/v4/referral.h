@@ -15,7 +15,6 @@
 /* Encodes the fs_locations of the file system that @object is on. It may defer. */
 nfs4_status_t nfs4_put_locations(struct compound *c, const struct nfs_object *object);
 
-/* Encodes the values of @bits, out of NFS4_ATTRS_OF_ABSENT, or fails as 8.3.2 says. It may defer.
- */
+/* Encodes those of NFS4_ATTRS_OF_ABSENT in @bits, or fails as 8.3.2 says. It may defer. */
 nfs4_status_t nfs4_put_absent_values(struct compound *c, const struct nfs4_subject *subject,
 				     nfs4_attrs_t bits);
