@@ -3,7 +3,8 @@
 #include "rpc/util/settings.h"
 
 enum {
-	MAX_INODES = 4 /* that one change touches */
+	MAX_INODES = 4, /* that one change touches */
+	MODE_TURN_TIMEOUT_MS = 2000,
 };
 
 static struct wait_reason for_testing = { .name = "forced_change" };
@@ -61,11 +62,14 @@ static int take_mode_turn(struct fs_inode *inode, struct waiter *waiter)
 {
 	int err = 0;
 
+	/* The disk may hang, and a parked request keeps one of its client's slots. */
+	if (waiter && waitq_take_result(&inode->mode_waiters, waiter) == -ETIMEDOUT)
+		return -EAGAIN;
 	mutex_lock(&inode->mutex);
 	while (inode->mode_is_changing && !waiter)
 		inode_sleep(inode, &inode->mode_waiters);
 	if (inode->mode_is_changing)
-		err = waitq_park(&inode->mode_waiters, waiter, WAIT_FOREVER);
+		err = waitq_park(&inode->mode_waiters, waiter, MODE_TURN_TIMEOUT_MS);
 	inode->mode_is_changing = true;
 	mutex_unlock(&inode->mutex);
 	return err;

@@ -132,8 +132,9 @@ int create_commit(const struct fs_caller *caller, struct fs_node *dir, struct fs
 {
 	/* What cannot be opened is synced with its directory, unless it was changed afterwards. */
 	bool own_sync = node->info.type == S_IFREG || node->info.type == S_IFDIR || had_sattr;
+	int err = own_sync ? commit_if_asked(caller, node) : 0;
 
-	return (own_sync ? commit_if_asked(caller, node) : 0) ?: commit_if_asked(caller, dir);
+	return err ?: commit_if_asked(caller, dir);
 }
 
 static int use_existing(const struct fs_caller *caller, struct fs_node *dir, const char *name,
@@ -144,7 +145,7 @@ static int use_existing(const struct fs_caller *caller, struct fs_node *dir, con
 
 	if (err)
 		return err == -EXDEV ? -EEXIST : err;
-	/* It may be the work of an earlier attempt, which ended before its sync. */
+	/* The file may be the work of an earlier attempt, which ended before its sync. */
 	if (how->mode == FS_CREATE_EXCLUSIVE && !made_by(caller, how, &attr.stx))
 		err = -EEXIST;
 	else if (how->mode == FS_CREATE_EXCLUSIVE ||
@@ -152,7 +153,7 @@ static int use_existing(const struct fs_caller *caller, struct fs_node *dir, con
 		err = create_commit(caller, dir, *node, true);
 	if (err)
 		fs_node_put(*node);
-	return err ?: how->mode == FS_CREATE_EXCLUSIVE;
+	return err;
 }
 
 /* A name that is taken needs no change, so an export that allows none can still find it. */
@@ -200,29 +201,30 @@ static int make_object(const struct fs_caller *caller, struct fs_node *dir, cons
 }
 
 static int create_once(const struct fs_caller *caller, struct fs_node *dir, const char *name,
-		       const struct fs_create *how, struct fs_node **node)
+		       const struct fs_create *how, struct fs_node **node, bool *created)
 {
 	int err = dir->info.type == S_IFDIR ? make_object(caller, dir, name, how, node) : -ENOTDIR;
 
+	*created = !err || how->mode == FS_CREATE_EXCLUSIVE;
 	if (err == -EEXIST && how->mode != FS_CREATE_GUARDED) {
 		err = use_existing(caller, dir, name, how, node);
 		return err == -ENOENT ? -EAGAIN : err;
 	}
 	if ((err == -EROFS || err == -EACCES) && how->mode == FS_CREATE_UNCHECKED)
 		return find_existing(caller, dir, name, node, err);
-	return err ?: 1;
+	return err;
 }
 
 int fs_create(const struct fs_caller *caller, struct fs_node *dir, const char *name,
-	      const struct fs_create *how, struct fs_node **result)
+	      const struct fs_create *how, struct fs_node **result, bool *created)
 {
 	struct fs_node *node = NULL;
-	int made = create_once(caller, dir, name, how, &node);
+	int err = create_once(caller, dir, name, how, &node, created);
 
 	/* The name was there, and then was not. */
-	if (made == -EAGAIN)
-		made = create_once(caller, dir, name, how, &node);
-	if (made >= 0)
+	if (err == -EAGAIN)
+		err = create_once(caller, dir, name, how, &node, created);
+	if (!err)
 		*result = node;
-	return made;
+	return err;
 }

@@ -21,7 +21,7 @@ enum {
 	SHARDS_PER_LOOP = 8,
 	MAX_SHARDS = 128,    /* The cache can pass its limit by a node in each. */
 	EVICTION_TRIES = 64, /* A hoard of open files must not hide the few that can go. */
-	MAX_BACKLOG = 64,    /* Past this, evicting from an export's nodes frees no descriptor. */
+	MAX_BACKLOG = 64,    /* Past this, evicting an export's nodes frees no descriptor. */
 };
 
 static struct cache_shard {

@@ -196,8 +196,7 @@ struct fs_node_info {
 	mode_t type;   /* S_IFREG, S_IFDIR and so on */
 	bool is_root;  /* of its export */
 
-	/* The top of a submount or subvolume has this fileid in the outer file system; others, 0.
-	 */
+	/* For the top of a submount or subvolume, its fileid in the outer file system; else 0. */
 	uint64_t mounted_on;
 	bool is_subvolume; /* It is the top of a Btrfs subvolume that has an fsid of its own. */
 };
@@ -274,7 +273,7 @@ int fs_real_path(const char *path, char real[PATH_MAX]);
 enum fs_create_mode {
 	FS_CREATE_GUARDED,
 	FS_CREATE_UNCHECKED, /* an existing object is returned as it is */
-	FS_CREATE_EXCLUSIVE, /* so is the file that this verifier made */
+	FS_CREATE_EXCLUSIVE, /* an existing file is returned if this verifier made it */
 };
 
 struct fs_create {
@@ -286,9 +285,9 @@ struct fs_create {
 	struct slice link_text;	  /* S_IFLNK */
 };
 
-/* Returns 1 if the object is the caller's own new one, 0 if it existed, or a negative errno. */
+/* On success, @created says whether the object is the caller's own new one, or existed before. */
 int fs_create(const struct fs_caller *caller, struct fs_node *dir, const char *name,
-	      const struct fs_create *how, struct fs_node **node);
+	      const struct fs_create *how, struct fs_node **node, bool *created);
 
 enum fs_remove_kind {
 	FS_REMOVE_FILE,

@@ -78,7 +78,7 @@ static void put_entry(struct xdr_out *out, uint32_t type, uint32_t id, uint32_t 
 	xdr_put_u32(out, bits);
 }
 
-/* A count, and then an array that is empty unless @with_entries. */
+/* Encodes the count of entries, and then an array that is empty unless @with_entries. */
 static int put_acl(struct xdr_out *out, acl_t acl, bool with_entries, uint32_t type_flag,
 		   const struct statx *stx)
 {
@@ -169,10 +169,10 @@ static enum rpc_verdict acl3_getacl(struct rpc_req *req)
 	return err ? nfs3_fail(req, start, &object, err) : nfs3_finish(&object, 0);
 }
 
-/* The entries, still encoded. */
+/* Returns the entries of one ACL, still encoded. */
 static struct slice get_entries(struct xdr_in *in)
 {
-	xdr_get_u32(in); /* their count, which the array repeats */
+	xdr_get_u32(in); /* the count of entries, which the array repeats */
 	return xdr_get_fixed(in, xdr_get_bounded(in, MAX_ENTRIES) * ENTRY_SIZE);
 }
 
@@ -236,7 +236,9 @@ static int make_acl(struct slice entries, acl_t *acl)
 		if (!drop_mask || tag_at(wire) != ACL_MASK)
 			err = add_entry(acl, wire);
 	}
-	return err ?: entries.len && acl_valid(*acl) ? -EINVAL : 0;
+	if (!err && entries.len && acl_valid(*acl))
+		return -EINVAL;
+	return err;
 }
 
 /* No entries at all ask for the ACL to be removed, which leaves the mode as it is. */

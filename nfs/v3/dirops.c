@@ -70,6 +70,7 @@ static enum rpc_verdict make(struct rpc_req *req, const struct nfs3_dirop *op,
 	struct nfs_object dir, child = { 0 };
 	struct nfs3_post post, dir_post;
 	struct fs_before before;
+	bool created;
 	int err;
 
 	if (req->args.bad)
@@ -78,8 +79,9 @@ static enum rpc_verdict make(struct rpc_req *req, const struct nfs3_dirop *op,
 	nfs3_observe_before(&dir, &before);
 	if (!err) {
 		child.caller = dir.caller;
-		err = fs_create(&dir.caller, dir.node, op->name.text, how, &child.node);
-		err = err == 0 ? reuse_file(&child, how) : MIN(err, 0);
+		err = fs_create(&dir.caller, dir.node, op->name.text, how, &child.node, &created);
+		if (!err && !created)
+			err = reuse_file(&child, how);
 	}
 
 	err = nfs3_observe(&dir, err, &dir_post);

@@ -159,6 +159,16 @@ static void assert_time_equal(struct timespec found, struct timespec wanted)
 	assert_int_equal(found.tv_nsec, wanted.tv_nsec);
 }
 
+/* Where timestamps are coarse, a ctime whose tick is not over may be given slightly too late. */
+static void assert_ctime_matches(struct timespec found, struct timespec actual)
+{
+	const int64_t most_ns = 501000;
+
+	assert_in_range((found.tv_sec - actual.tv_sec) * 1000000000 + found.tv_nsec -
+				actual.tv_nsec,
+			0, most_ns);
+}
+
 void assert_attr_matches(const struct v3_attr *attr, const char *path)
 {
 	static const mode_t formats[] = {
@@ -177,7 +187,7 @@ void assert_attr_matches(const struct v3_attr *attr, const char *path)
 	assert_int_equal(makedev(attr->major, attr->minor), st.st_rdev);
 	assert_int_equal(attr->fileid, st.st_ino);
 	assert_time_equal(attr->mtime, st.st_mtim);
-	assert_time_equal(attr->ctime, st.st_ctim);
+	assert_ctime_matches(attr->ctime, st.st_ctim);
 }
 
 void assert_bytes_equal(struct slice found, struct slice wanted)

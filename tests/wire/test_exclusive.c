@@ -13,6 +13,14 @@ enum {
 	ROUNDS = 40,
 };
 
+/* Where timestamps are coarse, the test's own local changes leave a provisional ctime for a tick.
+ */
+static void export_exclusively(void)
+{
+	export_to(EXCLUSIVE);
+	sleep_ms(20);
+}
+
 /* The client's own rule: @wcc must start where @cached ended. */
 static void assert_follows(struct v3_attr *cached, const struct v3_wcc *wcc)
 {
@@ -29,7 +37,7 @@ static void v3_changes_form_a_chain(void)
 	struct v3_wcc wcc[2];
 	struct v3_attr top;
 
-	export_to(EXCLUSIVE);
+	export_exclusively();
 	assert_ok(v3_getattr(client, &root, &top));
 	assert_ok(v3_create(client, &root, "file", CREATE_GUARDED, V3_MODE(0644), &file));
 	assert_follows(&top, &file.dir);
@@ -55,7 +63,7 @@ static void failed_changes_do_not_break_the_chain(void)
 	struct v3_attr top;
 
 	local_write("dir/inner", TEXT, 0644);
-	export_to(EXCLUSIVE);
+	export_exclusively();
 	assert_ok(v3_getattr(client, &root, &top));
 	assert_int_equal(v3_mkdir(client, &root, "dir", V3_MODE(0755), &made), ST_EXIST);
 	assert_int_equal(v3_link(client, file, &root, "dir", &made), ST_EXIST);
@@ -74,7 +82,7 @@ static void change_that_fails_halfway_is_not_claimed(void)
 	const struct v3_sattr too_large = { .set = SET_SIZE, .size = UINT64_C(1) << 63 };
 	struct v3_object made;
 
-	export_to(EXCLUSIVE);
+	export_exclusively();
 	assert_int_equal(v3_create(client, &root, "file", CREATE_GUARDED, &too_large, &made),
 			 ST_FBIG);
 	assert_false(made.dir.before.present);
@@ -104,7 +112,7 @@ static void v4_changes_form_a_chain(void)
 	struct session *session;
 	const struct fh *top;
 
-	export_to(EXCLUSIVE);
+	export_exclusively();
 	session = log_in(1);
 	top = handle4(session, "");
 	first = mkdir4(session, top, "first");
@@ -130,7 +138,7 @@ static void overlapping_changes_are_not_claimed(void)
 	bool claimed[2 + RIVALS * ROUNDS + 1] = { 0 };
 	struct call *calls[RIVALS];
 
-	export_to(EXCLUSIVE);
+	export_exclusively();
 	for (size_t i = 0; i < RIVALS; i++)
 		calls[i] = call_new(connect_another());
 	for (int round = 0; round < ROUNDS; round++) {

@@ -147,10 +147,11 @@ int nfs4_create_object(struct compound *c, const char *name, struct fs_create *h
 	*child = (struct nfs4_fh){ .kind = NFS4_FH_REAL, .object = *dir };
 	child->object.node = c->created ? fs_node_get(c->created) : NULL;
 	if (!c->created) {
-		int made = fs_create(&dir->caller, dir->node, name, how, &child->object.node);
+		bool created;
 
-		if (made <= 0)
-			return made;
+		err = fs_create(&dir->caller, dir->node, name, how, &child->object.node, &created);
+		if (err || !created)
+			return err;
 		c->created = fs_node_get(child->object.node);
 	}
 	err = set_acls(&child->object, sattr);
