@@ -97,11 +97,25 @@ static void vanish(int round)
 	client_close(client);
 }
 
+/* Makes the shared receive queues as large as they can be, and returns the regions then. */
+static uint64_t grow_receive_queues(void)
+{
+	struct client *clients[32];
+	uint64_t regions;
+
+	for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
+		clients[i] = client_open(&rig.options);
+	regions = server_stat(rig.server, "rdma_registrations");
+	for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
+		client_close(clients[i]);
+	return regions;
+}
+
 /* Clients that stay keep the shared queues alive, so that nothing leaked can go with those. */
 static void thousand_vanish(void **state)
 {
 	struct client *stayers[] = { client_open(&rig.options), client_open(&rig.options) };
-	uint64_t regions = server_stat(rig.server, "rdma_registrations");
+	uint64_t regions = grow_receive_queues();
 	long memory = 0, pinned = status_kib("VmPin");
 	int fds = 0;
 

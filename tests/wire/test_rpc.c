@@ -103,6 +103,7 @@ static void assert_survives(struct call *nonsense)
 	if (call_try(null) != RPC_SUCCESS) {
 		assert_true(client->closed);
 		client_reconnect(client);
+		v3_null(client); /* earns RDMA credits */
 	}
 	assert_int_not_equal(call_wait(nonsense, 0), RPC_SUCCESS);
 	call_free(nonsense);

@@ -253,6 +253,8 @@ void rdma_sendq_flush(struct xprt *xprt)
 	struct chain chain;
 	int err = 0;
 
+	if (conn->dropped_call)
+		rdma_conn_fail(conn, "a call on it had to be dropped");
 	if (xprt->closed)
 		return;
 	chain_init(&chain, conn);
@@ -263,8 +265,6 @@ void rdma_sendq_flush(struct xprt *xprt)
 	post(&chain);
 	if (err && err != -EAGAIN)
 		rdma_conn_fail(conn, strerror(-err));
-	if (conn->dropped_call)
-		rdma_conn_fail(conn, "a call on it had to be dropped");
 	if (!xprt->closed)
 		xprt_set_congested(xprt, !TAILQ_EMPTY(&sendq->replies));
 }
