@@ -35,7 +35,7 @@ uint64_t commit_verifier(void)
 
 void fs_stats_read(struct fs_stats *stats)
 {
-	*stats = (struct fs_stats){ node_count(), sync_count, sync_errors, search_scan_count() };
+	*stats = (struct fs_stats){ node_count(), sync_count, sync_errors, reconnect_scan_count() };
 }
 
 void commit_note_failure(const struct fs_node *node, int err)

@@ -85,7 +85,7 @@ static int open_made(struct fs_node *dir, const char *name, mode_t type, int fd,
 			note_name(dir, name, &stx, &(*node)->info.handle);
 		return err;
 	}
-	err = open_child(dir, name, node, &stx);
+	err = lookup_open_child(dir, name, node, &stx);
 	if (err || (*node)->info.type == type)
 		return err;
 	/* Another object has taken the name, and must not be given the new one's attributes. */

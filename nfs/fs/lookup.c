@@ -65,7 +65,7 @@ static int lookup_dots(const struct fs_caller *caller, struct fs_node *dir, cons
 	return err;
 }
 
-int stat_child(const struct fs_node *dir, const char *name, struct statx *stx)
+int lookup_stat_child(const struct fs_node *dir, const char *name, struct statx *stx)
 {
 	int err = stat_at(dir->fd, name, stx);
 
@@ -101,7 +101,8 @@ int fs_root(struct fs_export *exp, enum fs_handle_form form, struct fs_node **no
 	return err;
 }
 
-int open_child(struct fs_node *dir, const char *name, struct fs_node **node, struct statx *stx)
+int lookup_open_child(struct fs_node *dir, const char *name, struct fs_node **node,
+		      struct statx *stx)
 {
 	int fd = open_beneath(dir->fd, name);
 	int err = fd < 0 ? fd : node_from_fd(dir->mnt, fs_form(dir), fd, false, node, stx);
@@ -122,7 +123,7 @@ int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *n
 		return err;
 	if (unlikely(name[0] == '.' && fs_name_is_dots(name)))
 		return lookup_dots(caller, dir, name, node, attr);
-	err = stat_child(dir, name, &attr->stx);
+	err = lookup_stat_child(dir, name, &attr->stx);
 	if (err)
 		return err;
 	*node = lookup_cached(dir->mnt, fs_form(dir), fs_inode_id_of(&attr->stx));
@@ -132,7 +133,7 @@ int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *n
 		/* A node opened meanwhile may be of another file that has inherited the number. */
 		fs_node_put(*node);
 		*node = NULL;
-		err = open_child(dir, name, node, &attr->stx);
+		err = lookup_open_child(dir, name, node, &attr->stx);
 	}
 	if (err)
 		return err;
@@ -180,7 +181,7 @@ static void note_path(struct fs_node *top, const char *path)
 		struct statx stx;
 
 		if (!fs_name_make(&name, slice_make(path, len)) && !fs_name_is_dots(name.text))
-			open_child(dir, name.text, &child, &stx);
+			lookup_open_child(dir, name.text, &child, &stx);
 		fs_node_put(dir);
 		dir = child;
 		path += len + (path[len] == '/');

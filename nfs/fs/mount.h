@@ -81,12 +81,13 @@ int mount_make_handle(const struct fs_mount *mnt, enum fs_handle_form via, int f
 		      const struct statx *stx, struct fs_handle *handle);
 
 /* handle/by_name.c. Opens, with O_PATH, whatever is now where @id was last seen. */
-int open_by_hints(struct fs_mount *mnt, struct fs_inode_id id);
+int locate_by_hints(struct fs_mount *mnt, struct fs_inode_id id);
 
 /* lookup.c. A cached node of the inode @id whose handle suits the form @via, or NULL. */
 struct fs_node *lookup_cached(const struct fs_mount *mnt, enum fs_handle_form via,
 			      struct fs_inode_id id);
 
 /* lookup.c. Both act as the thread's user, and give -EXDEV for a mount point. */
-int stat_child(const struct fs_node *dir, const char *name, struct statx *stx);
-int open_child(struct fs_node *dir, const char *name, struct fs_node **node, struct statx *stx);
+int lookup_stat_child(const struct fs_node *dir, const char *name, struct statx *stx);
+int lookup_open_child(struct fs_node *dir, const char *name, struct fs_node **node,
+		      struct statx *stx);

@@ -40,7 +40,7 @@ static void identify_for_locator(struct named *named)
 	struct statx stx;
 
 	named->node = fdcache_find_inode(mnt, named->inode->id);
-	if (!named->node && open_child(named->dir, named->name, &named->node, &stx))
+	if (!named->node && lookup_open_child(named->dir, named->name, &named->node, &stx))
 		return;
 	if (mnt->is_local)
 		return;

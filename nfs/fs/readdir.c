@@ -71,7 +71,7 @@ static int describe_opened(const struct fs_caller *caller, struct fs_node *dir, 
 			   struct fs_attr *attr, struct fs_handle *handle)
 {
 	struct fs_node *node;
-	int err = open_child(dir, name, &node, &attr->stx);
+	int err = lookup_open_child(dir, name, &node, &attr->stx);
 
 	if (err)
 		return err;
@@ -90,12 +90,12 @@ static int stat_with_identity(struct fs_node *dir, const char *name, struct fs_i
 	int err;
 
 	if (fh_cache_recall(dir->mnt, id, identity, &ctime)) {
-		err = stat_child(dir, name, stx);
+		err = lookup_stat_child(dir, name, stx);
 		if (err || timestamp_ns(stx->stx_ctime) == ctime)
 			return err;
 	}
 	err = identity_of(dir->mnt, dir->fd, name, identity);
-	err = stat_child(dir, name, stx) ?: err;
+	err = lookup_stat_child(dir, name, stx) ?: err;
 	if (!err && same_inode(id, fs_inode_id_of(stx)))
 		fh_cache_remember(dir->mnt, stx, identity);
 	return err;
@@ -122,7 +122,7 @@ int fs_dir_describe(struct fs_dir *dir, const struct fs_dirent *entry, struct fs
 
 	if (!err)
 		err = handle ? stat_with_handle(parent, entry->name, id, &attr->stx, handle)
-			     : stat_child(parent, entry->name, &attr->stx);
+			     : lookup_stat_child(parent, entry->name, &attr->stx);
 	if (err)
 		return err;
 	if (unlikely(fs_is_hidden(&attr->stx)))

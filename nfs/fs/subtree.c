@@ -61,7 +61,7 @@ static int prove(const struct fs_caller *caller, const struct fs_node *node)
 	if (err != -ENOENT)
 		return err;
 	CRED_RAISED_SCOPE();
-	fd = open_by_hints(node->mnt, node->info.id);
+	fd = locate_by_hints(node->mnt, node->info.id);
 	if (fd < 0)
 		return is_transient(fd) ? fd : -ENOENT;
 	if (stat_at(fd, "", &stx) == 0 && same_inode(fs_inode_id_of(&stx), node->info.id))

@@ -59,7 +59,7 @@ static int open_hinted(struct fs_mount *mnt, struct fs_inode_id id, unsigned int
 	return pieces < MAX_PATH_PIECES ? open_below(mnt, id, start, pieces + 1) : -ENOENT;
 }
 
-int open_by_hints(struct fs_mount *mnt, struct fs_inode_id id)
+int locate_by_hints(struct fs_mount *mnt, struct fs_inode_id id)
 {
 	return open_hinted(mnt, id, 1);
 }
@@ -81,7 +81,7 @@ static bool is_inode(int fd, struct fs_inode_id id)
 static int try_inode(struct fs_mount *mnt, struct fs_inode_id id, struct slice handle,
 		     struct fs_node **node)
 {
-	int fd = open_by_hints(mnt, id);
+	int fd = locate_by_hints(mnt, id);
 	struct identity identity;
 	int err = fd < 0 ? fd : identity_of(mnt, fd, "", &identity);
 

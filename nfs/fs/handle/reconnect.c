@@ -64,7 +64,7 @@ void reconnect_count_scan(void)
 	scan_count++;
 }
 
-uint64_t search_scan_count(void)
+uint64_t reconnect_scan_count(void)
 {
 	return scan_count;
 }

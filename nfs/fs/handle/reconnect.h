@@ -29,7 +29,7 @@ bool reconnect_saw_nothing_of(struct fs_mount *mnt, uint64_t epoch);
 
 /* The count of scans covers those of the mount table too. */
 void reconnect_count_scan(void);
-uint64_t search_scan_count(void);
+uint64_t reconnect_scan_count(void);
 
 /* Tells walk.c whether any wanted handle has this inode number. */
 bool reconnect_wants(struct fs_mount *mnt, uint64_t ino);
