@@ -81,12 +81,6 @@ unsigned int rpc_req_loop_index(const struct rpc_req *req)
 	return req->xprt->loop->index;
 }
 
-/* The running handler has one hold and each wait another; the last to let go requeues. */
-void rpc_req_park(struct rpc_req *req)
-{
-	req->waiter.holds++;
-}
-
 static void requeue(struct rpc_task *task)
 {
 	xprt_enqueue(container_of(task, struct rpc_req, task));
@@ -97,12 +91,6 @@ void rpc_req_resume(struct waiter *waiter)
 	struct rpc_req *req = container_of(waiter, struct rpc_req, waiter);
 
 	rpc_loop_post(req->xprt->loop, &req->task, requeue);
-}
-
-void rpc_req_wake(struct rpc_req *req)
-{
-	if (waiter_release(&req->waiter))
-		rpc_req_resume(&req->waiter);
 }
 
 /* Each forced wait has a timer, since a wait queue's own time-outs are too coarse. */

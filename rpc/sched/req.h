@@ -134,7 +134,7 @@ struct rpc_req {
 	/* The program's own: survives parking, and is cleaned up once the handler has finished. */
 	void (*cleanup)(struct rpc_req *req);
 
-	/* What a handler passes to whatever may have to park the request. */
+	/* What a handler passes to whatever may have to park the request: see waitq.h. */
 	struct waiter waiter;
 
 	/* Private to rpc/. */
@@ -176,17 +176,6 @@ void rpc_req_free(struct rpc_req *req);
 
 /* The index of the loop that @req belongs to. Any thread. */
 unsigned int rpc_req_loop_index(const struct rpc_req *req);
-
-/*
- * Parking, for the things that a handler can wait on.
- *
- * The handler's thread calls rpc_req_park() as it links @req into a wait list, and then returns
- * RPC_DEFER. Whoever unlinks it calls rpc_req_wake(), from any thread, and must not touch it
- * again. It runs again when both have happened, in either order, even if its connection has
- * closed meanwhile.
- */
-void rpc_req_park(struct rpc_req *req);
-void rpc_req_wake(struct rpc_req *req);
 
 /* Under --force-defer, parks @req and returns true, as many times as the settings ask. */
 bool rpc_req_force_park(struct rpc_req *req);
