@@ -89,7 +89,7 @@ void fs_run_in_background(const struct fs_export *exp, struct fs_work *work,
 	mutex_lock(&mutex);
 	queue = queue_for((uintptr_t)exp);
 	STAILQ_INSERT_TAIL(&queue->pending, work, link);
-	if (queue->threads < MAX_THREADS)
+	if (queue->threads < thread_allowance(MAX_THREADS))
 		add_thread(queue);
 	mutex_unlock(&mutex);
 }

@@ -9,6 +9,7 @@
  * other change, and so counts against its export's I/O limiter.
  */
 #include "nfs/fs/private.h"
+#include "rpc/sched/thread.h"
 #include "rpc/util/settings.h"
 
 #define MAX_PARKED_BYTES (16 * MiB) /* of one export */
@@ -28,7 +29,7 @@ static int outcome_locked(const struct fs_node *node, struct fs_write *write)
 
 static bool has_room(const struct export_syncs *syncs)
 {
-	return syncs->parked_bytes <= MAX_PARKED_BYTES && syncs->syncers < rpc_settings.max_blocked;
+	return syncs->parked_bytes <= MAX_PARKED_BYTES && syncs->syncers < thread_allowance(rpc_settings.max_blocked);
 }
 
 static int park_locked(struct fs_node *node, struct waiter *waiter, struct fs_write *write)

@@ -19,7 +19,6 @@
 enum {
 	RESERVE_PART = 4,     /* the reserve is this fraction of the limit, rounded up */
 	FEW_CALLS = 4,	      /* a host with this many queued or blocked may not use it */
-	SLOTS_WHEN_SHORT = 2, /* the limit while the pool of threads is low */
 	STALLED_AFTER_MS = 2000,
 	CHECK_EVERY_MS = 250,
 
@@ -83,12 +82,9 @@ static void flow_put(struct io_flow *flow)
 	fair_queue_put(&flow->limiter->queue, &flow->fair);
 }
 
-/* Exports that hang must leave threads for the others, however many they are. */
 static unsigned int limit(void)
 {
-	unsigned int most = rpc_settings.max_blocked;
-
-	return thread_pool_is_low() ? MIN(most, SLOTS_WHEN_SHORT) : most;
+	return thread_allowance(rpc_settings.max_blocked);
 }
 
 static bool has_room(const struct io_limiter *limiter)

@@ -13,6 +13,7 @@
 
 enum {
 	MAX_THREADS = 2048,
+	ALLOWANCE_WHEN_LOW = 2,
 	STACK_SIZE = 512 * KiB,
 	RETIRE_AFTER_S = 10,
 };
@@ -45,9 +46,9 @@ static void count_reserved(int change)
 		pool.is_low = is_low;
 }
 
-bool thread_pool_is_low(void)
+unsigned int thread_allowance(unsigned int usual)
 {
-	return pool.is_low;
+	return pool.is_low ? MIN(usual, ALLOWANCE_WHEN_LOW) : usual;
 }
 
 int thread_spawn(void *(*fn)(void *arg), void *arg)

@@ -15,8 +15,11 @@ int rpc_run_in_background(void (*fn)(void *arg), void *arg);
 /* The pool's threads: drivers of loops, blocked handlers, background work and spares. */
 unsigned int thread_count(void);
 
-/* Whether three quarters of the pool are in use. Each export should then take few more. */
-bool thread_pool_is_low(void);
+/*
+ * How many threads one export may use for a purpose that has the limit @usual. It is two at most
+ * while three quarters of the pool are in use, so that hung exports leave threads for the others.
+ */
+unsigned int thread_allowance(unsigned int usual);
 
 /* Called by a handler that is about to wait: another thread takes over its loop at once. */
 void rpc_will_block(void);
