@@ -134,7 +134,7 @@ static void leave_gaps(struct rpc_req *req)
 	xdr_put_u32(&req->reply, req->gss.sequence);
 	req->reply_tail = req->gss.service == RPCSEC_PRIVACY ? suffix : XDR_UNIT + suffix;
 	req->reply.capacity -= req->reply_tail;
-	req->nsinks = 0;
+	req->ddp_count = 0;
 }
 
 static enum rpc_verdict destroy_context(struct rpc_req *req)

@@ -12,8 +12,8 @@ static size_t inline_size(const struct rpc_req *req)
 {
 	size_t size = rpc_reply_size(req);
 
-	for (unsigned int i = 0; i < req->sinks_used; i++)
-		size -= xdr_padded(req->sinks[i].len);
+	for (unsigned int i = 0; i < req->ddp_used; i++)
+		size -= xdr_padded(req->ddp[i].len);
 	return size;
 }
 
@@ -35,11 +35,11 @@ bool rpc_reply_fits(const struct rpc_req *req)
 
 size_t rpc_payload_room(const struct rpc_req *req, size_t other)
 {
-	size_t sink = req->sinks_used < req->nsinks ? req->sinks[req->sinks_used].room : 0;
-	size_t room = sink ? less(RPC_MAX_MESSAGE, rpc_reply_size(req)) : rpc_reply_room(req);
+	size_t placed = req->ddp_used < req->ddp_count ? req->ddp[req->ddp_used].room : 0;
+	size_t room = placed ? less(RPC_MAX_MESSAGE, rpc_reply_size(req)) : rpc_reply_room(req);
 
 	room = less(room, other) & ~(XDR_UNIT - 1);
-	return MIN(MIN(room, sink ?: room), req->xprt->ops->max_payload);
+	return MIN(MIN(room, placed ?: room), req->xprt->ops->max_payload);
 }
 
 /* Only requests that hold buffers could wait on each other for ever, so only they give up. */
@@ -97,12 +97,12 @@ uint8_t *rpc_payload_claim(struct rpc_req *req, size_t len)
 	size_t offset = req->reply.len;
 	uint8_t *at = xdr_claim(&req->reply, len);
 
-	if (at && req->sinks_used < req->nsinks) {
-		struct rpc_sink *sink = &req->sinks[req->sinks_used++];
+	if (at && req->ddp_used < req->ddp_count) {
+		struct rpc_ddp_result *result = &req->ddp[req->ddp_used++];
 
-		assert(!sink->room || len <= sink->room);
-		sink->offset = (uint32_t)offset;
-		sink->len = sink->room ? (uint32_t)len : 0;
+		assert(!result->room || len <= result->room);
+		result->offset = (uint32_t)offset;
+		result->len = result->room ? (uint32_t)len : 0;
 	}
 	return at;
 }
@@ -127,8 +127,8 @@ void rpc_payload_splice(struct rpc_req *req, struct rpc_pipe *pipe)
 void rpc_reply_truncate(struct rpc_req *req, size_t len)
 {
 	xdr_truncate(&req->reply, len);
-	while (req->sinks_used > 0 && req->sinks[req->sinks_used - 1].offset > len)
-		req->sinks_used--;
+	while (req->ddp_used > 0 && req->ddp[req->ddp_used - 1].offset > len)
+		req->ddp_used--;
 	if (req->spliced.pipe && req->spliced.offset > len) {
 		rpc_pipe_put(req->spliced.pipe);
 		req->spliced = (struct rpc_spliced){ 0 };

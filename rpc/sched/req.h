@@ -21,7 +21,7 @@
 
 enum {
 	RPC_SYS_GROUPS = 16,   /* RFC 5531, appendix A */
-	RPC_MAX_SINKS = 8,     /* directly placed results in one reply */
+	RPC_MAX_DDP_RESULTS = 8,     /* directly placed results in one reply */
 	RPC_SMALL_CALL = 384,  /* calls and replies up to these sizes */
 	RPC_SMALL_REPLY = 768, /* need no buffer of their own */
 	RPC_PROGRAM_STATE = 64,
@@ -80,11 +80,11 @@ struct rpc_peer {
 };
 
 /*
- * Room in the caller's memory for one result that is eligible for direct placement (RFC 8267,
- * section 4). Sinks pair with such results in order. The result stays where it was encoded, whole
- * and padded; the transport cuts it out.
+ * A result that is eligible for direct data placement (RFC 8267, section 4). The transport offers
+ * room in the caller's memory for each such result, in order. The result stays where it was
+ * encoded, whole and padded; the transport cuts it out.
  */
-struct rpc_sink {
+struct rpc_ddp_result {
 	uint32_t room;	 /* set by the transport; 0 means that this result goes inline */
 	uint32_t offset; /* of the result's first byte in the reply */
 	uint32_t len;	 /* without the pad; never more than room */
@@ -106,13 +106,13 @@ struct rpc_req {
 	const struct rpc_peer *peer; /* default: the connection's */
 	struct slice call;	     /* the whole RPC message, reassembled; any alignment */
 	struct rpc_buf *call_buf;    /* put with the request; NULL if the bytes lie elsewhere */
-	size_t reply_limit;	     /* reply bytes outside sinks; default RPC_MAX_MESSAGE */
-	unsigned int nsinks;
+	size_t reply_limit;	     /* bytes not placed directly; default RPC_MAX_MESSAGE */
+	unsigned int ddp_count;
 
 	/* For the transport's send(). */
 	struct xdr_out reply;	   /* the whole RPC message, in small_reply or reply_buf */
 	struct rpc_buf *reply_buf; /* from xprt->pool, or NULL */
-	unsigned int sinks_used;   /* the rest received nothing */
+	unsigned int ddp_used;   /* the rest received nothing */
 	struct rpc_spliced spliced;
 	bool is_callback; /* "reply" holds a call from us to the client (RFC 8167) */
 
@@ -157,7 +157,7 @@ struct rpc_req {
 
 	/* Nothing from here on is zeroed. */
 	struct rpc_cred cred;
-	struct rpc_sink sinks[RPC_MAX_SINKS];
+	struct rpc_ddp_result ddp[RPC_MAX_DDP_RESULTS];
 	_Alignas(max_align_t) uint8_t program_state[RPC_PROGRAM_STATE];
 	uint8_t small_call[RPC_SMALL_CALL]; /* the transport may keep the call here */
 	uint8_t small_reply[RPC_SMALL_REPLY];

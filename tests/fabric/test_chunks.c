@@ -21,7 +21,7 @@ static uint64_t seed;
 struct model {
 	uint8_t message[SPACE], remote[4 * SPACE], send[RPCRDMA_MAX_INLINE];
 	size_t len, remote_used;
-	struct rpc_sink cuts[MAX_CUTS];
+	struct rpc_ddp_result cuts[MAX_CUTS];
 	unsigned int ncuts;
 	struct xdr_out out; /* over send */
 };
@@ -45,7 +45,7 @@ static void invent(struct model *model, size_t shortest_cut)
 		if (i == model->ncuts)
 			break;
 		len = shortest_cut + below(MAX_RUN);
-		model->cuts[i] = (struct rpc_sink){ .offset = out.len, .len = len };
+		model->cuts[i] = (struct rpc_ddp_result){ .offset = out.len, .len = len };
 		random_fill(&seed, xdr_claim(&out, len), len);
 	}
 	model->len = out.len;
@@ -111,7 +111,7 @@ static void encode_call(struct model *model, bool solaris)
 	if (type == RPCRDMA_NOMSG)
 		put_chunk(model, len, base, 0);
 	for (unsigned int i = 0; i < model->ncuts; i++) {
-		struct rpc_sink cut = model->cuts[i];
+		struct rpc_ddp_result cut = model->cuts[i];
 
 		put_chunk(model, solaris || below(2) ? cut.len : xdr_padded(cut.len),
 			  model->message + cut.offset, positions[i]);
@@ -197,7 +197,7 @@ static void check_reply(const struct model *model, const struct rpcrdma_header *
 	assert_true(send.len <= params->send_limit);
 	assert_int_equal(reply.nwrites, model->ncuts);
 	for (unsigned int i = 0; i < model->ncuts; i++) {
-		struct rpc_sink cut = model->cuts[i];
+		struct rpc_ddp_result cut = model->cuts[i];
 		size_t room = rpcrdma_chunk_room(call, call->writes[i]);
 
 		assert_int_equal(rpcrdma_chunk_room(&reply, reply.writes[i]),
@@ -224,8 +224,8 @@ static void replies_are_cut_up(void **state)
 
 		encode_offer(&model);
 		plan = (struct rpcrdma_write_plan){ .reply = slice_make(model.message, model.len),
-						    .sinks = model.cuts,
-						    .nsinks = model.ncuts };
+						    .ddp = model.cuts,
+						    .ddp_count = model.ncuts };
 		assert_int_equal(rpcrdma_parse(xdr_written(&model.out), &call), RPCRDMA_OK);
 		assert_true(rpcrdma_plan_writes(&call, &params, &plan));
 		send = write_reply(&call, &params, &plan, model.remote);
@@ -276,7 +276,7 @@ static void spoiled_headers_do_no_harm(void **state)
 	for (int round = 0; round < 2 * ROUNDS; round++) {
 		struct rpcrdma_params params = { RPCRDMA_DEFAULT_INLINE, below(2), below(2),
 						 false };
-		struct rpcrdma_write_plan plan = { .sinks = model.cuts };
+		struct rpcrdma_write_plan plan = { .ddp = model.cuts };
 		enum rpcrdma_verdict verdict;
 		struct rpcrdma_header header;
 		uint8_t *exact;
@@ -290,7 +290,7 @@ static void spoiled_headers_do_no_harm(void **state)
 		verdict = rpcrdma_parse(slice_make(exact, model.out.len), &header);
 		verdicts[verdict]++;
 		plan.reply = slice_make(model.message, model.len);
-		plan.nsinks = model.ncuts;
+		plan.ddp_count = model.ncuts;
 		if (verdict == RPCRDMA_OK)
 			try_reads(&header);
 		if (verdict == RPCRDMA_OK && rpcrdma_plan_writes(&header, &params, &plan))

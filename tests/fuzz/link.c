@@ -56,8 +56,8 @@ static void link_send(struct xprt *xprt, struct rpc_req *req)
 		callback_xid = req->xid;
 	} else {
 		buffer_append(&reply, req->reply.base, req->reply.len);
-		current->sinks_used = req->sinks_used;
-		memcpy(current->sinks, req->sinks, req->sinks_used * sizeof(*req->sinks));
+		current->ddp_used = req->ddp_used;
+		memcpy(current->ddp, req->ddp, req->ddp_used * sizeof(*req->ddp));
 	}
 	rpc_req_free(req);
 }
@@ -124,8 +124,8 @@ static void submit(struct rpc_task *unused)
 		req->reply_limit = DATAGRAM_REPLY;
 	if (current->reply_limit)
 		req->reply_limit = current->reply_limit;
-	req->nsinks = current->nsinks;
-	memcpy(req->sinks, current->sinks, sizeof(req->sinks));
+	req->ddp_count = current->ddp_count;
+	memcpy(req->ddp, current->ddp, sizeof(req->ddp));
 	calls[xprt->ops->kind]++;
 	xprt_submit(req);
 }
@@ -144,28 +144,28 @@ static void run_on_loop(void (*run)(struct rpc_task *task))
 
 static void check_reply(const struct link_exchange *exchange)
 {
-	size_t outside_sinks = reply.len;
+	size_t not_placed = reply.len;
 
 	expect(reply.len % XDR_UNIT == 0, "a reply of %zu bytes", reply.len);
 	expect(memcmp(reply.data, exchange->call.data, XDR_UNIT) == 0, "a reply with another xid");
 	for (size_t at = 0; at + sizeof(uint64_t) <= reply.len; at += XDR_UNIT)
 		expect(load_be64(reply.data + at) != UNINITIALISED,
 		       "a reply with uninitialised memory in it");
-	for (unsigned int i = 0; i < exchange->sinks_used; i++) {
-		const struct rpc_sink *sink = &exchange->sinks[i];
+	for (unsigned int i = 0; i < exchange->ddp_used; i++) {
+		const struct rpc_ddp_result *result = &exchange->ddp[i];
 
-		expect(sink->len <= sink->room && sink->offset + sink->len <= reply.len,
-		       "a result overflows its sink");
-		outside_sinks -= xdr_padded(sink->len);
+		expect(result->len <= result->room && result->offset + result->len <= reply.len,
+		       "a result overflows its room");
+		not_placed -= xdr_padded(result->len);
 	}
-	expect(outside_sinks <= MAX(exchange->reply_limit ?: RPC_MAX_MESSAGE, REFUSAL_SIZE),
-	       "a reply of %zu bytes is over the transport's limit", outside_sinks);
+	expect(not_placed <= MAX(exchange->reply_limit ?: RPC_MAX_MESSAGE, REFUSAL_SIZE),
+	       "a reply of %zu bytes is over the transport's limit", not_placed);
 }
 
 void link_exchange(struct link_exchange *exchange)
 {
 	current = exchange;
-	exchange->sinks_used = reply.len = 0;
+	exchange->ddp_used = reply.len = 0;
 	buffer_reserve(&reply, 0);
 	call = memcpy(must_allocate(exchange->call.len), exchange->call.data, exchange->call.len);
 	if (rpc_loop_count())

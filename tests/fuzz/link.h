@@ -18,12 +18,12 @@ struct link_exchange {
 	unsigned int connection; /* any number: see the table in link.c */
 	struct slice call;
 	size_t reply_limit; /* 0 for the default */
-	unsigned int nsinks;
-	struct rpc_sink sinks[RPC_MAX_SINKS];
+	unsigned int ddp_count;
+	struct rpc_ddp_result ddp[RPC_MAX_DDP_RESULTS];
 
 	/* Results. The reply is empty if there was none, and lasts until the next exchange. */
 	struct slice reply;
-	unsigned int sinks_used;
+	unsigned int ddp_used;
 };
 
 void link_exchange(struct link_exchange *exchange);

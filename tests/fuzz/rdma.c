@@ -82,8 +82,8 @@ static void write_reply(const struct rpcrdma_header *header, const struct rpcrdm
 			const struct link_exchange *exchange)
 {
 	struct rpcrdma_write_plan plan = { .reply = exchange->reply,
-					   .sinks = exchange->sinks,
-					   .nsinks = exchange->sinks_used };
+					   .ddp = exchange->ddp,
+					   .ddp_count = exchange->ddp_used };
 	struct rpcrdma_rw_segment *rws;
 	uint32_t handle;
 	uint8_t *send;
@@ -119,11 +119,11 @@ static void serve(struct script *script, const struct rpcrdma_header *header, st
 		.connection = LINK_RDMA,
 		.call = call,
 		.reply_limit = MAX(rpcrdma_reply_limit(header, &params), 1),
-		.nsinks = header->nwrites,
+		.ddp_count = header->nwrites,
 	};
 
 	for (unsigned int i = 0; i < header->nwrites; i++)
-		exchange.sinks[i].room = rpcrdma_chunk_room(header, header->writes[i]);
+		exchange.ddp[i].room = rpcrdma_chunk_room(header, header->writes[i]);
 	link_exchange(&exchange);
 	write_reply(header, &params, &exchange);
 	script_take_reply(script, exchange.reply);

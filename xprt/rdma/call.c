@@ -115,10 +115,10 @@ static void submit(struct rdma_conn *conn, struct rdma_req *req)
 
 	req->stage = RDMA_RUNNING;
 	req->base.reply_limit = rpcrdma_reply_limit(header, &conn->params);
-	req->base.nsinks = header->nwrites;
+	req->base.ddp_count = header->nwrites;
 	for (unsigned int i = 0; i < header->nwrites; i++)
-		req->base.sinks[i] =
-			(struct rpc_sink){ .room = rpcrdma_chunk_room(header, header->writes[i]) };
+		req->base.ddp[i] =
+			(struct rpc_ddp_result){ .room = rpcrdma_chunk_room(header, header->writes[i]) };
 	xprt_submit(&req->base);
 }
 

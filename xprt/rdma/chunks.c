@@ -179,8 +179,8 @@ bool rpcrdma_plan_writes(const struct rpcrdma_header *header, const struct rpcrd
 	ssize_t room = inline_room(header, params);
 
 	plan->max_writes = 0;
-	for (unsigned int i = 0; i < plan->nsinks; i++) {
-		uint32_t len = plan->sinks[i].len;
+	for (unsigned int i = 0; i < plan->ddp_count; i++) {
+		uint32_t len = plan->ddp[i].len;
 
 		if (len == 0)
 			continue;
@@ -197,7 +197,7 @@ bool rpcrdma_plan_writes(const struct rpcrdma_header *header, const struct rpcrd
 		return true;
 	}
 	plan->type = RPCRDMA_NOMSG;
-	plan->max_writes += header->reply.count + plan->nsinks;
+	plan->max_writes += header->reply.count + plan->ddp_count;
 	return room >= 0 && rest <= rpcrdma_chunk_room(header, header->reply);
 }
 
@@ -224,12 +224,12 @@ static struct rpcrdma_rw_segment *place_rest(const struct rpcrdma_header *header
 	uint8_t *payload = lists + header->payload_at - header->write_list_at;
 	uint32_t at = 0, placed = 0;
 
-	for (unsigned int i = 0; i <= plan->nsinks; i++) {
-		struct rpc_sink cut = i < plan->nsinks
-					      ? plan->sinks[i]
-					      : (struct rpc_sink){ .offset = plan->reply.len };
+	for (unsigned int i = 0; i <= plan->ddp_count; i++) {
+		struct rpc_ddp_result cut = i < plan->ddp_count
+					      ? plan->ddp[i]
+					      : (struct rpc_ddp_result){ .offset = plan->reply.len };
 
-		if (i < plan->nsinks && cut.len == 0)
+		if (i < plan->ddp_count && cut.len == 0)
 			continue;
 		if (plan->type == RPCRDMA_MSG)
 			memcpy(payload + placed, plan->reply.data + at, cut.offset - at);
@@ -255,10 +255,10 @@ size_t rpcrdma_build_writes(const struct rpcrdma_header *header,
 	       header->payload_at - header->write_list_at);
 	for (unsigned int i = 0; i < header->nwrites; i++) {
 		struct walk walk = { .header = header, .chunk = &header->writes[i] };
-		uint32_t len = i < plan->nsinks ? plan->sinks[i].len : 0;
+		uint32_t len = i < plan->ddp_count ? plan->ddp[i].len : 0;
 
 		if (len > 0)
-			rw = walk_over(&walk, plan->sinks[i].offset, len, rw);
+			rw = walk_over(&walk, plan->ddp[i].offset, len, rw);
 		return_chunk(header, header->writes[i], params->count_pad ? xdr_padded(len) : len,
 			     lists);
 	}

@@ -60,8 +60,8 @@ size_t rpcrdma_reply_limit(const struct rpcrdma_header *header,
 struct rpcrdma_write_plan {
 	/* Given. */
 	struct slice reply;
-	const struct rpc_sink *sinks;
-	unsigned int nsinks;
+	const struct rpc_ddp_result *ddp;
+	unsigned int ddp_count;
 
 	/* Planned. */
 	enum rpcrdma_type type;

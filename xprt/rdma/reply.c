@@ -66,8 +66,8 @@ static int plan_answer(struct rdma_conn *conn, struct rdma_req *req)
 {
 	struct rpc_req *base = &req->base;
 	struct rpcrdma_write_plan plan = { .reply = xdr_written(&base->reply),
-					   .sinks = base->sinks,
-					   .nsinks = base->sinks_used };
+					   .ddp = base->ddp,
+					   .ddp_count = base->ddp_used };
 	bool registered = base->reply.base != base->small_reply;
 	uint8_t *send;
 	int err;
