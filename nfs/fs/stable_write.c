@@ -29,7 +29,8 @@ static int outcome_locked(const struct fs_node *node, struct fs_write *write)
 
 static bool has_room(const struct export_syncs *syncs)
 {
-	return syncs->parked_bytes <= MAX_PARKED_BYTES && syncs->syncers < thread_allowance(rpc_settings.max_blocked);
+	return syncs->parked_bytes <= MAX_PARKED_BYTES &&
+	       syncs->syncers < thread_allowance(rpc_settings.max_blocked);
 }
 
 static int park_locked(struct fs_node *node, struct waiter *waiter, struct fs_write *write)

@@ -17,8 +17,8 @@
 #include "rpc/util/timer.h"
 
 enum {
-	RESERVE_PART = 4,     /* the reserve is this fraction of the limit, rounded up */
-	FEW_CALLS = 4,	      /* a host with this many queued or blocked may not use it */
+	RESERVE_PART = 4, /* the reserve is this fraction of the limit, rounded up */
+	FEW_CALLS = 4,	  /* a host with this many queued or blocked may not use it */
 	STALLED_AFTER_MS = 2000,
 	CHECK_EVERY_MS = 250,
 

@@ -20,10 +20,10 @@
 #include "rpc/util/xdr.h"
 
 enum {
-	RPC_SYS_GROUPS = 16,   /* RFC 5531, appendix A */
-	RPC_MAX_DDP_RESULTS = 8,     /* directly placed results in one reply */
-	RPC_SMALL_CALL = 384,  /* calls and replies up to these sizes */
-	RPC_SMALL_REPLY = 768, /* need no buffer of their own */
+	RPC_SYS_GROUPS = 16,	 /* RFC 5531, appendix A */
+	RPC_MAX_DDP_RESULTS = 8, /* directly placed results in one reply */
+	RPC_SMALL_CALL = 384,	 /* calls and replies up to these sizes */
+	RPC_SMALL_REPLY = 768,	 /* need no buffer of their own */
 	RPC_PROGRAM_STATE = 64,
 	RPC_MAX_PROGRAMS = 12,
 	RPC_MAX_PROCS = 24, /* of one program */
@@ -112,7 +112,7 @@ struct rpc_req {
 	/* For the transport's send(). */
 	struct xdr_out reply;	   /* the whole RPC message, in small_reply or reply_buf */
 	struct rpc_buf *reply_buf; /* from xprt->pool, or NULL */
-	unsigned int ddp_used;   /* the rest received nothing */
+	unsigned int ddp_used;	   /* the rest received nothing */
 	struct rpc_spliced spliced;
 	bool is_callback; /* "reply" holds a call from us to the client (RFC 8167) */
 

@@ -386,7 +386,8 @@ static void change_setting(struct script *script, struct slice word)
 	script_setting(script, word, "conn", &exchange->connection);
 	if (script_setting(script, word, "room", &value))
 		exchange->reply_limit = MIN(value, RPC_MAX_MESSAGE);
-	if (script_setting(script, word, "sink", &value) && exchange->ddp_count < RPC_MAX_DDP_RESULTS)
+	if (script_setting(script, word, "sink", &value) &&
+	    exchange->ddp_count < RPC_MAX_DDP_RESULTS)
 		exchange->ddp[exchange->ddp_count++].room = MIN(value, RPC_MAX_MESSAGE);
 }
 

@@ -117,8 +117,8 @@ static void submit(struct rdma_conn *conn, struct rdma_req *req)
 	req->base.reply_limit = rpcrdma_reply_limit(header, &conn->params);
 	req->base.ddp_count = header->nwrites;
 	for (unsigned int i = 0; i < header->nwrites; i++)
-		req->base.ddp[i] =
-			(struct rpc_ddp_result){ .room = rpcrdma_chunk_room(header, header->writes[i]) };
+		req->base.ddp[i] = (struct rpc_ddp_result){ .room = rpcrdma_chunk_room(
+								    header, header->writes[i]) };
 	xprt_submit(&req->base);
 }
 

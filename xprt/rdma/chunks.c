@@ -225,9 +225,9 @@ static struct rpcrdma_rw_segment *place_rest(const struct rpcrdma_header *header
 	uint32_t at = 0, placed = 0;
 
 	for (unsigned int i = 0; i <= plan->ddp_count; i++) {
-		struct rpc_ddp_result cut = i < plan->ddp_count
-					      ? plan->ddp[i]
-					      : (struct rpc_ddp_result){ .offset = plan->reply.len };
+		struct rpc_ddp_result cut =
+			i < plan->ddp_count ? plan->ddp[i]
+					    : (struct rpc_ddp_result){ .offset = plan->reply.len };
 
 		if (i < plan->ddp_count && cut.len == 0)
 			continue;
