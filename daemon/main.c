@@ -119,7 +119,8 @@ static bool start_core(void)
 	raise_limit(RLIMIT_NOFILE);
 	raise_limit(RLIMIT_MEMLOCK);
 
-	err = open_base() ? rpc_start(&rpc, base) ?: exports_match_init() ?: start_watchdog() : -errno;
+	err = open_base() ? 0 : -errno;
+	err = err ?: rpc_start(&rpc, base) ?: exports_match_init() ?: start_watchdog();
 	if (err)
 		log_error("cannot start: %s", strerror(-err));
 	return !err && nfs_start(&nfs) == 0;

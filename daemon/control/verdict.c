@@ -65,6 +65,14 @@ static bool is_mount_point(const char *path)
 	return path_probe(path, &probe) == 0 && probe.is_mount_point;
 }
 
+static bool is_state_directory(const char *real)
+{
+	struct path_probe probe;
+
+	return nfs_settings.state_dir[0] == '/' &&
+	       path_probe(nfs_settings.state_dir, &probe) == 0 && strcmp(probe.real, real) == 0;
+}
+
 /* @path is tidy, and is @top or lies below it. */
 static void walk_start(struct walk *walk, const char *top, const char *path)
 {
@@ -111,6 +119,9 @@ static void judge_entry(const struct question *question, const char *path, struc
 		because(verdict, "%s: %s", path, path_probe_strerror(err));
 	} else if (!probe.is_directory) {
 		because(verdict, "%s is not a directory", path);
+	} else if (is_state_directory(probe.real)) {
+		because(verdict, "%s is the server's state directory, which no export serves",
+			path);
 	} else {
 		verdict->admitted = true;
 		because(verdict, "%s, %s, %s, under sec=%s",

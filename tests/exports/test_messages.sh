@@ -1,6 +1,6 @@
 #!/bin/bash
 # What the server says of its exports is true.
-# shellcheck disable=SC2317,SC2119 # `scenario` calls the functions, and `start` needs no arguments
+# shellcheck disable=SC2317 # the functions are called through `scenario`
 #
 # Run: cell check host asan
 . tests/daemon/lib.sh
@@ -39,6 +39,15 @@ nested_and_mounted() {
 	umount /srv/a/disk
 }
 scenario 'explain knows of inner exports, mount points and links' nested_and_mounted
+
+state_directory() {
+	echo '/srv/a *(rw)' >/etc/exports
+	start --state-dir /srv/a/state
+	reaches 127.0.0.2 /srv/a/state refused
+	fails_with "is the server's state directory" rnfsctl explain 127.0.0.2 /srv/a/state
+	stop
+}
+scenario 'explain knows that the state directory is not served' state_directory
 
 failed_reload() {
 	echo '/srv/a *(rw)' >/etc/exports
