@@ -7,6 +7,7 @@
 enum {
 	LISTED_FILES = 64,
 	POLL_MS = 10,
+	RDMA_CREDITS = 128, /* further calls would only wait in the client */
 };
 
 static void encode_getattr(struct call *call, const struct flood_connection *conn)
@@ -138,6 +139,8 @@ static void connect_one(const struct flood *flood, struct flood_connection *conn
 void flood_start(struct flood *flood, const struct flood_kind *kind, enum host host,
 		 unsigned int connections, unsigned int depth)
 {
+	if (server->transport == TRANSPORT_RDMA)
+		depth = MIN(depth, RDMA_CREDITS);
 	*flood = (struct flood){ .kind = kind, .count = connections, .depth = depth };
 	for (unsigned int i = 0; i < connections; i++)
 		connect_one(flood, &flood->connections[i], host);

@@ -27,10 +27,11 @@ struct flood_kind {
 
 struct flood {
 	_Atomic uint64_t answers;
+	unsigned int depth;
 
 	/* Private. */
 	const struct flood_kind *kind;
-	unsigned int count, depth;
+	unsigned int count;
 	struct flood_connection connections[FLOOD_MAX_CONNECTIONS];
 	atomic_bool stop;
 	pthread_t thread;

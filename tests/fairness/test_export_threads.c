@@ -6,6 +6,7 @@
  * Run: cell full host tsan TRANSPORT=tcp
  * Run: cell full guest plain TRANSPORT=rdma
  */
+#include "tests/client/verbs.h"
 #include "tests/fairness/held_fs.h"
 #include "tests/wire/harness.h"
 
@@ -40,7 +41,7 @@ static struct client *caller_at(enum host host, uint32_t uid)
 	struct client *caller = connect_from(host);
 
 	caller->cred = cred_sys(uid, uid);
-	assert_ok(v3_getattr(caller, &held_file, NULL)); /* earns RDMA credits */
+	verbs_earn_credits(caller, PROGRAM_NFS, 3);
 	return caller;
 }
 

@@ -83,7 +83,7 @@ static void measure_waits(const struct flood_kind *kind, unsigned int connection
 	before = flood.answers;
 	began = clock_ns();
 	count = probe(light, &file, waits);
-	printf("%-14s %2u x %-4u %12.2f %12.2f %14.0f\n", kind->name, connections, kind->depth,
+	printf("%-14s %2u x %-4u %12.2f %12.2f %14.0f\n", kind->name, connections, flood.depth,
 	       percentile_ms(waits, count, 50), percentile_ms(waits, count, 99),
 	       (double)(flood.answers - before) * 1e9 / (double)(clock_ns() - began));
 	flood_stop(&flood);
