@@ -13,14 +13,7 @@ enum {
 	ACL_SUPPORT_ALLOW_AND_DENY = 3,
 	FH_PERSISTENT = 0,
 	CHANGE_TYPE_UNDEFINED = 4,
-	MAX_PLAIN_SIZE = 128, /* all of ATTRS_PLAIN */
 };
-
-/* Those of one file that have a fixed size and need no look-up. */
-#define ATTRS_PLAIN                                                                                \
-	(ATTR(TYPE) | ATTR(CHANGE) | ATTR(SIZE) | ATTR(FSID) | ATTR(RDATTR_ERROR) | ATTR(FILEID) | \
-	 ATTR(MODE) | ATTR(NUMLINKS) | ATTR(RAWDEV) | ATTR(SPACE_USED) | ATTR(TIME_ACCESS) |       \
-	 ATTR(TIME_CREATE) | ATTR(TIME_METADATA) | ATTR(TIME_MODIFY) | ATTR(MOUNTED_ON_FILEID))
 
 #define ATTRS_FROM_STATVFS                                                              \
 	(ATTR(FILES_AVAIL) | ATTR(FILES_FREE) | ATTR(FILES_TOTAL) | ATTR(SPACE_AVAIL) | \
@@ -107,9 +100,10 @@ static nfs4_attrs_t supported_on(const struct compound *c, const struct nfs4_sub
 	return nfs4_attrs_supported(c->minor) & ~(has_acls(subject->object) ? 0 : ATTR(ACL));
 }
 
-static uint8_t *store_time(uint8_t *at, struct statx_timestamp time)
+static void put_time(struct xdr_out *out, struct statx_timestamp time)
 {
-	return store_be32(store_be64(at, (uint64_t)time.tv_sec), time.tv_nsec);
+	xdr_put_u64(out, (uint64_t)time.tv_sec);
+	xdr_put_u32(out, time.tv_nsec);
 }
 
 /* The attributes that describe a file system, or the server. */
@@ -172,51 +166,40 @@ static void put_fs_attr(struct compound *c, const struct nfs4_subject *subject,
 	}
 }
 
-/* Encodes those of ATTRS_PLAIN that are in @bits. Most replies have little else. */
-static void put_plain_attrs(struct xdr_out *out, const struct nfs4_subject *subject, uint64_t bits)
+/* Encodes the attributes that are read straight from a file's status. False for any other. */
+static bool put_file_attr(struct xdr_out *out, const struct nfs4_subject *subject,
+			  enum nfs4_attribute attribute)
 {
 	const struct statx *stx = &subject->attr.stx;
 	const struct fs_node *node = subject->object->node;
-	uint8_t *at = xdr_claim(out, MAX_PLAIN_SIZE);
 
-	if (!at)
-		return;
-	if (bits & ATTR(TYPE))
-		at = store_be32(at, nfs_type_from_mode(stx->stx_mode));
-	if (bits & ATTR(CHANGE))
-		at = store_be64(at, subject->attr.change);
-	if (bits & ATTR(SIZE))
-		at = store_be64(at, stx->stx_size);
-	if (bits & ATTR(FSID))
-		at = store_be64(store_be64(at, node ? fs_info(node)->fsid : 0), !node);
-	if (bits & ATTR(RDATTR_ERROR))
-		at = store_be32(at, NFS_OK);
-	if (bits & ATTR(FILEID))
-		at = store_be64(at, stx->stx_ino);
-	if (bits & ATTR(MODE))
-		at = store_be32(at, stx->stx_mode & ALLPERMS);
-	if (bits & ATTR(NUMLINKS))
-		at = store_be32(at, stx->stx_nlink);
-	if (bits & ATTR(RAWDEV))
-		at = store_be32(store_be32(at, stx->stx_rdev_major), stx->stx_rdev_minor);
-	if (bits & ATTR(SPACE_USED))
-		at = store_be64(at, stx->stx_blocks * S_BLKSIZE);
-	if (bits & ATTR(TIME_ACCESS))
-		at = store_time(at, stx->stx_atime);
-	if (bits & ATTR(TIME_CREATE))
-		at = store_time(at, stx->stx_btime);
-	if (bits & ATTR(TIME_METADATA))
-		at = store_time(at, stx->stx_ctime);
-	if (bits & ATTR(TIME_MODIFY))
-		at = store_time(at, stx->stx_mtime);
-	if (bits & ATTR(MOUNTED_ON_FILEID))
-		at = store_be64(at, subject->mounted_on);
-	out->len = (size_t)(at - out->base);
+	switch (attribute) {
+	case FATTR4_TYPE: xdr_put_u32(out, nfs_type_from_mode(stx->stx_mode)); break;
+	case FATTR4_CHANGE: xdr_put_u64(out, subject->attr.change); break;
+	case FATTR4_SIZE: xdr_put_u64(out, stx->stx_size); break;
+	case FATTR4_FSID: xdr_put_u64(out, node ? fs_info(node)->fsid : 0); xdr_put_u64(out, !node); break;
+	case FATTR4_RDATTR_ERROR: xdr_put_u32(out, NFS_OK); break;
+	case FATTR4_FILEHANDLE: xdr_put_opaque(out, fs_handle_bytes(&subject->handle)); break;
+	case FATTR4_FILEID: xdr_put_u64(out, stx->stx_ino); break;
+	case FATTR4_MODE: xdr_put_u32(out, stx->stx_mode & ALLPERMS); break;
+	case FATTR4_NUMLINKS: xdr_put_u32(out, stx->stx_nlink); break;
+	case FATTR4_RAWDEV: xdr_put_u32(out, stx->stx_rdev_major); xdr_put_u32(out, stx->stx_rdev_minor); break;
+	case FATTR4_SPACE_USED: xdr_put_u64(out, stx->stx_blocks * S_BLKSIZE); break;
+	case FATTR4_TIME_ACCESS: put_time(out, stx->stx_atime); break;
+	case FATTR4_TIME_CREATE: put_time(out, stx->stx_btime); break;
+	case FATTR4_TIME_METADATA: put_time(out, stx->stx_ctime); break;
+	case FATTR4_TIME_MODIFY: put_time(out, stx->stx_mtime); break;
+	case FATTR4_MOUNTED_ON_FILEID: xdr_put_u64(out, subject->mounted_on); break;
+	default: return false;
+	}
+	return true;
 }
 
-static nfs4_status_t put_other_attr(struct compound *c, const struct nfs4_subject *subject,
-				    const struct statvfs *stats, enum nfs4_attribute attribute)
+static nfs4_status_t put_attr(struct compound *c, const struct nfs4_subject *subject,
+			      const struct statvfs *stats, enum nfs4_attribute attribute)
 {
+	if (put_file_attr(c->out, subject, attribute))
+		return NFS_OK;
 	switch (attribute) {
 	case FATTR4_OWNER:
 		return nfs4_put_owner(c, IDMAP_USER, subject->attr.stx.stx_uid);
@@ -226,9 +209,6 @@ static nfs4_status_t put_other_attr(struct compound *c, const struct nfs4_subjec
 		return nfs4_put_acl(c, subject->object);
 	case FATTR4_FS_LOCATIONS:
 		return nfs4_put_locations(c, subject->object);
-	case FATTR4_FILEHANDLE:
-		xdr_put_opaque(c->out, fs_handle_bytes(&subject->handle));
-		return NFS_OK;
 	default:
 		put_fs_attr(c, subject, stats, attribute);
 		return NFS_OK;
@@ -249,16 +229,8 @@ static nfs4_status_t put_values(struct compound *c, const struct nfs4_subject *s
 
 	if (bits & ATTRS_FROM_STATVFS && object->node)
 		status = nfs4_status(fs_statvfs(&object->caller, object->node, &stats));
-	while (bits && !status) {
-		nfs4_attrs_t others = bits & ~ATTRS_PLAIN,
-			     before_next_other = ~others & (others - 1);
-
-		if (bits & before_next_other)
-			put_plain_attrs(c->out, subject, (uint64_t)(bits & before_next_other));
-		if (others)
-			status = put_other_attr(c, subject, &stats, lowest_bit(others));
-		bits &= ~(others ^ (others - 1));
-	}
+	for (; bits && !status; bits &= bits - 1)
+		status = put_attr(c, subject, &stats, lowest_bit(bits));
 	return status;
 }
 
