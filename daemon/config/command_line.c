@@ -24,7 +24,8 @@ static const char usage[] =
 	"  --rdma-port N      the RDMA port (default: 20049)\n"
 	"  --udp              serve NFSv3 over UDP too\n"
 	"  --lease S          the NFSv4 lease, in seconds (default: 90)\n"
-	"  --grace S          the grace period after a restart, in seconds (default: 90)\n"
+	"  --grace S          the grace period after a restart, in seconds (default: 90 or\n"
+	"                     the previous lease, whichever is longer)\n"
 	"  --log-level LEVEL  error, warning, info or debug (default: info)\n"
 	"  --force-defer MS   for tests: park every request for MS milliseconds\n"
 	"  --help, --version\n";

@@ -62,7 +62,7 @@ struct compound {
 	struct nfs4_slot *slot;
 	bool cache_reply;
 	size_t max_reply; /* the session's limit */
-	bool finished;	  /* the whole reply is in place: a slot's */
+	bool finished;	  /* the whole reply has been copied from the slot's cache */
 
 	struct nfs4_owner *sequenced; /* 4.0: the owner whose seqid this operation has taken */
 	uint32_t seqid;

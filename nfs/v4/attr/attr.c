@@ -247,8 +247,7 @@ nfs4_status_t nfs4_put_attrs(struct compound *c, const struct nfs4_subject *subj
 	if (!(subject->attr.stx.stx_mask & STATX_BTIME))
 		bits &= ~ATTR(TIME_CREATE);
 
-	/* Sizes vary too much to reserve beforehand, so the buffer grows when it proves too small.
-	 */
+	/* Sizes vary too much to reserve, so the buffer grows when it proves too small. */
 	for (;;) {
 		size_t len_at, capacity = c->out->capacity;
 		nfs4_status_t status;

@@ -28,7 +28,7 @@ struct nfs4_subject {
 	struct fs_attr attr;
 	struct fs_handle handle;
 	uint64_t mounted_on;
-	/* Itself; or, if no ACL is asked for, anything on its file system. No node if pseudo. */
+	/* Unless an ACL is asked for, any object on the same file system will do. */
 	const struct nfs_object *object;
 };
 
@@ -46,7 +46,7 @@ struct nfs4_sattr {
 	struct nfs4_posix_acls acls; /* if ATTR(ACL) is given */
 };
 
-/* An fattr4, not yet understood. */
+/* An fattr4 whose values have not been decoded. */
 struct nfs4_fattr {
 	nfs4_attrs_t bits;
 	struct slice values;
@@ -54,7 +54,7 @@ struct nfs4_fattr {
 
 void nfs4_get_fattr(struct xdr_in *in, struct nfs4_fattr *fattr);
 
-/* For an object of this @type, in the current file's export. It may defer. */
+/* Decodes attributes for an object of @type in the current file's export. It may defer. */
 nfs4_status_t nfs4_sattr_init(struct compound *c, const struct nfs4_fattr *fattr, mode_t type,
 			      struct nfs4_sattr *sattr);
 
@@ -73,7 +73,7 @@ int nfs4_create_object(struct compound *c, const char *name, struct fs_create *h
 /* Encodes an owner as a number, or as a name to a client that uses names. It may defer. */
 nfs4_status_t nfs4_put_owner(struct compound *c, enum idmap_kind kind, uint32_t id);
 
-/* Takes a number or a name. It may defer. */
+/* Parses an owner, which is a number or a name. It may defer. */
 nfs4_status_t nfs4_parse_owner(struct compound *c, enum idmap_kind kind, struct slice text,
 			       uint32_t *id);
 

@@ -61,7 +61,7 @@ static void note_use_of_names(struct compound *c)
 {
 	struct name_user *user;
 
-	if (c->req->cred.principal) /* that says nothing about the client's other mounts */
+	if (c->req->cred.principal) /* a Kerberos mount says nothing of the client's others */
 		return;
 	if (c->session)
 		c->client->uses_names = true;

@@ -27,7 +27,7 @@ nfs4_status_t nfs4_put_data(struct compound *c, struct nfs_read *read)
 	size_t used = rpc_reply_size(c->req) + XDR_UNIT + nfs4_room_for_rest(c);
 	int err;
 
-	/* With no room at all, it is left to fail as a reply that is too big. */
+	/* With no room at all, the READ is left to fail as a reply that is too big. */
 	if (c->max_reply >= used + XDR_UNIT)
 		read->count = (uint32_t)MIN(read->count, (c->max_reply - used) & ~(XDR_UNIT - 1));
 	read->after = nfs4_room_for_rest(c);

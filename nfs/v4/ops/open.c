@@ -122,8 +122,7 @@ static nfs4_status_t begin(struct compound *c, const struct open_args *args)
 		return status;
 	mutex_lock(&c->client->mutex);
 	status = c->minor == 0 ? take_seqid(c, args) : NFS_OK;
-	/* The limit is checked early too, so that no file is created for an open that is refused.
-	 */
+	/* The limit is checked early too, so that a refused open creates no file. */
 	if (!status && args->create)
 		status = nfs4_check_state_limit(c, NFS4_STID_OPEN);
 	mutex_unlock(&c->client->mutex);

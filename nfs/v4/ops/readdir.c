@@ -9,16 +9,17 @@ enum {
 	VERIFIER_SIZE = 8,
 	LIST_END_SIZE = 2 * XDR_UNIT,
 	MAX_ENTRY_HEAD = 512,
-	MAX_WAITS =
-		16, /* each starts the listing again, so after these it ends where it had got to */
 	FULL = NFS4_REPLAYED + 1, /* a status: this entry does not fit */
+
+	/* Each wait starts the listing again, so after this many it ends where it had got to. */
+	MAX_WAITS = 16,
 };
 
 struct listing {
 	struct compound *c;
 	nfs4_attrs_t wanted;
-	size_t limit;  /* the offset in the reply that it may not pass */
-	size_t enough; /* and one from which it begins no entry */
+	size_t limit;  /* the offset in the reply that the listing may not pass */
+	size_t enough; /* the offset from which no further entry is begun */
 };
 
 /* Encodes an entry, or its error @err, or nothing if it has vanished. */
@@ -53,7 +54,7 @@ static nfs4_status_t put_entry(const struct listing *listing, const struct fs_di
 	return status;
 }
 
-/* For an entry that may be on another file system. Lets go of @child; @err is from finding it. */
+/* Encodes an entry that had to be looked up, with the result @err, and clears @child. */
 static nfs4_status_t put_found(const struct listing *listing, const struct fs_dirent *entry,
 			       struct nfs4_fh *child, int err)
 {
@@ -68,7 +69,7 @@ static nfs4_status_t put_found(const struct listing *listing, const struct fs_di
 	return status;
 }
 
-/* That must be reported even to a client that asks for nothing but names. */
+/* A referral must be reported even to a client that asks for nothing but names. */
 static bool may_be_absent(struct compound *c, const struct fs_dirent *entry)
 {
 	const struct nfs_export_set *exports = nfs_export_set_of(c->req);
