@@ -20,7 +20,7 @@ if [[ $(</etc/passwd) != *:$alice:* ]]; then
 fi
 
 log_in() {
-	kinit -k -t "$realm/clients.keytab" -c "$work/tickets/krb5cc_$2" "$1"
+	kinit "${@:3}" -k -t "$realm/clients.keytab" -c "$work/tickets/krb5cc_$2" "$1"
 	chown "$2" "$work/tickets/krb5cc_$2"
 }
 
@@ -97,6 +97,24 @@ open_file_outlives_restart() {
 	same "$(<"$share/krb5p/held")" $'before\nafter'
 }
 
+# Under SP4_MACH_CRED the client unlocks and closes with the machine's ticket.
+lock_ends_after_its_ticket() {
+	local file=$mnt/expiring inode pid
+	nfs_umount_all
+	nfs_mount "$share/krb5p" "$mnt" sec=krb5p
+	log_in bob $bob -l 12s
+	setpriv --reuid $bob --regid $bob --clear-groups flock -F "$file" sleep 600 &
+	pid=$!
+	await 60 test -e "$share/krb5p/expiring"
+	inode=$(stat -c %i "$share/krb5p/expiring")
+	await 60 grep -q "OFDLCK.*:$inode " /proc/locks
+	await 60 sh -c "! klist -s -c $work/tickets/krb5cc_$bob"
+	sleep 2
+	kill -KILL $pid
+	await 60 sh -c "! grep -q 'OFDLCK.*:$inode ' /proc/locks"
+	log_in bob $bob
+}
+
 head -c 1100001 /dev/urandom >"$work/data"
 check 'the KDC, rpc.gssd and the daemon start' start_all
 ((tap_failed == 0)) || bail 'there is no realm'
@@ -110,6 +128,7 @@ for pair in ${MOUNTS//,/ }; do
 	if [[ $pair == 4.2/tcp ]]; then
 		check 'a capture of krb5p holds no file data' capture_holds_no_file_data
 		check 'an open file outlives a restart of the daemon' open_file_outlives_restart
+		check 'a killed process loses its lock after its ticket has expired' lock_ends_after_its_ticket
 	fi
 	nfs_umount_all
 done

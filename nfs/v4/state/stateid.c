@@ -135,6 +135,8 @@ nfs4_status_t nfs4_enter_stateid_to_release(struct compound *c, struct nfs4_stat
 	mutex_unlock(&c->client->mutex);
 
 	err = anothers ? nfs4_check_some_access(c) : 0;
+	if (err == -EAGAIN && c->minor > 0)
+		return NFSERR_DELAY;
 	if (err && err != -EPARKED)
 		return nfs4_since_4_1(c, NFS4ERR_WRONG_CRED, NFS4ERR_BAD_STATEID);
 	return nfs4_status(err);
