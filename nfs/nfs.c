@@ -12,6 +12,7 @@
 #include "nfs/programs.h"
 #include "nfs/state/grace.h"
 #include "nfs/state/lock/lock.h"
+#include "nfs/state/records.h"
 #include "rpc/util/log.h"
 
 int nfs_open_state(const char *path)
@@ -29,13 +30,13 @@ int nfs_start(const struct nfs_settings *settings)
 	int err;
 
 	nfs_settings = *settings;
-	err = nfs_open_state(settings->state_dir);
+	err = nfs_open_state(settings->state_dir) ?: records_start();
 	if (err)
 		return err;
 
 	err = fs_hide_directory(settings->state_dir)
 		      ?: fs_start(server_identity.handle_key, rpc_loop_count());
-	err = err ?: nfs_awaited_start(NULL) ?: nfs_exports_start() ?: lock_start();
+	err = err ?: nfs_awaited_start(grace_prolong) ?: nfs_exports_start() ?: lock_start();
 	if (!err && settings->manage_gids)
 		err = nfs_groups_start();
 	if (err) {

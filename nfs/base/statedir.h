@@ -4,8 +4,7 @@
  *   "rnfsdsta"  format version (32 bits)  body, in XDR  BLAKE2b-128 of all that
  *
  * and is replaced atomically. The calls block, and use the calling thread's credentials, so they
- * are for the main thread at start and for the writer of client records. Names are relative to the
- * directory.
+ * are not for threads that serve requests. Names are relative to the directory.
  */
 #pragma once
 

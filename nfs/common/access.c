@@ -39,6 +39,8 @@ static int refuse(const struct rpc_req *req, const struct nfs_object *object, in
 
 static int refuse_flavor(const struct rpc_req *req, const struct nfs_object *object)
 {
+	if (object->rules & NFS_RULE_FLAVOR_EXCUSED)
+		return -EWRONGSEC;
 	return refuse(req, object, -EWRONGSEC, "its security flavor is not in sec=");
 }
 

@@ -33,6 +33,9 @@ enum nfs_rules {
 
 	/* A referral gives -EMOVED, and is not refused. */
 	NFS_RULE_REFERRALS = 1 << 4,
+
+	/* The call will go ahead after -EWRONGSEC, so that is not logged as a refusal. */
+	NFS_RULE_FLAVOR_EXCUSED = 1 << 5,
 };
 
 /* A file, with the right of this request's caller to reach it. Valid for that request only. */

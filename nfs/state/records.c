@@ -261,7 +261,7 @@ static int decode(struct slice file)
 	return 0;
 }
 
-static int start(void)
+int records_start(void)
 {
 	uint8_t *file;
 	ssize_t len = statedir_load(RECORDS_FILE, &file);
@@ -291,12 +291,9 @@ static int import_file(const char *name)
 /* The visitor gets a copy, since it may change the table, and so may the writer meanwhile. */
 int records_each(const char *prefix, int (*visit)(const char *name, struct slice body))
 {
-	static bool started;
-	int err = started ? 0 : start();
+	int err = statedir_each(prefix, import_file) ?: records_flush() ?: statedir_remove_all(prefix);
 	struct xdr_out copy;
 
-	started = true;
-	err = err ?: statedir_each(prefix, import_file) ?: records_flush() ?: statedir_remove_all(prefix);
 	if (err)
 		return err;
 	mutex_lock(&mutex);

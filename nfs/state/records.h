@@ -13,9 +13,12 @@
 #define RECORD_PREFIX_NFS4 "client4."
 #define RECORD_PREFIX_NLM  "nlm."
 
+/* Loads the records, and starts the writer. Main thread, once the state directory is open. */
+int records_start(void);
+
 /*
  * At start only: calls @visit for each record whose name begins with @prefix, until it returns an
- * error. @visit may remove records. The first call loads the file, and starts the writer.
+ * error. @visit may remove records.
  */
 int records_each(const char *prefix, int (*visit)(const char *name, struct slice body));
 

@@ -21,6 +21,22 @@ static bool is_getattr_for_release(const struct compound *c, uint32_t opcode)
 	return opcode == OP_GETATTR && nfs4_must_allow(c, OP_CLOSE);
 }
 
+bool nfs4_machine_release_follows(const struct compound *c)
+{
+	struct xdr_in ahead = *c->in;
+
+	if (!c->session || !c->client->protection.must_allow)
+		return false;
+	for (uint32_t index = c->index + 1; index < c->count; index++) {
+		uint32_t next = xdr_get_u32(&ahead);
+
+		if (!is_getattr_for_release(c, next))
+			return nfs4_must_allow(c, next);
+		nfs4_get_bitmap(&ahead);
+	}
+	return false;
+}
+
 /* In 4.0 it cannot wait for OPEN, whose owner would lose count of its seqid if OPEN failed so. */
 bool nfs4_wrongsec_can_wait(const struct compound *c)
 {
@@ -28,16 +44,14 @@ bool nfs4_wrongsec_can_wait(const struct compound *c)
 
 	if (!puts_handle(c->opcode))
 		return false;
+	if (nfs4_machine_release_follows(c))
+		return true;
 	for (uint32_t index = c->index + 1; index < c->count; index++) {
 		uint32_t next = xdr_get_u32(&ahead);
 
-		if (is_getattr_for_release(c, next)) {
-			nfs4_get_bitmap(&ahead);
-			return index + 1 < c->count && nfs4_must_allow(c, xdr_get_u32(&ahead));
-		}
 		if (next != OP_SAVEFH)
 			return puts_handle(next) || runs_despite_wrongsec(next) ||
-			       nfs4_must_allow(c, next) || (next == OP_OPEN && c->minor > 0);
+			       (next == OP_OPEN && c->minor > 0);
 	}
 	return true;
 }

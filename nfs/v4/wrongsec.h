@@ -10,6 +10,9 @@
 
 #include "nfs/v4/compound.h"
 
+/* Whether the handle that is being set is for an operation under spo_must_allow. */
+bool nfs4_machine_release_follows(const struct compound *c);
+
 /* Whether the present operation, having met the wrong flavor, must succeed all the same. */
 bool nfs4_wrongsec_can_wait(const struct compound *c);
 

@@ -62,8 +62,3 @@ bool rpc_resource_is_above(enum rpc_resource resource, enum rpc_watermark mark);
 
 /* An equal part, for each host that holds any, of what lies below WATERMARK_SCARCE. */
 size_t peer_quota_fair_share(enum rpc_resource resource);
-
-static inline bool rpc_resource_is_half_used(enum rpc_resource resource)
-{
-	return rpc_resource_is_above(resource, WATERMARK_BUSY);
-}

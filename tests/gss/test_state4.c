@@ -406,7 +406,7 @@ static void assert_machine_releases(enum kerberos_flavor users_flavor, uint64_t 
 	struct text name = text("locked%u", users_flavor);
 	uint32_t sequence = 0;
 	struct v4_file *file;
-	uint64_t attrs = 0;
+	uint64_t attrs = 0, refusals;
 
 	assert_ok(exchange_with_machine_cred(session, name.s, &sequence));
 	assert_ok(v4_create_session(session, sequence, AUTH_NONE));
@@ -420,8 +420,10 @@ static void assert_machine_releases(enum kerberos_flavor users_flavor, uint64_t 
 	assert_int_not_equal(v4_unlock(file, WHOLE_FILE), ST_OK);
 	session->client->cred = machine;
 	assert_int_not_equal(v4_write(file, 0, TEXT), ST_OK);
+	refusals = server_stat(server, "refusals");
 	assert_ok(v4_unlock(file, WHOLE_FILE));
 	assert_ok(close_with_attrs(file, &attrs));
+	assert_int_equal(server_stat(server, "refusals"), refusals);
 	assert_int_equal(attrs, attrs_given);
 	assert_ok(v4_logout(session));
 }

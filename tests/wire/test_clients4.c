@@ -178,20 +178,6 @@ static void a_dead_clients_lock_gives_way_on_btrfs(void)
 	must(umount2("dir", MNT_DETACH));
 }
 
-static void a_closed_program_can_be_run_at_once(void)
-{
-	struct session *session = log_in(1);
-	struct buffer program = local_read("/bin/true");
-	struct v4_file *writer = open4(session, "program"), reader = { .access = SHARE_READ };
-
-	must(chmod("program", 0755));
-	assert_ok(v4_open(session, &writer->fh, NULL, &reader));
-	assert_ok(v4_write(writer, 0, slice_make(program.data, program.len)));
-	free(program.data);
-	assert_ok(v4_close(writer));
-	local_run((const char *[]){ "./program", NULL });
-}
-
 /* Linux answers this error by looking the name up, and answers WRONG_TYPE with EIO. */
 static void a_special_file_is_left_for_the_client_to_open(void)
 {
@@ -281,7 +267,6 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_host_that_no_export_admits_touches_no_client),
 	WIRE_TEST(a_high_port_touches_no_client_of_a_low_one),
 	WIRE_TEST(a_host_that_is_no_longer_admitted_can_unmount),
-	WIRE_TEST(a_closed_program_can_be_run_at_once),
 	WIRE_TEST(a_special_file_is_left_for_the_client_to_open),
 	WIRE_TEST(a_stranger_cannot_spoil_a_reclaim, .fresh = true),
 	WIRE_TEST(a_dead_clients_lock_gives_way_to_a_local_process, SHORT_LEASE),

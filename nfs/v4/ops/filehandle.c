@@ -80,12 +80,15 @@ static nfs4_status_t move_to(struct compound *c, const struct nfs4_fh *file, int
 nfs4_status_t nfs4_put_handle(struct compound *c, struct slice handle)
 {
 	struct nfs4_fh file = { .wrongsec_handle = handle };
+	enum nfs_rules rules = NFS_RULE_REFERRALS;
 
 	if (handle.len > 1 && handle.data[1] == FS_HANDLE_PSEUDO)
 		return move_to(c, &file, nfs4_pseudo_resolve(c, handle, &file));
-	return move_to(c, &file,
-		       nfs4_fh_classify(&file, nfs_resolve_with(c->req, handle, NFS_RULE_REFERRALS,
-								&file.object)));
+	if (nfs4_machine_release_follows(c))
+		rules |= NFS_RULE_FLAVOR_EXCUSED;
+	return move_to(
+		c, &file,
+		nfs4_fh_classify(&file, nfs_resolve_with(c->req, handle, rules, &file.object)));
 }
 
 nfs4_status_t nfs4_putfh(struct compound *c)

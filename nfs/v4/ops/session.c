@@ -73,7 +73,7 @@ static nfs4_status_t negotiate(struct create_args *args)
 	fore->max_cached = MIN(MIN(fore->max_cached, fore->max_reply), MAX_CACHED_REPLY);
 	fore->max_ops = MIN(fore->max_ops, NFS4_MAX_OPS);
 	fore->slots = MIN(fore->slots, MAX_SLOTS);
-	if (rpc_resource_is_half_used(RPC_STATE) ||
+	if (rpc_resource_is_above(RPC_STATE, WATERMARK_BUSY) ||
 	    !peer_quota_allows(args->quota, RPC_STATE, nfs4_session_cost(fore->slots)))
 		fore->slots = MIN(fore->slots, FEW_SLOTS);
 	back->slots = MIN(back->slots, NFS4_MAX_CALLBACK_SLOTS);

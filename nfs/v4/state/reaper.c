@@ -16,8 +16,9 @@ static atomic_bool reaping;
 
 static bool is_crowded(void)
 {
-	return rpc_resource_is_half_used(RPC_CLIENT_IDS) ||
-	       rpc_resource_is_half_used(RPC_DESCRIPTORS) || rpc_resource_is_half_used(RPC_STATE);
+	return rpc_resource_is_above(RPC_CLIENT_IDS, WATERMARK_BUSY) ||
+	       rpc_resource_is_above(RPC_DESCRIPTORS, WATERMARK_BUSY) ||
+	       rpc_resource_is_above(RPC_STATE, WATERMARK_BUSY);
 }
 
 /*
