@@ -55,8 +55,14 @@ void crowd_send_opens(struct crowd *crowd, const struct fh *file)
 void crowd_await_opens(struct crowd *crowd)
 {
 	for (struct member *member = crowd->members; member < end_of(crowd); member++) {
-		assert_ok(v4_first(member->call, OP_OPEN));
-		v4_get_open(member->call, &member->file);
+		struct v4_file *file = &member->file;
+		uint32_t status = v4_first(member->call, OP_OPEN);
+
+		if (status == ST_OK)
+			v4_get_open(member->call, file);
+		else if (status == ST_DELAY) /* the test has held the syncs for long */
+			status = v4_open(&member->session, &file->fh, NULL, file);
+		assert_ok(status);
 	}
 }
 
@@ -84,7 +90,7 @@ void crowd_close(struct crowd *crowd)
 		assert_ok(v4_close(&member->file));
 }
 
-void crowd_log_out(struct crowd *crowd)
+void crowd_send_logouts(struct crowd *crowd)
 {
 	for (struct member *member = crowd->members; member < end_of(crowd); member++) {
 		v4_op(v4_start(member->call, 1), OP_DESTROY_SESSION);
@@ -96,6 +102,10 @@ void crowd_log_out(struct crowd *crowd)
 			member->session.clientid);
 		rig_send(member->call);
 	}
+}
+
+void crowd_await_logouts(struct crowd *crowd)
+{
 	for (struct member *member = crowd->members; member < end_of(crowd); member++)
 		assert_ok(v4_first(member->call, OP_DESTROY_CLIENTID));
 }

@@ -25,4 +25,5 @@ void crowd_reclaim(struct crowd *crowd);
 void crowd_close(struct crowd *crowd);
 
 /* Each destroys its session, and then all destroy their client ids together. */
-void crowd_log_out(struct crowd *crowd);
+void crowd_send_logouts(struct crowd *crowd);
+void crowd_await_logouts(struct crowd *crowd);

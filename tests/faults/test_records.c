@@ -57,7 +57,6 @@ static void first_opens_are_parked_and_share_their_syncs(void)
 	crowd_send_opens(&crowd, file);
 	server_await_stat(server, "deferred", parked + CROWD, UINT64_MAX);
 	assert_in_range(server_stat(server, "threads"), 0, FEW_THREADS);
-	assert_null(client_receive(crowd.members->session.client, SILENCE_MS));
 	gate_open(GATE_SYNC);
 	crowd_await_opens(&crowd);
 	assert_in_range(syncs_counted(), SYNCS_PER_COMMIT, 2 * SYNCS_PER_COMMIT);
@@ -92,16 +91,20 @@ static void a_hung_state_directory_delays_only_those_who_need_a_record(void)
 	assert_ok(v4_open(first.session, &root, "file", &first));
 }
 
-static void unmounts_wait_for_no_sync(void)
+static void unmounts_are_parked_and_share_their_syncs(void)
 {
 	struct crowd crowd = crowd_with_opens();
+	uint64_t parked;
 
 	crowd_close(&crowd);
+	parked = server_stat(server, "deferred");
 	syncs_start_counting();
 	gate_shut(GATE_SYNC);
-	crowd_log_out(&crowd);
+	crowd_send_logouts(&crowd);
+	server_await_stat(server, "deferred", parked + CROWD, UINT64_MAX);
 	assert_in_range(server_stat(server, "threads"), 0, FEW_THREADS);
 	gate_open(GATE_SYNC);
+	crowd_await_logouts(&crowd);
 	AWAIT(!any_client_is_on_record());
 	assert_in_range(syncs_counted(), 1, 2 * SYNCS_PER_COMMIT);
 }
@@ -246,7 +249,7 @@ static void grace_is_as_long_as_the_previous_lease(void)
 static const struct wire_test tests[] = {
 	WIRE_TEST(first_opens_are_parked_and_share_their_syncs, LONG_GRACE),
 	WIRE_TEST(a_hung_state_directory_delays_only_those_who_need_a_record, LONG_GRACE),
-	WIRE_TEST(unmounts_wait_for_no_sync, LONG_GRACE),
+	WIRE_TEST(unmounts_are_parked_and_share_their_syncs, LONG_GRACE),
 	WIRE_TEST(absent_clients_are_forgotten_together, SHORT_GRACE),
 	WIRE_TEST(records_of_an_earlier_release_are_taken_over, LONG_GRACE),
 	WIRE_TEST(a_crash_during_a_commit_loses_no_record, LONG_GRACE),

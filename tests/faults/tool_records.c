@@ -89,7 +89,8 @@ static void unmounts(void)
 
 	crowd_close(&crowd);
 	begin_measuring(&bystander);
-	crowd_log_out(&crowd);
+	crowd_send_logouts(&crowd);
+	crowd_await_logouts(&crowd);
 	report(&bystander, "3,500 unmounts");
 }
 

@@ -84,7 +84,7 @@ static struct callback receive(const struct session *session)
 static void answer(const struct session *session, const struct callback *callback, uint32_t status)
 {
 	const uint32_t rest[] = { callback->sequence, callback->slot, BACK_SLOTS - 1,
-				  BACK_SLOTS - 1, callback->op, ST_OK };
+				  BACK_SLOTS - 1,     callback->op,   ST_OK };
 	struct call *call = callback->call;
 
 	call_accept(call);
@@ -111,7 +111,9 @@ static struct session *notified_client(unsigned int count)
 		struct v4_file *held = open4(holder, text("f%u", i).s);
 
 		assert_ok(v4_lock(held, LOCK_EXCLUSIVE, WHOLE_FILE, NULL));
-		assert_int_equal(v4_lock(open4(waiter, text("f%u", i).s), LOCK_EXCLUSIVE_WAIT, WHOLE_FILE, NULL), ST_DENIED);
+		assert_int_equal(v4_lock(open4(waiter, text("f%u", i).s), LOCK_EXCLUSIVE_WAIT,
+					 WHOLE_FILE, NULL),
+				 ST_DENIED);
 		assert_ok(v4_unlock(held, WHOLE_FILE));
 	}
 	return waiter;

@@ -174,23 +174,58 @@ static bool put_file_attr(struct xdr_out *out, const struct nfs4_subject *subjec
 	const struct fs_node *node = subject->object->node;
 
 	switch (attribute) {
-	case FATTR4_TYPE: xdr_put_u32(out, nfs_type_from_mode(stx->stx_mode)); break;
-	case FATTR4_CHANGE: xdr_put_u64(out, subject->attr.change); break;
-	case FATTR4_SIZE: xdr_put_u64(out, stx->stx_size); break;
-	case FATTR4_FSID: xdr_put_u64(out, node ? fs_info(node)->fsid : 0); xdr_put_u64(out, !node); break;
-	case FATTR4_RDATTR_ERROR: xdr_put_u32(out, NFS_OK); break;
-	case FATTR4_FILEHANDLE: xdr_put_opaque(out, fs_handle_bytes(&subject->handle)); break;
-	case FATTR4_FILEID: xdr_put_u64(out, stx->stx_ino); break;
-	case FATTR4_MODE: xdr_put_u32(out, stx->stx_mode & ALLPERMS); break;
-	case FATTR4_NUMLINKS: xdr_put_u32(out, stx->stx_nlink); break;
-	case FATTR4_RAWDEV: xdr_put_u32(out, stx->stx_rdev_major); xdr_put_u32(out, stx->stx_rdev_minor); break;
-	case FATTR4_SPACE_USED: xdr_put_u64(out, stx->stx_blocks * S_BLKSIZE); break;
-	case FATTR4_TIME_ACCESS: put_time(out, stx->stx_atime); break;
-	case FATTR4_TIME_CREATE: put_time(out, stx->stx_btime); break;
-	case FATTR4_TIME_METADATA: put_time(out, stx->stx_ctime); break;
-	case FATTR4_TIME_MODIFY: put_time(out, stx->stx_mtime); break;
-	case FATTR4_MOUNTED_ON_FILEID: xdr_put_u64(out, subject->mounted_on); break;
-	default: return false;
+	case FATTR4_TYPE:
+		xdr_put_u32(out, nfs_type_from_mode(stx->stx_mode));
+		break;
+	case FATTR4_CHANGE:
+		xdr_put_u64(out, subject->attr.change);
+		break;
+	case FATTR4_SIZE:
+		xdr_put_u64(out, stx->stx_size);
+		break;
+	case FATTR4_FSID:
+		xdr_put_u64(out, node ? fs_info(node)->fsid : 0);
+		xdr_put_u64(out, !node);
+		break;
+	case FATTR4_RDATTR_ERROR:
+		xdr_put_u32(out, NFS_OK);
+		break;
+	case FATTR4_FILEHANDLE:
+		xdr_put_opaque(out, fs_handle_bytes(&subject->handle));
+		break;
+	case FATTR4_FILEID:
+		xdr_put_u64(out, stx->stx_ino);
+		break;
+	case FATTR4_MODE:
+		xdr_put_u32(out, stx->stx_mode & ALLPERMS);
+		break;
+	case FATTR4_NUMLINKS:
+		xdr_put_u32(out, stx->stx_nlink);
+		break;
+	case FATTR4_RAWDEV:
+		xdr_put_u32(out, stx->stx_rdev_major);
+		xdr_put_u32(out, stx->stx_rdev_minor);
+		break;
+	case FATTR4_SPACE_USED:
+		xdr_put_u64(out, stx->stx_blocks * S_BLKSIZE);
+		break;
+	case FATTR4_TIME_ACCESS:
+		put_time(out, stx->stx_atime);
+		break;
+	case FATTR4_TIME_CREATE:
+		put_time(out, stx->stx_btime);
+		break;
+	case FATTR4_TIME_METADATA:
+		put_time(out, stx->stx_ctime);
+		break;
+	case FATTR4_TIME_MODIFY:
+		put_time(out, stx->stx_mtime);
+		break;
+	case FATTR4_MOUNTED_ON_FILEID:
+		xdr_put_u64(out, subject->mounted_on);
+		break;
+	default:
+		return false;
 	}
 	return true;
 }

@@ -284,6 +284,18 @@ nfs4_status_t nfs4_exchange_id(struct compound *c)
 	return status;
 }
 
+/*
+ * A record that outlived an unmount would cost the next start a whole grace period, so the reply
+ * waits for its removal. If the state directory fails or hangs, the client goes all the same.
+ */
+static nfs4_status_t log_out(struct compound *c, struct nfs4_client *client)
+{
+	if (nfs4_record_withdraw(client, NFS4_RECORD_EXPIRING, &c->req->waiter) == -EPARKED)
+		return NFS4_DEFER;
+	nfs4_registry_drop(client);
+	return NFS_OK;
+}
+
 nfs4_status_t nfs4_destroy_clientid(struct compound *c)
 {
 	uint64_t id = xdr_get_u64(c->in);
@@ -304,7 +316,7 @@ nfs4_status_t nfs4_destroy_clientid(struct compound *c)
 	else if (client == c->client || nfs4_client_is_busy(client))
 		status = NFS4ERR_CLIENTID_BUSY;
 	else
-		nfs4_registry_drop(client);
+		status = log_out(c, client);
 	nfs4_registry_unlock();
 	return status;
 }
