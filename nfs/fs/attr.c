@@ -12,6 +12,8 @@ static int read_attr(const struct fs_caller *caller, struct fs_node *node, struc
 		*read_at = reading->at;
 		return 0;
 	}
+	/* The inode's changes are needed next, and the system call hides the cache miss. */
+	__builtin_prefetch(&node->info.inode->changes);
 	*read_at = change_attr_now();
 	err = stat_at(node->fd, "", stx);
 	if (!err)

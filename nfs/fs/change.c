@@ -105,6 +105,7 @@ static void note_begun(struct fs_inode *inode, const struct fs_caller *caller)
 	if (caller->client)
 		atomic_store_explicit(&inode->changes.last_client, caller->client,
 				      memory_order_relaxed);
+	inode_note_changed(inode);
 	inode->changes.in_progress++;
 }
 

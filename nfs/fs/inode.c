@@ -14,6 +14,9 @@ static struct inode_shard {
 	struct table inodes;
 } shards[SHARDS] = { [0 ... SHARDS - 1] = { .mutex = MUTEX_INIT(RANK_INODE_TABLE) } };
 
+/* How many inodes of each shard the server has changed. It is read with no mutex. */
+static atomic_uint changed_inodes[SHARDS];
+
 /* References, each of which is dropped when its place comes round again. */
 static struct fs_inode *_Atomic retained[MAX_RETAINED];
 static atomic_size_t retentions;
@@ -52,11 +55,25 @@ static struct fs_inode *add_locked(struct inode_shard *shard, struct fs_inode_id
 	return NULL;
 }
 
-struct fs_inode *fs_inode_find(struct fs_inode_id id)
+void inode_note_changed(struct fs_inode *inode)
+{
+	atomic_uint *count = &changed_inodes[shard_of(inode->id) - shards];
+
+	if (inode->was_changed)
+		return;
+	/* Counting comes first, so that whoever finds the flag set knows that it has been done. */
+	(*count)++;
+	if (atomic_exchange(&inode->was_changed, true))
+		(*count)--;
+}
+
+struct fs_inode *inode_find_changed(struct fs_inode_id id)
 {
 	struct inode_shard *shard = shard_of(id);
 	struct fs_inode *inode;
 
+	if (changed_inodes[shard - shards] == 0)
+		return NULL;
 	mutex_lock(&shard->mutex);
 	inode = find_locked(shard, id);
 	mutex_unlock(&shard->mutex);
@@ -84,6 +101,8 @@ void fs_inode_put(struct fs_inode *inode)
 	mutex_lock(&shard->mutex);
 	if (--inode->refs == 0) {
 		assert(!inode->shares && !inode->locks);
+		if (inode->was_changed)
+			changed_inodes[shard - shards]--;
 		table_remove(&shard->inodes, &inode->in_table);
 		free(inode);
 	}

@@ -44,7 +44,7 @@ struct fs_inode {
 	struct table_node in_table;
 	struct inode_changes changes;
 	atomic_uint writers; /* see fs_writer_add() */
-	atomic_bool retained;
+	atomic_bool was_changed, retained;
 
 	/* Under the mutex, which also covers the nodes' writable descriptors and syncs. */
 	LIST_HEAD(, fs_node) nodes;
@@ -66,10 +66,7 @@ static inline struct fs_inode *fs_inode_get(struct fs_inode *inode)
 
 void fs_inode_put(struct fs_inode *inode); /* accepts NULL */
 
-/* Gives a reference, or NULL if the server has nothing to do with that inode at present. */
-struct fs_inode *fs_inode_find(struct fs_inode_id id);
-
-/* As fs_inode_find(), but makes the object if there is none. NULL if memory is out. */
+/* Gives a reference, and makes the object if there is none. NULL if memory is out. */
 struct fs_inode *fs_inode_obtain(struct fs_inode_id id);
 
 /* Calls @visit, with no mutex held, for every inode that exists throughout. Can give -ENOMEM. */

@@ -26,8 +26,7 @@ struct fs_mount {
 	enum identity_source identity_source;
 	int64_t upper_birth; /* The birth time of an overlay's upper layer, in nanoseconds. */
 
-	/* If fs_id depends on the form of handle, the first form has a struct fs_mount to itself.
-	 */
+	/* If fs_id depends on the form of handle, the first form has its own struct fs_mount. */
 	bool id_depends_on_form, is_first_form;
 
 	bool lists_inodes;	   /* A listing gives the inode numbers that statx() does. */

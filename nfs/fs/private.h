@@ -30,5 +30,11 @@ int create_commit(const struct fs_caller *caller, struct fs_node *dir, struct fs
 /* inode.c. Drops the inode's mutex, blocks the thread until @queue is woken, and takes it again. */
 void inode_sleep(struct fs_inode *inode, struct waitq *queue);
 
+/* inode.c. The change hook calls this before each change to @inode. */
+void inode_note_changed(struct fs_inode *inode);
+
+/* inode.c. Gives a reference, or NULL. It may overlook an inode that the server has not changed. */
+struct fs_inode *inode_find_changed(struct fs_inode_id id);
+
 /* inode.c. Keeps the object of @inode after its last node, until many others have been retained. */
 void inode_retain(struct fs_inode *inode);

@@ -131,7 +131,7 @@ int fs_dir_describe(struct fs_dir *dir, const struct fs_dirent *entry, struct fs
 		return describe_opened(dir->caller, parent, entry->name, attr, handle);
 	if (handle)
 		note_name(parent, entry->name, &attr->stx, handle);
-	inode = fs_inode_find(id);
+	inode = inode_find_changed(id);
 	change_attr_set(attr, dir->caller, parent->mnt, inode, dir->opened_at);
 	fs_inode_put(inode);
 	return 0;

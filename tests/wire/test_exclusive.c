@@ -13,8 +13,7 @@ enum {
 	ROUNDS = 40,
 };
 
-/* Where timestamps are coarse, the test's own local changes leave a provisional ctime for a tick.
- */
+/* With coarse timestamps, the test's local changes leave a provisional ctime for a tick. */
 static void export_exclusively(void)
 {
 	export_to(EXCLUSIVE);
