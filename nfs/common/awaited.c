@@ -121,8 +121,7 @@ static void add(const char *path, const char *mount_point)
 
 void nfs_awaited_note(const char *path, const char *mount_point)
 {
-	if (tell_wait)
-		tell_wait();
+	tell_wait();
 	add(path, mount_point);
 }
 

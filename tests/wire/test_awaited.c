@@ -94,6 +94,33 @@ static void an_unexport_ends_the_wait(void)
 	assert_int_equal(server_stat(server, "awaited_exports"), 0);
 }
 
+/* The disk stays away for twice the grace period, while the client keeps asking. */
+static void an_open_is_reclaimed_after_a_late_disk(void)
+{
+	struct v4_file file = { .create = true };
+	struct session *session = log_in(2);
+	struct text owner = text("%s", session->owner);
+	struct fh fh;
+
+	make_disk();
+	use_exports("$D/export/disk *(rw,mountpoint)\n");
+	assert_ok(v4_open(session, handle4(session, "disk"), "file", &file));
+	fh = file.fh;
+	server_kill(server);
+	detach_disk();
+	start_again();
+	assert_ok(v4_try_login(session, connect_from(ALPHA), 2, owner.s));
+	for (int64_t until = clock_ms() + 4000; clock_ms() < until; sleep_ms(200)) {
+		file = (struct v4_file){ .reclaim = true };
+		assert_int_equal(v4_open(session, &fh, NULL, &file), ST_DELAY);
+	}
+	attach_disk();
+	assert_ok(v4_open(session, &fh, NULL, &file));
+	assert_ok(v4_reclaim_complete(session));
+	assert_ok(v4_write(&file, 0, TEXT));
+	detach_disk();
+}
+
 static void the_exports_change_beside_a_hung_one(void)
 {
 	static const char both[] = "$D/export/good *(rw)\n$D/export/link *(rw,fsid=9)\n"
@@ -126,6 +153,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_writer_waits_for_a_missing_directory),
 	WIRE_TEST(a_writer_waits_behind_a_dangling_link),
 	WIRE_TEST(an_unexport_ends_the_wait),
+	WIRE_TEST(an_open_is_reclaimed_after_a_late_disk, .settings = "grace = 2;", .fresh = true),
 	WIRE_TEST(the_exports_change_beside_a_hung_one),
 };
 
