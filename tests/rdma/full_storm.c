@@ -75,8 +75,7 @@ static void thousand_read_one_file(void **state)
 	rig_await_idle();
 }
 
-/* Goes at the first reply, or a moment after sending, with transfers under way in both directions.
- */
+/* Leaves at the first reply, or soon after sending, with transfers under way both ways. */
 static void vanish(int round)
 {
 	struct client_options options = rig.options;

@@ -35,8 +35,7 @@ void rig_restart(const char *settings);
 int rig_stop(void **state);
 void rig_await_idle(void);
 
-/* A case's setup and teardown. The connection must last, and get no reply that it did not ask for.
- */
+/* A case's setup and teardown. The connection must last, and get no stray reply. */
 int rig_connect(void **state);
 int rig_disconnect(void **state);
 

@@ -18,8 +18,7 @@ struct walk {
 	struct rpcrdma_segment rest;
 };
 
-/* The segments must have room for @len. Returns the position after the RW segments that it added.
- */
+/* The segments must have room for @len. Returns the end of the RW segments that it added. */
 static struct rpcrdma_rw_segment *walk_over(struct walk *walk, uint32_t local, uint32_t len,
 					    struct rpcrdma_rw_segment *rw)
 {
