@@ -15,10 +15,10 @@ enum {
 	MIN_OWN_DEPTH = 2, /* a call, and a reply to a callback */
 };
 
-/* The shared queues of all loops, one each, may grow to a quarter of the memory budget. */
+/* The shared queues of all loops, one each, may grow to an eighth of the memory budget. */
 static int shared_depth(const struct rdma_poller *poller)
 {
-	size_t slots = rpc_settings.memory_budget / 4 / rpc_loop_count() / RPCRDMA_MAX_INLINE;
+	size_t slots = rpc_settings.memory_budget / 8 / rpc_loop_count() / RPCRDMA_MAX_INLINE;
 	int depth = (int)MIN(MAX(slots, MIN_SHARED_DEPTH), MAX_SHARED_DEPTH);
 
 	return MIN(MIN(depth, poller->device->limits.max_srq_wr), poller->cq->cqe / 2);

@@ -19,6 +19,7 @@ static struct work *works_remove(struct works *works, struct work *work)
 {
 	if (work) {
 		TAILQ_REMOVE(&works->list, work, link);
+		rule(TAILQ_FIRST(&works->list) != work); /* the static analyzer cannot tell */
 		works->count--;
 	}
 	return work;
