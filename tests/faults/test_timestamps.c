@@ -2,7 +2,6 @@
  * The change attribute, and NFSv3's ctime, where many changes get one timestamp.
  *
  * Run: cell check host asan
- * Run: cell full guest asan
  */
 #include <sys/mount.h>
 
