@@ -181,13 +181,24 @@ static void free_in_background(struct fs_work *work)
 	nfs4_open_free(container_of(work, struct nfs4_open, disposal));
 }
 
+/* Frees a lock state that has been removed. Its locks end at once, and nothing blocks. */
+static void release_lock_state(struct nfs4_lock_state *state)
+{
+	if (state->stid.client->dead)
+		lock_holder_revoke(state->holder);
+	else /* another open may have the same holder */
+		lock_holder_put_async(state->holder);
+	free(state);
+}
+
 void nfs4_open_revoke(struct nfs4_open *open)
 {
 	struct nfs4_lock_state *state;
 
-	LIST_FOREACH_SAFE(state, &open->lock_states, of_open)
-		nfs4_lock_state_revoke(state);
 	nfs4_open_remove(open);
+	LIST_FOREACH_SAFE(state, &open->lock_states, of_open)
+		release_lock_state(state);
+	LIST_INIT(&open->lock_states);
 	fs_run_in_background(fs_info(open->node)->exp, &open->disposal, free_in_background);
 }
 
@@ -237,9 +248,5 @@ void nfs4_lock_state_revoke(struct nfs4_lock_state *state)
 {
 	remove_lock_state(state);
 	LIST_REMOVE(state, of_open);
-	if (state->stid.client->dead)
-		lock_holder_revoke(state->holder);
-	else /* another open may have the same holder */
-		lock_holder_put_async(state->holder);
-	free(state);
+	release_lock_state(state);
 }
