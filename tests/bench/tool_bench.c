@@ -9,7 +9,8 @@
 #include "tests/client/local.h"
 
 enum {
-	MAX_ROUNDS = 15,
+	MAX_ROUNDS = 31,
+	OTHER_BUILD_PORT = 5049,
 };
 
 enum contender {
@@ -18,10 +19,18 @@ enum contender {
 	CONTENDERS
 };
 
+enum peer {
+	PEER_GANESHA,
+	PEER_KERNEL,
+	PEER_OTHER_BUILD,
+};
+
 struct bench {
 	char **patterns; /* of the rows' names; all if there is none */
 	bool versions[2], contenders[CONTENDERS];
-	bool kernel_peer; /* instead of Ganesha */
+	enum peer peer;
+	const char *other_build;
+	struct server *other_server;
 	double seconds;
 	int rounds;
 
@@ -33,8 +42,8 @@ struct bench {
 
 static _Noreturn void usage(void)
 {
-	fputs("usage: tool_bench [-v 3|4.1] [-s rnfsd|peer] [-k] [-t SECONDS] [-r ROUNDS] "
-	      "[ROW...]\n"
+	fputs("usage: tool_bench [-v 3|4.1] [-s rnfsd|peer] [-k | -b BUILD] [-t SECONDS] "
+	      "[-r ROUNDS] [ROW...]\n"
 	      "rows:",
 	      stderr);
 	for (const struct row *row = bench_rows; row->name; row++)
@@ -53,13 +62,15 @@ static void choose(bool chosen[2], const char *first, const char *second)
 
 static void parse_arguments(struct bench *bench, int argc, char **argv)
 {
-	for (int option; (option = getopt(argc, argv, "v:s:kt:r:")) != -1;) {
+	for (int option; (option = getopt(argc, argv, "v:s:kb:t:r:")) != -1;) {
 		if (option == 'v')
 			choose(bench->versions, "3", "4.1");
 		else if (option == 's')
 			choose(bench->contenders, "rnfsd", "peer");
 		else if (option == 'k')
-			bench->kernel_peer = true;
+			bench->peer = PEER_KERNEL;
+		else if (option == 'b')
+			bench->other_build = optarg;
 		else if (option == 't')
 			bench->seconds = strtod(optarg, NULL);
 		else if (option == 'r')
@@ -69,12 +80,19 @@ static void parse_arguments(struct bench *bench, int argc, char **argv)
 	}
 	if (!(bench->seconds > 0) || bench->rounds < 1 || bench->rounds > MAX_ROUNDS)
 		usage();
+	if (bench->other_build)
+		bench->peer = PEER_OTHER_BUILD;
 	bench->patterns = argv + optind;
 	for (char **pattern = bench->patterns; *pattern; pattern++) {
 		for (const struct row *row = bench_rows; fnmatch(*pattern, row->name, 0);)
 			if (!(++row)->name)
 				usage();
 	}
+}
+
+static bool has_peer(const struct bench *bench, enum peer peer)
+{
+	return bench->contenders[PEER] && bench->peer == peer;
 }
 
 static bool is_wanted(const struct bench *bench, const struct row *row)
@@ -115,6 +133,20 @@ static struct text keytab_of_realm(const struct server *server)
 	return text("%s/server.keytab", realm.s);
 }
 
+static struct target rnfsd_start(struct server *server, const char *path, const char *options,
+				 const char *keytab, uint16_t port)
+{
+	struct client_options nfs = server_nfs_options(server);
+
+	nfs.port = port;
+	server_set_exports(server, text("%s 127.0.0.1(rw,insecure,%s)\n", path, options).s);
+	server_set_settings(server, text("udp = true; keytab = \"%s\"; port = %u; mount_port = %u; "
+					 "control_socket = \"%s/control\";",
+					 keytab, port, port - 1, server->dir).s);
+	server_start(server);
+	return (struct target){ .nfs = nfs, .mount_port = port - 1, .path = path, .pid = server->pid };
+}
+
 /* Like with like: Ganesha never syncs a create. */
 static void start_servers(struct bench *bench, const struct row *row)
 {
@@ -126,23 +158,15 @@ static void start_servers(struct bench *bench, const struct row *row)
 									       : "sync";
 
 	pin_to(bench->server_cpu);
-	if (bench->contenders[RNFSD]) {
-		server_set_exports(server,
-				   text("$D/export 127.0.0.1(rw,insecure,%s)\n", options).s);
-		server_set_settings(server, text("udp = true; keytab = \"%s\";", keytab.s).s);
-		server_start(server);
-		bench->targets[RNFSD] = (struct target){
-			.nfs = server_nfs_options(server),
-			.mount_port = PORT_MOUNT,
-			.path = bench->path.s,
-			.pid = server->pid,
-		};
-	}
-	if (bench->contenders[PEER] && bench->kernel_peer)
+	if (bench->contenders[RNFSD])
+		bench->targets[RNFSD] = rnfsd_start(server, bench->path.s, options, keytab.s, PORT_NFS);
+	if (has_peer(bench, PEER_KERNEL))
 		bench->targets[PEER] = kernel_start(bench->path.s, options);
-	else if (bench->contenders[PEER])
+	if (has_peer(bench, PEER_GANESHA))
 		bench->targets[PEER] = ganesha_start(server->dir, bench->path.s, row->cached_peer,
 						     load.flavor ? keytab.s : NULL);
+	if (has_peer(bench, PEER_OTHER_BUILD))
+		bench->targets[PEER] = rnfsd_start(bench->other_server, bench->path.s, options, keytab.s, OTHER_BUILD_PORT);
 	pin_to(bench->client_cpu);
 }
 
@@ -150,10 +174,12 @@ static void stop_servers(struct bench *bench)
 {
 	if (bench->contenders[RNFSD])
 		server_stop(bench->server);
-	if (bench->contenders[PEER] && bench->kernel_peer)
+	if (has_peer(bench, PEER_KERNEL))
 		kernel_stop();
-	else if (bench->contenders[PEER])
+	if (has_peer(bench, PEER_GANESHA))
 		ganesha_stop(&bench->targets[PEER]);
+	if (has_peer(bench, PEER_OTHER_BUILD))
+		server_stop(bench->other_server);
 	for (enum contender who = 0; who < CONTENDERS; who++) {
 		for (int v4 = 0; v4 < 2; v4++)
 			free(bench->targets[who].handles[v4]);
@@ -189,7 +215,7 @@ static void run_row(struct bench *bench, const struct row *row, bool v4)
 	       (ours->rate ? ours : theirs)->client_us);
 	if (ours->rate && theirs->rate)
 		printf(" %6.2f", ours->rate / theirs->rate);
-	if (ours->rate && theirs->rate && !bench->kernel_peer)
+	if (ours->rate && theirs->rate && bench->peer == PEER_GANESHA)
 		printf(" %5.1f %6.0f%%", row->goals[v4],
 		       100 * ours->rate / theirs->rate / row->goals[v4]);
 	putchar('\n');
@@ -210,13 +236,17 @@ int main(int argc, char **argv)
 	bench.server = server_new();
 	bench.server->transport = TRANSPORT_TCP;
 	bench.path = server_path(bench.server, "export");
+	if (bench.other_build) {
+		must(setenv("BUILD", bench.other_build, 1));
+		bench.other_server = server_new();
+	}
 
 	printf("%-13s %-4s %-6s %8s %8s %8s %8s %8s %9s %6s %5s %7s\n", "row", "NFS", "load",
 	       "rnfsd/s", "peer/s", "p99 us", "peer p99", "rnfsd us", "client us", "ratio", "goal",
 	       "of goal");
 	for (const struct row *row = bench_rows; row->name; row++) {
 		if (!is_wanted(&bench, row) ||
-		    (row->load.sync_creates && bench.contenders[PEER] && !bench.kernel_peer))
+		    (row->load.sync_creates && has_peer(&bench, PEER_GANESHA)))
 			continue;
 		data_make(bench.path.s, row->load.files);
 		start_servers(&bench, row);
@@ -225,6 +255,8 @@ int main(int argc, char **argv)
 				run_row(&bench, row, v4);
 		stop_servers(&bench);
 	}
+	if (bench.other_server)
+		server_free(bench.other_server);
 	server_free(bench.server);
 	return 0;
 }
