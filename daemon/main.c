@@ -21,6 +21,7 @@
 #include "nfs/fs/cred.h"
 #include "rpc/util/log.h"
 #include "rpc/util/timer.h"
+#include "rpc/util/table.h"
 #include "xprt/rdma/addresses.h"
 
 static struct event_base *base;
@@ -244,6 +245,7 @@ static int serve(void)
 	sd_notify(0, "STOPPING=1");
 	control_stop();
 	rpcbind_stop();
+	listeners_close();
 	rpc_stop();
 	return EXIT_SUCCESS;
 }
@@ -260,6 +262,7 @@ int main(int argc, char **argv)
 	pthread_sigmask(SIG_BLOCK, &hangup, NULL);
 
 	xprt_rdma_init();
+	tables_start();
 	command_line_parse(argc, argv, &service_command_line);
 	if (!settings_load(&service_settings, &service_command_line, &report_to_log))
 		return EXIT_FAILURE;

@@ -65,6 +65,7 @@ LINT_CPPFLAGS = $(ALL_CPPFLAGS) $(TEST_CPPFLAGS) -std=gnu11
 lint: $(patsubst %,build/lint/%.format,$(call sources,*.[ch])) \
 	$(patsubst %,build/lint/%.shell,$(SCRIPTS)) \
 	$(patsubst %,build/lint/%.tidy,$(call sources,*.c))
+	@tests/lab/layers
 	@echo 'Lint found nothing'
 
 ifeq ($(MAKECMDGOALS),lint)

@@ -23,8 +23,6 @@ struct addresses {
 	bool chosen; /* by the administrator, so that each must work */
 };
 
-static const struct xprt_ops rdma_ops = { .listen = xprt_rdma_listen };
-
 static const struct xprt_ops *const transports[XPRT_KINDS] = {
 	[XPRT_TCP] = &tcp_ops,
 	[XPRT_UDP] = &udp_ops,

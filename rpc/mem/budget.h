@@ -58,5 +58,3 @@ size_t rpc_budget_used(void);
 
 /* Whether @account draws on the budget at a time when others may be waiting for it. */
 bool rpc_account_holds_scarce_memory(const struct rpc_account *account);
-
-#include "rpc/mem/bufpool.h"

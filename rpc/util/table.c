@@ -4,7 +4,7 @@
 
 static uint8_t hash_key[crypto_shorthash_KEYBYTES];
 
-__attribute__((constructor)) static void choose_hash_key(void)
+void tables_start(void)
 {
 	arc4random_buf(hash_key, sizeof(hash_key));
 }

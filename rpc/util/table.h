@@ -21,7 +21,9 @@ struct table {
 	struct table_node *head;
 };
 
-/* Keyed afresh at each start, so that a peer cannot choose keys that collide. */
+/* Keys the hash afresh, so that a peer cannot choose keys that collide. No table may exist yet. */
+void tables_start(void);
+
 uint64_t table_hash(struct slice bytes);
 
 /* Inline, so that a key of fixed size is compared without a call. */

@@ -13,7 +13,7 @@
 #include "rpc/sched/xprt.h"
 #include "tests/client/local.h"
 #include "tests/fabric/fake/fake.h"
-#include "xprt/socket/listen.h"
+#include "xprt/tcp/tcp.h"
 
 enum {
 	TAIL = 0x7461696c,
@@ -140,7 +140,7 @@ void echo_start(const struct rpc_settings *settings)
 	expect(pthread_create(&thread, NULL, run_service, service) == 0, "no thread");
 	addr_parse("127.0.0.1", &addr);
 	addr_set_port(&addr, ECHO_TCP_PORT);
-	expect(tcp_listen(&addr) == 0, "cannot listen on TCP");
+	expect(tcp_ops.listen(&addr) == 0, "cannot listen on TCP");
 }
 
 bool echo_logged(const char *phrase)
@@ -164,7 +164,7 @@ uint16_t echo_listen(const char *address, const struct xprt_rdma_settings *setti
 	addr_parse(address, &addr);
 	addr_set_port(&addr, next_port);
 	xprt_rdma_configure(settings ?: &(struct xprt_rdma_settings)XPRT_RDMA_DEFAULT_SETTINGS);
-	err = xprt_rdma_listen(&addr);
+	err = rdma_ops.listen(&addr);
 	expect(err == wanted, "listening on %s: %s", address, strerror(-err));
 	return next_port++;
 }

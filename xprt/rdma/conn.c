@@ -13,6 +13,7 @@
 #include <stdlib.h>
 
 #include "rpc/util/log.h"
+#include "xprt/rdma/rdma.h"
 #include "xprt/rdma/cm_thread.h"
 
 enum {
@@ -204,10 +205,12 @@ static void hang_up(struct xprt *xprt, const char *reason)
 	rdma_conn_fail(container_of(xprt, struct rdma_conn, xprt), reason);
 }
 
-static const struct xprt_ops ops = {
+const struct xprt_ops rdma_ops = {
 	.kind = XPRT_RDMA,
 	.req_size = sizeof(struct rdma_req),
 	.max_payload = RPC_MAX_PAYLOAD,
+	.listen = rdma_listeners_add,
+	.stop = rdma_listeners_close,
 	.send = send_reply,
 	.flush = rdma_sendq_flush,
 	.resume = rdma_call_resume,
@@ -223,7 +226,7 @@ static void adopt(struct rpc_task *task)
 	struct rpc_peer peer = { .addr = conn->peer, .reserved_port = true };
 	int err;
 
-	xprt_init(&conn->xprt, &ops, conn->poller->loop, conn->pool, &peer);
+	xprt_init(&conn->xprt, &rdma_ops, conn->poller->loop, conn->pool, &peer);
 	xprt_get(&conn->xprt); /* until retire() */
 	conn->sink_account.host = conn->xprt.account.host;
 	TAILQ_INIT(&conn->backlog);

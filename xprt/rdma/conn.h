@@ -165,6 +165,10 @@ void rdma_qp_fini(struct rdma_conn *conn);
 /* The rest is for the loop. Closes the connection if it is open, logging @why unless NULL. */
 void rdma_conn_fail(struct rdma_conn *conn, const char *why);
 
+/* listener.c, for the main thread. */
+int rdma_listeners_add(const union net_addr *addr);
+void rdma_listeners_close(void);
+
 /* call.c */
 void rdma_call_arrived(struct rdma_conn *conn, struct slice bytes);
 void rdma_call_reads_done(struct rdma_conn *conn, struct rdma_req *req);

@@ -9,7 +9,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "rpc/mem/budget.h"
+#include "rpc/mem/bufpool.h"
 #include "rpc/sched/loop.h"
 
 struct rdma_device {

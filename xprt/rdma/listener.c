@@ -294,13 +294,31 @@ static void run_listen(void *arg)
 	args->result = add_listener(args->addr);
 }
 
-int xprt_rdma_listen(const union net_addr *addr)
+int rdma_listeners_add(const union net_addr *addr)
 {
 	struct listen_args args = { addr, rdma_cm_thread_start() };
 
 	if (args.result == 0)
 		rdma_cm_thread_call(run_listen, &args);
 	return args.result;
+}
+
+static void close_listeners(void *arg)
+{
+	struct listener *listener;
+
+	event_del(rescan_timer);
+	LIST_FOREACH(listener, &listeners, link) {
+		if (listener->id)
+			rdma_destroy_id(listener->id);
+		listener->id = NULL;
+	}
+}
+
+void rdma_listeners_close(void)
+{
+	if (rescan_timer)
+		rdma_cm_thread_call(close_listeners, NULL);
 }
 
 struct address_search {

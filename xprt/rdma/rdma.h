@@ -15,7 +15,7 @@
  */
 #pragma once
 
-#include "rpc/util/addr.h"
+#include "rpc/sched/xprt.h"
 #include "xprt/rdma/fabric.h"
 
 /* Which clients get Write lengths rounded up to four, as Solaris demands and RFC 8166 forbids. */
@@ -49,10 +49,10 @@ void xprt_rdma_configure(const struct xprt_rdma_settings *settings);
 bool xprt_rdma_device_present(void);
 
 /*
- * As tcp_listen(). Returns -ENODEV if there is no device to listen on; the listener then opens by
- * itself when one appears.
+ * Its listen() returns -ENODEV if there is no device to listen on. The listener then opens by itself
+ * when one appears.
  */
-int xprt_rdma_listen(const union net_addr *addr);
+extern const struct xprt_ops rdma_ops;
 
 /* Finds an address of @family that one of this machine's devices has. Needs a listener. */
 bool xprt_rdma_device_address(int family, union net_addr *addr);
