@@ -20,8 +20,8 @@
 #include "daemon/service/service.h"
 #include "nfs/fs/cred.h"
 #include "rpc/util/log.h"
-#include "rpc/util/timer.h"
 #include "rpc/util/table.h"
+#include "rpc/util/timer.h"
 #include "xprt/rdma/addresses.h"
 
 static struct event_base *base;

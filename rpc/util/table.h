@@ -72,6 +72,19 @@ static inline struct table_node *table_next(const struct table_node *node)
 	return node->hh.next;
 }
 
+/* In a table whose keys are not unique: the next node with @node's key, or NULL. */
+static inline struct table_node *table_next_equal(const struct table_node *node)
+{
+	const UT_hash_handle *own = &node->hh;
+	UT_hash_handle *next = own->hh_next;
+
+	while (next &&
+	       (next->hashv != own->hashv || !slice_equal(slice_make(next->key, next->keylen),
+							  slice_make(own->key, own->keylen))))
+		next = next->hh_next;
+	return container_or_null(next, struct table_node, hh);
+}
+
 /* Oldest first. The body may remove @node, and no other. */
 #define TABLE_FOREACH(node, table)                                    \
 	for (struct table_node * following_, *(node) = (table)->head; \

@@ -142,9 +142,12 @@ static struct target rnfsd_start(struct server *server, const char *path, const 
 	server_set_exports(server, text("%s 127.0.0.1(rw,insecure,%s)\n", path, options).s);
 	server_set_settings(server, text("udp = true; keytab = \"%s\"; port = %u; mount_port = %u; "
 					 "control_socket = \"%s/control\";",
-					 keytab, port, port - 1, server->dir).s);
+					 keytab, port, port - 1, server->dir)
+					    .s);
 	server_start(server);
-	return (struct target){ .nfs = nfs, .mount_port = port - 1, .path = path, .pid = server->pid };
+	return (struct target){
+		.nfs = nfs, .mount_port = port - 1, .path = path, .pid = server->pid
+	};
 }
 
 /* Like with like: Ganesha never syncs a create. */
@@ -159,14 +162,16 @@ static void start_servers(struct bench *bench, const struct row *row)
 
 	pin_to(bench->server_cpu);
 	if (bench->contenders[RNFSD])
-		bench->targets[RNFSD] = rnfsd_start(server, bench->path.s, options, keytab.s, PORT_NFS);
+		bench->targets[RNFSD] =
+			rnfsd_start(server, bench->path.s, options, keytab.s, PORT_NFS);
 	if (has_peer(bench, PEER_KERNEL))
 		bench->targets[PEER] = kernel_start(bench->path.s, options);
 	if (has_peer(bench, PEER_GANESHA))
 		bench->targets[PEER] = ganesha_start(server->dir, bench->path.s, row->cached_peer,
 						     load.flavor ? keytab.s : NULL);
 	if (has_peer(bench, PEER_OTHER_BUILD))
-		bench->targets[PEER] = rnfsd_start(bench->other_server, bench->path.s, options, keytab.s, OTHER_BUILD_PORT);
+		bench->targets[PEER] = rnfsd_start(bench->other_server, bench->path.s, options,
+						   keytab.s, OTHER_BUILD_PORT);
 	pin_to(bench->client_cpu);
 }
 

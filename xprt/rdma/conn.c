@@ -13,8 +13,8 @@
 #include <stdlib.h>
 
 #include "rpc/util/log.h"
-#include "xprt/rdma/rdma.h"
 #include "xprt/rdma/cm_thread.h"
+#include "xprt/rdma/rdma.h"
 
 enum {
 	RNR_RETRY_FOREVER = 7,

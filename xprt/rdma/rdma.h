@@ -49,8 +49,8 @@ void xprt_rdma_configure(const struct xprt_rdma_settings *settings);
 bool xprt_rdma_device_present(void);
 
 /*
- * Its listen() returns -ENODEV if there is no device to listen on. The listener then opens by itself
- * when one appears.
+ * Its listen() returns -ENODEV if there is no device to listen on. The listener then opens by
+ * itself when one appears.
  */
 extern const struct xprt_ops rdma_ops;
 
