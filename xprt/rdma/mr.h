@@ -3,7 +3,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "rpc/mem/budget.h"
+#include "rpc/mem/bufpool.h"
 
 /* Returns NULL and errno, having logged why. */
 struct ibv_mr *rdma_mr_register(struct ibv_pd *pd, void *data, size_t size, int access);
