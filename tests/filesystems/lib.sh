@@ -9,12 +9,15 @@ PROTO=tcp
 
 disks=$work/disks
 server=198.51.100.1
+
+# The daemon must hold no copy of the client's mounts, or it would wait for itself as it exits.
 # shellcheck disable=SC2016,SC2034 # the inner shell expands these; server_start uses the array
 confine=(nsenter --net=/run/netns/server unshare --mount
-	sh -c 'mount --bind "$0" /run && exec "$@"' "$work/run")
+	sh -c 'mount --bind "$0/run" /run && umount -l "$0/mnt" && exec "$@"' "$work")
 
 make_network() {
 	mkdir "$work/run"
+	mount -t tmpfs mounts "$mnt"
 	ip -batch - <<-IP
 		netns add server
 		link add client type veth peer name server netns server
