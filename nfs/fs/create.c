@@ -1,4 +1,8 @@
-/* Creating files, directories, symbolic links and special files. */
+/*
+ * Creating files, directories, symbolic links and special files.
+ *
+ * Once the name is made, the request could not be run again, so no later step may park it.
+ */
 #include <sys/xattr.h>
 
 #include "nfs/fs/private.h"
@@ -35,8 +39,9 @@ static int make_symlink(const struct change *change, struct slice text)
 static int unmake(const struct fs_caller *caller, const struct fs_node *dir, const char *name,
 		  mode_t type, int err)
 {
+	const struct fs_caller blocking = fs_caller_without_waiter(caller);
 	const struct change change = { .op = CHANGE_REMOVE,
-				       .caller = caller,
+				       .caller = &blocking,
 				       .from = { dir, name } };
 	struct statx stx;
 	bool removed;
@@ -165,24 +170,27 @@ static int find_existing(const struct fs_caller *caller, struct fs_node *dir, co
 	return fs_lookup(caller, dir, name, node, &attr) ? refusal : 0;
 }
 
-/* Sets the attributes that creation itself did not, and makes it all stable. */
+/* Sets the attributes that creation did not, and makes it all stable. A failure puts @node. */
 static int finish_object(const struct fs_caller *caller, struct fs_node *dir, const char *name,
 			 const struct fs_create *how, struct fs_node *node)
 {
+	const struct fs_caller blocking = fs_caller_without_waiter(caller);
 	struct fs_sattr sattr = remaining_sattr(caller, how);
-	int err = sattr.valid ? attr_apply(caller, node, &sattr, true) : 0;
+	int err = sattr.valid ? attr_apply(&blocking, node, &sattr, true) : 0;
 
 	if (err)
-		return unmake(caller, dir, name, how->type, err);
-	return create_commit(caller, dir, node, sattr.valid);
+		err = unmake(caller, dir, name, how->type, err);
+	else
+		err = create_commit(caller, dir, node, sattr.valid);
+	if (err)
+		fs_node_put(node);
+	return err;
 }
 
 static int make_object(const struct fs_caller *caller, struct fs_node *dir, const char *name,
 		       const struct fs_create *how, struct fs_node **node)
 {
 	struct change change = { .op = CHANGE_CREATE, .caller = caller, .to = { dir, name } };
-	/* Once the name is made, the request could not be run again. */
-	const struct fs_caller blocking = fs_caller_without_waiter(caller);
 	int made, err = change_begin(&change);
 
 	if (err)
@@ -192,12 +200,7 @@ static int make_object(const struct fs_caller *caller, struct fs_node *dir, cons
 	if (!err)
 		change_set_inode(&change, (*node)->info.inode);
 	change_end(&change, made >= 0);
-	if (err)
-		return made < 0 ? err : unmake(&blocking, dir, name, how->type, err);
-	err = finish_object(&blocking, dir, name, how, *node);
-	if (err)
-		fs_node_put(*node);
-	return err;
+	return err && made >= 0 ? unmake(caller, dir, name, how->type, err) : err;
 }
 
 static int create_once(const struct fs_caller *caller, struct fs_node *dir, const char *name,
@@ -206,6 +209,8 @@ static int create_once(const struct fs_caller *caller, struct fs_node *dir, cons
 	int err = dir->info.type == S_IFDIR ? make_object(caller, dir, name, how, node) : -ENOTDIR;
 
 	*created = !err || how->mode == FS_CREATE_EXCLUSIVE;
+	if (!err)
+		return finish_object(caller, dir, name, how, *node);
 	if (err == -EEXIST && how->mode != FS_CREATE_GUARDED) {
 		err = use_existing(caller, dir, name, how, node);
 		return err == -ENOENT ? -EAGAIN : err;
