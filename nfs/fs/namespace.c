@@ -21,8 +21,12 @@ static int named_init(struct named *named, const struct fs_caller *caller, struc
 	int err = dir->info.type == S_IFDIR ? caller_assume(caller, dir, 0) : -ENOTDIR;
 
 	*named = (struct named){ .dir = dir, .name = name };
-	if (err || stat_at(dir->fd, name, &named->stx))
+	if (err)
 		return err;
+	/* The change hook must know the file, so only a name that is missing can do without one. */
+	err = stat_at(dir->fd, name, &named->stx);
+	if (err)
+		return err == -ENOENT ? 0 : err;
 	named->inode = fs_inode_obtain(fs_inode_id_of(&named->stx));
 	return named->inode ? 0 : -ENOMEM;
 }
@@ -62,8 +66,7 @@ static void begin_removal(struct named *named)
 		identify_for_locator(named);
 	if (!named->inode || (mnt->is_local && !is_last_name(named)))
 		return;
-	INODE_FOREACH_NODE(node, named->inode)
-	{
+	INODE_FOREACH_NODE(node, named->inode) {
 		if (!mnt->is_local)
 			unstable_sync(node);
 		fdcache_forget_unused(node);
@@ -79,7 +82,7 @@ static void end_removal(struct named *named, bool removed)
 		mnt->locator->removed(mnt, &named->info);
 	if (removed && is_last_name(named)) {
 		INODE_FOREACH_NODE(node, named->inode)
-		node_check_removed(node);
+			node_check_removed(node);
 	}
 	node_put_now(named->node);
 }

@@ -108,8 +108,7 @@ void fs_writer_remove(struct fs_node *node)
 
 	if (--inode->writers > 0)
 		return;
-	INODE_FOREACH_NODE(each, inode)
-	{
+	INODE_FOREACH_NODE(each, inode) {
 		unstable_sync(each);
 		node_close_write_fd(each);
 	}
