@@ -2,8 +2,7 @@
  * The kernel's byte-range locks, through which clients and local processes exclude each other.
  * They are OFD locks, so each belongs to a description and not to this process. Nothing here
  * waits for a lock or checks a permission, but any call may block on the file system.
- * What lies beyond 2^63 is left out, as no local process
- * can lock it.
+ * What lies beyond 2^63 is left out, as no local process can lock it.
  */
 #pragma once
 

@@ -44,7 +44,7 @@ void mount_list_add(const char *host, const char *path)
 	if (table_find(&mounts, key) || !table_add(&mounts, &mount->node, key))
 		free(mount);
 	else if (table_count(&mounts) > MAX_MOUNTS)
-		forget(mounts.head);
+		forget(table_oldest(&mounts));
 	mutex_unlock(&mutex);
 }
 

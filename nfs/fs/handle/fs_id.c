@@ -200,8 +200,7 @@ int mount_identify(struct fs_mount *mnt, enum fs_handle_form form)
 	mnt->lists_inodes =
 		mnt->identity_source == IDENTITY_FROM_HANDLE && !mnt->is_overlay && !mnt->is_fuse;
 
-	/* An overlay's f_fsid may change with each mount, so its top's identity has to be enough.
-	 */
+	/* An overlay's f_fsid may change with each mount, so only its top's identity counts. */
 	err = named_by_admin || mnt->is_overlay ? 0 : read_uuid(mnt, &stats, &uuid);
 	if (err)
 		return err;

@@ -91,8 +91,8 @@ static struct entry *take(struct shard *shard, struct entry *entry)
 static void make_room(struct shard *shard, size_t size)
 {
 	while (shard->bytes + size > SHARD_BYTES) {
-		struct entry *oldest =
-			take(shard, container_of(shard->entries.head, struct entry, node));
+		struct table_node *node = table_oldest(&shard->entries);
+		struct entry *oldest = take(shard, container_of(node, struct entry, node));
 
 		if (oldest->lives-- > 0)
 			append(shard, oldest);
@@ -222,7 +222,7 @@ void hints_note_gone(const struct fs_handle *handle, int64_t until)
 	mutex_lock(&gone_mutex);
 	old = table_find(&gone_handles, fs_handle_bytes(handle));
 	if (!old && table_count(&gone_handles) >= GONE_MAX_HANDLES)
-		old = gone_handles.head;
+		old = table_oldest(&gone_handles);
 	if (old) {
 		table_remove(&gone_handles, old);
 		free(container_of(old, struct gone, node));

@@ -33,16 +33,6 @@ static inline struct table_node *inode_key_first(const struct table *table, uint
 	return table_find_hashed(table, TABLE_KEY(key), inode_key_hash(key));
 }
 
-/* Equal keys share a bucket, and a search stops at the first of them. */
-static inline struct table_node *inode_key_next(const struct table_node *entry, uint64_t key)
-{
-	UT_hash_handle *next = entry->hh.hh_next;
-
-	while (next && *(const uint64_t *)next->key != key)
-		next = next->hh_next;
-	return container_or_null(next, struct table_node, hh);
-}
-
 #define INODE_KEY_FOREACH(entry, table, key)                                     \
 	for (struct table_node * (entry) = inode_key_first(table, key); (entry); \
-	     (entry) = inode_key_next(entry, key))
+	     (entry) = table_next_equal(entry))

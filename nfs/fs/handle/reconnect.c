@@ -252,7 +252,7 @@ static void run(void *arg)
 	struct reconnect *search = &mnt->reconnect;
 
 	mutex_lock(&search->mutex);
-	while (search->wants.head) {
+	while (table_count(&search->wants) > 0) {
 		int64_t began = clock_ns(), ended, next;
 		bool disturbed = false;
 		int err;

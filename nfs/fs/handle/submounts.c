@@ -242,8 +242,7 @@ int submounts_find(struct fs_export *exp, uint32_t fs_id, enum fs_handle_form fo
 			return err;
 		mutex_lock(&submounts->mutex);
 	}
-	/* A directory above the mount may have been renamed, which the mount table does not signal.
-	 */
+	/* The mount table does not signal that a directory above a mount has been renamed. */
 	if (known) {
 		forget_locked(submounts, known);
 		submounts->complete = false;

@@ -8,8 +8,7 @@
 
 struct fs_mount;
 
-/* Where an export's submounts are. It is private to submounts.c, and all of it is under the mutex.
- */
+/* Where an export's submounts are. It is private to submounts.c, and under the mutex. */
 struct submounts {
 	struct mutex mutex; /* RANK_EXPORT */
 	struct table paths;
