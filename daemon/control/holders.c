@@ -1,11 +1,12 @@
 /*
  * `rnfsctl locks` and `rnfsctl opens`: who holds which file.
  *
- * The rows are made under the locks of those who own the state, so the clients are listed first.
+ * The rows are made under the mutexes that guard the state, so the clients are listed first.
  */
 #include <inttypes.h>
 
 #include "daemon/control/clients.h"
+#include "nfs/exports/probe.h"
 #include "nfs/fs/path.h"
 #include "nfs/nlm/nlm.h"
 #include "nfs/v4/state/inspect.h"
@@ -45,13 +46,6 @@ static bool begin_listing(struct listing *listing, struct command *command, cons
 	return true;
 }
 
-static bool is_within(const char *path, const char *dir)
-{
-	size_t len = strlen(dir);
-
-	return len == 1 || (strncmp(path, dir, len) == 0 && (!path[len] || path[len] == '/'));
-}
-
 /* False if @node was not asked about. */
 static bool find_holding(const struct listing *listing, const struct fs_node *node,
 			 struct client_id id, struct holding *holding)
@@ -63,7 +57,7 @@ static bool find_holding(const struct listing *listing, const struct fs_node *no
 	holding->address = client_field(json_object_get(listing->clients, id.text), "address");
 	if (S_ISDIR(listing->stx.stx_mode)) {
 		holding->named = fs_node_path(node, holding->path);
-		return is_within(holding->path, listing->path);
+		return path_is_within(holding->path, listing->path);
 	}
 	holding->named = true;
 	memcpy(holding->path, listing->path, sizeof(holding->path));

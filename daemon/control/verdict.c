@@ -89,13 +89,6 @@ static bool walk_next(struct walk *walk)
 	return true;
 }
 
-static bool is_within(const char *path, const char *top)
-{
-	size_t len = strlen(top);
-
-	return strncmp(path, top, len) == 0 && (len == 1 || !path[len] || path[len] == '/');
-}
-
 /* The client has come to @path by the entry in @verdict. */
 static void judge_entry(const struct question *question, const char *path, struct verdict *verdict)
 {
@@ -279,7 +272,7 @@ void verdict_for_nfs4(const struct question *question, struct verdict *verdict)
 	/* The client itself follows a symbolic link, and sees only those inside its exports. */
 	path_probe(path, &probe);
 	if (decided && verdict->entry && strcmp(probe.real, path) != 0) {
-		if (is_within(probe.real, root))
+		if (path_is_within(probe.real, root))
 			decided = walk_nfs4(question, root, probe.real, verdict);
 		else
 			not_exported(question, probe.real, verdict);

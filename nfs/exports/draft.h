@@ -141,7 +141,7 @@ bool entry_grants_no_more(const struct export_entry *entry, const struct export_
 
 /* confine.c */
 
-/* Makes @entry one that confine_check() accepts. */
+/* For `rnfsd DIR` with one identity: squashes the client's root to the server's own user. */
 void confine_apply(struct export_entry *entry);
 
 /* Reports an entry that promises an identity which the server cannot take. */

@@ -144,7 +144,7 @@ struct exports_table *exports_load(const char *file, const char *dir, bool resol
 
 /*
  * For a server that can act as nobody but itself. From now on, every entry that is not all_squash
- * to these ids is refused, and `rnfsd DIR` squashes to them. Call it before any other thread runs.
+ * to these ids is refused, and `rnfsd DIR` squashes root to @uid. Call it before any thread starts.
  */
 void exports_confine(uid_t uid, gid_t gid);
 

@@ -2,7 +2,7 @@
  * Whether a source of host names is down. Private to nfs/exports/.
  *
  * The C library gives the verdict of the last source in nsswitch.conf that it asked. With
- * "files dns myhostname", a DNS server that is down so looks like a host that does not exist.
+ * "files dns myhostname", a DNS outage therefore looks like a host that does not exist.
  */
 #pragma once
 

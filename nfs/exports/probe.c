@@ -70,6 +70,13 @@ void path_append_tidily(char *path, const char *rest)
 	*end = '\0';
 }
 
+bool path_is_within(const char *path, const char *top)
+{
+	size_t len = strlen(top);
+
+	return len == 1 || (strncmp(path, top, len) == 0 && (!path[len] || path[len] == '/'));
+}
+
 /* Sets @real to the real path of the longest part of @path that exists, and returns the rest. */
 static const char *resolve_existing(const char *path, char *real)
 {

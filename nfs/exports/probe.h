@@ -17,8 +17,8 @@ struct path_probe {
 
 /*
  * Looks at the absolute @path, which would fit in @probe->real. Returns 0, the negative errno of a
- * stat(), or -ETIMEDOUT. It sets
- * @probe->real in any case: after a time-out, to what the path led to when it last answered.
+ * stat(), or -ETIMEDOUT. It sets @probe->real in any case: after a time-out, to what the path led
+ * to when it last answered.
  */
 int path_probe(const char *path, struct path_probe *probe);
 
@@ -30,3 +30,6 @@ const char *path_probe_strerror(int err);
 
 /* Appends the components of @rest to @path, which may be empty, minding "." and "..". */
 void path_append_tidily(char *path, const char *rest);
+
+/* Whether @path is the directory @top or lies below it. Both are absolute and tidy. */
+bool path_is_within(const char *path, const char *top);

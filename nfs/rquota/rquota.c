@@ -71,6 +71,12 @@ static int get_quota(const struct rpc_req *req, const struct nfs_object *object,
 	return fs_quota_get(&object->caller, object->node, type == GROUP_QUOTA, id, quota);
 }
 
+/* The protocol cannot say "try again", and RQUOTA_NONE would tell the user that it has no quota. */
+static bool is_server_fault(int err)
+{
+	return err == -EAGAIN || err == -EIO || err == -ENOMEM || err == -EMFILE || err == -ENFILE;
+}
+
 static enum rpc_verdict rquota_get(struct rpc_req *req)
 {
 	struct slice path = xdr_get_opaque(&req->args, MAX_PATH);
@@ -87,7 +93,7 @@ static enum rpc_verdict rquota_get(struct rpc_req *req)
 	nfs_object_put(&object);
 	if (err == -EPARKED)
 		return RPC_DEFER;
-	if (err == -EAGAIN || err == -EIO)
+	if (is_server_fault(err))
 		return RPC_SYSTEM_ERR;
 
 	if (err == -EPERM || err == -EACCES || err == -EWRONGSEC) {
