@@ -177,6 +177,8 @@ static int get_buffers(struct rdma_conn *conn, size_t size, struct rpc_buf **cal
 	err = rpc_buf_get(rpc_loop_pool(conn->poller->loop), &conn->xprt.account, size, call);
 	if (err)
 		return err;
+	/* The core offers turns only to the connection's own account, which has just had one. */
+	rpc_account_offer_turn(&conn->sink_account, &(size_t){ 0 });
 	err = rpc_buf_get(conn->sink_pool, &conn->sink_account, size, sink);
 	if (err)
 		rpc_buf_put(*call);
