@@ -74,13 +74,14 @@ static void on_timeout(evutil_socket_t fd, short events, void *arg)
 	callback_free(callback);
 }
 
-/* On success the timer owns @callback. */
+/* On success the timer owns @callback. Fails if its random xid is in use on the connection. */
 static bool await_reply(struct callback *callback)
 {
 	bool added;
 
 	mutex_lock(&mutex);
-	added = table_add(&sent, &callback->node, TABLE_KEY(callback->key));
+	added = !table_find(&sent, TABLE_KEY(callback->key)) &&
+		table_add(&sent, &callback->node, TABLE_KEY(callback->key));
 	if (added && !rpc_timer_once(TIMEOUT_MS, on_timeout, callback)) {
 		table_remove(&sent, &callback->node);
 		added = false;
