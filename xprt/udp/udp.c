@@ -62,6 +62,7 @@ static void turn_pktinfo_around(struct msghdr *message, union net_addr *called)
 		info6->ipi6_ifindex = 0;
 	called->in6 = (struct sockaddr_in6){ AF_INET6, .sin6_addr = info6->ipi6_addr,
 					     .sin6_scope_id = info6->ipi6_ifindex };
+	*called = addr_from(&called->sa); /* an adopted socket may take IPv4 too */
 }
 
 static void admit(struct udp_socket *udp, struct msghdr *message, size_t len)
