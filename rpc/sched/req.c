@@ -132,6 +132,7 @@ void req_settle(struct rpc_req *req)
 		settle_deferred(req);
 		return;
 	}
+	assert(req->waiter.holds == 1); /* a handler that has been parked must defer */
 	xprt->started--;
 	scheduler_forget(&xprt->loop->scheduler, req);
 	if (req->rejected)
