@@ -1,3 +1,4 @@
+/* Starts the parts of the RPC core in order, and stops its loops. */
 #include "rpc/rpc.h"
 
 #include <sched.h>

@@ -1,3 +1,4 @@
+/* Connecting to a program on a client, and the record marking of that connection. */
 #include "rpc/client/socket.h"
 
 #include <netinet/tcp.h>

@@ -1,3 +1,4 @@
+/* Kerberos encryption types: their keys, checksums and ciphers. */
 #include "rpc/gss/enctype.h"
 
 #include <krb5.h>

@@ -1,3 +1,4 @@
+/* A context's sequence window, as a ring of bits: RFC 2203, 5.3.3.1. */
 #include "rpc/gss/window.h"
 
 static uint64_t *word_of(struct rpcsec_window *window, uint32_t number)

@@ -1,3 +1,4 @@
+/* How far each account may fill the memory budget. The rules are in budget.h. */
 #include "rpc/mem/budget.h"
 
 enum {
@@ -59,7 +60,7 @@ void rpc_account_note_delay(struct rpc_account *account, int64_t since)
 		account->slow_until = now + SLOW_FOR_MS;
 }
 
-/* A datagram socket's account has no host. It never waits, and so would never get a turn. */
+/* A datagram socket's account has no host. Its calls are dropped, and cannot await a turn. */
 static bool must_await_turn(const struct rpc_account *account, size_t size)
 {
 	return size > RPC_ACCOUNT_FLOOR && account->host && !account->has_turn && is_slow(account);

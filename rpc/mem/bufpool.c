@@ -1,6 +1,6 @@
 /*
- * A pool keeps every buffer that is put, until it has gone unused for a while or
- * another pool needs the room. The hooks may wait for an adapter, so they run under no mutex.
+ * A pool keeps every buffer that is put, until it has gone unused for a while or another pool
+ * needs the room. The hooks may wait for an adapter, so they run under no mutex.
  */
 #include "rpc/mem/bufpool.h"
 

@@ -1,3 +1,4 @@
+/* The table of client hosts, and the limit and the use of each shared resource. */
 #include "rpc/mem/peer_quota.h"
 
 #include <sys/resource.h>

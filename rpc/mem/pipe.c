@@ -1,3 +1,4 @@
+/* One stack of spare pipes for all loops. A pipe that is put with bytes in it is closed. */
 #include "rpc/mem/pipe.h"
 
 #include <fcntl.h>

@@ -1,3 +1,4 @@
+/* Reads a call's uid, or its RPCSEC_GSS handle, and skips all the rest. */
 #include "rpc/proto/claimed_user.h"
 
 #include "rpc/proto/wire.h"

@@ -57,5 +57,5 @@ void rpc_set_reply_handler(bool (*handler)(struct rpc_req *req));
 /* Procedure 0 of any program. */
 enum rpc_verdict rpc_null(struct rpc_req *req);
 
-/* For the loops: see rpc_dispatch_fn. Sets req->answered unless @req is parked or dropped. */
+/* For the loops: see struct rpc_dispatcher. Sets req->answered if there is a reply. */
 bool rpc_dispatch(struct rpc_req *req);

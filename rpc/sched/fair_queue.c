@@ -1,3 +1,4 @@
+/* Each flow keeps its backlogged children in a heap. The order is told in fair_queue.h. */
 #include "rpc/sched/fair_queue.h"
 
 struct fair_key fair_stream_key(const union net_addr *host, uint64_t user, uint64_t stream)

@@ -1,3 +1,4 @@
+/* Growing a reply's buffer, waiting for the budget to allow it, and marking payloads. */
 #include "rpc/sched/reply.h"
 
 #include "rpc/mem/pipe.h"

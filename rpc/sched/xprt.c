@@ -13,8 +13,7 @@ enum {
 	MAX_REQUESTS = 2048,
 	MAX_DATAGRAM_REQUESTS = 4096,
 
-	/* The last eighth of a socket's room is kept for hosts that have under 1/32 of its calls.
-	 */
+	/* The last eighth of a socket's room is kept for hosts with under 1/32 of its calls. */
 	CROWDED_DATAGRAM_REQUESTS = MAX_DATAGRAM_REQUESTS / 8 * 7,
 	LIGHT_HOST_PART = 32,
 

@@ -1,3 +1,4 @@
+/* Adds up the counters of the loops, the reply cache and the wait queues. */
 #include "rpc/stats/stats.h"
 
 #include "rpc/gss/gss.h"

@@ -1,3 +1,4 @@
+/* Logs one line for each call that ends, while the log level is debug. */
 #include "rpc/stats/trace.h"
 
 #include <stdio.h>

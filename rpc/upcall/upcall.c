@@ -210,8 +210,7 @@ struct upcall_cache *upcall_cache_new(const struct upcall_ops *ops)
 	pthread_cond_init(&cache->queued, NULL);
 	STAILQ_INIT(&cache->queue);
 
-	/* The threads start now, so that they inherit the main thread's credentials and no
-	 * caller's. */
+	/* The threads start now, to inherit the main thread's credentials and no caller's. */
 	for (unsigned int i = 0; i < ops->threads; i++) {
 		if (thread_spawn(worker_main, cache))
 			return NULL;

@@ -1,3 +1,4 @@
+/* Converting IPv4 and IPv6 socket addresses to and from text. */
 #include "rpc/util/addr.h"
 
 #include <netdb.h>

@@ -1,3 +1,4 @@
+/* A pairing heap whose nodes lie in the objects that it orders. */
 #include "rpc/util/heap.h"
 
 /* Joins two trees, either of which may be NULL. The result's own sibling links are left unset. */

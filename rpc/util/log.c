@@ -1,3 +1,4 @@
+/* Writes log lines to standard error, with control characters escaped. */
 #include "rpc/util/log.h"
 
 #include <stdarg.h>

@@ -1,3 +1,4 @@
+/* The checks of mutex ranks in checked builds, and waits for a condition. */
 #include "rpc/util/mutex.h"
 
 #include <execinfo.h>

@@ -1,3 +1,4 @@
+/* Formats a message for a reporter, and the reporter that writes to the log. */
 #include "rpc/util/report.h"
 
 #include <limits.h>

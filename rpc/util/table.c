@@ -1,3 +1,4 @@
+/* The keyed hash of the tables, and those of uthash's macros that change one. */
 #include "rpc/util/table.h"
 
 #include <sodium.h>

@@ -1,3 +1,4 @@
+/* Reading text files, whatever their line ends, and the directories that hold them. */
 #include "rpc/util/text.h"
 
 #include <ctype.h>

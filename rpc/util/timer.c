@@ -1,3 +1,4 @@
+/* Timers on the main thread's event base. */
 #include "rpc/util/timer.h"
 
 static struct event_base *service_base;

@@ -1,3 +1,4 @@
+/* Opens and binds the socket of a TCP or UDP listener. */
 #include "xprt/socket/socket.h"
 
 #include <unistd.h>

@@ -48,7 +48,7 @@ void tcp_on_stall_timer(evutil_socket_t fd, short events, void *arg)
 	struct tcp_conn *conn = arg;
 	struct tcp_stall *stall = &conn->stall;
 	const struct rpc_req *req = conn->input.req;
-	bool scarce = rpc_account_holds_scarce_memory(&conn->xprt.account);
+	bool scarce = xprt_hogs_budget(&conn->xprt);
 	size_t least = scarce ? SCARCE_LEAST_BYTES : 1;
 	unsigned int patience = rpc_settings.stall_timeout_s;
 

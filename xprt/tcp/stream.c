@@ -1,3 +1,4 @@
+/* The plain byte stream: each operation is a system call on the socket. */
 #include "xprt/tcp/stream.h"
 
 #include <fcntl.h>

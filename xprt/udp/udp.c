@@ -212,7 +212,7 @@ static int udp_listen(const union net_addr *addr)
 	return fd < 0 ? fd : udp_adopt(fd);
 }
 
-/* A socket is never closed and never waits for room, so it needs no other ops. */
+/* A socket is never closed and never stops reading, so it needs no other ops. */
 const struct xprt_ops udp_ops = {
 	.kind = XPRT_UDP,
 	.flags = XPRT_DATAGRAM,
