@@ -91,6 +91,21 @@ static void a_hung_state_directory_delays_only_those_who_need_a_record(void)
 	assert_ok(v4_open(first.session, &root, "file", &first));
 }
 
+static void an_open_that_is_parked_across_an_unexport_is_refused(void)
+{
+	struct v4_file file = { .session = log_in(0), .owner = 1 };
+	struct call *open = v4_put_fh(v4_start(call_new(file.session->client), 0), &root);
+
+	make_file("file", TEXT, 0666);
+	gate_shut(GATE_SYNC);
+	v4_put_open(open, &file, "file");
+	rig_send(open);
+	gate_await_waiter(GATE_SYNC);
+	use_exports("");
+	gate_open(GATE_SYNC);
+	assert_int_equal(v4_first(open, OP_OPEN), ST_STALE);
+}
+
 static void unmounts_are_parked_and_share_their_syncs(void)
 {
 	struct crowd crowd = crowd_with_opens();
@@ -249,6 +264,7 @@ static void grace_is_as_long_as_the_previous_lease(void)
 static const struct wire_test tests[] = {
 	WIRE_TEST(first_opens_are_parked_and_share_their_syncs, LONG_GRACE),
 	WIRE_TEST(a_hung_state_directory_delays_only_those_who_need_a_record, LONG_GRACE),
+	WIRE_TEST(an_open_that_is_parked_across_an_unexport_is_refused, LONG_GRACE),
 	WIRE_TEST(unmounts_are_parked_and_share_their_syncs, LONG_GRACE),
 	WIRE_TEST(absent_clients_are_forgotten_together, SHORT_GRACE),
 	WIRE_TEST(records_of_an_earlier_release_are_taken_over, LONG_GRACE),

@@ -76,6 +76,9 @@ static nfs4_status_t add_open(const struct compound *c, struct nfs4_owner *owner
 
 	if (status)
 		return status;
+	/* An unexport may have come since the handle was resolved, and no CLOSE could follow it. */
+	if (fs_export_retired(fs_info(node)->exp))
+		return NFSERR_STALE;
 	open = malloc(sizeof(*open));
 	if (!open)
 		return NFSERR_DELAY;
