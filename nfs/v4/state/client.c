@@ -6,6 +6,7 @@
 
 #include "nfs/base/settings.h"
 #include "nfs/v4/state/record.h"
+#include "nfs/v4/state/registry.h"
 #include "nfs/v4/state/state.h"
 #include "rpc/sched/xprt.h"
 
@@ -154,8 +155,11 @@ bool nfs4_enter_client(struct compound *c, uint64_t id)
 	mutex_unlock(&shard_of(id)->mutex);
 	if (!c->client)
 		return false;
-	if (unlikely(client->record == NFS4_RECORD_EXPIRING))
+	if (unlikely(client->record == NFS4_RECORD_EXPIRING)) {
+		nfs4_registry_lock();
 		nfs4_record_restore(client, NFS4_RECORD_EXPIRING);
+		nfs4_registry_unlock();
+	}
 	return true;
 }
 

@@ -167,12 +167,10 @@ nfs4_status_t nfs4_record_reclaimed(const struct compound *c, bool if_rebooted)
 
 void nfs4_record_restore(struct nfs4_client *client, enum nfs4_record_state from)
 {
-	nfs4_registry_lock();
-	if (client->record == from) {
-		client->record = NFS4_RECORD_PENDING;
-		put_record(client, NULL);
-	}
-	nfs4_registry_unlock();
+	if (client->record != from)
+		return;
+	client->record = NFS4_RECORD_PENDING;
+	put_record(client, NULL);
 }
 
 int nfs4_record_withdraw(struct nfs4_client *client, enum nfs4_record_state why,

@@ -12,7 +12,7 @@
 /* Joins the grace period if any client is on record. */
 int nfs4_records_load(void);
 
-/* These four take the registry's mutex. */
+/* These three take the registry's mutex. */
 
 /* Whether the compound's client may now take new state, or with @reclaim, reclaim old. */
 nfs4_status_t nfs4_check_grace(const struct compound *c, bool reclaim);
@@ -23,10 +23,10 @@ nfs4_status_t nfs4_record_opener(const struct compound *c, bool reclaim);
 /* The client will reclaim nothing more. With @if_rebooted, only if its verifier has changed. */
 nfs4_status_t nfs4_record_reclaimed(const struct compound *c, bool if_rebooted);
 
+/* These three need the registry's mutex. */
+
 /* Puts a client back on record if its record is in the state @from. Nothing waits for that. */
 void nfs4_record_restore(struct nfs4_client *client, enum nfs4_record_state from);
-
-/* These two need the registry's mutex. */
 
 /* Must return 0 before the client's state is taken against its will. @why is the new state. */
 int nfs4_record_withdraw(struct nfs4_client *client, enum nfs4_record_state why,

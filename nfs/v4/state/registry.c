@@ -98,9 +98,12 @@ static int expire(struct nfs4_client *client, const char *reason, struct waiter 
 		return -EBUSY;
 	if (nfs4_client_has_state(client))
 		err = nfs4_record_withdraw(client, NFS4_RECORD_EXPIRING, waiter);
-	if (err)
-		return err;
-	return unregister(client, true, reason) ? 0 : -EBUSY;
+	if (!err && unregister(client, true, reason))
+		return 0;
+	/* A request that has just renewed the lease may not have seen that the record is going. */
+	if (!nfs4_lease_has_expired(client))
+		nfs4_record_restore(client, NFS4_RECORD_EXPIRING);
+	return err ?: -EBUSY;
 }
 
 nfs4_status_t nfs4_registry_check_name(const struct compound *c, const struct nfs4_origin *origin,
@@ -180,7 +183,7 @@ static struct nfs4_client *client_new(const struct compound *c, const struct nfs
 static void drop_oldest_unconfirmed(const struct peer_quota *quota)
 {
 	struct nfs4_client *oldest =
-		container_or_null(by_name[false].head, struct nfs4_client, by_name);
+		container_or_null(table_oldest(&by_name[false]), struct nfs4_client, by_name);
 
 	if (oldest && oldest->id_quota == quota)
 		nfs4_registry_drop(oldest);
@@ -248,8 +251,11 @@ bool nfs4_client_evict(uint64_t id)
 		records_flush();
 		gone = try_to_evict(client);
 	}
-	if (!gone)
+	if (!gone) {
+		nfs4_registry_lock();
 		nfs4_record_restore(client, NFS4_RECORD_EVICTING);
+		nfs4_registry_unlock();
+	}
 	nfs4_client_put(client);
 	return gone;
 }
