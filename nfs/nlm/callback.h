@@ -41,8 +41,7 @@ struct nlm_callback {
 	uint8_t bytes[];
 };
 
-/* A copy of @head, with room for @size bytes of arguments. NULL if @payer has too many under way.
- */
+/* A copy of @head, with room for @size bytes of arguments. NULL if @payer has too many. */
 struct nlm_callback *nlm_callback_new(const struct nlm_callback *head, size_t size,
 				      struct peer_quota *payer);
 

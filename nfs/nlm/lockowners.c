@@ -106,8 +106,7 @@ void nlm_transaction_end(struct nlm_transaction *transaction)
 		lock_holder_put_async(holder);
 		return;
 	}
-	/* A request that gives up an owner's last lock has let go of the file when it is answered.
-	 */
+	/* The owner's last lock has gone, so the file is released before the reply. */
 	mutex_unlock(&transaction->host->mutex);
 	lock_holder_put(holder);
 	mutex_lock(&transaction->host->mutex);

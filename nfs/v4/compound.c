@@ -6,7 +6,7 @@
 #include "nfs/v4/ops/ops.h"
 #include "nfs/v4/referral.h"
 #include "nfs/v4/state/session.h"
-#include "nfs/v4/state/state.h"
+#include "nfs/v4/state/stateid.h"
 #include "nfs/v4/wrongsec.h"
 #include "rpc/proto/drc.h"
 #include "rpc/rpc.h"
@@ -15,7 +15,6 @@
 enum {
 	OP_HEADER_SIZE = 2 * XDR_UNIT,
 	FAILURE_SIZE = OP_HEADER_SIZE + XDR_UNIT, /* of any operation that was not run */
-	STATEID_SIZE = 16,
 	TRAILING_OP_ROOM = 512,
 };
 
@@ -104,7 +103,7 @@ static nfs4_status_t check_position(const struct compound *c, const struct nfs4_
 /* The opcode and status are in the reply already. A LOCK needs more room only to be denied. */
 static bool success_fits(const struct compound *c, const struct nfs4_op *op)
 {
-	size_t size = c->opcode == OP_LOCK ? STATEID_SIZE : op->result_size;
+	size_t size = c->opcode == OP_LOCK ? NFS4_STATEID_SIZE : op->result_size;
 
 	return rpc_reply_fits(c->req) && size <= rpc_reply_room(c->req) &&
 	       rpc_reply_size(c->req) + size <= c->max_reply;

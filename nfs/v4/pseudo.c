@@ -38,13 +38,9 @@ static int match_at_or_below(struct compound *c, const struct nfs_pseudo_node *p
 	return err == -EACCES ? match_below(c, pseudo) : err;
 }
 
-int nfs4_pseudo_admits_anywhere(struct compound *c)
+int nfs4_pseudo_match_any(struct compound *c)
 {
-	int err = match_at_or_below(c, nfs_export_set_of(c->req)->top);
-
-	if (err)
-		return err == -EACCES ? 0 : err;
-	return 1;
+	return match_at_or_below(c, nfs_export_set_of(c->req)->top);
 }
 
 /* Makes @file the directory @pseudo, or returns @if_hidden if it leads the client nowhere. */
@@ -143,8 +139,7 @@ int nfs4_pseudo_lookup(struct compound *c, const struct nfs_pseudo_node *dir, co
 
 /* The export under which a client that walks down from its root finds a directory. */
 struct holder {
-	const struct nfs_pseudo_node
-		*top; /* NULL if the directory is one of the pseudo file system */
+	const struct nfs_pseudo_node *top; /* NULL for a directory of the pseudo file system */
 	const struct export_entry *entry;
 };
 

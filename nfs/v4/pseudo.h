@@ -7,8 +7,8 @@
 
 #include "nfs/v4/compound.h"
 
-/* 1 if some export admits the client, and 0 if none does. */
-int nfs4_pseudo_admits_anywhere(struct compound *c);
+/* As exports_match(): 0 if some export admits the client, and -EACCES if none does. */
+int nfs4_pseudo_match_any(struct compound *c);
 
 /* The export that has fsid=0 for this client, or else "/". */
 int nfs4_pseudo_root(struct compound *c, struct nfs4_fh *file);

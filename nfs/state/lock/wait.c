@@ -69,8 +69,7 @@ static void free_waiter(struct lock_file *locks, struct lock_waiter *waiter)
 struct review {
 	struct lock_file *locks;
 	int64_t next_at;
-	bool held_back; /* An older waiter must have its turn before any other is offered a range.
-			 */
+	bool held_back; /* An older waiter must have its turn first. */
 };
 
 static void review_waiter(struct review *review, struct lock_waiter *waiter)

@@ -73,7 +73,7 @@ static void note_use_of_names(struct compound *c)
 	    !table_add(&name_users, &user->node, addr_bytes(&user->addr)))
 		free(user);
 	else if (table_count(&name_users) > MAX_ADDRESSES)
-		forget(name_users.head);
+		forget(table_oldest(&name_users));
 	any_name_user = true;
 	mutex_unlock(&mutex);
 }

@@ -6,8 +6,8 @@
 #include "nfs/v4/ops/ops.h"
 
 enum {
-	LIST_FRAME_SIZE = 16
-}; /* the cookie, the count and eof */
+	LIST_FRAME_SIZE = 16, /* the cookie, the count and eof */
+};
 
 static nfs4_status_t check_object(const struct compound *c)
 {
@@ -33,9 +33,10 @@ nfs4_status_t nfs4_getxattr(struct compound *c)
 		len = fs_xattr_get(&object->caller, object->node, name,
 				   c->out->base + c->out->len + XDR_UNIT, (size_t)len);
 	}
+	if (len == -ERANGE) /* the value has grown meanwhile */
+		return NFSERR_DELAY;
 	if (len < 0)
-		return len == -ERANGE ? NFSERR_DELAY
-				      : nfs4_status((int)len); /* it grew meanwhile */
+		return nfs4_status((int)len);
 	xdr_put_u32(c->out, (uint32_t)len);
 	xdr_claim(c->out, (size_t)len);
 	return NFS_OK;

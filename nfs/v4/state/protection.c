@@ -5,15 +5,15 @@
 
 nfs4_status_t nfs4_find_origin(struct compound *c, struct nfs4_origin *origin)
 {
-	int listed = nfs4_pseudo_admits_anywhere(c);
+	int err = nfs4_pseudo_match_any(c);
 
 	*origin = (struct nfs4_origin){
 		.addr = c->req->peer->addr,
 		.reserved_port = c->req->peer->reserved_port,
-		.listed = listed > 0,
-		.undecided = listed < 0,
+		.listed = !err,
+		.undecided = err && err != -EACCES,
 	};
-	return listed == -EPARKED ? NFS4_DEFER : NFS_OK;
+	return err == -EPARKED ? NFS4_DEFER : NFS_OK;
 }
 
 struct peer_quota *nfs4_origin_quota(const struct nfs4_origin *origin)
