@@ -147,7 +147,7 @@ static int admit(struct rpc_req *req, const struct nfs_export *exp, enum nfs_rul
 
 	object->caller.client = client_of(req);
 	object->caller.waiter = &req->waiter;
-	object->caller.batch = (struct fs_batch){ rpc_batch_epoch_began() };
+	object->caller.batch = rpc_batch_epoch();
 	object->caller.read_only = flavor->read_only;
 	object->caller.sync = !object->entry->async;
 	object->caller.exclusive = object->entry->exclusive;

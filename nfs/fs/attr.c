@@ -1,6 +1,26 @@
 /* Reading and setting a node's attributes. */
 #include "nfs/fs/private.h"
 
+/* The exact time is dear, and a file that nobody writes seldom needs it. */
+static int stat_and_date(const struct fs_caller *caller, const struct fs_node *node,
+			 struct statx *stx, struct fs_instant *read_at)
+{
+	const struct fs_inode *inode = node->info.inode;
+
+	/* The system call hides this cache miss. */
+	__builtin_prefetch(&inode->changes);
+	if (node->info.type == S_IFREG && node->write_fd < 0) {
+		int err;
+
+		*read_at = change_attr_batch_time(caller->batch);
+		err = stat_at(node->fd, "", stx);
+		if (err || !inode_changed_since(inode, read_at->monotonic_ns))
+			return err;
+	}
+	*read_at = change_attr_now();
+	return stat_at(node->fd, "", stx);
+}
+
 static int read_attr(const struct fs_caller *caller, struct fs_node *node, struct statx *stx,
 		     struct fs_instant *read_at)
 {
@@ -12,12 +32,9 @@ static int read_attr(const struct fs_caller *caller, struct fs_node *node, struc
 		*read_at = reading->at;
 		return 0;
 	}
-	/* The inode's changes are needed next, and the system call hides the cache miss. */
-	__builtin_prefetch(&node->info.inode->changes);
-	*read_at = change_attr_now();
-	err = stat_at(node->fd, "", stx);
+	err = stat_and_date(caller, node, stx, read_at);
 	if (!err)
-		attr_batch_add(node, *read_at, stx);
+		attr_batch_add(caller->batch, node, *read_at, stx);
 	return err;
 }
 

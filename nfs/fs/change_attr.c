@@ -57,6 +57,11 @@ struct fs_instant change_attr_now(void)
 	return (struct fs_instant){ clock_ns(), coarse_realtime_ns() };
 }
 
+struct fs_instant change_attr_batch_time(struct rpc_batch_epoch batch)
+{
+	return (struct fs_instant){ batch.began_ns ?: clock_ns(), coarse_realtime_ns() };
+}
+
 /* No call tells a file system's granularity, so this is the coarsest that @time could have. */
 static int64_t granularity_of(struct statx_timestamp time)
 {
@@ -99,13 +104,13 @@ void change_attr_set(struct fs_attr *attr, const struct fs_caller *caller,
 		attr->change += (uint64_t)own_change;
 		inode_retain(inode);
 	} else if (provisional) {
-		attr->change += (uint64_t)read_at.monotonic_ns;
+		attr->change += (uint64_t)clock_ns();
 	}
 
 	attr->ctime_offset = 0;
 	if (provisional && !has_just_changed(caller, inode, ctime, read_at))
 		attr->ctime_offset =
-			MIN_CTIME_OFFSET_NS + read_at.monotonic_ns / 1000 % CTIME_OFFSETS;
+			MIN_CTIME_OFFSET_NS + clock_ns() / 1000 % CTIME_OFFSETS;
 }
 
 struct statx_timestamp fs_attr_ctime(const struct fs_attr *attr)

@@ -8,8 +8,11 @@ struct fs_mount;
 /* Finds out whether the kernel has multigrain timestamps. */
 void change_attr_start(void);
 
-/* Read the clocks before the attributes that they are to date. */
+/* Dates attributes that are about to be read. */
 struct fs_instant change_attr_now(void);
+
+/* As change_attr_now(), but cheaper. It is too early for a file that has changed during @batch. */
+struct fs_instant change_attr_batch_time(struct rpc_batch_epoch batch);
 
 /* Whether one of the server's own changes to @inode was under way at @since_ns, or later. */
 static inline bool inode_changed_since(const struct fs_inode *inode, int64_t since_ns)

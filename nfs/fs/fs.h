@@ -18,6 +18,7 @@
 
 #include "nfs/fs/cred.h"
 #include "nfs/fs/handle/handle.h"
+#include "rpc/sched/thread.h"
 #include "rpc/sched/io_limiter.h"
 
 struct fs_export;
@@ -27,20 +28,12 @@ struct rpc_pipe;
 struct sorted_dir;
 struct waiter;
 
-/*
- * Calls that had all arrived by one time. Attributes that are read for one of them after that are
- * a current answer to the others too. A zeroed batch shares nothing.
- */
-struct fs_batch {
-	int64_t began_ns; /* on clock_ns() */
-};
-
 /* The context of a call: who is asking, and what the export lets them do. */
 struct fs_caller {
 	struct fs_cred cred;
 	uint64_t client;       /* tells the calling hosts apart; 0 is the server itself */
 	struct waiter *waiter; /* the request's; with NULL, a call blocks instead of parking */
-	struct fs_batch batch;
+	struct rpc_batch_epoch batch; /* whose calls may share a reading of attributes */
 	bool read_only;
 	bool sync;	/* Changes must be stable before they are reported. */
 	bool exclusive; /* Nothing but this server changes the files. */
@@ -55,7 +48,7 @@ static inline struct fs_caller fs_caller_without_waiter(const struct fs_caller *
 	return copy;
 }
 
-/* The clocks at one instant. */
+/* The clocks at an instant, or a little before it. */
 struct fs_instant {
 	int64_t monotonic_ns;
 	int64_t coarse_real_ns; /* the clock from which the kernel stamps files */

@@ -44,6 +44,17 @@ static int open_parent(const struct fs_node *dir, struct fs_node **node)
 	return node_if_inside(dir, fd == -EXDEV ? -EACCES : fd, node);
 }
 
+static int getattr_or_put(const struct fs_caller *caller, struct fs_node **node, struct fs_attr *attr)
+{
+	int err = fs_getattr(caller, *node, attr);
+
+	if (err) {
+		fs_node_put(*node);
+		*node = NULL;
+	}
+	return err;
+}
+
 static int lookup_dots(const struct fs_caller *caller, struct fs_node *dir, const char *name,
 		       struct fs_node **node, struct fs_attr *attr)
 {
@@ -57,12 +68,7 @@ static int lookup_dots(const struct fs_caller *caller, struct fs_node *dir, cons
 		err = open_parent(dir, node);
 	if (err)
 		return err == -ENOENT ? -ESTALE : err;
-	err = fs_getattr(caller, *node, attr);
-	if (err) {
-		fs_node_put(*node);
-		*node = NULL;
-	}
-	return err;
+	return getattr_or_put(caller, node, attr);
 }
 
 int lookup_stat_child(const struct fs_node *dir, const char *name, struct statx *stx)
@@ -117,7 +123,7 @@ int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *n
 {
 	int err = dir->info.type == S_IFDIR ? caller_assume(caller, dir, X_OK) : -ENOTDIR;
 	uint64_t nodes_before = fdcache_last_serial();
-	struct fs_instant read_at = change_attr_now();
+	struct fs_instant read_at = change_attr_batch_time(caller->batch);
 
 	if (err)
 		return err;
@@ -137,7 +143,10 @@ int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *n
 	}
 	if (err)
 		return err;
-	attr_batch_add(*node, read_at, &attr->stx);
+	/* A file that changed during this batch needs a reading with an exact time. */
+	if (unlikely(inode_changed_since((*node)->info.inode, read_at.monotonic_ns)))
+		return getattr_or_put(caller, node, attr);
+	attr_batch_add(caller->batch, *node, read_at, &attr->stx);
 	change_attr_set(attr, caller, dir->mnt, (*node)->info.inode, read_at);
 	return 0;
 }

@@ -158,7 +158,7 @@ static nfs4_status_t execute(struct compound *c, const struct nfs4_op *op)
 	if (op->flags & NFS4_CHANGES) {
 		rpc_end_batch_epoch();
 		c->current.object.caller.batch = c->saved.object.caller.batch =
-			(struct fs_batch){ 0 };
+			(struct rpc_batch_epoch){ 0 };
 	}
 	if (status == NFS4_REPLAYED) {
 		/* A replayed OPEN leaves its file as the current one, like the first. */

@@ -28,7 +28,7 @@ enum {
 };
 
 static _Thread_local struct worker *current;
-static _Thread_local int64_t batch_epoch_began; /* 0 until someone asks */
+static _Thread_local struct rpc_batch_epoch epoch; /* It begins when someone first asks. */
 
 static atomic_bool watchdog_asleep;
 static sem_t watchdog_alarm;
@@ -39,18 +39,18 @@ struct worker *handoff_worker(void)
 	return current;
 }
 
-int64_t rpc_batch_epoch_began(void)
+struct rpc_batch_epoch rpc_batch_epoch(void)
 {
 	if (!current)
-		return 0;
-	if (!batch_epoch_began)
-		batch_epoch_began = clock_ns();
-	return batch_epoch_began;
+		return (struct rpc_batch_epoch){ 0 };
+	if (!epoch.began_ns)
+		epoch = (struct rpc_batch_epoch){ clock_ns(), epoch.serial + 1 };
+	return epoch;
 }
 
 void rpc_end_batch_epoch(void)
 {
-	batch_epoch_began = 0;
+	epoch.began_ns = 0;
 }
 
 void handoff_offer(struct worker *worker, struct rpc_loop *loop, struct rpc_req *req)

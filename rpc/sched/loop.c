@@ -23,7 +23,7 @@ enum {
 
 	/* A batch of slow requests ends early, since a light caller may be waiting to be read. */
 	BATCH_NS = 400000,
-	WORK_BETWEEN_CLOCKS = 4,
+	WORK_BETWEEN_CLOCKS = 8,
 
 	/*
 	 * A turn is charged its time, and this for each unit of work. That stands for the time in

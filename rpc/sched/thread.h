@@ -24,11 +24,14 @@ unsigned int thread_allowance(unsigned int usual);
 /* Called by a handler that is about to wait: another thread takes over its loop at once. */
 void rpc_will_block(void);
 
-/*
- * When the calling thread's batch epoch began, on clock_ns(); or 0 outside a handler. Every call
- * that the thread runs in one epoch had arrived by then.
- */
-int64_t rpc_batch_epoch_began(void);
+/* A run of calls on one thread, all of which had arrived when it began. */
+struct rpc_batch_epoch {
+	int64_t began_ns; /* on clock_ns() */
+	uint64_t serial;  /* tells it from an epoch that began within the clock's resolution */
+};
+
+/* The calling thread's batch epoch. It is all zero outside a handler. */
+struct rpc_batch_epoch rpc_batch_epoch(void);
 
 /* Starts a new batch epoch, for a handler that has done something which later calls must see. */
 void rpc_end_batch_epoch(void);

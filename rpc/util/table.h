@@ -9,7 +9,7 @@
 
 /* A half-full table grows when one chain reaches this. Every link is a likely cache miss. */
 #undef HASH_BKT_CAPACITY_THRESH
-#define HASH_BKT_CAPACITY_THRESH 5U
+#define HASH_BKT_CAPACITY_THRESH 2U
 
 #include "rpc/util/base.h"
 

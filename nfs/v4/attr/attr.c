@@ -8,12 +8,19 @@
 #include "rpc/sched/xprt.h"
 
 enum {
+	MAX_STATX_ATTRS_SIZE = 128, /* all of ATTRS_FROM_STATX */
 	BITMAP_WORDS = 4,
 	MAX_BITMAP_WORDS = 64,
 	ACL_SUPPORT_ALLOW_AND_DENY = 3,
 	FH_PERSISTENT = 0,
 	CHANGE_TYPE_UNDEFINED = 4,
 };
+
+/* The attributes of fixed size that come from a statx(). */
+#define ATTRS_FROM_STATX                                                                                \
+	(ATTR(TYPE) | ATTR(CHANGE) | ATTR(SIZE) | ATTR(FSID) | ATTR(RDATTR_ERROR) | ATTR(FILEID) | \
+	 ATTR(MODE) | ATTR(NUMLINKS) | ATTR(RAWDEV) | ATTR(SPACE_USED) | ATTR(TIME_ACCESS) |       \
+	 ATTR(TIME_CREATE) | ATTR(TIME_METADATA) | ATTR(TIME_MODIFY) | ATTR(MOUNTED_ON_FILEID))
 
 #define ATTRS_FROM_STATVFS                                                              \
 	(ATTR(FILES_AVAIL) | ATTR(FILES_FREE) | ATTR(FILES_TOTAL) | ATTR(SPACE_AVAIL) | \
@@ -100,10 +107,9 @@ static nfs4_attrs_t supported_on(const struct compound *c, const struct nfs4_sub
 	return nfs4_attrs_supported(c->minor) & ~(has_acls(subject->object) ? 0 : ATTR(ACL));
 }
 
-static void put_time(struct xdr_out *out, struct statx_timestamp time)
+static uint8_t *store_time(uint8_t *at, struct statx_timestamp time)
 {
-	xdr_put_u64(out, (uint64_t)time.tv_sec);
-	xdr_put_u32(out, time.tv_nsec);
+	return store_be32(store_be64(at, (uint64_t)time.tv_sec), time.tv_nsec);
 }
 
 /* The attributes that describe a file system, or the server. */
@@ -166,75 +172,51 @@ static void put_fs_attr(struct compound *c, const struct nfs4_subject *subject,
 	}
 }
 
-/* Encodes the attributes that are read straight from a file's status. False for any other. */
-static bool put_file_attr(struct xdr_out *out, const struct nfs4_subject *subject,
-			  enum nfs4_attribute attribute)
+/* Encodes those of ATTRS_FROM_STATX that are in @bits. Most replies have little else. */
+static void put_statx_attrs(struct xdr_out *out, const struct nfs4_subject *subject, uint64_t bits)
 {
 	const struct statx *stx = &subject->attr.stx;
 	const struct fs_node *node = subject->object->node;
+	uint8_t *at = bits ? xdr_claim(out, MAX_STATX_ATTRS_SIZE) : NULL;
 
-	switch (attribute) {
-	case FATTR4_TYPE:
-		xdr_put_u32(out, nfs_type_from_mode(stx->stx_mode));
-		break;
-	case FATTR4_CHANGE:
-		xdr_put_u64(out, subject->attr.change);
-		break;
-	case FATTR4_SIZE:
-		xdr_put_u64(out, stx->stx_size);
-		break;
-	case FATTR4_FSID:
-		xdr_put_u64(out, node ? fs_info(node)->fsid : 0);
-		xdr_put_u64(out, !node);
-		break;
-	case FATTR4_RDATTR_ERROR:
-		xdr_put_u32(out, NFS_OK);
-		break;
-	case FATTR4_FILEHANDLE:
-		xdr_put_opaque(out, fs_handle_bytes(&subject->handle));
-		break;
-	case FATTR4_FILEID:
-		xdr_put_u64(out, stx->stx_ino);
-		break;
-	case FATTR4_MODE:
-		xdr_put_u32(out, stx->stx_mode & ALLPERMS);
-		break;
-	case FATTR4_NUMLINKS:
-		xdr_put_u32(out, stx->stx_nlink);
-		break;
-	case FATTR4_RAWDEV:
-		xdr_put_u32(out, stx->stx_rdev_major);
-		xdr_put_u32(out, stx->stx_rdev_minor);
-		break;
-	case FATTR4_SPACE_USED:
-		xdr_put_u64(out, stx->stx_blocks * S_BLKSIZE);
-		break;
-	case FATTR4_TIME_ACCESS:
-		put_time(out, stx->stx_atime);
-		break;
-	case FATTR4_TIME_CREATE:
-		put_time(out, stx->stx_btime);
-		break;
-	case FATTR4_TIME_METADATA:
-		put_time(out, stx->stx_ctime);
-		break;
-	case FATTR4_TIME_MODIFY:
-		put_time(out, stx->stx_mtime);
-		break;
-	case FATTR4_MOUNTED_ON_FILEID:
-		xdr_put_u64(out, subject->mounted_on);
-		break;
-	default:
-		return false;
-	}
-	return true;
+	if (!at)
+		return;
+	if (bits & ATTR(TYPE))
+		at = store_be32(at, nfs_type_from_mode(stx->stx_mode));
+	if (bits & ATTR(CHANGE))
+		at = store_be64(at, subject->attr.change);
+	if (bits & ATTR(SIZE))
+		at = store_be64(at, stx->stx_size);
+	if (bits & ATTR(FSID))
+		at = store_be64(store_be64(at, node ? fs_info(node)->fsid : 0), !node);
+	if (bits & ATTR(RDATTR_ERROR))
+		at = store_be32(at, NFS_OK);
+	if (bits & ATTR(FILEID))
+		at = store_be64(at, stx->stx_ino);
+	if (bits & ATTR(MODE))
+		at = store_be32(at, stx->stx_mode & ALLPERMS);
+	if (bits & ATTR(NUMLINKS))
+		at = store_be32(at, stx->stx_nlink);
+	if (bits & ATTR(RAWDEV))
+		at = store_be32(store_be32(at, stx->stx_rdev_major), stx->stx_rdev_minor);
+	if (bits & ATTR(SPACE_USED))
+		at = store_be64(at, stx->stx_blocks * S_BLKSIZE);
+	if (bits & ATTR(TIME_ACCESS))
+		at = store_time(at, stx->stx_atime);
+	if (bits & ATTR(TIME_CREATE))
+		at = store_time(at, stx->stx_btime);
+	if (bits & ATTR(TIME_METADATA))
+		at = store_time(at, stx->stx_ctime);
+	if (bits & ATTR(TIME_MODIFY))
+		at = store_time(at, stx->stx_mtime);
+	if (bits & ATTR(MOUNTED_ON_FILEID))
+		at = store_be64(at, subject->mounted_on);
+	out->len = (size_t)(at - out->base);
 }
 
-static nfs4_status_t put_attr(struct compound *c, const struct nfs4_subject *subject,
+static nfs4_status_t put_other_attr(struct compound *c, const struct nfs4_subject *subject,
 			      const struct statvfs *stats, enum nfs4_attribute attribute)
 {
-	if (put_file_attr(c->out, subject, attribute))
-		return NFS_OK;
 	switch (attribute) {
 	case FATTR4_OWNER:
 		return nfs4_put_owner(c, IDMAP_USER, subject->attr.stx.stx_uid);
@@ -244,6 +226,9 @@ static nfs4_status_t put_attr(struct compound *c, const struct nfs4_subject *sub
 		return nfs4_put_acl(c, subject->object);
 	case FATTR4_FS_LOCATIONS:
 		return nfs4_put_locations(c, subject->object);
+	case FATTR4_FILEHANDLE:
+		xdr_put_opaque(c->out, fs_handle_bytes(&subject->handle));
+		return NFS_OK;
 	default:
 		put_fs_attr(c, subject, stats, attribute);
 		return NFS_OK;
@@ -260,12 +245,21 @@ static nfs4_status_t put_values(struct compound *c, const struct nfs4_subject *s
 {
 	const struct nfs_object *object = subject->object;
 	nfs4_status_t status = NFS_OK;
+	uint64_t from_statx = (uint64_t)(bits & ATTRS_FROM_STATX);
 	struct statvfs stats = { 0 };
 
 	if (bits & ATTRS_FROM_STATVFS && object->node)
 		status = nfs4_status(fs_statvfs(&object->caller, object->node, &stats));
-	for (; bits && !status; bits &= bits - 1)
-		status = put_attr(c, subject, &stats, lowest_bit(bits));
+	/* Attributes go in order of number, so runs of those from statx() lie between the others. */
+	for (nfs4_attrs_t others = bits & ~ATTRS_FROM_STATX; others && !status; others &= others - 1) {
+		enum nfs4_attribute next = lowest_bit(others);
+		uint64_t before_next = (uint64_t)(((nfs4_attrs_t)1 << next) - 1);
+
+		put_statx_attrs(c->out, subject, from_statx & before_next);
+		from_statx &= ~before_next;
+		status = put_other_attr(c, subject, &stats, next);
+	}
+	put_statx_attrs(c->out, subject, from_statx);
 	return status;
 }
 
