@@ -1,4 +1,4 @@
-AC_INIT([rnfsd], [0.1.0])
+AC_INIT([rnfsd], [0.2.0])
 AC_CONFIG_SRCDIR([daemon/main.c])
 AC_PREFIX_DEFAULT([/usr/local])
 

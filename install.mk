@@ -29,7 +29,7 @@ install: all
 	sed 's|/usr/local/sbin|$(sbindir)|' ocf/rnfsd | $(INSTALL) -D /dev/stdin '$(DESTDIR)$(ocfdir)/rnfsd'
 	$(INSTALL_DATA) -D -t '$(DESTDIR)$(mandir)/man5' $(MAN5)
 	$(INSTALL_DATA) -D -t '$(DESTDIR)$(mandir)/man8' $(MAN8)
-	$(INSTALL_DATA) -D -t '$(DESTDIR)$(docdir)' $(wildcard docs/*.md docs/*.svg)
+	$(INSTALL_DATA) -D -t '$(DESTDIR)$(docdir)' CHANGELOG.md $(wildcard docs/*.md docs/*.svg)
 	$(INSTALL_DATA) -D -t '$(DESTDIR)$(docdir)/examples' etc/exports etc/rnfsd.conf
 	$(INSTALL_DATA) -D etc/completion.bash '$(DESTDIR)$(completiondir)/rnfsctl'
 	ln -sf rnfsctl '$(DESTDIR)$(completiondir)/rnfsd'
