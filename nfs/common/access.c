@@ -163,22 +163,20 @@ int nfs_choose_by_fsid(struct rpc_req *req, const struct nfs_export *first,
 		       const struct nfs_export **chosen)
 {
 	const struct export_entry *best = NULL, *entry;
-	int failure = -EACCES;
 
 	for (const struct nfs_export *exp = first; exp; exp = exp->next_same_id) {
 		int err = exports_match(exp->config, req, &entry);
 
-		if (err == -EPARKED)
+		/* A path that cannot be matched yet may be the one that comes first. */
+		if (err == -EPARKED || err == -EAGAIN)
 			return err;
-		if (err == -EAGAIN)
-			failure = err;
 		if (!err && export_fsid_compare(&entry->fsid, &exp->fsid) == 0 &&
 		    (!best || entry->order < best->order)) {
 			best = entry;
 			*chosen = exp;
 		}
 	}
-	return best ? 0 : failure;
+	return best ? 0 : -EACCES;
 }
 
 /* Several paths have the id of *@exp. A handle of the first form may have another client's fsid. */
