@@ -1,11 +1,11 @@
 /* Times rnfsd and a peer in turn on the same files. docs/performance.md gives the method. */
 #include <fnmatch.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "tests/bench/bench.h"
+#include "tests/bench/cpus.h"
 #include "tests/client/local.h"
 
 enum {
@@ -34,7 +34,7 @@ struct bench {
 	double seconds;
 	int rounds;
 
-	int server_cpu, client_cpu;
+	struct cpu_pair cpus;
 	struct server *server;
 	struct text path;
 	struct target targets[CONTENDERS];
@@ -103,27 +103,6 @@ static bool is_wanted(const struct bench *bench, const struct row *row)
 	return !bench->patterns[0];
 }
 
-static void pick_cpus(struct bench *bench)
-{
-	cpu_set_t allowed;
-
-	must(sched_getaffinity(0, sizeof(allowed), &allowed));
-	expect(CPU_COUNT(&allowed) >= 2, "the benchmark needs two processors");
-	while (!CPU_ISSET(bench->server_cpu, &allowed))
-		bench->server_cpu++;
-	for (bench->client_cpu = CPU_SETSIZE - 1; !CPU_ISSET(bench->client_cpu, &allowed);)
-		bench->client_cpu--;
-}
-
-static void pin_to(int cpu)
-{
-	cpu_set_t only;
-
-	CPU_ZERO(&only);
-	CPU_SET(cpu, &only);
-	must(sched_setaffinity(0, sizeof(only), &only));
-}
-
 static struct text keytab_of_realm(const struct server *server)
 {
 	struct text realm = server_path(server, "realm");
@@ -160,7 +139,7 @@ static void start_servers(struct bench *bench, const struct row *row)
 			      : load.work == WORK_CREATE && !load.sync_creates ? "async"
 									       : "sync";
 
-	pin_to(bench->server_cpu);
+	cpus_pin_to(bench->cpus.server);
 	if (bench->contenders[RNFSD])
 		bench->targets[RNFSD] =
 			rnfsd_start(server, bench->path.s, options, keytab.s, PORT_NFS);
@@ -172,7 +151,7 @@ static void start_servers(struct bench *bench, const struct row *row)
 	if (has_peer(bench, PEER_OTHER_BUILD))
 		bench->targets[PEER] = rnfsd_start(bench->other_server, bench->path.s, options,
 						   keytab.s, OTHER_BUILD_PORT);
-	pin_to(bench->client_cpu);
+	cpus_pin_to(bench->cpus.client);
 }
 
 static void stop_servers(struct bench *bench)
@@ -237,7 +216,7 @@ int main(int argc, char **argv)
 	};
 
 	parse_arguments(&bench, argc, argv);
-	pick_cpus(&bench);
+	bench.cpus = cpus_pick();
 	bench.server = server_new();
 	bench.server->transport = TRANSPORT_TCP;
 	bench.path = server_path(bench.server, "export");

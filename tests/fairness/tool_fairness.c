@@ -1,11 +1,12 @@
 /*
  * tool_fairness [SECONDS [WORD]]: what a light host waits beside a flood, and how two heavy hosts
  * divide the server. Each figure is taken over SECONDS, from a new daemon whose syncs are 8 ms
- * slower than the disk's. WORD picks the floods that have it in their names, or else the table
- * "waits" or "shares".
+ * slower than the disk's, and which has one processor while the clients have another. WORD picks
+ * the floods that have it in their names, or else the table "waits" or "shares".
  */
 #include <stdio.h>
 
+#include "tests/bench/cpus.h"
 #include "tests/crash/syncs.h"
 #include "tests/fairness/flood.h"
 #include "tests/wire/world.h"
@@ -16,6 +17,7 @@ enum {
 
 static int64_t period_ms = 1200;
 static const char *wanted = "";
+static struct cpu_pair cpus;
 
 static bool is_wanted(const struct flood_kind *kind, const char *table)
 {
@@ -25,7 +27,9 @@ static bool is_wanted(const struct flood_kind *kind, const char *table)
 static void start_daemon(const char *settings)
 {
 	server_set_settings(server, settings);
+	cpus_pin_to(cpus.server);
 	server_start(server);
+	cpus_pin_to(cpus.client);
 	root = server_mount(server, "export");
 }
 
@@ -154,6 +158,7 @@ int main(int argc, char **argv)
 	expect(argc <= 3 && period_ms > 0, "usage: tool_fairness [SECONDS [WORD]]");
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
+	cpus = cpus_pick();
 	server = server_new();
 	world_enter();
 	syncs_preload();
