@@ -1,3 +1,4 @@
+/* A loop's fair queue of ready requests, and the time that each host has had on all loops. */
 #include "rpc/sched/scheduler.h"
 
 #include "rpc/util/mutex.h"

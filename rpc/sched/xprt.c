@@ -191,13 +191,22 @@ void xprt_await_room(struct xprt *xprt)
 
 void xprt_offer_room(struct rpc_loop *loop)
 {
+	const struct xprt *first_moved = NULL;
 	size_t promised = 0;
 	struct xprt *xprt;
 
 	TAILQ_FOREACH_SAFE(xprt, &loop->lists[LOOP_SHORT_OF_ROOM], links[LOOP_SHORT_OF_ROOM]) {
-		if (xprt->closed || rpc_account_offer_turn(&xprt->account, &promised)) {
-			xprt_list_remove(xprt, LOOP_SHORT_OF_ROOM);
-			xprt_room_made(xprt);
+		if (xprt == first_moved)
+			break;
+		if (!xprt->closed && !rpc_account_offer_turn(&xprt->account, &promised))
+			continue;
+		xprt_list_remove(xprt, LOOP_SHORT_OF_ROOM);
+		xprt_room_made(xprt);
+
+		/* The request that was woken may hang before it wakes the next. */
+		if (!waitq_is_empty(&xprt->memory_waits)) {
+			xprt_list_add(xprt, LOOP_SHORT_OF_ROOM);
+			first_moved = first_moved ?: xprt;
 		}
 	}
 	if (!TAILQ_EMPTY(&loop->lists[LOOP_SHORT_OF_ROOM]))
