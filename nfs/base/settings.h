@@ -23,8 +23,7 @@ struct nfs_settings {
 	bool nlm; /* with v3: serve locks, and the status monitor that they need */
 	bool manage_gids;
 	bool insecure_quota; /* "secure" does not apply to RQUOTA */
-	bool owner_names; /* NFSv4 owners are names for every client, not only those that send them
-			   */
+	bool owner_names;    /* Every NFSv4 client gets owners as names. */
 	char keytab[256];
 	unsigned int max_gss_contexts;
 	unsigned int lease_s, grace_s;

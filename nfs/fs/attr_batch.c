@@ -18,7 +18,8 @@ const struct attr_reading *attr_batch_find(struct rpc_batch_epoch batch, const s
 	return reading;
 }
 
-void attr_batch_add(struct rpc_batch_epoch batch, const struct fs_node *node, struct fs_instant at, const struct statx *stx)
+void attr_batch_add(struct rpc_batch_epoch batch, const struct fs_node *node, struct fs_instant at,
+		    const struct statx *stx)
 {
 	struct attr_reading *reading = &readings[node->serial % READINGS];
 

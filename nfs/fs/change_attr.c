@@ -109,8 +109,7 @@ void change_attr_set(struct fs_attr *attr, const struct fs_caller *caller,
 
 	attr->ctime_offset = 0;
 	if (provisional && !has_just_changed(caller, inode, ctime, read_at))
-		attr->ctime_offset =
-			MIN_CTIME_OFFSET_NS + clock_ns() / 1000 % CTIME_OFFSETS;
+		attr->ctime_offset = MIN_CTIME_OFFSET_NS + clock_ns() / 1000 % CTIME_OFFSETS;
 }
 
 struct statx_timestamp fs_attr_ctime(const struct fs_attr *attr)

@@ -18,8 +18,8 @@
 
 #include "nfs/fs/cred.h"
 #include "nfs/fs/handle/handle.h"
-#include "rpc/sched/thread.h"
 #include "rpc/sched/io_limiter.h"
+#include "rpc/sched/thread.h"
 
 struct fs_export;
 struct fs_inode;

@@ -44,7 +44,8 @@ static int open_parent(const struct fs_node *dir, struct fs_node **node)
 	return node_if_inside(dir, fd == -EXDEV ? -EACCES : fd, node);
 }
 
-static int getattr_or_put(const struct fs_caller *caller, struct fs_node **node, struct fs_attr *attr)
+static int getattr_or_put(const struct fs_caller *caller, struct fs_node **node,
+			  struct fs_attr *attr)
 {
 	int err = fs_getattr(caller, *node, attr);
 

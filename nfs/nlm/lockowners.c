@@ -53,16 +53,18 @@ void nlm_lockowner_free_if_idle(struct nlm_lockowner *lockowner)
 
 size_t nlm_lockowners_drop(struct nlm_host *host, const struct nlm_selection *selection)
 {
-	size_t before = table_count(&host->lockowners);
+	size_t dropped = 0;
 
 	TABLE_FOREACH(entry, &host->lockowners) {
 		struct nlm_lockowner *lockowner =
 			container_of(entry, struct nlm_lockowner, in_host);
 
-		if (nlm_selects(selection, lockowner->node, lockowner->state))
+		if (nlm_selects(selection, lockowner->node, lockowner->state)) {
 			free_lockowner(lockowner);
+			dropped++;
+		}
 	}
-	return before - table_count(&host->lockowners);
+	return dropped;
 }
 
 int nlm_transaction_begin(struct nlm_transaction *transaction, struct nlm_lockowner *lockowner,

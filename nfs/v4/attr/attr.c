@@ -17,7 +17,7 @@ enum {
 };
 
 /* The attributes of fixed size that come from a statx(). */
-#define ATTRS_FROM_STATX                                                                                \
+#define ATTRS_FROM_STATX                                                                           \
 	(ATTR(TYPE) | ATTR(CHANGE) | ATTR(SIZE) | ATTR(FSID) | ATTR(RDATTR_ERROR) | ATTR(FILEID) | \
 	 ATTR(MODE) | ATTR(NUMLINKS) | ATTR(RAWDEV) | ATTR(SPACE_USED) | ATTR(TIME_ACCESS) |       \
 	 ATTR(TIME_CREATE) | ATTR(TIME_METADATA) | ATTR(TIME_MODIFY) | ATTR(MOUNTED_ON_FILEID))
@@ -215,7 +215,7 @@ static void put_statx_attrs(struct xdr_out *out, const struct nfs4_subject *subj
 }
 
 static nfs4_status_t put_other_attr(struct compound *c, const struct nfs4_subject *subject,
-			      const struct statvfs *stats, enum nfs4_attribute attribute)
+				    const struct statvfs *stats, enum nfs4_attribute attribute)
 {
 	switch (attribute) {
 	case FATTR4_OWNER:
@@ -250,8 +250,10 @@ static nfs4_status_t put_values(struct compound *c, const struct nfs4_subject *s
 
 	if (bits & ATTRS_FROM_STATVFS && object->node)
 		status = nfs4_status(fs_statvfs(&object->caller, object->node, &stats));
-	/* Attributes go in order of number, so runs of those from statx() lie between the others. */
-	for (nfs4_attrs_t others = bits & ~ATTRS_FROM_STATX; others && !status; others &= others - 1) {
+	/* Attributes go in order of number, so runs of those from statx() lie between the others.
+	 */
+	for (nfs4_attrs_t others = bits & ~ATTRS_FROM_STATX; others && !status;
+	     others &= others - 1) {
 		enum nfs4_attribute next = lowest_bit(others);
 		uint64_t before_next = (uint64_t)(((nfs4_attrs_t)1 << next) - 1);
 
