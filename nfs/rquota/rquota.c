@@ -84,7 +84,7 @@ static enum rpc_verdict rquota_get(struct rpc_req *req)
 	uint32_t id = xdr_get_u32(&req->args);
 	enum nfs_rules rules = nfs_settings.insecure_quota ? NFS_RULE_ANY_PORT : NFS_RULES_PLAIN;
 	struct nfs_object object;
-	struct fs_quota quota;
+	struct fs_quota quota = { 0 };
 	int err;
 
 	if (req->args.bad)

@@ -172,8 +172,7 @@ bool token_unwrap(const struct token_keys *keys, uint8_t *token, size_t len, str
 	*message =
 		slice_make(token + TOKEN_WRAP_PREFIX, len - overhead - be16toh(header.extra_count));
 
-	/* Only the encrypted copy vouches for the header. It was made before any rotation: 4.2.4.
-	 */
+	/* Only the encrypted copy, made before any rotation, vouches for the header: 4.2.4. */
 	header.rotation = 0;
 	return enctype_decrypt(&keys->theirs, token + TOKEN_HEADER, len - suffix) &&
 	       memcmp(token + len - suffix, &header, sizeof(header)) == 0;

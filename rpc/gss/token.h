@@ -38,8 +38,7 @@ size_t token_suffix_size(const struct token_keys *keys);
 bool token_sign(struct token_keys *keys, struct slice message, uint8_t *mic);
 bool token_verify(const struct token_keys *keys, struct slice message, struct slice mic);
 
-/* Encrypts. @token has room for the prefix, then @len bytes of message, then room for the suffix.
- */
+/* Encrypts. @token has room for the prefix, @len bytes of message, and room for the suffix. */
 bool token_wrap(struct token_keys *keys, uint8_t *token, size_t len);
 
 /* Overwrites @token, and finds @message within it. Refuses a token that is not encrypted. */

@@ -45,8 +45,7 @@ bool rpc_account_asks(struct rpc_account *account, size_t size);
  */
 bool rpc_account_offer_turn(struct rpc_account *account, size_t *promised);
 
-/* Records that @account has kept a buffer, or waited for one, from @since on clock_ms() till now.
- */
+/* Records that @account has kept or awaited a buffer ever @since, a time on clock_ms(). */
 void rpc_account_note_delay(struct rpc_account *account, int64_t since);
 
 /* Records memory that is already held, allowed or not. */

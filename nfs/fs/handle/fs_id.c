@@ -140,7 +140,7 @@ static int read_uuid(const struct fs_mount *mnt, const struct statfs *stats, str
  */
 static int check_fat(struct fs_mount *mnt, uint32_t type)
 {
-	struct identity top;
+	struct identity top = { 0 };
 	char path[PATH_MAX];
 	ssize_t len;
 

@@ -250,8 +250,7 @@ static nfs4_status_t put_values(struct compound *c, const struct nfs4_subject *s
 
 	if (bits & ATTRS_FROM_STATVFS && object->node)
 		status = nfs4_status(fs_statvfs(&object->caller, object->node, &stats));
-	/* Attributes go in order of number, so runs of those from statx() lie between the others.
-	 */
+	/* Attributes go by number, so runs of those from statx() lie between the others. */
 	for (nfs4_attrs_t others = bits & ~ATTRS_FROM_STATX; others && !status;
 	     others &= others - 1) {
 		enum nfs4_attribute next = lowest_bit(others);
