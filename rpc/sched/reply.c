@@ -77,7 +77,7 @@ static int get_buffer(struct rpc_req *req, size_t size, struct rpc_buf **buf)
 int rpc_reply_grow(struct rpc_req *req, size_t more)
 {
 	size_t size = MIN(req->reply.len + more + req->reply_tail, RPC_MAX_MESSAGE);
-	struct rpc_buf *buf;
+	struct rpc_buf *buf = NULL;
 	int err;
 
 	if (size <= req->reply.capacity + req->reply_tail)
