@@ -2,7 +2,42 @@
 
 #include <grp.h>
 
+#include "nfs/base/nss_sources.h"
 #include "rpc/util/log.h"
+#include "rpc/util/mutex.h"
+#include "rpc/util/table.h"
+
+static struct mutex mutex = MUTEX_INIT(RANK_LEAF);
+static struct table known_names; /* of the users who have been found by name */
+
+/* Returns whether @name was known before. With @found, it is known from now on. */
+static bool was_known(const char *name, bool found)
+{
+	struct slice key = slice_from_string(name);
+	struct table_node *node;
+	bool known;
+
+	mutex_lock(&mutex);
+	known = table_find(&known_names, key);
+	node = found && !known ? malloc(sizeof(*node) + key.len) : NULL;
+	if (node &&
+	    !table_add(&known_names, node, slice_make(memcpy(node + 1, name, key.len), key.len)))
+		free(node);
+	mutex_unlock(&mutex);
+	return known;
+}
+
+static bool source_of_user_is_down(const char *source, bool is_last, const void *name)
+{
+	nss_getpwnam_r *by_name = nss_source_function(source, "getpwnam_r");
+	struct nss_user user;
+	enum nss_status status;
+
+	if (!by_name)
+		return false;
+	status = by_name(name, &user.entry, user.strings, sizeof(user.strings), &errno);
+	return status == NSS_STATUS_UNAVAIL || status == NSS_STATUS_TRYAGAIN;
+}
 
 static int outcome(const void *found, int err)
 {
@@ -19,7 +54,12 @@ int nss_user_by_name(const char *name, struct nss_user *user)
 {
 	struct passwd *found;
 	int err = getpwnam_r(name, &user->entry, user->strings, sizeof(user->strings), &found);
+	bool vanished = was_known(name, found) && !found && !err;
 
+	/* A source that is listed but not set up is down for good, so it counts only for a known
+	 * user. */
+	if (vanished && nss_any_source_is_down("passwd", source_of_user_is_down, name))
+		return -EAGAIN;
 	return outcome(found, err);
 }
 

@@ -2,8 +2,8 @@
  * Users and groups from the name service, for upcall threads.
  *
  * The C library reports only what the last source in nsswitch.conf said. If that source is down,
- * these return -EAGAIN. If an earlier one is, they return -ENOENT as for a name that does not
- * exist, so -ENOENT is no proof that a user who was known has gone.
+ * these return -EAGAIN. If an earlier one is, only a name that has been found before gets -EAGAIN.
+ * The rest get -ENOENT, so -ENOENT is no proof that a user who was known has gone.
  */
 #pragma once
 

@@ -80,6 +80,13 @@ static void a_new_context_waits_for_the_source(void)
 	assert_int_equal(local_stat("new").st_uid, REMOTE_UID);
 }
 
+static void a_known_user_waits_even_if_a_later_source_hides_the_outage(void)
+{
+	keep_user_through_outage(HIDDEN);
+	become_principal("stranger", KRB5);
+	assert_int_equal(v3_mkdir(client, &root, "dir", V3_MODE(0700), NULL), ST_DELAY);
+}
+
 static void a_local_user_keeps_a_group_whose_source_is_down(void)
 {
 	const struct fh *file = file_of(0, REMOTE_GID, 0660);
@@ -110,6 +117,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_context_keeps_its_user_while_the_source_is_down),
 	WIRE_TEST(a_context_keeps_its_user_when_a_later_source_hides_the_outage),
 	WIRE_TEST(a_new_context_waits_for_the_source),
+	WIRE_TEST(a_known_user_waits_even_if_a_later_source_hides_the_outage),
 	WIRE_TEST(a_local_user_keeps_a_group_whose_source_is_down),
 	WIRE_TEST(managed_groups_outlast_an_outage, .settings = "manage_gids = true;"),
 };
