@@ -265,7 +265,7 @@ static int check_fsid_is_own(struct rpc_req *req, const struct nfs_object *objec
 	const struct nfs_export *owner = object->exp;
 	int err = first->next_same_id ? nfs_choose_by_fsid(req, first, &owner) : 0;
 
-	if (err == -EPARKED)
+	if (err == -EPARKED || err == -EAGAIN)
 		return err;
 	if (owner == object->exp)
 		return 0;
