@@ -12,14 +12,19 @@ enum {
 };
 
 /* Each loop counts its requests' references apart, so that loops share no cache line. */
+/*
+ * One loop's count of the requests that use a set. It is never freed, only used again for a later
+ * set, so a request can take a reference with no mutex.
+ */
 struct export_set_ref {
 	_Alignas(CACHE_LINE) atomic_uint refs;
-	struct nfs_export_set *exports;
+	struct nfs_export_set *_Atomic exports; /* NULL while it is spare */
+	struct export_set_ref *next_of_loop;
 };
 
 static struct loop_slot {
-	_Alignas(CACHE_LINE) struct mutex mutex;
-	struct export_set_ref *hold;
+	struct export_set_ref *_Atomic hold;
+	struct export_set_ref *all; /* nfs_set_exports()'s own */
 } * slots;
 
 static struct nfs_export_set *current; /* nfs_set_exports()'s own */
@@ -99,9 +104,19 @@ static void export_set_put(struct nfs_export_set *exports)
 
 static void export_set_ref_put(struct export_set_ref *hold)
 {
-	if (hold && --hold->refs == 0) {
-		export_set_put(hold->exports);
-		free(hold);
+	if (hold && --hold->refs == 0)
+		export_set_put(atomic_exchange(&hold->exports, NULL));
+}
+
+static struct export_set_ref *export_set_ref_get(const struct loop_slot *slot)
+{
+	for (;;) {
+		struct export_set_ref *hold = slot->hold;
+		unsigned int refs = hold->refs;
+
+		/* A count of zero means that a reload has just put another in the slot. */
+		if (refs > 0 && atomic_compare_exchange_weak(&hold->refs, &refs, refs + 1))
+			return hold;
 	}
 }
 
@@ -129,14 +144,8 @@ const struct nfs_export_set *nfs_export_set_of(struct rpc_req *req)
 {
 	struct nfs_req_state *state = nfs_req_state(req);
 
-	if (!state->hold) {
-		struct loop_slot *slot = &slots[rpc_req_loop_index(req)];
-
-		mutex_lock(&slot->mutex);
-		state->hold = slot->hold;
-		state->hold->refs++;
-		mutex_unlock(&slot->mutex);
-	}
+	if (!state->hold)
+		state->hold = export_set_ref_get(&slots[rpc_req_loop_index(req)]);
 	return state->hold->exports;
 }
 
@@ -291,29 +300,38 @@ static struct nfs_export_set *export_set_new(struct exports_table *table)
 	return NULL;
 }
 
-/* All or nothing: every loop's hold is made before any is swapped. */
+/* Finds or makes a spare one. NULL if memory is out. */
+static struct export_set_ref *spare_ref(struct loop_slot *slot)
+{
+	struct export_set_ref *hold = slot->all;
+
+	while (hold && hold->exports)
+		hold = hold->next_of_loop;
+	if (!hold && (hold = alloc_cacheline(sizeof(*hold)))) {
+		hold->next_of_loop = slot->all;
+		slot->all = hold;
+	}
+	return hold;
+}
+
+/* All or nothing: every loop has a spare reference before any is swapped. */
 static int publish(struct nfs_export_set *exports)
 {
-	unsigned int count = rpc_loop_count(), made = 0;
-	struct export_set_ref **holds = calloc(count, sizeof(*holds));
+	const struct loop_slot *end = slots + rpc_loop_count();
 
-	while (holds && made < count && (holds[made] = alloc_cacheline(sizeof(**holds)))) {
-		*holds[made++] = (struct export_set_ref){ .refs = 1, .exports = exports };
+	for (struct loop_slot *slot = slots; slot < end; slot++) {
+		if (!spare_ref(slot))
+			return -ENOMEM;
+	}
+	for (struct loop_slot *slot = slots; slot < end; slot++) {
+		struct export_set_ref *hold = spare_ref(slot);
+
 		exports->refs++;
+		hold->exports = exports;
+		hold->refs = 1;
+		export_set_ref_put(atomic_exchange(&slot->hold, hold));
 	}
-	for (unsigned int i = 0; i < made; i++) {
-		struct export_set_ref *surplus = holds[i];
-
-		if (made == count) {
-			mutex_lock(&slots[i].mutex);
-			surplus = slots[i].hold;
-			slots[i].hold = holds[i];
-			mutex_unlock(&slots[i].mutex);
-		}
-		export_set_ref_put(surplus);
-	}
-	free(holds);
-	return made == count ? 0 : -ENOMEM;
+	return 0;
 }
 
 void nfs_exports_watch(struct nfs_export_watcher *watcher)
@@ -401,8 +419,6 @@ int nfs_exports_start(void)
 		free(empty);
 		return -ENOMEM;
 	}
-	for (unsigned int i = 0; i < rpc_loop_count(); i++)
-		slots[i] = (struct loop_slot){ .mutex = MUTEX_INIT(RANK_LEAF) };
 	netgroup_use_records(&nfs_netgroup_records);
 	return nfs_set_exports(empty);
 }

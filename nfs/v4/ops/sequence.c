@@ -113,7 +113,8 @@ static nfs4_status_t take_slot(struct compound *c, const struct sequence_args *a
 		return NFS4ERR_SEQ_MISORDERED;
 
 	slot->sequence = args->sequence;
-	slot->used = slot->busy = true;
+	slot->used = true;
+	atomic_store_explicit(&slot->busy, true, memory_order_relaxed);
 	slot->caller = nfs4_caller(c);
 	slot->flavor = c->req->cred.flavor;
 	slot->op_count = c->count;
@@ -162,8 +163,6 @@ void nfs4_sequence_end(struct compound *c)
 	if (c->cache_reply)
 		keep_reply(c->session, c->slot,
 			   slice_make(c->out->base + c->status_at, c->out->len - c->status_at));
-	mutex_lock(&c->client->mutex);
-	c->slot->busy = false;
-	mutex_unlock(&c->client->mutex);
+	atomic_store_explicit(&c->slot->busy, false, memory_order_release);
 	nfs4_session_put(c->session);
 }

@@ -15,7 +15,8 @@ struct nfs4_channel {
 /* While a slot is busy, its other fields belong to the request that has it. */
 struct nfs4_slot {
 	uint32_t sequence;
-	bool used, busy;
+	bool used;
+	atomic_bool busy; /* It is set under the mutex, and cleared under none. */
 	struct nfs4_principal caller;
 	enum rpc_flavor flavor; /* a reply that was encrypted is never replayed in the clear */
 	uint32_t op_count;
