@@ -220,10 +220,9 @@ int main(int argc, char **argv)
 	bench.server = server_new();
 	bench.server->transport = TRANSPORT_TCP;
 	bench.path = server_path(bench.server, "export");
-	if (bench.other_build) {
+	if (bench.other_build)
 		must(setenv("BUILD", bench.other_build, 1));
-		bench.other_server = server_new();
-	}
+	bench.other_server = server_new();
 
 	printf("%-13s %-4s %-6s %8s %8s %8s %8s %8s %9s %6s %5s %7s\n", "row", "NFS", "load",
 	       "rnfsd/s", "peer/s", "p99 us", "peer p99", "rnfsd us", "client us", "ratio", "goal",
@@ -239,8 +238,7 @@ int main(int argc, char **argv)
 				run_row(&bench, row, v4);
 		stop_servers(&bench);
 	}
-	if (bench.other_server)
-		server_free(bench.other_server);
+	server_free(bench.other_server);
 	server_free(bench.server);
 	return 0;
 }
