@@ -125,6 +125,7 @@ static void the_exports_change_beside_a_hung_one(void)
 {
 	static const char both[] = "$D/export/good *(rw)\n$D/export/link *(rw,fsid=9)\n"
 				   "$D/export/hung/below *(rw)\n";
+	struct client *waiting = connect_another();
 	struct fh hung;
 
 	local_mkdir("good", 0777);
@@ -142,7 +143,8 @@ static void the_exports_change_beside_a_hung_one(void)
 	assert_ok(v3_getattr(client, &hung, NULL));
 
 	gate_shut(GATE_FUSE);
-	call_send(v3_start(call_scratch(connect_another()), V3_GETATTR, &hung, NULL));
+	call_send(v3_start(call_scratch(waiting), V3_GETATTR, &hung, NULL));
+	assert_true(client_flush(waiting, PATIENCE_MS));
 	gate_await_waiter(GATE_FUSE);
 	use_exports("$D/export/good *(rw)\n");
 	assert_int_equal(v3_getattr(client, &hung, NULL), ST_STALE);
