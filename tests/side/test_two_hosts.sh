@@ -41,7 +41,7 @@ counts_right() {
 
 finds_programs() {
 	same "$(rpcinfo -p lab1 | awk 'NR > 1 && $1 != 100000 { print $5 "/" $2 "/" $3 }' | sort | xargs)" \
-		"$(echo mountd/3/{tcp,udp} nfs/{3,4}/tcp nfs_acl/3/tcp nlockmgr/4/{tcp,udp} \
+		"$(echo mountd/{1,2,3}/{tcp,udp} nfs/{3,4}/tcp nfs_acl/3/tcp nlockmgr/4/{tcp,udp} \
 			rquotad/{1,2}/{tcp,udp} status/1/{tcp,udp})"
 	rpcinfo -T tcp lab1 nlockmgr 4
 	rpcinfo -T udp lab1 status 1
