@@ -17,6 +17,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "nfs/fs/cred.h"
 #include "rpc/proto/wire.h"
 #include "tests/client/kerberos.h"
 #include "tests/client/server.h"
@@ -52,6 +53,7 @@ static struct {
 
 static struct kerberos *context_of(struct key *key)
 {
+	CRED_RAISED_SCOPE(); /* for a reserved port */
 	struct client *client;
 
 	if (key->context)
