@@ -208,7 +208,7 @@ static void run_row(struct bench *bench, const struct row *row, bool v4)
 
 int main(int argc, char **argv)
 {
-	static struct bench bench = {
+	struct bench bench = {
 		.versions = { true, true },
 		.contenders = { true, true },
 		.seconds = 2,
