@@ -217,6 +217,12 @@ static void set_raised(bool raised)
 	set_caps(raised ? permitted : caps_of_identity());
 }
 
+void cred_allow_open_by_handle(void)
+{
+	if (!is_main_thread && !thread.raised)
+		set_caps(caps_of_identity() | CAP(DAC_READ_SEARCH));
+}
+
 bool cred_scope_begin(void)
 {
 	bool was_raised = thread.raised;

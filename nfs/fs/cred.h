@@ -52,6 +52,13 @@ void cred_assert(const struct fs_cred *cred);
 #define CRED_RAISED_SCOPE() \
 	const bool was_raised_ __attribute__((cleanup(cred_scope_end), unused)) = cred_scope_begin()
 
+/*
+ * Takes the one capability that open_by_handle_at() needs, until the thread next takes an identity.
+ * A run of calls that only open and stat files then changes no credentials. Call it only before a
+ * request's operation has taken its identity.
+ */
+void cred_allow_open_by_handle(void);
+
 /* These two are only for CRED_RAISED_SCOPE(). Neither changes errno. */
 bool cred_scope_begin(void);
 void cred_scope_end(const bool *was_raised);

@@ -10,7 +10,6 @@ static int open_identity(const struct fs_mount *mnt, uint16_t type, struct slice
 	kernel.header.handle_bytes = (unsigned int)identity.len;
 	memcpy(kernel.space + sizeof(kernel.header), identity.data, identity.len);
 	might_block();
-	CRED_RAISED_SCOPE();
 	fd = errno_unless(open_by_handle_at(mnt->fd, &kernel.header, O_PATH | O_CLOEXEC));
 	return fd == -ENOENT ? -ESTALE : fd;
 }
@@ -35,7 +34,13 @@ static int find(struct fs_mount *mnt, struct slice handle, struct waiter *waiter
 	/* The handle is short, or one layer of an overlay has longer handles than its top has. */
 	if (unlikely(fields.identity_type >= FS_IDENTITY_DIGEST))
 		return locate_by_name.find(mnt, handle, waiter, node);
+	cred_allow_open_by_handle();
 	fd = open_identity(mnt, fields.identity_type, fields.identity);
+	if (unlikely(fd == -EPERM)) {
+		/* In a user namespace, the kernel asks for more than that one capability. */
+		CRED_RAISED_SCOPE();
+		fd = open_identity(mnt, fields.identity_type, fields.identity);
+	}
 	if (fd < 0)
 		return fd;
 	err = mnt->is_fuse ? check_inode_number(fd, fields.ino) : 0;
@@ -53,6 +58,7 @@ bool locate_by_handle_works(const struct fs_mount *mnt, const struct identity *t
 
 	if (top->type >= FS_IDENTITY_DIGEST)
 		return false;
+	CRED_RAISED_SCOPE();
 	fd = open_identity(mnt, top->type, slice_make(top->bytes, top->len));
 	if (fd >= 0)
 		close(fd);
