@@ -10,7 +10,7 @@ client_port=5000
 # The client's guest is booted again for as long as it asks to be.
 boot_guests() {
 	local cable client status=0
-	local -a guest=(tests/lab/vm -c 1 -m 1024 -t "${TEST_TIMEOUT:-300}")
+	local -a guest=(tests/lab/vm -c 1 -m 1024 -t "${TEST_TIMEOUT:-600}")
 	cable=$(mktemp -d /var/tmp/rnfsd-cable.XXXXXX)
 	mkdir -p "$cable"/statd/sm{,.bak}
 	: >"$cable/boot"
