@@ -10,14 +10,15 @@ has_no_capabilities() {
 	grep -Eq '^CapPrm:\s+0+$' "/proc/$(<"$work/pid")/status"
 }
 
-# In a subshell, which lets go of the mount so that the new daemon inherits nothing of it.
+# In a subshell, which lets go of the mount so that the new daemon inherits nothing of it. It does
+# so before the crash, since the shell examines the directory that it leaves.
 crash_and_move() {
+	cd "$checkout"
+	exec 5>&- 6>&-
 	server_kill
 	mv "$share/old/dir" "$share/new/dir"
 	mv "$share/old/file" "$share/new/renamed"
 	rm "$share/old/doomed"
-	cd "$checkout"
-	exec 5>&- 6>&-
 	server_start
 }
 
