@@ -181,8 +181,10 @@ bool reconnect_saw_nothing_of(struct fs_mount *mnt, uint64_t epoch)
 
 static void trust_locked(struct reconnect *search, uint64_t epoch, int64_t took_ns)
 {
+	int64_t until = clock_ns() + MIN(TRUST_PER_SCAN * took_ns, LONGEST_TRUST_MS * MS);
+
 	search->absent_before = epoch;
-	search->absent_until = clock_ns() + MIN(TRUST_PER_SCAN * took_ns, LONGEST_TRUST_MS * MS);
+	search->absent_until = MAX(search->absent_until, until);
 }
 
 static bool is_hopeless(const struct reconnect *search, struct want *want, int64_t took_ns)
@@ -212,6 +214,7 @@ static void judge_locked(struct reconnect *search, bool disturbed, int64_t took_
 		if (want->epoch == search->epoch)
 			continue;
 		if (!disturbed) {
+			trust_locked(search, search->epoch, want->scanned_ns + took_ns);
 			give_up_locked(search, want);
 		} else if (is_hopeless(search, want, took_ns)) {
 			trust_locked(search, want->first_epoch, took_ns);
