@@ -93,7 +93,7 @@ static int receive(FILE *peer, struct request *request)
 	return count;
 }
 
-static json_t *answer(int argc, char **argv)
+static json_t *answer(int peer, int argc, char **argv)
 {
 	json_t *messages = json_array(), *reply;
 	char *text = NULL;
@@ -105,6 +105,7 @@ static json_t *answer(int argc, char **argv)
 		.to_both = { tell_both, messages },
 		.result = json_object(),
 		.text = open_memstream(&text, &len),
+		.peer = peer,
 	};
 	bool good = command.text && run(&command);
 
@@ -121,7 +122,8 @@ static void *serve(void *arg)
 {
 	struct request *request = malloc(sizeof(*request));
 	FILE *peer = arg;
-	json_t *reply = request ? answer(receive(peer, request), request->words) : NULL;
+	json_t *reply =
+		request ? answer(fileno(peer), receive(peer, request), request->words) : NULL;
 	char *bytes = json_dumps(reply, JSON_COMPACT);
 
 	if (bytes)

@@ -19,6 +19,7 @@ struct command {
 	struct reporter to_both;   /* for the caller's standard error and the log */
 	json_t *result;		   /* an empty object, to be filled */
 	FILE *text;		   /* if written to, the result for people */
+	int peer;		   /* the connection, for follow.h */
 };
 
 /* Returns whether it succeeded, having reported why not. */

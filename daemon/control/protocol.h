@@ -8,6 +8,9 @@
  *   messages  [{ level, text }], for standard error
  *   result    what --json prints
  *   text      what is printed otherwise; if absent, the result is printed as names and values
+ *
+ * A command that follows the server first sends any number of objects in which "more" is true. Each
+ * holds messages, or one item's result and its line of text. The client ends it by closing.
  */
 #pragma once
 

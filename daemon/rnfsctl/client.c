@@ -38,11 +38,10 @@ static void print_messages(const json_t *reply)
 	}
 }
 
-json_t *client_call(const char *path, int argc, char **argv)
+static FILE *send_command(const char *path, int argc, char **argv)
 {
 	int fd = connect_to(path);
 	FILE *peer = fd < 0 ? NULL : fdopen(fd, "r");
-	json_t *reply;
 
 	if (!peer)
 		return NULL;
@@ -51,11 +50,26 @@ json_t *client_call(const char *path, int argc, char **argv)
 		if (send(fd, argv[i], strlen(argv[i]) + 1, MSG_NOSIGNAL) < 0)
 			break;
 	shutdown(fd, SHUT_WR);
-	reply = json_loadf(peer, JSON_DISABLE_EOF_CHECK, NULL);
-	fclose(peer);
+	return peer;
+}
+
+static json_t *receive(FILE *peer)
+{
+	json_t *reply = json_loadf(peer, JSON_DISABLE_EOF_CHECK, NULL);
+
 	if (!reply)
 		log_error("rnfsd closed the connection without an answer; see its log");
 	print_messages(reply);
+	return reply;
+}
+
+json_t *client_call(const char *path, int argc, char **argv)
+{
+	FILE *peer = send_command(path, argc, argv);
+	json_t *reply = peer ? receive(peer) : NULL;
+
+	if (peer)
+		fclose(peer);
 	return reply;
 }
 
@@ -105,4 +119,29 @@ int client_finish(json_t *reply, bool json)
 		good = false;
 	}
 	return good ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+/* Prints and frees @part. Returns whether there is any point in going on. */
+static bool print_part(json_t *part, bool json)
+{
+	const char *text = json_string_value(json_object_get(part, "text"));
+
+	if (text && json)
+		json_dumpf(json_object_get(part, "result"), stdout, JSON_COMPACT);
+	if (text)
+		puts(json ? "" : text);
+	json_decref(part);
+	return fflush(stdout) == 0;
+}
+
+int client_run(const char *path, int argc, char **argv, bool json)
+{
+	FILE *peer = send_command(path, argc, argv);
+	json_t *reply = peer ? receive(peer) : NULL;
+
+	while (json_is_true(json_object_get(reply, "more")))
+		reply = print_part(reply, json) ? receive(peer) : NULL;
+	if (peer)
+		fclose(peer);
+	return client_finish(reply, json);
 }

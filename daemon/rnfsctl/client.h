@@ -14,6 +14,9 @@ enum {
  */
 json_t *client_call(const char *path, int argc, char **argv);
 
+/* Runs any command, and prints its answer as that comes. Returns the exit status. */
+int client_run(const char *path, int argc, char **argv, bool json);
+
 /* Runs the command line of the stock exportfs. Returns the exit status. */
 int exportfs_main(const char *path, int argc, char **argv, bool json);
 

@@ -78,5 +78,5 @@ int main(int argc, char **argv)
 		return EXIT_USAGE;
 	if (strcmp(words[0], "top") == 0)
 		return top_main(path, count, words, json);
-	return client_finish(client_call(path, count, words), json);
+	return client_run(path, count, words, json);
 }
