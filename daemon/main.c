@@ -14,34 +14,18 @@
 #include <unistd.h>
 
 #include "daemon/control/control.h"
+#include "daemon/service/check.h"
 #include "daemon/service/listeners.h"
 #include "daemon/service/metrics.h"
+#include "daemon/service/mount_hint.h"
 #include "daemon/service/rpcbind.h"
 #include "daemon/service/service.h"
 #include "nfs/fs/cred.h"
 #include "rpc/util/log.h"
 #include "rpc/util/table.h"
 #include "rpc/util/timer.h"
-#include "xprt/rdma/addresses.h"
 
 static struct event_base *base;
-
-static int check(void)
-{
-	struct exports_table *table = service_read_exports(true, &report_to_log);
-	bool good = table && !table->refused && !table->warnings;
-
-	if (table) {
-		exports_report_closed(table, &report_to_log);
-		exports_print(table, stdout);
-	}
-	exports_free(table);
-	if (fflush(stdout) || ferror(stdout)) {
-		log_error("cannot print the table: %m");
-		good = false;
-	}
-	return good ? EXIT_SUCCESS : EXIT_FAILURE;
-}
 
 /* An identity that is already there is checked, and kept. */
 static int init(void)
@@ -127,84 +111,6 @@ static bool start_core(void)
 	return !err && nfs_start(&nfs) == 0;
 }
 
-static void print_shell_word(const char *word, FILE *out)
-{
-	static const char plain[] =
-		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+:";
-	const char *quote = word[strspn(word, plain)] ? "'" : "";
-
-	fputs(quote, out);
-	for (; *word; word++)
-		if (*word == '\'')
-			fputs("'\\''", out);
-		else
-			fputc(*word, out);
-	fputs(quote, out);
-}
-
-static struct addr_text host_to_call(const union net_addr *addr)
-{
-	struct addr_text host = addr_host(addr);
-	bool ipv6 = addr->sa.sa_family == AF_INET6;
-
-	if (strcmp(host.text, ipv6 ? "::" : "0.0.0.0") == 0)
-		snprintf(host.text, sizeof(host.text), "%s", ipv6 ? "::1" : "127.0.0.1");
-	return host;
-}
-
-/* With both ports given, the command needs no rpcbind. NFS is called at @server. */
-static void print_mount_command(const struct listener *listener, const union net_addr *server,
-				const char *path)
-{
-	const struct settings *settings = &service_settings;
-	bool ipv6 = listener->addr.sa.sa_family == AF_INET6;
-	char source[2 * PATH_MAX];
-
-	snprintf(source, sizeof(source), ipv6 ? "[%s]:%s" : "%s:%s", host_to_call(server).text,
-		 path);
-	flockfile(stderr);
-	fprintf(stderr, "    mount -t nfs -o %sproto=%s%s,port=%u",
-		settings->nfs.v3 ? "vers=3," : "", xprt_kind_name(listener->kind), ipv6 ? "6" : "",
-		addr_port(&listener->addr));
-	if (settings->nfs.v3 && listener->kind == XPRT_RDMA)
-		fprintf(stderr, ",mountproto=tcp%s,mounthost=%s", ipv6 ? "6" : "",
-			host_to_call(&listener->addr).text);
-	if (settings->nfs.v3)
-		fprintf(stderr, ",mountport=%u,nolock", settings->mount_port);
-	fputc(' ', stderr);
-	print_shell_word(source, stderr);
-	fputs(" /mnt\n", stderr);
-	funlockfile(stderr);
-}
-
-/* A client must name an address that an RDMA device has, which loopback is not. */
-static bool suggest_rdma_mount(const struct listener *listener, const char *path)
-{
-	union net_addr server = listener->addr;
-
-	if (rdma_addr_is_wildcard(&server) &&
-	    !xprt_rdma_device_address(server.sa.sa_family, &server))
-		return false;
-	print_mount_command(listener, &server, path);
-	return true;
-}
-
-static void suggest_mounts(void)
-{
-	struct exports_table *table = service_exports();
-	const struct listener *listener;
-
-	log_info("only this machine is admitted, and %s; mount with:",
-		 cred_can_switch() ? "its root acts as nobody" : "its root acts as you");
-	print_mount_command(listener_at(0), &listener_at(0)->addr, table->exports[0].path);
-	for (unsigned int i = 0; (listener = listener_at(i)); i++) {
-		if (listener->kind == XPRT_RDMA &&
-		    suggest_rdma_mount(listener, table->exports[0].path))
-			break;
-	}
-	exports_free(table);
-}
-
 static void confine_exports(void)
 {
 	if (cred_can_switch())
@@ -227,13 +133,14 @@ static int serve(void)
 	}
 	exports_report_closed(table, &report_to_log);
 	if (!service_publish(table, &report_to_log) ||
-	    !listeners_open(&service_settings, directory) || !metrics_start(&service_settings))
+	    !listeners_open(&service_settings, directory && !*service_command_line.allow) ||
+	    !metrics_start(&service_settings))
 		return EXIT_FAILURE;
 	rpcbind_start();
 	nfs_announce();
 	control_start(service_settings.control_socket);
 	if (directory)
-		suggest_mounts();
+		mount_hint_for_directory();
 
 	/* Scripts wait for this line, whatever the level. */
 	log_info("ready: %s", service_status().summary);
@@ -269,5 +176,7 @@ int main(int argc, char **argv)
 	log_set_level(MAX(service_settings.log_level, LOG_INFO));
 	if (service_command_line.init)
 		return init();
-	return service_command_line.check ? check() : serve();
+	if (service_command_line.check)
+		return service_check() ? EXIT_SUCCESS : EXIT_FAILURE;
+	return serve();
 }

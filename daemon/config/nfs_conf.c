@@ -44,6 +44,7 @@ static bool take_port(struct reader *reader, const char *setting, const char *va
 static bool take_hosts(struct reader *reader, const char *setting, const char *value)
 {
 	snprintf(reader->settings->listen, sizeof(reader->settings->listen), "%s", value);
+	setting_set_origin(setting_find("listen"), reader->settings, reader->where);
 	return true;
 }
 

@@ -136,16 +136,42 @@ static bool take_group(const struct reader *reader, const config_setting_t *grou
 	return good;
 }
 
+/* If @line sets something as nfs.conf or a shell would, as in rdma=y, spells it for this file. */
+static bool respell(const char *line, char *text, size_t size)
+{
+	char name[NAME_MAX + 1], value[SETTING_MAX_TEXT], copy[SETTING_MAX_TEXT];
+	const struct setting *setting;
+	struct setting_text spelled;
+	struct settings scratch;
+
+	snprintf(copy, sizeof(copy), "%.*s", (int)strcspn(line, "\n"), line);
+	if (sscanf(copy, " %255[^= \t] = %1023[^;# \t\"[]", name, value) != 2)
+		return false;
+	setting = setting_find_similar(name);
+	if (!setting || !setting_assign(setting, &scratch, value, name, &report_to_nobody))
+		return false;
+	spelled = setting_spell(setting, &scratch);
+	snprintf(text, size, "write %s = %s;", setting->name, spelled.text);
+	return strcasecmp(spelled.text, value) != 0;
+}
+
 static void report_syntax(const struct reader *reader, const config_t *config)
 {
 	const char *included = config_error_file(config);
-	const char *text = line_at(reader->text, config_error_line(config));
+	const char *text = included ? "" : line_at(reader->text, config_error_line(config));
+	const char *remedy =
+		"write each setting once, as in: rdma = true; exports = \"/etc/exports\";";
+	char respelled[sizeof(struct setting_text) + NAME_MAX];
 
+	if (!text_is_ascii(text))
+		remedy = "the line has " TEXT_NOT_ASCII;
+	else if (text[strspn(text, " \t")] == '[')
+		remedy = "this file has no [sections], as nfs.conf has; write settings such as: "
+			 "rdma = true;";
+	else if (respell(text, respelled, sizeof(respelled)))
+		remedy = respelled;
 	report(reader->reporter, LOG_ERR, "%s:%d: %s; %s", included ?: reader->path,
-	       config_error_line(config), config_error_text(config),
-	       included || text_is_ascii(text)
-		       ? "write each setting once, as in: rdma = true; exports = \"/etc/exports\";"
-		       : "the line has " TEXT_NOT_ASCII);
+	       config_error_line(config), config_error_text(config), remedy);
 }
 
 /* Whether @line is an @include. If so, sets @path. */

@@ -57,6 +57,8 @@ static const struct setting table[] = {
 	{ "testing.always_hand_off", BOOL(rpc.always_hand_off) },
 };
 
+static_assert(ARRAY_SIZE(table) <= MAX_SETTINGS, "each setting has room for its origin");
+
 static const char *const level_names[] = {
 	[LOG_ERR] = "error",
 	[LOG_WARNING] = "warning",
@@ -211,11 +213,21 @@ static bool store(const struct setting *setting, void *field, const char *text)
 	return true;
 }
 
+void setting_set_origin(const struct setting *setting, struct settings *settings, const char *where)
+{
+	/* "FILE:LINE: name" loses its name. */
+	const char *name = strrchr(where, ' ');
+
+	snprintf(settings->origins[setting - table], SETTING_MAX_ORIGIN, "%.*s",
+		 (int)(name ? name - 1 - where : (ptrdiff_t)strlen(where)), where);
+}
+
 bool setting_assign(const struct setting *setting, struct settings *settings, const char *value,
 		    const char *where, const struct reporter *reporter)
 {
 	char remedy[SETTING_MAX_TEXT];
 
+	setting_set_origin(setting, settings, where);
 	if (store(setting, (char *)settings + setting->offset, value))
 		return true;
 	setting_describe(setting, remedy, sizeof(remedy));
@@ -248,9 +260,11 @@ static void set_defaults(struct settings *settings, const struct command_line *l
 	else
 		snprintf(settings->state_dir, SETTING_MAX_TEXT, "%s", settings->nfs.state_dir);
 
+	if (line->nfs_conf)
+		snprintf(settings->nfs_conf, sizeof(settings->nfs_conf), "%s", line->nfs_conf);
 	if (line->directory) {
 		settings->nfs_conf[0] = '\0';
-		/* Its one client is this machine, whose own lock manager needs the registration. */
+		/* This machine is a client, and its own lock manager needs the registration. */
 		settings->nfs.nlm = false;
 	}
 }
@@ -289,7 +303,8 @@ bool settings_load(struct settings *settings, const struct command_line *line,
 	const bool *minor = settings->nfs.v4_minor;
 	bool good;
 
-	if (!config && !line->directory && (access(DEFAULT_CONFIG, F_OK) == 0 || errno != ENOENT))
+	if (!config && !line->directory && !line->nfs_conf &&
+	    (access(DEFAULT_CONFIG, F_OK) == 0 || errno != ENOENT))
 		config = DEFAULT_CONFIG;
 	set_defaults(settings, line);
 	good = rnfsd_conf_read(settings, config, reporter);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stdio.h>
 
 #include "nfs/nfs.h"
 #include "rpc/rpc.h"
@@ -15,6 +16,8 @@
 
 enum {
 	SETTING_MAX_TEXT = 1024,
+	SETTING_MAX_ORIGIN = 256,
+	MAX_SETTINGS = 96,
 	MAX_OVERRIDES = 64,
 };
 
@@ -33,6 +36,9 @@ struct settings {
 	char exports[SETTING_MAX_TEXT];
 	char nfs_conf[SETTING_MAX_TEXT];
 	char control_socket[SETTING_MAX_TEXT];
+
+	/* By position in the table: the line or flag that last set each, or "" for a default. */
+	char origins[MAX_SETTINGS][SETTING_MAX_ORIGIN];
 };
 
 enum setting_type {
@@ -53,9 +59,12 @@ struct setting {
 };
 
 struct command_line {
-	const char *directory; /* `rnfsd DIR` */
+	const char *directory;	      /* `rnfsd DIR` */
+	char allow[SETTING_MAX_TEXT]; /* its other clients, with commas between */
+	bool read_only;
 	const char *config;
-	bool check, init;
+	const char *nfs_conf; /* `rnfsd --check nfs.conf` */
+	bool check, verbose, init;
 	struct override {
 		const char *option, *setting, *value;
 	} overrides[MAX_OVERRIDES];
@@ -82,6 +91,22 @@ bool setting_differs(const struct setting *setting, const struct settings *a,
 /* Checks and stores @value. A fault is reported as "@where: ...". */
 bool setting_assign(const struct setting *setting, struct settings *settings, const char *value,
 		    const char *where, const struct reporter *reporter);
+
+/* Records that @setting was set at @where. setting_assign() does so itself. */
+void setting_set_origin(const struct setting *setting, struct settings *settings,
+			const char *where);
+
+/* Returned by value, so that a call can stand in an argument list. */
+struct setting_text {
+	char text[4 * SETTING_MAX_TEXT];
+};
+
+/* The value of @setting, as rnfsd.conf spells it. */
+struct setting_text setting_spell(const struct setting *setting, const struct settings *settings);
+
+/* As comment lines, each with its origin. Those that have their defaults are left out unless @all.
+ */
+void settings_print(const struct settings *settings, bool all, FILE *out);
 
 /* What values of @setting look like, to follow "write". */
 void setting_describe(const struct setting *setting, char *text, size_t size);

@@ -28,16 +28,9 @@ static bool has(const struct exportfs *call, char flag)
 
 static json_t *options_text(const struct export_entry *entry)
 {
-	char *text = NULL;
-	size_t len;
-	FILE *out = open_memstream(&text, &len);
-	json_t *string;
+	char *text = exports_options_text(entry);
+	json_t *string = text ? json_text(text) : NULL;
 
-	if (!out)
-		return NULL;
-	exports_print_options(entry, true, out);
-	fclose(out);
-	string = text ? json_text(text) : NULL;
 	free(text);
 	return string;
 }

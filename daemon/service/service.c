@@ -108,7 +108,9 @@ static struct exports_table *export_directory(const struct reporter *reporter)
 		rdma_each_local_addr(AF_INET, list_address, &own);
 		rdma_each_local_addr(AF_INET6, list_address, &own);
 	}
-	return exports_for_directory(service_command_line.directory, own.text, reporter);
+	return exports_for_directory(service_command_line.directory, own.text,
+				     service_command_line.allow, service_command_line.read_only,
+				     reporter);
 }
 
 struct exports_table *service_read_exports(bool resolve_hosts, const struct reporter *reporter)

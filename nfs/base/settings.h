@@ -12,8 +12,9 @@ enum {
 	NFS_ACL_PROGRAM = 100227,
 };
 
-/* As grace_s: 90 seconds, or the lease of the previous run if that was longer. */
+/* As grace_s: the default, or the lease of the previous run if that was longer. */
 #define GRACE_AUTOMATIC UINT_MAX
+#define DEFAULT_GRACE_S 90
 
 struct nfs_settings {
 	const char *state_dir; /* created if missing */

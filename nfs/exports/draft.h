@@ -11,6 +11,8 @@
 
 #include "nfs/exports/exports.h"
 
+#define EXPORTS_SUFFIX ".exports"
+
 enum {
 	EXPORT_MAX_PATH = 1024, /* MNTPATHLEN, RFC 1813 section 5.1.3 */
 	EXPORT_MAX_CLIENT = 255,
@@ -150,6 +152,9 @@ bool confine_check(struct draft *draft, const struct export_entry *entry);
 /* options.c */
 
 struct export_entry options_default(void);
+
+/* Calls @visit with the name of each option. */
+void options_each_name(void (*visit)(const char *name));
 
 /* Applies the comma-separated @text, which it overwrites, to @entry. Reports a fault. */
 bool options_parse(struct draft *draft, char *text, struct export_entry *entry);

@@ -65,16 +65,11 @@ struct exports_table *exports_merge(const struct exports_table *first,
 	return finish_whole(&draft);
 }
 
-static void ignore(void *context, int level, const char *message)
-{
-}
-
 struct exports_table *exports_canonical(const struct exports_table *table)
 {
-	static const struct reporter silent = { .report = ignore };
 	struct draft draft;
 
-	if (!draft_init(&draft, &silent))
+	if (!draft_init(&draft, &report_to_nobody))
 		return NULL;
 	draft.resolve_hosts = true;
 	copy_table(&draft, table);

@@ -149,11 +149,11 @@ struct exports_table *exports_load(const char *file, const char *dir, bool resol
 void exports_confine(uid_t uid, gid_t gid);
 
 /*
- * The table for `rnfsd DIR`: read-write for this machine, at its loopback addresses and at
- * @addresses, which has commas between them.
+ * The table for `rnfsd DIR`. It admits this machine, at its loopback addresses and at @own, and the
+ * clients in @others. Both lists have commas between their items.
  */
-struct exports_table *exports_for_directory(const char *path, const char *addresses,
-					    const struct reporter *reporter);
+struct exports_table *exports_for_directory(const char *path, const char *own, const char *others,
+					    bool read_only, const struct reporter *reporter);
 
 /* Says of each path with a refused line that it is not served. */
 void exports_report_closed(const struct exports_table *table, const struct reporter *reporter);
@@ -184,6 +184,9 @@ void exports_print_word(const char *word, FILE *out);
 
 /* What stands between the parentheses. The default "secure" is left out unless @complete. */
 void exports_print_options(const struct export_entry *entry, bool complete, FILE *out);
+
+/* All of that as a string to free(), or NULL. */
+char *exports_options_text(const struct export_entry *entry);
 
 /* As sec= spells it. */
 const char *options_flavor_name(uint32_t flavor);

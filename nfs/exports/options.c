@@ -306,6 +306,17 @@ static const struct {
 	{ "replicas", take_replicas }, { "reexport", take_reexport },
 };
 
+void options_each_name(void (*visit)(const char *name))
+{
+	for (size_t i = 0; i < ARRAY_SIZE(switches); i++) {
+		visit(switches[i].on);
+		if (switches[i].off)
+			visit(switches[i].off);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(valued); i++)
+		visit(valued[i].name);
+}
+
 static bool take_option(struct option_list *list, char *option)
 {
 	size_t name_len = strcspn(option, "=");

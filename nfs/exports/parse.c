@@ -257,7 +257,7 @@ struct exports_table *exports_load(const char *file, const char *dir, bool resol
 	if (file)
 		err = parse_file(&draft, file);
 	if (dir && !err)
-		err = text_each_file(dir, ".exports", parse_file, &draft);
+		err = text_each_file(dir, EXPORTS_SUFFIX, parse_file, &draft);
 	if (!err)
 		return draft_finish(&draft);
 
@@ -268,11 +268,31 @@ struct exports_table *exports_load(const char *file, const char *dir, bool resol
 	return NULL;
 }
 
-struct exports_table *exports_for_directory(const char *path, const char *addresses,
-					    const struct reporter *reporter)
+/* Adds @entry for each of @clients, which it overwrites. False if one of them is no client. */
+static bool admit(struct draft *draft, struct draft_path path, struct export_entry entry,
+		  char *clients)
+{
+	bool good = true;
+	char *rest;
+
+	for (char *client = strtok_r(clients, ",", &rest); client;
+	     client = strtok_r(NULL, ",", &rest)) {
+		bool wildcard = client[strspn(client, "0.:")] == '\0';
+
+		*strchrnul(client, '%') = '\0'; /* an IPv6 zone */
+		if (!wildcard && client_parse(draft, client, &entry) == DRAFT_GOOD)
+			draft_add(draft, path, &entry, DRAFT_GOOD);
+		else
+			good = false;
+	}
+	return good;
+}
+
+struct exports_table *exports_for_directory(const char *path, const char *own, const char *others,
+					    bool read_only, const struct reporter *reporter)
 {
 	struct export_entry entry = options_default();
-	char real[PATH_MAX], clients[PATH_MAX], *rest, options[] = "rw";
+	char real[PATH_MAX], clients[PATH_MAX], options[] = "rw";
 	struct draft_path resolved;
 	struct draft draft;
 	struct stat st;
@@ -287,18 +307,19 @@ struct exports_table *exports_for_directory(const char *path, const char *addres
 	}
 	resolved = path_resolve(&draft, path[0] == '/' ? path : real);
 	entry.file = "command line";
-	options_parse(&draft, options, &entry);
+	if (!read_only)
+		options_parse(&draft, options, &entry);
 	confine_apply(&entry);
 
 	draft.merging = true;
-	snprintf(clients, sizeof(clients), "::1,127.0.0.0/8,%s", addresses);
-	for (char *client = strtok_r(clients, ",", &rest); client;
-	     client = strtok_r(NULL, ",", &rest)) {
-		bool wildcard = client[strspn(client, "0.:")] == '\0';
-
-		*strchrnul(client, '%') = '\0'; /* an IPv6 zone */
-		if (!wildcard && client_parse(&draft, client, &entry) == DRAFT_GOOD)
-			draft_add(&draft, resolved, &entry, DRAFT_GOOD);
-	}
-	return draft_finish(&draft);
+	snprintf(clients, sizeof(clients), "::1,127.0.0.0/8,%s", own);
+	admit(&draft, resolved, entry, clients);
+	snprintf(clients, sizeof(clients), "%s", others);
+	if (!strchr(others, '%') && admit(&draft, resolved, entry, clients))
+		return draft_finish(&draft);
+	draft_error(&draft, entry_origin(&entry),
+		    "--allow takes a host, a subnet such as 192.0.2.0/24, a pattern, or * for "
+		    "everyone");
+	draft_abandon(&draft);
+	return NULL;
 }

@@ -72,6 +72,19 @@ void exports_print_options(const struct export_entry *entry, bool complete, FILE
 	print_flavors(entry, complete, out);
 }
 
+char *exports_options_text(const struct export_entry *entry)
+{
+	char *text = NULL;
+	size_t len;
+	FILE *out = open_memstream(&text, &len);
+
+	if (!out)
+		return NULL;
+	exports_print_options(entry, true, out);
+	fclose(out);
+	return text;
+}
+
 void exports_print(const struct exports_table *table, FILE *out)
 {
 	for (size_t i = 0; i < table->count; i++) {

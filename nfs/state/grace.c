@@ -11,7 +11,6 @@
 #define LEASE_RECORD "lease"
 
 enum {
-	DEFAULT_GRACE_S = 90,
 	RETRY_MS = 1000,
 	CLIENT_RETRY_MS = 20 * 1000, /* Linux repeats a delayed call within 15 s */
 	MAX_PROLONGED_MS = 300 * 1000,

@@ -12,6 +12,11 @@ static void write_to_log(void *context, int level, const char *message)
 	log_at(level, "%s", message);
 }
 
+static void to_nobody(void *context, int level, const char *message)
+{
+}
+
+const struct reporter report_to_nobody = { .report = to_nobody };
 const struct reporter report_to_log = { .report = write_to_log };
 
 bool report(const struct reporter *to, int level, const char *format, ...)

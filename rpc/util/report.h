@@ -11,7 +11,7 @@ struct reporter {
 	void *context;
 };
 
-extern const struct reporter report_to_log;
+extern const struct reporter report_to_log, report_to_nobody;
 
 /* Returns false, for the caller to pass on. */
 bool report(const struct reporter *to, int level, const char *format, ...) PRINTF_LIKE(3);

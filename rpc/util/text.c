@@ -85,11 +85,13 @@ bool text_is_ascii(const char *text)
 	return true;
 }
 
-static bool has_suffix(const char *name, const char *suffix)
+bool text_is_drop_in(const struct dirent *entry, const char *suffix)
 {
+	const char *name = entry->d_name;
 	size_t len = strlen(name), suffix_len = strlen(suffix);
 
-	return len > suffix_len && strcmp(name + len - suffix_len, suffix) == 0;
+	return name[0] != '.' && entry->d_type != DT_DIR && len > suffix_len &&
+	       strcmp(name + len - suffix_len, suffix) == 0;
 }
 
 int text_each_file(const char *dir, const char *suffix, text_visitor *visit, void *context)
@@ -103,8 +105,7 @@ int text_each_file(const char *dir, const char *suffix, text_visitor *visit, voi
 		const char *name = names[i]->d_name;
 		char path[PATH_MAX + NAME_MAX + 1];
 
-		if (!err && name[0] != '.' && names[i]->d_type != DT_DIR &&
-		    has_suffix(name, suffix)) {
+		if (!err && text_is_drop_in(names[i], suffix)) {
 			snprintf(path, sizeof(path), "%s/%s", dir, name);
 			err = visit(context, path);
 		}

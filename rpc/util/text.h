@@ -1,6 +1,8 @@
 /* Reading files that people edit: exports and settings. */
 #pragma once
 
+#include <dirent.h>
+
 #include "rpc/util/base.h"
 
 #define TEXT_MAX_BYTES (64 * MiB)
@@ -23,8 +25,9 @@ bool text_is_ascii(const char *text);
 /* Called with each file's path; a result other than 0 ends the walk and is returned. */
 typedef int text_visitor(void *context, const char *path);
 
-/*
- * Visits the files of a drop-in directory that end in @suffix and are not hidden, in version
- * order (9 before 10). A missing directory is empty.
- */
+/* Whether @entry of a drop-in directory is read: it is a file that ends in @suffix, and is not
+ * hidden. */
+bool text_is_drop_in(const struct dirent *entry, const char *suffix);
+
+/* Visits those files in version order (9 before 10). A missing directory is empty. */
 int text_each_file(const char *dir, const char *suffix, text_visitor *visit, void *context);

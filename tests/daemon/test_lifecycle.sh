@@ -34,7 +34,8 @@ one_directory() {
 	echo 'nonsense' | tee /etc/{exports,rnfsd.conf,nfs.conf}
 	start "/srv/it's here"
 	same "$(status 'listeners | map(.address) | unique')" '["127.0.0.1","::1"]'
-	grep -F "mount -t nfs -o vers=3," "$log" | grep -F "'127.0.0.1:/srv/it'\\''s here' /mnt"
+	grep -Fx "    mount -t nfs '127.0.0.1:/srv/it'\\''s here' /mnt" "$log"
+	logged 'only this machine is admitted; to serve others, add --allow'
 	reaches 127.0.0.2 "/srv/it's here" rw
 	says 'rw,secure,root_squash' rnfsctl exportfs -v
 	rnfsctl reload
@@ -42,12 +43,37 @@ one_directory() {
 
 	ip addr add 192.0.2.77/32 dev lo
 	start /srv/a --listen 192.0.2.77
-	logged 'mount -t nfs .* 192.0.2.77:/srv/a /mnt'
+	logged 'mount -t nfs 192.0.2.77:/srv/a /mnt'
 	says '^admitted' rnfsctl explain 192.0.2.77 /srv/a
 	fails_with 'unmatched host' rnfsctl explain 192.0.2.78 /srv/a
 	stop
 }
 scenario 'rnfsd DIR reads no file and serves only this machine' one_directory
+
+other_machines() {
+	ip addr add 198.51.100.1/24 dev lo
+	ip addr add 203.0.113.1/24 dev lo
+	start /srv/a --allow 198.51.100.0/25 --allow 203.0.113.7 --port 3049
+	logged '^    mount -t nfs -o port=3049 198.51.100.[01]:/srv/a /mnt$'
+	stop
+
+	start /srv/a --allow 198.51.100.0/25 --allow 203.0.113.7
+	reaches 198.51.100.7 /srv/a rw
+	reaches 203.0.113.7 /srv/a rw
+	reaches 198.51.100.200 /srv/a refused
+	stop
+
+	start /srv/a --allow 203.0.113.7 --read-only
+	rnfsctl reload
+	reaches 203.0.113.7 /srv/a ro
+	reaches 127.0.0.1 /srv/a ro
+	stop
+
+	fails_with 'is not a subnet.*--allow takes' timeout 20 rnfsd /srv/a --allow 198.51.100.0/33
+	fails_with '--allow takes' timeout 20 rnfsd /srv/a --allow 'alder(rw)'
+	fails_with 'need a directory' rnfsd --allow 203.0.113.7
+}
+scenario 'with --allow it serves those clients too, and with --read-only none may write' other_machines
 
 without_ipv6() {
 	launch unshare --net bash -c 'ip link set lo up &&

@@ -12,6 +12,10 @@ listeners() {
 	stop
 }
 
+complaints() {
+	{ rnfsd --check >/dev/null; } 2>&1
+}
+
 # refuses FILE CONTENT EXTENDED_REGEX
 refuses() {
 	printf '%b' "$2" >"$1"
@@ -35,6 +39,10 @@ bad_settings() {
 	refuses $file 'log_level = "loud";' 'write "error", "warning"'
 	refuses $file 'testing = {\nsoon = 1; };' "$file:2: testing.soon is an unknown"
 	refuses $file 'udp = true;\nrdma = yes;' "$file:2: syntax error; write"
+	refuses $file 'rdma=y\nudp=y' "$file:1: syntax error; write rdma = true;\$"
+	refuses $file 'log-level=debug' 'write log_level = "debug";$'
+	refuses $file ' listen = ::1,127.0.0.1 # two' 'write listen = \[ "::1", "127.0.0.1" \];$'
+	refuses $file '[nfsd]\nrdma=y' "$file:1: syntax error; this file has no .sections."
 	refuses $file 'port = 1;\nport = 2;' "$file:2: duplicate"
 	refuses $file '\nudp\xc2\xa0= true;' "$file:2: .*not ASCII"
 	refuses $file 'v3 = false; v4 = false;' 'every version of NFS is turned off'
@@ -70,10 +78,10 @@ bad_nfs_conf() {
 	refuses $file "$(printf 'include = nfs.conf\n%.0s' {1..20})" 'nests more than 8 deep'
 
 	printf '[statd]\n\nport=662\n' >$file
-	says "^rnfsd: warning: $file:3: port has no effect.*firewall\$" rnfsd --check
+	says "^rnfsd: warning: $file:3: port has no effect.*firewall\$" complaints
 
 	printf '[gssd]\nverbosity=1\n[mountd]\nha-callout=/bin/true\n' >$file
-	same "$(rnfsd --check 2>&1)" \
+	same "$(complaints)" \
 		"rnfsd: warning: $file:4: ha-callout is not supported by rnfsd, and is ignored"
 }
 scenario 'nfs.conf: what cannot be honoured is an error or a warning' bad_nfs_conf
@@ -113,11 +121,11 @@ scenario 'CRLF, a BOM, case, quotes and blanks change nothing' as_saved
 
 examples() {
 	sed -E 's/^#([a-z0-9_]+ = )/\1/' etc/rnfsd.conf >/etc/rnfsd.conf
-	same "$(rnfsd --check 2>&1)" ''
+	same "$(complaints)" ''
 	mount -t tmpfs media /media
 	mkdir /srv/{data,home,pub} '/media/big disk'
 	sed -E 's/^#([/"]| {4})/\1/' etc/exports >/etc/exports
-	same "$(rnfsd --check | wc -l)" 10
+	same "$(rnfsd --check | grep -cv '^#')" 10
 	umount /media
 }
 scenario 'the examples in etc/ are valid' examples

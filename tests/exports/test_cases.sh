@@ -30,7 +30,7 @@ loads_as() {
 	rnfsd --check >"$scratch/table" 2>"$log" || status=$?
 	cat "$log"
 	same "$status" "$(section "$expected" exit)"
-	diff <(section "$expected" table) <(tr -s ' ' <"$scratch/table")
+	diff <(section "$expected" table) <(sed '/^#/d' "$scratch/table" | tr -s ' ')
 	[[ $(section "$expected" messages) || ! -s $log ]]
 	same "$(grep -cv '^rnfsd: \(error\|warning\): ' "$log")" 0
 	while IFS= read -r pattern; do

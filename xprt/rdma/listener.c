@@ -356,16 +356,21 @@ bool xprt_rdma_device_address(int family, union net_addr *addr)
 	return search.found;
 }
 
+static const char *const legacy_names[] = {
+	[RDMA_LEGACY_AUTO] = "auto",
+	[RDMA_LEGACY_ALWAYS] = "always",
+	[RDMA_LEGACY_NEVER] = "never",
+};
+
+const char *rdma_legacy_name(enum rdma_legacy legacy)
+{
+	return legacy_names[legacy];
+}
+
 bool rdma_legacy_parse(const char *text, enum rdma_legacy *legacy)
 {
-	static const char *const names[] = {
-		[RDMA_LEGACY_AUTO] = "auto",
-		[RDMA_LEGACY_ALWAYS] = "always",
-		[RDMA_LEGACY_NEVER] = "never",
-	};
-
-	for (*legacy = 0; *legacy < ARRAY_SIZE(names); ++*legacy) {
-		if (strcmp(text, names[*legacy]) == 0)
+	for (*legacy = 0; *legacy < ARRAY_SIZE(legacy_names); ++*legacy) {
+		if (strcmp(text, legacy_names[*legacy]) == 0)
 			return true;
 	}
 	return false;

@@ -25,7 +25,8 @@ enum rdma_legacy {
 	RDMA_LEGACY_NEVER,
 };
 
-/* From "auto", "always" or "never". */
+/* To and from "auto", "always" or "never". */
+const char *rdma_legacy_name(enum rdma_legacy legacy);
 bool rdma_legacy_parse(const char *text, enum rdma_legacy *legacy);
 
 struct xprt_rdma_settings {
