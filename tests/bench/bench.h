@@ -10,6 +10,9 @@ enum {
 	BENCH_BIG = 256 << 20, /* the size of the file "big" */
 	BENCH_BLOCK = 4096,    /* each block of any file starts with its own offset */
 	BENCH_LISTING = 32768, /* the size of a READDIR reply */
+	WORK_RIGHTS = MAY_READ | MAY_MODIFY | MAY_EXTEND, /* of a user to a file of the site */
+	BENCH_FIRST_GUEST = 2000,
+	BENCH_PROJECT_GROUP = 9000, /* Every guest is in it. */
 };
 
 /* The principal of the Kerberos rows, who is a user everywhere, and the service that it calls. */
@@ -26,6 +29,10 @@ enum work {
 	WORK_SYNC,
 	WORK_OPEN, /* and then close; NFSv4 only */
 	WORK_LOCK, /* and then unlock; likewise */
+	WORK_ACCESS,
+	WORK_SETATTR,
+	WORK_FSSTAT,
+	WORK_SITE, /* a mix of the others: see site.c */
 };
 
 /* Directories of files named f0, f1... */
@@ -34,6 +41,8 @@ enum files {
 	FILES_MANY, /* of one block each, and READ is of these instead of "big" */
 	FILES_MILLION,
 	FILES_DEEP,
+	FILES_HOMES,	/* in a private directory for each user */
+	FILES_PROJECTS, /* in directories that an ACL opens to BENCH_PROJECT_GROUP */
 	FILE_SETS,
 };
 
@@ -43,7 +52,9 @@ struct load {
 	unsigned int connections, depth;
 	uint32_t flavor; /* a Kerberos one, or 0 for AUTH_SYS */
 	enum files files;
-	unsigned int users; /* who take turns, and own nothing; 0 for BENCH_USER alone */
+	unsigned int users;  /* who take turns, and own nothing; 0 for BENCH_USER alone */
+	unsigned int groups; /* of each of those, at most CRED_MAX_GROUPS; 0 for five */
+	unsigned int skew;   /* WORK_SITE picks a file by a uniform number to this power */
 	bool udp;
 	bool cold;	   /* each READ is of a block that is not in the page cache */
 	bool sync_creates; /* which only the kernel server also has */
@@ -78,20 +89,32 @@ struct file_set {
 	const char *dir;
 	unsigned int count;
 	size_t size;
+	unsigned int homes; /* subdirectories u0, u1... that share the files evenly, if any */
+	bool by_acl;	    /* A home is not its user's own. */
 	uint64_t *inodes;
 };
+
+static inline unsigned int files_per_home(const struct file_set *set)
+{
+	return set->count / MAX(set->homes, 1);
+}
 
 /* One call in flight, and what its reply must say. */
 struct slot {
 	struct run *run;
 	struct session *session;
 	struct kerberos *context; /* or NULL */
-	uint32_t index;
+	uint32_t index;		  /* on its connection */
+	uint32_t number;	  /* among all the slots */
 	struct v4_file *big, own;
 	char name[32];
-	bool undoing; /* the second call of a pair */
+	enum work work; /* never WORK_SITE */
+	uint32_t size;	/* of a READ, a WRITE or a listing */
+	bool undoing;	/* the second call of a pair */
+	enum work then; /* in WORK_SITE, the READ or WRITE for which a file is being opened */
+	bool busy;	/* Its work needs another call. */
 	uint64_t offset;
-	unsigned int file;
+	unsigned int file, user;
 	struct v3_listing listing;
 	int64_t sent_ns;
 };
@@ -101,7 +124,7 @@ struct run {
 	bool v4;
 	uint64_t random;
 	uint64_t begun, limit; /* calls; with a limit they go through their files or blocks once */
-	struct fh dir, big;
+	struct fh big, *dirs;  /* the directory of the files, or each of their homes */
 	const struct file_set *files;
 	struct fh *handles; /* of those, if the work needs them; a LOOKUP fills them in */
 };
@@ -126,16 +149,25 @@ void work_encode(struct call *call);
 /* Checks the reply, and returns how much work it stands for. */
 unsigned int work_check(struct call *call);
 
+/* site.c. Chooses the slot's next work, or after a reply, the next step of that work. */
+void site_choose(struct slot *slot, struct run *run);
+void site_advance(struct slot *slot);
+
 /* For work3.c and work4.c, which do those two for each version. */
 void work3_encode(struct call *call, struct slot *slot, const struct run *run);
 void work4_encode(struct call *call, struct slot *slot, const struct run *run);
 unsigned int work3_check(struct call *call, struct slot *slot, const struct run *run);
 unsigned int work4_check(struct call *call, struct slot *slot, const struct run *run);
 bool work_is_on_big(const struct load *load);
+void work_name_file(struct slot *slot);
+void work_name_temporary(struct slot *slot);
+const struct fh *work_dir(const struct slot *slot);
+const struct fh *work_file(const struct slot *slot);
+struct cred work_guest(const struct load *load, uint32_t number);
 enum stability work_stability(const struct run *run);
 void check_status(uint32_t status);
 bool is_put_off(const struct run *run, uint32_t status);
-void check_written(const struct run *run, uint32_t count, uint32_t committed);
+void check_written(const struct slot *slot, uint32_t count, uint32_t committed);
 void check_inode(const struct run *run, size_t file, uint64_t fileid);
 void check_entry(const struct run *run, struct slice name, uint64_t fileid);
 

@@ -1,18 +1,23 @@
 /* The benchmark's files, and the stamps that tell one block from another. */
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/acl.h>
 #include <unistd.h>
 
 #include "tests/bench/bench.h"
 #include "tests/client/local.h"
 
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+
 #define EIGHT_DEEP "a/b/c/d/e/f/g/h/"
 
 static struct file_set sets[FILE_SETS] = {
-	[FILES_FEW] = { "d", 1000, 0, NULL },
-	[FILES_MANY] = { "many", 200000, BENCH_BLOCK, NULL },
-	[FILES_MILLION] = { "million", 1000000, 0, NULL },
-	[FILES_DEEP] = { EIGHT_DEEP EIGHT_DEEP EIGHT_DEEP EIGHT_DEEP "deep", 10, 0, NULL },
+	[FILES_FEW] = { "d", 1000, 0 },
+	[FILES_MANY] = { "many", 200000, BENCH_BLOCK },
+	[FILES_MILLION] = { "million", 1000000, 0 },
+	[FILES_DEEP] = { EIGHT_DEEP EIGHT_DEEP EIGHT_DEEP EIGHT_DEEP "deep", 10, 0 },
+	[FILES_HOMES] = { "homes", 102400, 8 * KiB, .homes = 64 },
+	[FILES_PROJECTS] = { "projects", 30000, 20 * KiB, .homes = 100, .by_acl = true },
 };
 
 /* Calls @visit for the part of each stamp that lies in the range. */
@@ -49,42 +54,67 @@ void data_check(struct slice data, uint64_t offset, size_t len)
 	each_stamp((uint8_t *)data.data, offset, len, check_stamp);
 }
 
-/* Returns the inode number. */
-static uint64_t make_file(int dir, const char *name, size_t size, mode_t mode)
+/* Returns the inode number. A file that an earlier run has made is left as it is. */
+static uint64_t make_file(int dir, const char *name, size_t size, mode_t mode, uid_t owner)
 {
-	int fd = must(openat(dir, name, O_WRONLY | O_CREAT | O_CLOEXEC, mode));
 	uint8_t block[BENCH_BLOCK];
 	struct stat status;
+	int fd;
 
+	if (fstatat(dir, name, &status, 0) == 0 && (size_t)status.st_size == size)
+		return status.st_ino;
+	fd = must(openat(dir, name, O_WRONLY | O_CREAT | O_CLOEXEC, mode));
 	memset(block, 'x', MIN(size, sizeof(block)));
 	for (uint64_t at = 0; at < size; at += sizeof(block)) {
 		data_stamp(block, at, sizeof(block));
 		expect(write(fd, block, sizeof(block)) == sizeof(block), "cannot write the data");
 	}
-	must(fchown(fd, BENCH_USER, BENCH_USER));
+	must(fchown(fd, owner, owner));
 	must(fchmod(fd, mode));
 	must(fstat(fd, &status));
 	close(fd);
 	return status.st_ino;
 }
 
+static void open_to_project(const char *path)
+{
+	acl_t acl = acl_from_text(text("u::rwx,g::-,g:%u:rwx,m::rwx,o::-", BENCH_PROJECT_GROUP).s);
+
+	must(acl_set_file(path, ACL_TYPE_ACCESS, acl));
+	must(acl_set_file(path, ACL_TYPE_DEFAULT, acl));
+	acl_free(acl);
+}
+
+static void make_directory(const char *path, struct file_set *set, unsigned int home)
+{
+	uid_t owner = set->homes && !set->by_acl ? BENCH_FIRST_GUEST + home : BENCH_USER;
+	unsigned int first = home * files_per_home(set);
+	int dir;
+
+	local_run((const char *[]){ "mkdir", "-p", "-m", set->homes ? "700" : "755", path, NULL });
+	must(chown(path, owner, owner));
+	if (set->by_acl)
+		open_to_project(path);
+	dir = must(open(path, O_PATH | O_CLOEXEC));
+	for (unsigned int i = first; i < first + files_per_home(set); i++)
+		set->inodes[i] = make_file(dir, text("f%u", i).s, set->size,
+					   set->by_acl ? 0660 : 0644, owner);
+	close(dir);
+}
+
 const struct file_set *data_make(const char *path, enum files files)
 {
 	struct file_set *set = &sets[files];
 	struct text big = text("%s/big", path), name = text("%s/%s", path, set->dir);
-	int dir;
 
-	if (!local_exists(big.s))
-		make_file(AT_FDCWD, big.s, BENCH_BIG, 0666);
+	make_file(AT_FDCWD, big.s, BENCH_BIG, 0666, BENCH_USER);
 	if (set->inodes)
 		return set;
-	local_run((const char *[]){ "mkdir", "-p", name.s, NULL });
-	must(chown(name.s, BENCH_USER, BENCH_USER));
-	dir = must(open(name.s, O_PATH | O_CLOEXEC));
 	set->inodes = must_allocate(set->count * sizeof(*set->inodes));
-	for (unsigned int i = 0; i < set->count; i++)
-		set->inodes[i] = make_file(dir, text("f%u", i).s, set->size, 0644);
-	close(dir);
+	if (!set->homes)
+		make_directory(name.s, set, 0);
+	for (unsigned int home = 0; home < set->homes; home++)
+		make_directory(text("%s/u%u", name.s, home).s, set, home);
 	return set;
 }
 

@@ -12,6 +12,7 @@ runs() {
 }
 
 check 'the first rows run' runs 20 latency getattr lookup 'read??' 'write??' create sync4k readdir
+check 'the site rows run' runs 8 'site*'
 check 'the Kerberos rows run' runs 24 'krb5*'
 check 'the further rows run' runs 28 'users-*' 'cold-*' clients 'udp-*' open lock deep 'odd-*' sync-create
 done_testing

@@ -1,5 +1,4 @@
 /* Keeping a fixed number of calls in flight on each connection, from one thread. */
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -47,6 +46,18 @@ static struct fh find_root(struct connection *conn, bool v4, const struct target
 	return root;
 }
 
+static struct fh *find_dirs(struct connection *conn, const struct run *run, const struct fh *root)
+{
+	const struct file_set *files = run->files;
+	struct fh top = find(conn, run->v4, root, files->dir);
+	struct fh *dirs = must_allocate(MAX(files->homes, 1) * sizeof(*dirs));
+
+	dirs[0] = top;
+	for (unsigned int i = 0; i < files->homes; i++)
+		dirs[i] = find(conn, run->v4, &top, text("u%u", i).s);
+	return dirs;
+}
+
 /*
  * Each slot has a context of its own, so that no call overtakes another of its context. Ganesha's
  * sequence window is 32 calls, its threads overtake one another by more, and it then drops the late
@@ -75,9 +86,9 @@ static void connect_to(struct connection *conn, const struct target *target, con
 }
 
 /* Gives the slot a lock owner that the server knows, and a byte of its own to lock. */
-static void prepare_locks(struct slot *slot, unsigned int number)
+static void prepare_locks(struct slot *slot)
 {
-	struct v4_range range = { slot->offset = 2 * (uint64_t)number, 1 };
+	struct v4_range range = { slot->offset = 2 * (uint64_t)slot->number, 1 };
 
 	slot->own.create = false;
 	check_status(v4_open(slot->session, &slot->run->big, NULL, &slot->own));
@@ -99,15 +110,16 @@ static void prepare_slots(struct run *run, struct connection *conn, unsigned int
 			.session = &conn->session,
 			.context = slot->context,
 			.index = i,
+			.number = number * load->depth + i,
 			.big = &conn->big,
 			.own = { .access = load->work == WORK_OPEN ? SHARE_READ : SHARE_WRITE,
 				 .create = load->work == WORK_CREATE,
 				 .session = &conn->session,
 				 .owner = ~(uint64_t)i },
 		};
-		snprintf(slot->name, sizeof(slot->name), "t%u.%u", number, i);
+		work_name_temporary(slot);
 		if (load->work == WORK_LOCK)
-			prepare_locks(slot, number * load->depth + i);
+			prepare_locks(slot);
 	}
 }
 
@@ -137,9 +149,10 @@ static void fill_slots(const struct run *run, struct connection *conn)
 {
 	for (uint32_t i = 0; i < run->load.depth; i++) {
 		struct call *call = call_new(conn->client);
+		size_t size = MAX(run->load.size, BENCH_BLOCK) + KiB;
 
 		/* A WRITE stamps its data but leaves the rest as it finds it. */
-		memset(buffer_reserve(&call->out, run->load.size + KiB), 'x', run->load.size + KiB);
+		memset(buffer_reserve(&call->out, size), 'x', size);
 		call->user = &conn->slots[i];
 		send_next(call, clock_ns());
 	}
@@ -161,7 +174,7 @@ static unsigned int take_replies(const struct run *run, struct client *client, i
 		tally->work += work_check(call);
 		tally->calls++;
 		tally->waits[MIN((now - slot->sent_ns) / 1000, MAX_WAIT_US)]++;
-		if (slot->undoing || (now < deadline && (!run->limit || run->begun < run->limit)))
+		if (slot->busy || (now < deadline && (!run->limit || run->begun < run->limit)))
 			send_next(call, now);
 		else
 			resting++;
@@ -229,7 +242,7 @@ static struct figures perform(struct run *run, const struct target *target, doub
 	for (unsigned int i = 0; i < count; i++)
 		connect_to(&conns[i], target, run);
 	root = find_root(conns, run->v4, target);
-	run->dir = find(conns, run->v4, &root, run->files->dir);
+	run->dirs = find_dirs(conns, run, &root);
 	run->big = find(conns, run->v4, &root, "big");
 	for (unsigned int i = 0; i < count; i++)
 		prepare_slots(run, &conns[i], i);
@@ -245,6 +258,7 @@ static struct figures perform(struct run *run, const struct target *target, doub
 
 	for (unsigned int i = 0; i < count; i++)
 		disconnect(&conns[i], run);
+	free(run->dirs);
 	free(tally);
 	free(conns);
 	return figures;
@@ -266,7 +280,8 @@ struct figures bench_measure(struct target *target, struct load load, bool v4, d
 {
 	struct run run = { .load = load, .v4 = v4, .files = data_make(target->path, load.files) };
 
-	if (load.work == WORK_GETATTR || (load.size && !work_is_on_big(&load)))
+	if (load.work == WORK_GETATTR || load.work == WORK_SITE ||
+	    (load.size && !work_is_on_big(&load)))
 		run.handles = target->handles[v4] =
 			target->handles[v4] ?: look_up_all(target, &run);
 	if (load.cold && load.size)

@@ -3,7 +3,19 @@
 
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
+#define HOMES .files = FILES_HOMES, .users = 64, .skew = 3
+
 const struct row bench_rows[] = {
+	{ "site", { WORK_SITE, 0, 256, 1, HOMES }, { 4, 4 }, true },
+	{ "site-deep", { WORK_SITE, 0, 16, 16, HOMES }, { 4, 4 }, true },
+	{ "site-even",
+	  { WORK_SITE, 0, 64, 4, .files = FILES_HOMES, .users = 64, .skew = 1 },
+	  { 1, 1 },
+	  true },
+	{ "site-acl",
+	  { WORK_SITE, 0, 100, 4, .files = FILES_PROJECTS, .users = 400, .groups = 16, .skew = 2 },
+	  { 1, 1 },
+	  true },
 	{ "latency", { WORK_GETATTR, 0, 1, 1 }, { 1.6, 1.6 }, true },
 	{ "getattr", { WORK_GETATTR, 0, 4, 16 }, { 18, 19 }, true },
 	{ "lookup", { WORK_LOOKUP, 0, 4, 16 }, { 11, 15 }, true },

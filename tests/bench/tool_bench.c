@@ -43,7 +43,7 @@ struct bench {
 static _Noreturn void usage(void)
 {
 	fputs("usage: tool_bench [-v 3|4.1] [-s rnfsd|peer] [-k | -b BUILD] [-t SECONDS] "
-	      "[-r ROUNDS] [ROW...]\n"
+	      "[-r ROUNDS] [-d DIR] [ROW...]\n"
 	      "rows:",
 	      stderr);
 	for (const struct row *row = bench_rows; row->name; row++)
@@ -62,7 +62,7 @@ static void choose(bool chosen[2], const char *first, const char *second)
 
 static void parse_arguments(struct bench *bench, int argc, char **argv)
 {
-	for (int option; (option = getopt(argc, argv, "v:s:kb:t:r:")) != -1;) {
+	for (int option; (option = getopt(argc, argv, "v:s:kb:t:r:d:")) != -1;) {
 		if (option == 'v')
 			choose(bench->versions, "3", "4.1");
 		else if (option == 's')
@@ -75,6 +75,8 @@ static void parse_arguments(struct bench *bench, int argc, char **argv)
 			bench->seconds = strtod(optarg, NULL);
 		else if (option == 'r')
 			bench->rounds = (int)strtol(optarg, NULL, 10);
+		else if (option == 'd')
+			bench->path = text("%s", optarg);
 		else
 			usage();
 	}
@@ -135,9 +137,8 @@ static void start_servers(struct bench *bench, const struct row *row)
 	struct load load = row->load;
 	struct server *server = bench->server;
 	struct text keytab = load.flavor ? keytab_of_realm(server) : text("/dev/null");
-	const char *options = load.flavor ? "sync,sec=krb5:krb5i:krb5p"
-			      : load.work == WORK_CREATE && !load.sync_creates ? "async"
-									       : "sync";
+	bool async = load.work == WORK_SITE || (load.work == WORK_CREATE && !load.sync_creates);
+	const char *options = load.flavor ? "sync,sec=krb5:krb5i:krb5p" : async ? "async" : "sync";
 
 	cpus_pin_to(bench->cpus.server);
 	if (bench->contenders[RNFSD])
@@ -219,7 +220,8 @@ int main(int argc, char **argv)
 	bench.cpus = cpus_pick();
 	bench.server = server_new();
 	bench.server->transport = TRANSPORT_TCP;
-	bench.path = server_path(bench.server, "export");
+	if (!bench.path.s[0])
+		bench.path = server_path(bench.server, "export");
 	if (bench.other_build)
 		must(setenv("BUILD", bench.other_build, 1));
 	bench.other_server = server_new();

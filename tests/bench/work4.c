@@ -7,8 +7,13 @@
 	 ATTR(NUMLINKS) | ATTR(OWNER) | ATTR(OWNER_GROUP) | ATTR(RAWDEV) | ATTR(SPACE_USED) | \
 	 ATTR(TIME_ACCESS) | ATTR(TIME_METADATA) | ATTR(TIME_MODIFY) | ATTR(MOUNTED_ON_FILEID))
 
+/* time_access_set and time_modify_set, and space_avail, space_free and space_total. */
+#define TIMES_TO_SET (UINT64_C(1) << 48 | UINT64_C(1) << 54)
+#define SPACE_ATTRS  (UINT64_C(7) << 42)
+
 enum {
-	BEFORE_FILEID = 36 /* bytes of USUAL_ATTRS */
+	BEFORE_FILEID = 36, /* bytes of USUAL_ATTRS */
+	SET_TO_SERVER_TIME = 0,
 };
 
 static void encode_create(struct call *call, struct slot *slot)
@@ -51,22 +56,42 @@ static void encode_lock(struct call *call, struct slot *slot)
 	put_u32(call, 0);
 }
 
-static const struct fh *subject_of(const struct slot *slot, const struct run *run)
+static const struct fh *subject_of(const struct slot *slot)
 {
-	if (work_is_on_big(&run->load))
-		return &run->big;
-	if (run->load.work == WORK_OPEN && slot->undoing)
-		return &slot->own.fh;
-	return run->load.work == WORK_GETATTR || run->load.size ? &run->handles[slot->file]
-								: &run->dir;
+	switch (slot->work) {
+	case WORK_OPEN:
+		return slot->undoing ? &slot->own.fh : work_dir(slot);
+	case WORK_LOOKUP:
+	case WORK_READDIR:
+	case WORK_CREATE:
+	case WORK_FSSTAT:
+		return work_dir(slot);
+	default:
+		return work_file(slot);
+	}
+}
+
+static const struct stateid *stateid_of(const struct slot *slot)
+{
+	return slot->run->load.work == WORK_SITE ? &slot->own.stateid : &slot->big->stateid;
+}
+
+static void encode_touch(struct call *call)
+{
+	size_t begun;
+
+	put_stateid(v4_op(call, OP_SETATTR), NULL);
+	begun = put_attrs_begin(call, TIMES_TO_SET);
+	put_u32(call, SET_TO_SERVER_TIME);
+	put_u32(call, SET_TO_SERVER_TIME);
+	put_attrs_end(call, begun);
 }
 
 void work4_encode(struct call *call, struct slot *slot, const struct run *run)
 {
-
 	v4_sequence(call, slot->session, slot->index, false);
-	v4_put_fh(call, subject_of(slot, run));
-	switch (run->load.work) {
+	v4_put_fh(call, subject_of(slot));
+	switch (slot->work) {
 	case WORK_LOOKUP:
 		put_string(v4_op(call, OP_LOOKUP), slot->name);
 		v4_op(call, OP_GETFH);
@@ -75,7 +100,7 @@ void work4_encode(struct call *call, struct slot *slot, const struct run *run)
 		put_bitmap(v4_op(call, OP_GETATTR), USUAL_ATTRS);
 		break;
 	case WORK_READDIR:
-		v4_put_readdir(call, slot->listing.cookie, BENCH_LISTING, USUAL_ATTRS);
+		v4_put_readdir(call, slot->listing.cookie, slot->size, USUAL_ATTRS);
 		break;
 	case WORK_CREATE:
 		encode_create(call, slot);
@@ -87,14 +112,27 @@ void work4_encode(struct call *call, struct slot *slot, const struct run *run)
 		encode_lock(call, slot);
 		break;
 	case WORK_READ:
-		v4_put_read(call, &slot->big->stateid, slot->offset, run->load.size);
+		v4_put_read(call, stateid_of(slot), slot->offset, slot->size);
 		break;
 	case WORK_WRITE:
 	case WORK_SYNC:
-		data_stamp(v4_put_write(call, &slot->big->stateid, slot->offset, run->load.size,
+		data_stamp(v4_put_write(call, stateid_of(slot), slot->offset, slot->size,
 					work_stability(run)),
-			   slot->offset, run->load.size);
+			   slot->offset, slot->size);
 		break;
+	case WORK_ACCESS:
+		put_u32(v4_op(call, OP_ACCESS), WORK_RIGHTS | MAY_EXECUTE);
+		put_bitmap(v4_op(call, OP_GETATTR), USUAL_ATTRS);
+		break;
+	case WORK_SETATTR:
+		encode_touch(call);
+		put_bitmap(v4_op(call, OP_GETATTR), USUAL_ATTRS);
+		break;
+	case WORK_FSSTAT:
+		put_bitmap(v4_op(call, OP_GETATTR), SPACE_ATTRS);
+		break;
+	case WORK_SITE:
+		give_up("the mix is no call");
 	}
 }
 
@@ -147,7 +185,7 @@ unsigned int work4_check(struct call *call, struct slot *slot, const struct run 
 {
 	uint32_t count;
 
-	switch (run->load.work) {
+	switch (slot->work) {
 	case WORK_GETATTR:
 		check_status(v4_first(call, OP_GETATTR));
 		check_inode(run, slot->file, get_v4_fileid(call));
@@ -173,13 +211,22 @@ unsigned int work4_check(struct call *call, struct slot *slot, const struct run 
 		if (is_put_off(run, v4_first(call, OP_READ)))
 			return 0;
 		get_bool(call);
-		data_check(get_payload(call), slot->offset, run->load.size);
+		data_check(get_payload(call), slot->offset, slot->size);
 		break;
 	case WORK_WRITE:
 	case WORK_SYNC:
 		check_status(v4_first(call, OP_WRITE));
 		count = get_u32(call);
-		check_written(run, count, get_u32(call));
+		check_written(slot, count, get_u32(call));
+		break;
+	case WORK_ACCESS:
+		check_status(v4_first(call, OP_ACCESS));
+		get_u32(call); /* the rights that were checked */
+		expect(get_u32(call) == WORK_RIGHTS, "ACCESS gave other rights");
+		break;
+	default:
+		check_status(v4_first(call, slot->work == WORK_SETATTR ? OP_SETATTR : OP_GETATTR));
+		check_status(call->compound.status);
 		break;
 	}
 	return 1;
