@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "nfs/fs/private.h"
+#include "nfs/fs/watch.h"
 #include "rpc/util/timer.h"
 #include "rpc/util/xdr.h"
 
@@ -141,7 +142,7 @@ int fs_start(const uint8_t handle_key[FS_HANDLE_KEY_SIZE], unsigned int loops)
 	fdcache_start(loops);
 	commit_start();
 	change_attr_start();
-	return fds_start() ?: rpc_timer_every(SWEEP_EVERY_MS, on_sweep_timer, NULL);
+	return fds_start() ?: watches_start() ?: rpc_timer_every(SWEEP_EVERY_MS, on_sweep_timer, NULL);
 }
 
 /* Asks for nothing that a hung file system would have to answer. */
