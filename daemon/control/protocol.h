@@ -23,6 +23,7 @@
 	ROW("status", command_status, 0, 0, "", "listeners, exports, grace and busy threads") \
 	ROW("stats", command_stats, 0, 0, "", "counters since the start") \
 	ROW("top", command_top, 0, 2, "[SECONDS [COUNT]]", "live traffic by client and export") \
+	ROW("limit", command_limit, 0, 5, "[KIND NAME RATE...|off]", "slow a client, user or export for a while") \
 	ROW("rdma", command_rdma, 0, 0, "", "RDMA connections: device, fabric and limits") \
 	ROW("clients", command_clients, 0, 0, "", "NFSv4 clients, and NFSv3 clients that lock") \
 	ROW("locks", command_locks, 0, 1, "[PATH]", "who holds or waits for a lock") \

@@ -17,8 +17,7 @@
 #include "rpc/sched/thread.h"
 #include "rpc/util/log.h"
 
-#define LATENCY	 "rnfsd_call_duration_seconds"
-#define NS_PER_S 1e9
+#define LATENCY "rnfsd_call_duration_seconds"
 
 enum {
 	MAX_HEADER_BYTES = 8192,

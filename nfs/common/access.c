@@ -2,6 +2,7 @@
 
 #include "nfs/base/settings.h"
 #include "nfs/common/awaited.h"
+#include "nfs/common/limits.h"
 #include "nfs/idmap/groups.h"
 #include "nfs/idmap/kerberos.h"
 #include "rpc/proto/dispatch.h"
@@ -122,7 +123,7 @@ static int admit(struct rpc_req *req, const struct nfs_export *exp, enum nfs_rul
 	const struct export_flavor *flavor;
 	int err;
 
-	req->subject = exp->subject;
+	ACTIVITY_NOTE(req, subject, exp->subject);
 	object->exp = exp;
 	object->entry = NULL;
 	object->rules = rules;
@@ -151,7 +152,17 @@ static int admit(struct rpc_req *req, const struct nfs_export *exp, enum nfs_rul
 	object->caller.read_only = flavor->read_only;
 	object->caller.sync = !object->entry->async;
 	object->caller.exclusive = object->entry->exclusive;
-	return map_identity(req, flavor, object);
+	err = map_identity(req, flavor, object);
+	if (!err)
+		ACTIVITY_NOTE(req, user, object->caller.cred.uid + UINT64_C(1));
+	return err;
+}
+
+void nfs_note_file(struct rpc_req *req, const struct nfs_object *object)
+{
+	ACTIVITY_NOTE(req, subject, object->exp->subject);
+	ACTIVITY_NOTE(req, device, fs_info(object->node)->id.dev);
+	ACTIVITY_NOTE(req, inode, fs_info(object->node)->id.ino);
 }
 
 static int enter_limiter(struct rpc_req *req, const struct nfs_object *object)
@@ -247,8 +258,12 @@ int nfs_resolve_with(struct rpc_req *req, struct slice handle, enum nfs_rules ru
 	if (unlikely(exp->next_same_id))
 		err = choose_for_handle(req, &exp);
 	err = err ?: admit(req, exp, rules, object);
+	if (!err && !(rules & (NFS_RULE_COMPOUND | NFS_RULE_LOCKING)))
+		err = nfs_limit_operation(req, object);
 	err = err ?: enter_limiter(req, object);
 	err = err ?: find_node_or_wait(req, handle, object);
+	if (!err)
+		nfs_note_file(req, object);
 	if (!err && object->root_only && !fs_info(object->node)->is_root)
 		err = refuse_flavor(req, object);
 	if (!err && unlikely(object->entry->subtree_check))

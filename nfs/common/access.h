@@ -36,6 +36,9 @@ enum nfs_rules {
 
 	/* The call will go ahead after -EWRONGSEC, so that is not logged as a refusal. */
 	NFS_RULE_FLAVOR_EXCUSED = 1 << 5,
+
+	/* The rate limits count the operations that use the handle, and not the call. */
+	NFS_RULE_COMPOUND = 1 << 6,
 };
 
 /* A file, with the right of this request's caller to reach it. Valid for that request only. */
@@ -101,6 +104,9 @@ bool nfs_plain_directory_crosses(const struct export_entry *inner, const struct 
 /* fs_lookup(), and what the exports say about mount points. @attr has no change value. */
 int nfs_lookup(struct rpc_req *req, const struct nfs_object *dir, const char *name,
 	       enum nfs_crossing crossing, struct nfs_object *child, struct fs_attr *attr);
+
+/* Tells `rnfsctl top` and its like that the call is about @object, which has a node. */
+void nfs_note_file(struct rpc_req *req, const struct nfs_object *object);
 
 static inline void nfs_object_put(struct nfs_object *object)
 {

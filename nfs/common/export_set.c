@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "nfs/common/awaited.h"
+#include "nfs/common/limits.h"
 #include "nfs/common/netgroup_records.h"
 #include "nfs/exports/timed_call.h"
 #include "nfs/idmap/kerberos.h"
@@ -400,6 +401,7 @@ int nfs_set_exports(struct exports_table *table)
 		export_set_put(exports);
 		return err;
 	}
+	nfs_limits_reloaded(exports);
 	if (current) {
 		retire_dropped(current, exports);
 		export_set_put(current);

@@ -1,5 +1,6 @@
 #include "nfs/common/payload.h"
 
+#include "nfs/common/limits.h"
 #include "rpc/mem/pipe.h"
 #include "rpc/sched/reply.h"
 #include "rpc/sched/xprt.h"
@@ -54,8 +55,10 @@ int nfs_put_file_data(struct rpc_req *req, const struct nfs_object *file, struct
 	/* Stopping at the size that goes out with the data keeps the two consistent. */
 	size_t wanted = read->offset < read->size ? MIN(read->count, read->size - read->offset) : 0;
 	size_t len = MIN(wanted, room_for(req, read));
-	ssize_t got = 0;
+	ssize_t got = nfs_limit_data(req, file, len);
 
+	if (got)
+		return (int)got;
 	if (wanted > 0 && len == 0)
 		return -ETOOSMALL;
 	if (read->may_splice && len >= SPLICE_MIN)
@@ -120,7 +123,8 @@ int nfs_write(struct rpc_req *req, const struct nfs_object *file, uint64_t offse
 	      struct slice data, bool stable)
 {
 	struct fs_write *write = &nfs_req_state(req)->write;
-	int err = fs_write(&file->caller, file->node, offset, data, stable, write);
+	int err = nfs_limit_data(req, file, data.len)
+			  ?: fs_write(&file->caller, file->node, offset, data, stable, write);
 
 	if (write->needs_syncer) {
 		write->needs_syncer = false;

@@ -67,7 +67,7 @@ static bool same_options(const struct export_entry *a, const struct export_entry
 {
 	return entry_grants_no_more(a, b) && entry_grants_no_more(b, a) && a->async == b->async &&
 	       a->exclusive == b->exclusive && a->nordirplus == b->nordirplus &&
-	       (!b->mountpoint || a->mountpoint) &&
+	       limits_equal(&a->limits, &b->limits) && (!b->mountpoint || a->mountpoint) &&
 	       strcmp(a->locations ?: "", b->locations ?: "") == 0;
 }
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/types.h>
 
+#include "nfs/exports/rates.h"
 #include "rpc/sched/req.h"
 #include "rpc/util/report.h"
 
@@ -67,6 +68,7 @@ struct export_entry {
 	gid_t anongid;
 	bool async;
 	bool exclusive;
+	bool has_limits;
 	bool nohide;
 	bool crossmnt;
 	bool subtree_check;
@@ -77,6 +79,7 @@ struct export_entry {
 	const char *mountpoint_path; /* or, if NULL, on the export's own path */
 	bool refer;		     /* the file system is not here, but only at: */
 	const char *locations;	     /* or NULL; see locations.h */
+	struct export_limits limits;
 
 	/* Private to nfs/exports/. */
 	enum export_client_kind kind;

@@ -18,6 +18,7 @@ struct option_list {
 	struct draft *draft;
 	struct export_entry *entry;
 	struct origin at;
+	const char *name;    /* of the option whose value is being taken */
 	unsigned int active; /* a bit for each flavor that options now apply to */
 
 	/* A bit for each row of switches[] that widens access. */
@@ -295,6 +296,16 @@ static bool take_replicas(struct option_list *list, char *value)
 	return take_locations(list, value, false);
 }
 
+static bool take_limit(struct option_list *list, char *value)
+{
+	struct export_limits *limits = &list->entry->limits;
+	const char *remedy = limits_parse_option(limits, list->name, value);
+
+	list->entry->has_limits = !limits_equal(limits, &(struct export_limits){ 0 });
+	return !remedy ||
+	       draft_error(list->draft, list->at, "bad %s \"%s\"; %s", list->name, value, remedy);
+}
+
 static const struct {
 	const char *name;
 	bool (*take)(struct option_list *list, char *value); /* "" if there is none */
@@ -304,6 +315,9 @@ static const struct {
 	{ "mp", take_mountpoint },     { "mountpoint", take_mountpoint },
 	{ "xprtsec", take_xprtsec },   { "refer", take_refer },
 	{ "replicas", take_replicas }, { "reexport", take_reexport },
+	{ "client_iops", take_limit }, { "client_bandwidth", take_limit },
+	{ "user_iops", take_limit },   { "user_bandwidth", take_limit },
+	{ "export_iops", take_limit }, { "export_bandwidth", take_limit },
 };
 
 void options_each_name(void (*visit)(const char *name))
@@ -333,9 +347,11 @@ static bool take_option(struct option_list *list, char *option)
 			return true;
 		}
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(valued); i++)
-		if (slice_equal(slice_make(option, name_len), slice_from_string(valued[i].name)))
+	for (size_t i = 0; i < ARRAY_SIZE(valued); i++) {
+		list->name = valued[i].name;
+		if (slice_equal(slice_make(option, name_len), slice_from_string(list->name)))
 			return valued[i].take(list, option + name_len + (option[name_len] == '='));
+	}
 
 	return draft_error(list->draft, list->at, "unknown option \"%s\"; %s", option,
 			   isupper((unsigned char)option[0])

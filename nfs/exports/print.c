@@ -69,6 +69,7 @@ void exports_print_options(const struct export_entry *entry, bool complete, FILE
 		fprintf(out, ",anonuid=%" PRId32, (int32_t)entry->anonuid);
 	if (entry->anongid != EXPORT_ANON_ID)
 		fprintf(out, ",anongid=%" PRId32, (int32_t)entry->anongid);
+	limits_print(&entry->limits, out);
 	print_flavors(entry, complete, out);
 }
 

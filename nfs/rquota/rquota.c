@@ -115,8 +115,8 @@ void rquota_start(void)
 		{ "getactivequota", rquota_get, 0 },
 	};
 	static const struct rpc_program programs[] = {
-		{ "rquota1", RQUOTA_PROGRAM, 1, procs, ARRAY_SIZE(procs), false },
-		{ "rquota2", RQUOTA_PROGRAM, 2, procs, ARRAY_SIZE(procs), false },
+		{ "rquota1", RQUOTA_PROGRAM, 1, procs, .nprocs = ARRAY_SIZE(procs) },
+		{ "rquota2", RQUOTA_PROGRAM, 2, procs, .nprocs = ARRAY_SIZE(procs) },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++)

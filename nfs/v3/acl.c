@@ -302,6 +302,7 @@ void nfs3_acl_start(void)
 		.version = 3,
 		.procs = procs,
 		.nprocs = ARRAY_SIZE(procs),
+		.has_status = true,
 	};
 
 	program.needs_stream = !nfs_settings.udp;

@@ -35,6 +35,7 @@ void nfs3_start(void)
 		.version = 3,
 		.procs = procs,
 		.nprocs = ARRAY_SIZE(procs),
+		.has_status = true,
 	};
 
 	program.needs_stream = !nfs_settings.udp;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "nfs/base/settings.h"
+#include "nfs/v4/accounting.h"
 #include "nfs/v4/ops/ops.h"
 #include "nfs/v4/referral.h"
 #include "nfs/v4/state/session.h"
@@ -129,7 +130,9 @@ static nfs4_status_t check_op(struct compound *c, const struct nfs4_op *op)
 	/* A change must be sure of its reply first. Anything else is judged by what it encodes. */
 	if (op->flags & NFS4_CHANGES && !success_fits(c, op))
 		return too_big(c);
-	status = nfs4_status(rpc_reply_reserve(c->req, op->result_size + 2 * FAILURE_SIZE));
+	status = nfs4_status(
+		nfs4_account(c, op)
+			?: rpc_reply_reserve(c->req, op->result_size + 2 * FAILURE_SIZE));
 
 	/* A request that was parked, or has restored a handle, is not in the right limiter yet. */
 	c->req->changes = op->flags & NFS4_CHANGES;

@@ -76,6 +76,11 @@ struct compound {
 	/* How often this READDIR has waited, and the offset in the reply that it last reached. */
 	unsigned int listing_waits;
 	size_t listed_to;
+
+	/* accounting.c's. */
+	uint32_t accounted; /* operations that have begun */
+	uint8_t free_attribute_ops;
+	bool is_named, has_changed;
 };
 
 enum nfs4_op_flags {

@@ -83,6 +83,8 @@ static bool find_program(struct rpc_req *req, uint32_t number)
 			req->program = program;
 			req->program_index = i;
 			req->proc = &program->procs[req->procedure];
+			ACTIVITY_NOTE(req, program, program->name);
+			ACTIVITY_NOTE(req, operation, req->proc->name);
 			req->changes = req->proc->flags & RPC_PROC_CACHED;
 			return true;
 		}
@@ -165,6 +167,9 @@ static void conclude(struct rpc_req *req, enum rpc_verdict verdict)
 {
 	if (verdict == RPC_REPLY && !rpc_reply_fits(req))
 		verdict = RPC_SYSTEM_ERR;
+	if (verdict == RPC_REPLY && req->program->has_status &&
+	    req->reply.len > req->results_offset)
+		req->status = load_be32(req->reply.base + req->results_offset);
 	if (req->drc)
 		drc_end(req, verdict == RPC_REPLY);
 	if (req->cleanup)

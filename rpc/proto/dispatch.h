@@ -40,6 +40,7 @@ struct rpc_program {
 	const struct rpc_proc *procs;
 	uint32_t nprocs;
 	bool needs_stream; /* not offered on datagram transports */
+	bool has_status;   /* All its results begin with one, and 0 is success. */
 };
 
 /* Before any listener opens. Every program is served on every listener. */

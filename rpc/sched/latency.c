@@ -12,7 +12,22 @@ void latency_arrive(struct rpc_req *req)
 
 	if (!timing->polled_ns)
 		timing->polled_ns = clock_ns();
-	req->arrived_ns = timing->polled_ns;
+	req->arrived_ns = req->timeline.since_ns = timing->polled_ns;
+	TAILQ_INSERT_TAIL(&timing->in_flight, req, timeline.in_flight);
+}
+
+/* Accepts a request that is not in flight. */
+void latency_depart(struct rpc_req *req)
+{
+	if (!req->timeline.in_flight.tqe_prev)
+		return;
+	TAILQ_REMOVE(&req->xprt->loop->timing.in_flight, req, timeline.in_flight);
+	req->timeline.in_flight.tqe_prev = NULL;
+}
+
+const struct rpc_req *loop_request_after(const struct rpc_loop *loop, const struct rpc_req *req)
+{
+	return req ? TAILQ_NEXT(req, timeline.in_flight) : TAILQ_FIRST(&loop->timing.in_flight);
 }
 
 void latency_reply(const struct rpc_req *req)
@@ -26,7 +41,7 @@ void latency_reply(const struct rpc_req *req)
 		latency_flush(loop);
 }
 
-static unsigned int bucket_of(uint64_t ns)
+unsigned int latency_bucket(uint64_t ns)
 {
 	uint64_t steps = (ns - 1) / RPC_LATENCY_FIRST_NS;
 
@@ -42,7 +57,7 @@ void latency_flush(struct rpc_loop *loop)
 		unsigned int program = timing->unflushed[i].program;
 		int64_t ns = MAX(now - timing->unflushed[i].arrived_ns, 1);
 
-		counter_add(&loop->stats.latency[program][bucket_of(ns)], 1);
+		counter_add(&loop->stats.latency[program][latency_bucket(ns)], 1);
 		counter_add(&loop->stats.latency_ns[program], ns);
 	}
 	timing->count = 0;

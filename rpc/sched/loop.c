@@ -162,6 +162,7 @@ static bool run_request(struct rpc_loop *loop, struct rpc_req *req)
 	struct worker worker;
 
 	req->xprt->started += req->runs == 0;
+	latency_enter(req, RPC_RUNNING, loop->batch.now_ns);
 	waiter_begin(&req->waiter, rpc_req_resume);
 	handoff_offer(&worker, loop, req);
 	if (unlikely(req->io_flow))
@@ -339,6 +340,7 @@ static int loop_init(struct rpc_loop *loop, unsigned int index,
 
 	*loop = (struct rpc_loop){ .index = index, .dispatcher = dispatcher };
 	mutex_init(&loop->handoff_mutex, RANK_HANDOFF);
+	TAILQ_INIT(&loop->timing.in_flight);
 	for (size_t i = 0; i < LOOP_LISTS; i++)
 		TAILQ_INIT(&loop->lists[i]);
 	loop->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

@@ -10,6 +10,9 @@ enum {
 	RPC_LATENCY_BUCKETS = 22,
 };
 
+/* @ns is at least 1. */
+unsigned int latency_bucket(uint64_t ns);
+
 struct loop_stats {
 	counter_t calls[XPRT_KINDS], deferred[XPRT_KINDS];
 	counter_t bytes_in[XPRT_KINDS], bytes_out[XPRT_KINDS];
@@ -22,6 +25,12 @@ const struct loop_stats *rpc_loop_stats(const struct rpc_loop *loop);
 
 /* The threads that are running a handler, or are blocked in one. */
 unsigned int rpc_busy_threads(void);
+
+/*
+ * The calls whose handlers have yet to finish, oldest first. Pass NULL for the first. Only the
+ * driver may call this, and so a handler that it finds running is blocked on another thread.
+ */
+const struct rpc_req *loop_request_after(const struct rpc_loop *loop, const struct rpc_req *req);
 
 /* Hears of every call that ends on one loop. Only that loop's driver may add or remove it. */
 struct loop_observer {

@@ -12,6 +12,7 @@ enum {
 
 struct loop_timing {
 	int64_t polled_ns; /* when the calls now being read arrived; 0 until the first of them */
+	struct rpc_req_queue in_flight; /* from arrival until the handler has finished */
 	unsigned int count;
 	struct {
 		int64_t arrived_ns;
@@ -82,6 +83,13 @@ void loop_drive(void *loop);
 void latency_arrive(struct rpc_req *req);
 void latency_reply(const struct rpc_req *req);
 void latency_flush(struct rpc_loop *loop);
+void latency_depart(struct rpc_req *req);
+
+static inline void latency_enter(struct rpc_req *req, enum rpc_phase phase, int64_t now_ns)
+{
+	timeline_advance(&req->timeline, req->waiter.reason, now_ns);
+	req->timeline.phase = phase;
+}
 
 /* One of an I/O limiter's slots. */
 struct io_slot {

@@ -60,6 +60,7 @@ void rpc_req_free(struct rpc_req *req)
 {
 	struct xprt *xprt = req->xprt;
 
+	latency_depart(req);
 	if (xprt->ops->release)
 		xprt->ops->release(xprt, req);
 	if (req->spliced.pipe)
@@ -83,7 +84,10 @@ unsigned int rpc_req_loop_index(const struct rpc_req *req)
 
 static void requeue(struct rpc_task *task)
 {
-	xprt_enqueue(container_of(task, struct rpc_req, task));
+	struct rpc_req *req = container_of(task, struct rpc_req, task);
+
+	latency_enter(req, RPC_QUEUED, clock_ns());
+	xprt_enqueue(req);
 }
 
 void rpc_req_resume(struct waiter *waiter)
@@ -115,8 +119,9 @@ static void settle_deferred(struct rpc_req *req)
 	struct xprt *xprt = req->xprt;
 
 	counter_add(&xprt->loop->stats.deferred[xprt->ops->kind], 1);
+	latency_enter(req, RPC_PARKED, clock_ns());
 	if (waiter_release(&req->waiter))
-		xprt_enqueue(req);
+		requeue(&req->task);
 }
 
 void req_settle(struct rpc_req *req)
@@ -134,6 +139,7 @@ void req_settle(struct rpc_req *req)
 	}
 	assert(req->waiter.holds == 1); /* a handler that has been parked must defer */
 	xprt->started--;
+	latency_depart(req);
 	scheduler_forget(&xprt->loop->scheduler, req);
 	if (req->rejected)
 		counter_add(&stats->bad_calls, 1);

@@ -14,7 +14,9 @@
 #include <sys/types.h>
 
 #include "rpc/mem/bufpool.h"
+#include "rpc/sched/activity.h"
 #include "rpc/sched/loop.h"
+#include "rpc/sched/rate_limiter.h"
 #include "rpc/sched/waitq.h"
 #include "rpc/util/addr.h"
 #include "rpc/util/xdr.h"
@@ -128,8 +130,8 @@ struct rpc_req {
 	/* Set by a handler whose reply says "try again": the reply cache must not keep it. */
 	bool changed_nothing;
 
-	/* Set by a handler: what the call concerned, for rpc/stats/traffic.h. */
-	uint64_t subject;
+	struct rpc_activity activity;
+	struct rate_progress rate;
 
 	/* The program's own: survives parking, and is cleaned up once the handler has finished. */
 	void (*cleanup)(struct rpc_req *req);
@@ -141,6 +143,8 @@ struct rpc_req {
 	struct rpc_task task;
 	unsigned int runs, forced_parks;
 	int64_t arrived_ns;
+	struct rpc_timeline timeline;
+	uint32_t status;	 /* from the reply, if the program has_status */
 	int64_t memory_deadline; /* 0 unless it has had to wait for room for its reply */
 	bool deferred, answered, rejected, hang_up;
 	const struct rpc_proc *proc;

@@ -61,6 +61,7 @@ void waitq_add(struct waitq *queue, struct waiter *waiter, struct wait *wait, in
 		.deadline = timeout_ms == WAIT_FOREVER ? 0 : clock_ms() + timeout_ms,
 	};
 	waiter->holds++;
+	atomic_store_explicit(&waiter->reason, queue->reason, memory_order_relaxed);
 	count_wait(queue->reason);
 
 	mutex_lock(&bucket->mutex);

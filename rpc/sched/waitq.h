@@ -19,6 +19,7 @@ struct event_base;
 /* What requests wait for. Each is a static object, which all queues of its kind share. */
 struct wait_reason {
 	const char *name;
+	bool is_limit;			  /* The wait is meant, and so is no sign of trouble. */
 	_Atomic uint64_t waits, timeouts; /* since start */
 	atomic_uint waiting;		  /* now */
 
@@ -46,7 +47,8 @@ struct wait {
 
 /* The part of a request that can be parked. Code that waits needs to know no more of it. */
 struct waiter {
-	struct wait wait; /* the one that waitq_park() uses */
+	struct wait wait;			  /* the one that waitq_park() uses */
+	const struct wait_reason *_Atomic reason; /* of its latest wait */
 
 	/* Private. The running handler has one hold, and each wait has another. */
 	atomic_uint holds;

@@ -40,7 +40,7 @@ static struct rpc_traffic *row_for(struct rpc_traffic *rows, const struct rpc_re
 {
 	const union net_addr *client = &req->peer->addr;
 	struct slice host = addr_bytes(client);
-	uint64_t hash = req->subject;
+	uint64_t hash = req->activity.subject;
 
 	for (size_t at = 0; at < host.len; at += XDR_UNIT)
 		hash = (hash ^ load_be32(host.data + at)) * HASH_GOLDEN;
@@ -49,11 +49,11 @@ static struct rpc_traffic *row_for(struct rpc_traffic *rows, const struct rpc_re
 
 		if (row->calls == 0) {
 			row->client = *client;
-			row->subject = req->subject;
+			row->subject = req->activity.subject;
 			addr_set_port(&row->client, 0);
 			return row;
 		}
-		if (compare_keys(row, client, req->subject) == 0)
+		if (compare_keys(row, client, req->activity.subject) == 0)
 			return row;
 	}
 	return &rows[SLOTS];

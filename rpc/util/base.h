@@ -19,6 +19,9 @@ static_assert(sizeof(void *) == 8, "rnfsd is for 64-bit Linux");
 #define KiB ((size_t)1024)
 #define MiB (1024 * KiB)
 
+#define NS_PER_MS INT64_C(1000000)
+#define NS_PER_S  INT64_C(1000000000)
+
 #define CACHE_LINE 64
 
 /*

@@ -241,12 +241,22 @@ void server_restart(struct server *server)
 	server_start(server);
 }
 
+pid_t server_start_command(struct server *server, const char *command, const char *output)
+{
+	const char *argv[16] = { "rnfsctl", "--json" };
+	struct text words = text("%s", command);
+	char *rest = words.s;
+
+	for (size_t argc = 2; rest && argc + 1 < ARRAY_SIZE(argv); argc++)
+		argv[argc] = strsep(&rest, " ");
+	return spawn(server, argv, output);
+}
+
 static bool control(struct server *server, const char *command)
 {
-	const char *argv[] = { "rnfsctl", command, "--json", NULL };
 	int status;
 
-	must(waitpid(spawn(server, argv, "answer"), &status, 0));
+	must(waitpid(server_start_command(server, command, "answer"), &status, 0));
 	server_check(server);
 	return status == 0;
 }
@@ -254,6 +264,12 @@ static bool control(struct server *server, const char *command)
 bool server_reload(struct server *server)
 {
 	return control(server, "reload");
+}
+
+json_t *server_command(struct server *server, const char *command)
+{
+	expect(control(server, command), "rnfsctl %s failed", command);
+	return json_load_file(server_path(server, "answer").s, 0, NULL);
 }
 
 static uint64_t sum(json_t *value)
@@ -273,8 +289,7 @@ uint64_t server_stat(struct server *server, const char *name)
 	json_t *stats, *value;
 	uint64_t total;
 
-	expect(control(server, "stats"), "rnfsctl stats failed");
-	value = stats = json_load_file(server_path(server, "answer").s, 0, NULL);
+	value = stats = server_command(server, "stats");
 	for (char *rest = path.s, *key; (key = strsep(&rest, "."));)
 		value = json_object_get(value, key);
 	expect(json_is_integer(value) || json_is_object(value), "no counter is called %s", name);

@@ -9,6 +9,8 @@
  */
 #pragma once
 
+#include <jansson.h>
+
 #include "tests/client/confine.h"
 #include "tests/client/nfs3.h"
 
@@ -62,6 +64,12 @@ void server_check(struct server *server);
 
 /* Whether the log of the latest start holds @phrase. */
 bool server_logged(const struct server *server, const char *phrase);
+
+/* Runs `rnfsctl --json` with these words, which must succeed. The caller frees the result. */
+json_t *server_command(struct server *server, const char *command);
+
+/* Starts the same, with all that it prints going to @output in the scratch directory. */
+pid_t server_start_command(struct server *server, const char *command, const char *output);
 
 /* A counter of `rnfsctl stats`, such as "deferred.tcp"; for a group, the sum of its members. */
 uint64_t server_stat(struct server *server, const char *name);

@@ -6,6 +6,7 @@
  */
 #include "nfs/v4/state/copy.h"
 
+#include "nfs/common/limits.h"
 #include "nfs/v4/ops/ops.h"
 #include "nfs/v4/state/stateid.h"
 
@@ -58,6 +59,19 @@ static bool is_same_file(const struct fs_copy *range)
 	return from.dev == to.dev && from.ino == to.ino;
 }
 
+/* Under a bandwidth limit, a copy is cut to the size of a WRITE, and charged like one. */
+static nfs4_status_t fit_to_limit(struct compound *c, struct fs_copy *range)
+{
+	const struct nfs_object *limited = &c->current.object;
+
+	if (!nfs_has_limit(c->req, limited, LIMIT_BANDWIDTH))
+		limited = &c->saved.object;
+	if (!nfs_has_limit(c->req, limited, LIMIT_BANDWIDTH))
+		return NFS_OK;
+	range->len = MIN(range->len, RPC_MAX_PAYLOAD);
+	return nfs4_status(nfs_limit_data(c->req, limited, range->len));
+}
+
 nfs4_status_t nfs4_copy(struct compound *c)
 {
 	struct nfs4_stateid stateids[2], started;
@@ -78,6 +92,9 @@ nfs4_status_t nfs4_copy(struct compound *c)
 	if (is_same_file(&range))
 		return NFSERR_INVAL;
 	range.len = range.len ?: size - range.from_offset;
+	status = fit_to_limit(c, &range);
+	if (status)
+		return status;
 	copy = nfs4_copy_new(&c->current.object, &range);
 	if (!copy)
 		return NFSERR_DELAY;

@@ -80,7 +80,7 @@ static nfs4_status_t move_to(struct compound *c, const struct nfs4_fh *file, int
 nfs4_status_t nfs4_put_handle(struct compound *c, struct slice handle)
 {
 	struct nfs4_fh file = { .wrongsec_handle = handle };
-	enum nfs_rules rules = NFS_RULE_REFERRALS;
+	enum nfs_rules rules = NFS_RULE_REFERRALS | NFS_RULE_COMPOUND;
 
 	if (handle.len > 1 && handle.data[1] == FS_HANDLE_PSEUDO)
 		return move_to(c, &file, nfs4_pseudo_resolve(c, handle, &file));

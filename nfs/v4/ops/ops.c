@@ -130,6 +130,7 @@ int nfs4_start(void)
 		.version = 4,
 		.procs = procs,
 		.nprocs = ARRAY_SIZE(procs),
+		.has_status = true,
 		.needs_stream = true,
 	};
 	int err = idmap_start() ?: nfs4_op_counts_start();

@@ -1,4 +1,5 @@
 /* The operations of minor version 2 on holes and space: RFC 7862, section 15. */
+#include "nfs/common/limits.h"
 #include "nfs/common/payload.h"
 #include "nfs/fs/extent.h"
 #include "nfs/v4/attr/attr.h"
@@ -134,6 +135,7 @@ nfs4_status_t nfs4_read_plus(struct compound *c)
 	if (status)
 		return status;
 	end = offset < attr.stx.stx_size ? MIN(offset + count, attr.stx.stx_size) : offset;
+	status = nfs4_status(nfs_limit_data(c->req, &c->current.object, end - offset));
 	eof_at = xdr_put_placeholder(c->out);
 	segments_at = xdr_put_placeholder(c->out);
 	for (; offset < end && !status && !last && segments < MAX_SEGMENTS; segments++)
