@@ -64,13 +64,13 @@ ssize_t fs_readlink(const struct fs_caller *caller, struct fs_node *node, char t
 {
 	if (node->info.type != S_IFLNK)
 		return -EINVAL;
-	return caller_assume(caller, node, 0)
+	return caller_assume_for_reading(caller, node)
 		       ?: errno_unless(readlinkat(node->fd, "", text, PATH_MAX));
 }
 
 int fs_statvfs(const struct fs_caller *caller, struct fs_node *node, struct statvfs *stats)
 {
-	return caller_assume(caller, node, 0) ?: errno_unless(fstatvfs(node->fd, stats));
+	return caller_assume_for_reading(caller, node) ?: errno_unless(fstatvfs(node->fd, stats));
 }
 
 void fs_limits(const struct fs_node *node, struct fs_limits *limits)

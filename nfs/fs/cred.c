@@ -30,12 +30,15 @@
 
 enum {
 	REMEMBERED_GROUPS = 256,
+	LONG_TURN = 64, /* checks in a row for one user, after which the thread becomes that user */
+	USUAL_OVERFLOW_ID = 65534,
 	MAX_ID_RANGES = 340, /* in a user namespace's map: user_namespaces(7) */
 };
 
 static uint64_t permitted;
 static struct fs_cred server;
 static bool single;
+static id_t overflow_uid, overflow_gid;
 
 /* The groups that the server's user namespace maps. */
 static struct id_range {
@@ -52,6 +55,8 @@ static _Thread_local struct {
 	uint64_t caps;
 	uid_t uid;
 	gid_t gid, root_group_as;
+	uid_t turn_of;
+	unsigned int turn_length;
 	size_t ngroups;
 	gid_t groups[REMEMBERED_GROUPS];
 } thread;
@@ -164,11 +169,16 @@ static bool set_ids(const struct fs_cred *cred)
 	return true;
 }
 
+static bool has_ids_of(const struct fs_cred *cred)
+{
+	return thread.ids_known && thread.uid == cred->uid && thread.gid == cred->gid;
+}
+
 static bool switch_to(const struct fs_cred *cred)
 {
 	bool groups_match = same_groups(cred);
 
-	if (groups_match && thread.ids_known && thread.uid == cred->uid && thread.gid == cred->gid)
+	if (groups_match && has_ids_of(cred))
 		return true;
 	if (!thread.caps_known)
 		set_caps(CAPS_USER);
@@ -217,10 +227,31 @@ static void set_raised(bool raised)
 	set_caps(raised ? permitted : caps_of_identity());
 }
 
-void cred_allow_open_by_handle(void)
+void cred_override_modes(void)
 {
 	if (!is_main_thread && !thread.raised)
-		set_caps(caps_of_identity() | CAP(DAC_READ_SEARCH));
+		set_caps(caps_of_identity() | CAP(DAC_READ_SEARCH) | CAP(DAC_OVERRIDE));
+}
+
+bool cred_is_current(const struct fs_cred *cred)
+{
+	return has_ids_of(cred) && thread.caps_known &&
+	       thread.caps == (caps_of_identity() & permitted) && same_groups(cred);
+}
+
+/* Only the kernel can judge in a user namespace that leaves some ids unmapped. */
+bool cred_is_passing(const struct fs_cred *cred)
+{
+	if (single || mapped_groups[0].count != NO_ID || cred->uid == 0 || cred_check(cred))
+		return false;
+	thread.turn_length = thread.turn_of == cred->uid ? thread.turn_length + 1 : 0;
+	thread.turn_of = cred->uid;
+	return thread.turn_length % LONG_TURN != LONG_TURN - 1 && !cred_is_current(cred);
+}
+
+bool cred_may_be_unmapped(uid_t uid, gid_t gid)
+{
+	return uid == overflow_uid || gid == overflow_gid;
 }
 
 bool cred_scope_begin(void)
@@ -309,9 +340,23 @@ static void read_group_map(void)
 	fclose(map);
 }
 
+static id_t read_overflow_id(const char *path)
+{
+	FILE *file = fopen(path, "re");
+	char line[16];
+	id_t id = file && fgets(line, sizeof(line), file) ? strtoul(line, NULL, 10)
+							  : USUAL_OVERFLOW_ID;
+
+	if (file)
+		fclose(file);
+	return id;
+}
+
 void cred_start(void)
 {
 	read_group_map();
+	overflow_uid = read_overflow_id("/proc/sys/kernel/overflowuid");
+	overflow_gid = read_overflow_id("/proc/sys/kernel/overflowgid");
 	is_main_thread = true;
 	permitted = read_caps().permitted;
 	server = (struct fs_cred){ .uid = geteuid(), .gid = getegid() };

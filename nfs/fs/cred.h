@@ -53,11 +53,22 @@ void cred_assert(const struct fs_cred *cred);
 	const bool was_raised_ __attribute__((cleanup(cred_scope_end), unused)) = cred_scope_begin()
 
 /*
- * Takes the one capability that open_by_handle_at() needs, until the thread next takes an identity.
- * A run of calls that only open and stat files then changes no credentials. Call it only before a
- * request's operation has taken its identity.
+ * Lets the thread open and search files whatever their modes, and by handle, until it next takes an
+ * identity. A run of calls that only read then changes no credentials. Never call it in a change.
  */
-void cred_allow_open_by_handle(void);
+void cred_override_modes(void);
+
+/* Whether the thread is @cred already, with no further power. */
+bool cred_is_current(const struct fs_cred *cred);
+
+/*
+ * Whether @cred is an ordinary user that the server could become, but whose turn on this thread
+ * will probably be too short to pay for that. Each call counts towards the turn.
+ */
+bool cred_is_passing(const struct fs_cred *cred);
+
+/* Whether a file's owner or group may only stand for one that an idmapped mount cannot show. */
+bool cred_may_be_unmapped(uid_t uid, gid_t gid);
 
 /* These two are only for CRED_RAISED_SCOPE(). Neither changes errno. */
 bool cred_scope_begin(void);

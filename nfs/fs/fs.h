@@ -301,6 +301,7 @@ struct fs_dir {
 	const struct fs_caller *caller;
 	struct fs_node *node;
 	int fd;
+	bool may_search; /* The caller is known to have that right. */
 	struct fs_instant opened_at;
 	struct sorted_dir *sorted; /* NULL where the file system's offsets serve as cookies */
 	size_t used, filled;

@@ -41,6 +41,8 @@ int fs_authorise_io(const struct fs_caller *caller, struct fs_node *node, int ac
 	if (err)
 		return err;
 
+	if ((access == W_OK ? node->write_fd : node->read_fd) < 0)
+		caller_prepare_to_open(caller, node);
 	fd = access == W_OK ? node_hold_write_fd(node) : node_read_fd(node);
 	if (access == W_OK && fd >= 0)
 		node_release_write_fd(node);

@@ -119,10 +119,17 @@ int lookup_open_child(struct fs_node *dir, const char *name, struct fs_node **no
 	return err;
 }
 
+static int begin_search(const struct fs_caller *caller, struct fs_node *dir)
+{
+	if (dir->info.type != S_IFDIR)
+		return -ENOTDIR;
+	return caller_is_known_to_have(caller, dir, X_OK) ? 0 : caller_assume(caller, dir, X_OK);
+}
+
 int fs_lookup(const struct fs_caller *caller, struct fs_node *dir, const char *name,
 	      struct fs_node **node, struct fs_attr *attr)
 {
-	int err = dir->info.type == S_IFDIR ? caller_assume(caller, dir, X_OK) : -ENOTDIR;
+	int err = begin_search(caller, dir);
 	uint64_t nodes_before = fdcache_last_serial();
 	struct fs_instant read_at = change_attr_batch_time(caller->batch);
 

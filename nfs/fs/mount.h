@@ -32,6 +32,7 @@ struct fs_mount {
 	bool lists_inodes;	   /* A listing gives the inode numbers that statx() does. */
 	bool offsets_shift;	   /* Removing an entry changes the offsets of the others. */
 	bool is_local;		   /* It does not ask who is using a descriptor that is open. */
+	bool goes_by_mode;	   /* A user's rights depend on the mode and POSIX ACL alone. */
 	bool has_subvolumes;	   /* They are Btrfs's, and repeat each other's inode numbers. */
 	bool shuns_kernel_handles; /* The kernel's handles do not last. */
 	bool may_be_multigrain;	   /* It has multigrain timestamps if the kernel has them. */

@@ -9,12 +9,17 @@
 int fs_dir_open(struct fs_dir *dir, const struct fs_caller *caller, struct fs_node *node,
 		uint64_t cookie)
 {
-	int err = node->info.type == S_IFDIR ? caller_assume(caller, node, R_OK) : -ENOTDIR;
+	int err;
 
+	if (node->info.type != S_IFDIR)
+		return -ENOTDIR;
+	dir->may_search = caller_is_known_to_have(caller, node, R_OK | X_OK);
+	err = dir->may_search ? 0 : caller_assume(caller, node, R_OK);
 	if (err)
 		return err;
 	/* The listing needs its own description, for the offset. Opening it checks permission. */
-	dir->fd = fd_reopen(node->fd, O_RDONLY | O_DIRECTORY);
+	dir->fd = dir->may_search ? open_resolving(node->fd, ".", O_RDONLY | O_DIRECTORY, 0)
+				  : fd_reopen(node->fd, O_RDONLY | O_DIRECTORY);
 	if (dir->fd < 0)
 		return dir->fd;
 	dir->caller = caller;
@@ -117,9 +122,11 @@ int fs_dir_describe(struct fs_dir *dir, const struct fs_dirent *entry, struct fs
 {
 	struct fs_node *parent = dir->node;
 	struct fs_inode_id id = { parent->info.id.dev, entry->ino };
-	int err = caller_assume(dir->caller, parent, X_OK);
+	int err = dir->may_search ? 0 : caller_assume(dir->caller, parent, X_OK);
 	struct fs_inode *inode;
 
+	if (dir->may_search)
+		cred_override_modes();
 	if (!err)
 		err = handle ? stat_with_handle(parent, entry->name, id, &attr->stx, handle)
 			     : lookup_stat_child(parent, entry->name, &attr->stx);

@@ -54,15 +54,29 @@ void data_check(struct slice data, uint64_t offset, size_t len)
 	each_stamp((uint8_t *)data.data, offset, len, check_stamp);
 }
 
-/* Returns the inode number. A file that an earlier run has made is left as it is. */
+/* Brings a file into the page cache. Without read-ahead, its pages are as small as when written. */
+static void warm(int dir, const char *name)
+{
+	int fd = must(openat(dir, name, O_RDONLY | O_CLOEXEC));
+	uint8_t block[BENCH_BLOCK];
+
+	must(-posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM));
+	while (read(fd, block, sizeof(block)) > 0)
+		continue;
+	close(fd);
+}
+
+/* Returns the inode number. A file that an earlier run has made is only read. */
 static uint64_t make_file(int dir, const char *name, size_t size, mode_t mode, uid_t owner)
 {
 	uint8_t block[BENCH_BLOCK];
 	struct stat status;
 	int fd;
 
-	if (fstatat(dir, name, &status, 0) == 0 && (size_t)status.st_size == size)
+	if (fstatat(dir, name, &status, 0) == 0 && (size_t)status.st_size == size) {
+		warm(dir, name);
 		return status.st_ino;
+	}
 	fd = must(openat(dir, name, O_WRONLY | O_CREAT | O_CLOEXEC, mode));
 	memset(block, 'x', MIN(size, sizeof(block)));
 	for (uint64_t at = 0; at < size; at += sizeof(block)) {
@@ -120,13 +134,13 @@ const struct file_set *data_make(const char *path, enum files files)
 
 void data_settle(const char *path, bool cold)
 {
-	int fd = must(open(text("%s/big", path).s, O_RDONLY | O_CLOEXEC));
-	uint8_t block[BENCH_BLOCK];
+	struct text big = text("%s/big", path);
+	int fd = must(open(big.s, O_RDONLY | O_CLOEXEC));
 
 	must(syncfs(fd));
-	must(-posix_fadvise(fd, 0, 0, cold ? POSIX_FADV_DONTNEED : POSIX_FADV_RANDOM));
-	/* Without read-ahead, so that the pages come back the size at which they were written. */
-	while (!cold && read(fd, block, sizeof(block)) > 0)
-		continue;
+	if (cold)
+		must(-posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED));
+	else
+		warm(AT_FDCWD, big.s);
 	close(fd);
 }

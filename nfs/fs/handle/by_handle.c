@@ -34,10 +34,10 @@ static int find(struct fs_mount *mnt, struct slice handle, struct waiter *waiter
 	/* The handle is short, or one layer of an overlay has longer handles than its top has. */
 	if (unlikely(fields.identity_type >= FS_IDENTITY_DIGEST))
 		return locate_by_name.find(mnt, handle, waiter, node);
-	cred_allow_open_by_handle();
+	cred_override_modes();
 	fd = open_identity(mnt, fields.identity_type, fields.identity);
 	if (unlikely(fd == -EPERM)) {
-		/* In a user namespace, the kernel asks for more than that one capability. */
+		/* In a user namespace, the kernel asks for more than those capabilities. */
 		CRED_RAISED_SCOPE();
 		fd = open_identity(mnt, fields.identity_type, fields.identity);
 	}

@@ -168,6 +168,7 @@ static void classify(struct fs_mount *mnt, const struct statfs *stats)
 	mnt->is_fuse = type == FUSE_SUPER_MAGIC;
 	mnt->has_subvolumes = type == BTRFS_SUPER_MAGIC;
 	mnt->is_local = is_local(type);
+	mnt->goes_by_mode = mnt->is_local && type != ZFS_SUPER_MAGIC && !mnt->is_overlay;
 	mnt->may_be_multigrain = type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC ||
 				 type == BTRFS_SUPER_MAGIC || type == TMPFS_MAGIC;
 	mnt->offsets_shift = offsets_shift(type);
