@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "nfs/common/kernel_users.h"
 #include "nfs/nlm/nlm.h"
 #include "nfs/v4/state/inspect.h"
 
@@ -107,6 +108,23 @@ static void print_client(FILE *text, const json_t *client)
 		client_field(client, "name"));
 }
 
+static void describe_kernel_user(void *context, const union net_addr *addr, const char *path,
+				 int64_t idle_ms)
+{
+	struct command *command = context;
+	json_t *users = json_object_get(command->result, "kernel_handles");
+	json_int_t idle = idle_ms / 1000;
+
+	if (json_array_size(users) == 0)
+		fprintf(command->text, "\nWith the kernel server's handles:\n%-15s %8s %s\n",
+			"ADDRESS", "IDLE", "EXPORT");
+	fprintf(command->text, "%-15s %6lld s ", addr_host(addr).text, idle);
+	exports_print_word(path, command->text);
+	fputc('\n', command->text);
+	json_array_append_new(users, json_pack("{ss so sI}", "address", addr_host(addr).text,
+					       "path", json_text(path), "idle_seconds", idle));
+}
+
 bool command_clients(struct command *command)
 {
 	json_t *clients = clients_by_id(), *list = json_array(), *client;
@@ -119,6 +137,8 @@ bool command_clients(struct command *command)
 		json_array_append(list, client);
 	}
 	json_object_set_new(command->result, "clients", list);
+	json_object_set_new(command->result, "kernel_handles", json_array());
+	nfs_kernel_users_each(describe_kernel_user, command);
 	json_decref(clients);
 	return true;
 }

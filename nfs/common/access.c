@@ -2,6 +2,7 @@
 
 #include "nfs/base/settings.h"
 #include "nfs/common/awaited.h"
+#include "nfs/common/kernel_handles.h"
 #include "nfs/common/limits.h"
 #include "nfs/idmap/groups.h"
 #include "nfs/idmap/kerberos.h"
@@ -223,6 +224,8 @@ static bool is_awaited(const struct nfs_object *object)
 
 static int find_node(struct rpc_req *req, struct slice handle, struct nfs_object *object)
 {
+	if (unlikely(fs_handle_is_kernels(handle)))
+		return nfs_kernel_find_node(req, handle, object);
 	return fs_resolve(object->exp->fs, handle, object->entry->crossmnt, &req->waiter,
 			  &object->node);
 }
@@ -240,24 +243,35 @@ static int find_node_or_wait(struct rpc_req *req, struct slice handle, struct nf
 	return nfs_awaited_ever() ? find_node(req, handle, object) : err;
 }
 
-int nfs_resolve_with(struct rpc_req *req, struct slice handle, enum nfs_rules rules,
-		     struct nfs_object *object)
+/* Sets the export and form of @object. */
+static int find_export(struct rpc_req *req, struct slice handle, struct nfs_object *object)
 {
-	const struct nfs_export *exp;
 	struct fs_handle_fields fields;
-	int err = fs_handle_check(handle);
+	int err;
 
-	object->node = NULL;
+	if (unlikely(fs_handle_is_kernels(handle)))
+		return nfs_kernel_find_export(req, handle, object);
+	err = fs_handle_check(handle);
 	if (err)
 		return err;
 	fields = fs_handle_parse(handle);
-	exp = nfs_export_by_id(nfs_export_set_of(req), fields.export_id);
-	if (!exp || fields.kind != FS_HANDLE_FILE)
+	if (fields.kind != FS_HANDLE_FILE)
+		return -ESTALE;
+	object->exp = nfs_export_by_id(nfs_export_set_of(req), fields.export_id);
+	if (!object->exp)
 		return -ESTALE;
 	object->form = fields.form;
-	if (unlikely(exp->next_same_id))
-		err = choose_for_handle(req, &exp);
-	err = err ?: admit(req, exp, rules, object);
+	return unlikely(object->exp->next_same_id) ? choose_for_handle(req, &object->exp) : 0;
+}
+
+int nfs_resolve_with(struct rpc_req *req, struct slice handle, enum nfs_rules rules,
+		     struct nfs_object *object)
+{
+	int err;
+
+	object->node = NULL;
+	err = find_export(req, handle, object);
+	err = err ?: admit(req, object->exp, rules, object);
 	if (!err && !(rules & (NFS_RULE_COMPOUND | NFS_RULE_LOCKING)))
 		err = nfs_limit_operation(req, object);
 	err = err ?: enter_limiter(req, object);
@@ -294,6 +308,8 @@ int nfs_resolve_root(struct rpc_req *req, const struct nfs_export *exp, enum nfs
 	int err = admit(req, exp->pseudo->exp, rules, object);
 	const char *mount_point;
 
+	if (form == FS_FORM_KERNEL && object->entry && !object->entry->kernel_handles)
+		form = FS_FORM_USUAL;
 	object->form = form;
 	if (form != FS_FORM_FIRST && (!err || err == -EWRONGSEC))
 		object->exp = nfs_export_for_entry(exp, object->entry);

@@ -49,6 +49,7 @@ struct nfs_object {
 	struct fs_node *node;	  /* a reference, or NULL */
 	enum fs_handle_form form; /* of the handle by which it was reached; look-ups pass it on */
 	enum nfs_rules rules;	  /* by which it was reached; look-ups pass them on */
+	uint32_t kernel_fs_id;	  /* of the mount that a handle of the kernel's server is on */
 	/* From nfs_lookup() of a mount point that is not served: its node, if it has one. */
 	const struct nfs_pseudo_node *covered_by;
 	bool root_only; /* the caller's flavor lets it see the export's root, and no more */

@@ -30,6 +30,9 @@ static const struct nfs_pseudo_node *find_nested(struct rpc_req *req, const stru
 bool nfs_plain_directory_crosses(const struct export_entry *inner, const struct export_entry *outer,
 				 enum fs_handle_form form)
 {
+	/* The kernel's server changes exports only at a mount point. */
+	if (form == FS_FORM_KERNEL)
+		return inner->refer;
 	/* A first-form mount has the inner export's handles, and Linux compares handles. */
 	return form == FS_FORM_FIRST || export_entry_overrides(inner, outer);
 }

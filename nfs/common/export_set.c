@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "nfs/common/awaited.h"
+#include "nfs/common/kernel_handles.h"
 #include "nfs/common/limits.h"
 #include "nfs/common/netgroup_records.h"
 #include "nfs/exports/timed_call.h"
@@ -82,10 +83,16 @@ const struct nfs_export *nfs_export_for_entry(const struct nfs_export *exp,
 	return exp;
 }
 
-static void export_set_put(struct nfs_export_set *exports)
+void nfs_export_set_get(struct nfs_export_set *exports)
+{
+	exports->refs++;
+}
+
+void nfs_export_set_put(struct nfs_export_set *exports)
 {
 	if (--exports->refs > 0)
 		return;
+	kernel_index_free(exports->kernel_index);
 	table_clear(&exports->exports_by_id);
 	table_clear(&exports->pseudo_by_id);
 	table_clear(&exports->pseudo_by_name);
@@ -106,7 +113,7 @@ static void export_set_put(struct nfs_export_set *exports)
 static void export_set_ref_put(struct export_set_ref *hold)
 {
 	if (hold && --hold->refs == 0)
-		export_set_put(atomic_exchange(&hold->exports, NULL));
+		nfs_export_set_put(atomic_exchange(&hold->exports, NULL));
 }
 
 static struct export_set_ref *export_set_ref_get(const struct loop_slot *slot)
@@ -295,9 +302,9 @@ static struct nfs_export_set *export_set_new(struct exports_table *table)
 	built = exports->top;
 	for (size_t i = 0; built && i < table->count + table->closed; i++)
 		built = add_path(exports, &table->exports[i]);
-	if (built)
+	if (built && kernel_index_new(exports))
 		return exports;
-	export_set_put(exports);
+	nfs_export_set_put(exports);
 	return NULL;
 }
 
@@ -398,13 +405,13 @@ int nfs_set_exports(struct exports_table *table)
 		return -ENOMEM;
 	err = nfs_kerberos_prepare(table) ?: publish(exports);
 	if (err) {
-		export_set_put(exports);
+		nfs_export_set_put(exports);
 		return err;
 	}
 	nfs_limits_reloaded(exports);
 	if (current) {
 		retire_dropped(current, exports);
-		export_set_put(current);
+		nfs_export_set_put(current);
 	}
 	current = exports;
 	current_count = table->count;

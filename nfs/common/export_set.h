@@ -45,6 +45,7 @@ struct nfs_pseudo_node {
 		*exp; /* if it is exported: under the first fsid that was written for it */
 	struct nfs_pseudo_node *parent, *first_child, *next_sibling;
 	struct nfs_pseudo_node *next_same_name;
+	const struct kernel_id *_Atomic kernel_id; /* once kernel_handles.c has found it */
 	struct table_node by_path, by_id, by_name;
 	char path_text[]; /* @path with a NUL, and "/" for the root */
 };
@@ -54,6 +55,7 @@ struct nfs_export_set {
 	struct nfs_pseudo_node *top;
 	const struct nfs_export *v4_roots; /* those with fsid=0, by next_same_id */
 	bool has_referrals;
+	struct kernel_index *kernel_index; /* NULL unless an entry has kernel_handles */
 	struct timespec loaded_at;
 
 	/* Private. */
@@ -84,6 +86,10 @@ void nfs_exports_watch(struct nfs_export_watcher *watcher);
 
 /* The set for @req. This takes the request's cleanup hook. */
 const struct nfs_export_set *nfs_export_set_of(struct rpc_req *req);
+
+/* For work that a request starts and does not wait for. */
+void nfs_export_set_get(struct nfs_export_set *exports);
+void nfs_export_set_put(struct nfs_export_set *exports);
 
 /* What a program keeps for the life of a request goes after this, in req->program_state. */
 struct nfs_req_state {

@@ -69,6 +69,7 @@ struct export_entry {
 	bool async;
 	bool exclusive;
 	bool has_limits;
+	bool kernel_handles;
 	bool nohide;
 	bool crossmnt;
 	bool subtree_check;

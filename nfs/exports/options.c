@@ -42,6 +42,7 @@ static const struct option_switch {
 	{ "all_squash", "no_all_squash", FLAVOR(all_squash) },
 	{ "async", "sync", ENTRY(async) },
 	{ "exclusive", "no_exclusive", ENTRY(exclusive) },
+	{ "kernel_handles", "no_kernel_handles", ENTRY(kernel_handles) },
 	{ "no_wdelay", "wdelay", ENTRY(no_wdelay) },
 	{ "nohide", "hide", ENTRY(nohide) },
 	{ "crossmnt", "nocrossmnt", ENTRY(crossmnt) },
@@ -384,6 +385,10 @@ bool options_parse(struct draft *draft, char *text, struct export_entry *entry)
 	for (char *option; (option = strsep(&text, ","));)
 		if (*option && !take_option(&list, option))
 			return false;
+	if (entry->kernel_handles && entry->subtree_check)
+		return draft_error(draft, list.at,
+				   "kernel_handles cannot go with subtree_check, under which the "
+				   "kernel's handles name a parent too; remove one of them");
 	warn_of_inheritance(&list);
 	return true;
 }

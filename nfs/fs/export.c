@@ -36,10 +36,12 @@ struct fs_export *fs_export_new(const char *path, struct slice fsid)
 	*exp = (struct fs_export){
 		.id = fs_export_id_for(path, fsid),
 		.path = path_copy,
-		.has_fsid = fsid.len > 0,
+		.fsid_len = (uint8_t)fsid.len,
 		.refs = 1,
 		.mounts_mutex = MUTEX_INIT(RANK_EXPORT),
 	};
+	assert(fsid.len <= sizeof(exp->fsid_bytes));
+	memcpy(exp->fsid_bytes, fsid.data, fsid.len);
 	/* A number is reported as it is, and a UUID folded in half. */
 	for (size_t at = 0; at < fsid.len; at += XDR_UNIT)
 		exp->fsid = (exp->fsid << 32 | exp->fsid >> 32) ^ load_be32(fsid.data + at);

@@ -9,7 +9,7 @@ struct fs_export {
 	struct io_limiter limiter;
 	uint64_t id;
 	char *path;
-	bool has_fsid;
+	uint8_t fsid_len, fsid_bytes[16]; /* what fsid= gives */
 	uint64_t fsid;
 	atomic_uint refs;
 	atomic_bool retired;

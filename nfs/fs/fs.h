@@ -204,6 +204,25 @@ static inline enum fs_handle_form fs_form(const struct fs_node *node)
 	return fs_handle_form(fs_handle_bytes(&fs_info(node)->handle));
 }
 
+/* These two are only for the two that follow. */
+struct fs_handle fs_kernel_handle(const struct fs_node *node);
+struct fs_fsid4 fs_kernel_fsid4(const struct fs_node *node);
+
+/* The handle by which clients know @node. Nothing else may be sent to them. */
+static inline struct fs_handle fs_client_handle(const struct fs_node *node)
+{
+	if (unlikely(fs_form(node) == FS_FORM_KERNEL))
+		return fs_kernel_handle(node);
+	return fs_info(node)->handle;
+}
+
+static inline struct fs_fsid4 fs_fsid4(const struct fs_node *node)
+{
+	if (unlikely(fs_form(node) == FS_FORM_KERNEL))
+		return fs_kernel_fsid4(node);
+	return (struct fs_fsid4){ .major = fs_info(node)->fsid };
+}
+
 /* Attributes. */
 
 /* -ESTALE once the last name is gone, unless the node is pinned. */

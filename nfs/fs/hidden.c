@@ -21,10 +21,11 @@ struct inode_list {
 	size_t count;
 };
 
-/* Files that are made later need no entry, because no client can ever have had their handles. */
+/* Files that are made later need no entry, because no client can have their signed handles. */
 static struct inode_list files;
 static struct inode_list ancestors;
 static struct fs_inode_id directory;
+static const char *directory_path;
 
 /* File systems that keep no birth time leave only the time of the last write to go by. */
 static int64_t birth_of(const struct statx *stx)
@@ -122,6 +123,7 @@ int fs_hide_directory(const char *path)
 	if (statx(AT_FDCWD, path, 0, STATX_INO, &stx))
 		return -errno;
 	directory = fs_inode_id_of(&stx);
+	directory_path = path;
 	err = add_files(path) ?: add_ancestors(absolute, 0);
 	list_sort(&files);
 	list_sort(&ancestors);
@@ -133,6 +135,24 @@ bool fs_is_hidden(const struct statx *stx)
 	const struct known_inode *file = list_find(&files, fs_inode_id_of(stx));
 
 	return file ? file->birth == birth_of(stx) : same_inode(fs_inode_id_of(stx), directory);
+}
+
+int fs_check_not_hidden(const struct statx *stx)
+{
+	struct fs_inode_id id = fs_inode_id_of(stx);
+	DIR *dir;
+	int err = 0;
+
+	if (id.dev != directory.dev || S_ISDIR(stx->stx_mode))
+		return 0;
+	might_block();
+	dir = opendir(directory_path);
+	if (!dir)
+		return -errno;
+	for (const struct dirent *entry; !err && (entry = readdir(dir));)
+		err = entry->d_ino == id.ino ? -EACCES : 0;
+	closedir(dir);
+	return err;
 }
 
 bool fs_is_hidden_directory(struct fs_inode_id id)

@@ -8,11 +8,17 @@
 
 #include "nfs/fs/fs.h"
 
-/* Hides the directory @path and the files in it. Call it once, before any request runs. */
+/* Hides the directory @path, which must last, and its files. Call it before any request runs. */
 int fs_hide_directory(const char *path);
 
 /* Whether @stx is of the hidden directory or a file in it. No node may be made for either. */
 bool fs_is_hidden(const struct statx *stx);
+
+/*
+ * For a file that a client may have reached without a handle of ours: -EACCES if it is in the
+ * hidden directory now, even if it was made after the start. This one does make system calls.
+ */
+int fs_check_not_hidden(const struct statx *stx);
 
 /* For listings, which leave the hidden directory out. */
 bool fs_is_hidden_directory(struct fs_inode_id id);

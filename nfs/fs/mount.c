@@ -28,6 +28,8 @@ void mount_put(struct fs_mount *mnt)
 
 static bool serves_form(const struct fs_mount *mnt, enum fs_handle_form form)
 {
+	if (mnt->is_kernel_form != (form == FS_FORM_KERNEL))
+		return false;
 	return !mnt->id_depends_on_form || mnt->is_first_form == (form == FS_FORM_FIRST);
 }
 
@@ -174,29 +176,29 @@ int mount_probe(struct fs_export *exp, const char *path, enum fs_handle_form for
 	return err;
 }
 
-static int mount_of_handle(struct fs_export *exp, struct slice handle, bool submounts,
-			   struct waiter *waiter, struct fs_mount **mnt)
+int mount_of_id(struct fs_export *exp, uint32_t fs_id, enum fs_handle_form form, bool submounts,
+		struct waiter *waiter, struct fs_mount **mnt)
 {
-	struct fs_handle_fields fields = fs_handle_parse(handle);
 	int err;
 
-	*mnt = find_mount(exp, fields.form, NULL, fields.fs_id);
+	*mnt = find_mount(exp, form, NULL, fs_id);
 	if (*mnt)
 		return 0;
-	err = mount_of_root(exp, fields.form, mnt);
+	err = mount_of_root(exp, form, mnt);
 	if (err)
 		return err == -ENOENT || err == -ENOTDIR || err == -ELOOP ? -ESTALE : err;
-	if ((*mnt)->fs_id == fields.fs_id)
+	if ((*mnt)->fs_id == fs_id)
 		return 0;
 	mount_put(*mnt);
-	return submounts ? submounts_find(exp, fields.fs_id, fields.form, waiter, mnt) : -ESTALE;
+	return submounts ? submounts_find(exp, fs_id, form, waiter, mnt) : -ESTALE;
 }
 
 int mount_locate(struct fs_export *exp, struct slice handle, bool submounts, struct waiter *waiter,
 		 struct fs_node **node)
 {
+	struct fs_handle_fields fields = fs_handle_parse(handle);
 	struct fs_mount *mnt;
-	int err = mount_of_handle(exp, handle, submounts, waiter, &mnt);
+	int err = mount_of_id(exp, fields.fs_id, fields.form, submounts, waiter, &mnt);
 
 	if (err)
 		return err;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "nfs/fs/fs.h"
+#include "nfs/fs/handle/kernel_id.h"
 #include "nfs/fs/handle/locate.h"
 #include "nfs/fs/handle/reconnect.h"
 #include "nfs/fs/handle/submounts.h"
@@ -28,6 +29,10 @@ struct fs_mount {
 
 	/* If fs_id depends on the form of handle, the first form has its own struct fs_mount. */
 	bool id_depends_on_form, is_first_form;
+
+	/* FS_FORM_KERNEL always has its own, and only that has this filled in. */
+	bool is_kernel_form;
+	struct kernel_id kernel;
 
 	bool lists_inodes;	   /* A listing gives the inode numbers that statx() does. */
 	bool offsets_shift;	   /* Removing an entry changes the offsets of the others. */
@@ -60,6 +65,9 @@ int mount_of_submount(struct fs_export *exp, const char *path, enum fs_handle_fo
 /* -ESTALE if the directory @fd is not inside @exp. */
 int mount_of_directory(struct fs_export *exp, int fd, enum fs_handle_form form,
 		       struct fs_mount **mnt);
+/* The mount that has @fs_id, or -ESTALE. It may park @waiter. */
+int mount_of_id(struct fs_export *exp, uint32_t fs_id, enum fs_handle_form form, bool submounts,
+		struct waiter *waiter, struct fs_mount **mnt);
 /* Opens the file of a @handle that is not in the descriptor cache. It may park @waiter. */
 int mount_locate(struct fs_export *exp, struct slice handle, bool submounts, struct waiter *waiter,
 		 struct fs_node **node);
@@ -75,6 +83,25 @@ void mounts_drop_unused(struct fs_export *exp);
 int mount_identify(struct fs_mount *mnt, enum fs_handle_form form);
 /* Sets the fsid of a new node, and what goes with it, from its handle and inode number. */
 void mount_set_fsid(const struct fs_mount *mnt, struct fs_node_info *info);
+
+/* A UUID in whichever encoding its source has. */
+struct uuid {
+	size_t len;
+	uint8_t bytes[64];
+};
+
+/* Leaves @uuid as it is if the file system has none, or the server may not read the device. */
+int read_uuid_from_device(dev_t device, struct uuid *uuid);
+
+/* handle/by_handle.c. Opens with O_PATH, given the capability. */
+int open_by_identity(const struct fs_mount *mnt, uint16_t type, struct slice identity);
+
+/* handle/kernel_form.c. Turns the signed @handle of the inode @id into nfsd's. */
+void kernel_form_translate(const struct fs_mount *mnt, struct fs_inode_id id,
+			   struct fs_handle *handle);
+
+/* subtree.c. True if @node has one name, and that is outside its mount's top. */
+bool subtree_plainly_lacks(const struct fs_node *node);
 
 /* handle/identity.c. @stx is that of @name in the directory @fd, or with "" of @fd itself. */
 int mount_make_handle(const struct fs_mount *mnt, enum fs_handle_form via, int fd, const char *name,

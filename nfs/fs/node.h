@@ -79,6 +79,8 @@ static inline bool is_found_by_name(const struct fs_node *node)
 static inline void note_name(const struct fs_node *dir, const char *name, const struct statx *stx,
 			     const struct fs_handle *handle)
 {
-	if (unlikely(is_found_by_name(dir)))
+	/* Hints spare a scan for the proof that a file of nfsd's mounts is inside its export. */
+	if (unlikely(is_found_by_name(dir) ||
+		     (dir->mnt->is_kernel_form && !dir->mnt->kernel.is_whole)))
 		locate_by_name.named(dir, name, stx, handle);
 }

@@ -81,7 +81,7 @@ static int describe_opened(const struct fs_caller *caller, struct fs_node *dir, 
 	if (err)
 		return err;
 	if (handle)
-		*handle = node->info.handle;
+		*handle = fs_client_handle(node);
 	err = node->info.fsid == dir->info.fsid ? fs_getattr(caller, node, attr) : -EXDEV;
 	fs_node_put(node);
 	return err == -ESTALE ? -ENOENT : err;
@@ -138,6 +138,8 @@ int fs_dir_describe(struct fs_dir *dir, const struct fs_dirent *entry, struct fs
 		return describe_opened(dir->caller, parent, entry->name, attr, handle);
 	if (handle)
 		note_name(parent, entry->name, &attr->stx, handle);
+	if (handle && unlikely(parent->mnt->is_kernel_form))
+		kernel_form_translate(parent->mnt, id, handle);
 	inode = inode_find_changed(id);
 	change_attr_set(attr, dir->caller, parent->mnt, inode, dir->opened_at);
 	fs_inode_put(inode);

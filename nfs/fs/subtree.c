@@ -18,12 +18,23 @@ static int path_from_top(const struct fs_mount *mnt, int fd, char path[PATH_MAX]
 
 	if (top_len < 0 || len < 0)
 		return MIN(top_len, len);
+	path[len] = '\0';
 	if (top_len == 1)
 		top_len = 0;
 	if (len <= top_len + 1 || memcmp(path, top, top_len) != 0 || path[top_len] != '/')
 		return -ENOENT;
-	path[len] = '\0';
 	return top_len + 1;
+}
+
+bool subtree_plainly_lacks(const struct fs_node *node)
+{
+	char path[PATH_MAX] = "";
+	struct statx stx;
+
+	CRED_RAISED_SCOPE();
+	return path_from_top(node->mnt, node->fd, path) == -ENOENT && path[0] == '/' &&
+	       stat_at(AT_FDCWD, path, &stx) == 0 && stx.stx_nlink == 1 &&
+	       same_inode(fs_inode_id_of(&stx), node->info.id);
 }
 
 /* -ENOENT if the path of @fd does not lead to @node. */

@@ -358,7 +358,7 @@ int nlm_block_add(struct nlm_lockowner *lockowner, struct fs_node *node,
 	block = block ?: new_block(lockowner, &args->range);
 	if (!block)
 		return -ENOLCK;
-	block->handle = fs_info(node)->handle;
+	block->handle = fs_client_handle(node);
 	block->by_message = args->by_message;
 	err = start_waiting(block);
 	if (err)

@@ -257,7 +257,7 @@ static void send_results(const struct nlm_call *call, enum nlm_status status)
 	struct nlm_callback *callback;
 	struct peer_quota *payer;
 
-	if (fs_handle_check(call->args.handle))
+	if (!call->file.node && fs_handle_check(call->args.handle))
 		return;
 	payer = call->file.entry ? peer_quota_at(&peer->addr) : peer_quota_unlisted();
 	callback = nlm_callback_new(&head, results_size(call), payer);

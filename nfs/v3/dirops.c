@@ -11,7 +11,9 @@ enum create_mode {
 
 static void put_handle(struct xdr_out *out, const struct nfs_object *object)
 {
-	xdr_put_opaque(out, fs_handle_bytes(&fs_info(object->node)->handle));
+	struct fs_handle handle = fs_client_handle(object->node);
+
+	xdr_put_opaque(out, fs_handle_bytes(&handle));
 }
 
 /* 3.3.3 */

@@ -25,7 +25,7 @@ static int describe_dots(const struct nfs_object *dir, const char *name, struct 
 
 	if (err)
 		return err;
-	*handle = fs_info(node)->handle;
+	*handle = fs_client_handle(node);
 	nfs3_observed(&(struct nfs_object){ .node = node }, post);
 	fs_node_put(node);
 	return 0;

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "nfs/common/kernel_handles.h"
 #include "nfs/v4/referral.h"
 
 /* As exports_match(), for a node that need not be exported. */
@@ -119,6 +120,17 @@ int nfs4_pseudo_resolve(struct compound *c, struct slice handle, struct nfs4_fh 
 	return pseudo ? become_pseudo(c, pseudo, file, -ESTALE) : -ESTALE;
 }
 
+int nfs4_pseudo_resolve_kernels(struct compound *c, struct slice handle, struct nfs4_fh *file)
+{
+	const struct nfs_pseudo_node *pseudo;
+	int err = nfs_kernel_find_pseudo(c->req, handle, &pseudo);
+
+	if (err || !pseudo)
+		return err ?: -ENOENT;
+	*file = (struct nfs4_fh){ .object.form = FS_FORM_KERNEL };
+	return become_pseudo(c, pseudo, file, -ESTALE);
+}
+
 int nfs4_pseudo_lookup(struct compound *c, const struct nfs_pseudo_node *dir, const char *name,
 		       struct nfs4_fh *file)
 {
@@ -205,17 +217,36 @@ int nfs4_pseudo_path(struct compound *c, const struct nfs_pseudo_node *pseudo, s
 	return err;
 }
 
+/* The kernel's server shows the real directory, with an fsid of its own. */
+static const struct kernel_id *as_kernels(const struct nfs4_fh *file)
+{
+	return file->object.form == FS_FORM_KERNEL ? file->pseudo->kernel_id : NULL;
+}
+
+struct fs_fsid4 nfs4_pseudo_fsid(const struct nfs4_fh *file)
+{
+	const struct kernel_id *kernels = as_kernels(file);
+
+	return kernels ? kernels->fsid4 : (struct fs_fsid4){ .minor = 1 };
+}
+
 void nfs4_pseudo_handle(const struct nfs4_fh *file, struct fs_handle *handle)
 {
+	const struct kernel_id *kernels = as_kernels(file);
+
+	if (kernels) {
+		*handle = kernels->root;
+		return;
+	}
 	fs_handle_make(handle, &(struct fs_handle_fields){ .form = file->object.form,
 							   .kind = FS_HANDLE_PSEUDO,
 							   .export_id = file->pseudo->id });
 }
 
 /* Everything changes when the exports are reloaded. */
-void nfs4_pseudo_getattr(struct compound *c, const struct nfs_pseudo_node *pseudo,
-			 struct fs_attr *attr)
+void nfs4_pseudo_getattr(struct compound *c, const struct nfs4_fh *file, struct fs_attr *attr)
 {
+	const struct kernel_id *kernels = as_kernels(file);
 	struct timespec loaded = nfs_export_set_of(c->req)->loaded_at;
 	struct statx_timestamp time = { .tv_sec = loaded.tv_sec,
 					.tv_nsec = (uint32_t)loaded.tv_nsec };
@@ -224,7 +255,7 @@ void nfs4_pseudo_getattr(struct compound *c, const struct nfs_pseudo_node *pseud
 		.stx_mode = S_IFDIR | 0555,
 		.stx_nlink = 2,
 		.stx_size = 4 * KiB,
-		.stx_ino = nfs4_pseudo_fileid(pseudo),
+		.stx_ino = kernels ? kernels->ino : nfs4_pseudo_fileid(file->pseudo),
 		.stx_atime = time,
 		.stx_mtime = time,
 		.stx_ctime = time,

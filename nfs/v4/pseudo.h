@@ -24,6 +24,8 @@ int nfs4_pseudo_enter(struct compound *c, const struct nfs_pseudo_node *pseudo,
 int nfs4_pseudo_pass_through(struct compound *c, struct nfs4_fh *file, int err);
 
 int nfs4_pseudo_resolve(struct compound *c, struct slice handle, struct nfs4_fh *file);
+/* For a handle of the kernel's server. -ENOENT if it is not that of a pseudo directory. */
+int nfs4_pseudo_resolve_kernels(struct compound *c, struct slice handle, struct nfs4_fh *file);
 int nfs4_pseudo_lookup(struct compound *c, const struct nfs_pseudo_node *dir, const char *name,
 		       struct nfs4_fh *file);
 
@@ -35,8 +37,8 @@ int nfs4_pseudo_parent(struct compound *c, const struct nfs_pseudo_node *pseudo,
 int nfs4_pseudo_path(struct compound *c, const struct nfs_pseudo_node *pseudo, struct slice *path);
 
 void nfs4_pseudo_handle(const struct nfs4_fh *file, struct fs_handle *handle);
-void nfs4_pseudo_getattr(struct compound *c, const struct nfs_pseudo_node *pseudo,
-			 struct fs_attr *attr);
+void nfs4_pseudo_getattr(struct compound *c, const struct nfs4_fh *file, struct fs_attr *attr);
+struct fs_fsid4 nfs4_pseudo_fsid(const struct nfs4_fh *file);
 
 /* Small enough for programs with 32-bit inode numbers. */
 static inline uint64_t nfs4_pseudo_fileid(const struct nfs_pseudo_node *pseudo)

@@ -1,7 +1,7 @@
 /* Finding a file by asking the kernel. */
 #include "nfs/fs/private.h"
 
-static int open_identity(const struct fs_mount *mnt, uint16_t type, struct slice identity)
+int open_by_identity(const struct fs_mount *mnt, uint16_t type, struct slice identity)
 {
 	union kernel_handle kernel;
 	int fd;
@@ -35,11 +35,11 @@ static int find(struct fs_mount *mnt, struct slice handle, struct waiter *waiter
 	if (unlikely(fields.identity_type >= FS_IDENTITY_DIGEST))
 		return locate_by_name.find(mnt, handle, waiter, node);
 	cred_override_modes();
-	fd = open_identity(mnt, fields.identity_type, fields.identity);
+	fd = open_by_identity(mnt, fields.identity_type, fields.identity);
 	if (unlikely(fd == -EPERM)) {
 		/* In a user namespace, the kernel asks for more than those capabilities. */
 		CRED_RAISED_SCOPE();
-		fd = open_identity(mnt, fields.identity_type, fields.identity);
+		fd = open_by_identity(mnt, fields.identity_type, fields.identity);
 	}
 	if (fd < 0)
 		return fd;
@@ -59,7 +59,7 @@ bool locate_by_handle_works(const struct fs_mount *mnt, const struct identity *t
 	if (top->type >= FS_IDENTITY_DIGEST)
 		return false;
 	CRED_RAISED_SCOPE();
-	fd = open_identity(mnt, top->type, slice_make(top->bytes, top->len));
+	fd = open_by_identity(mnt, top->type, slice_make(top->bytes, top->len));
 	if (fd >= 0)
 		close(fd);
 	return fd >= 0 || is_transient(fd);

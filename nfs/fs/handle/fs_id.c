@@ -23,12 +23,6 @@ enum {
 	FILEID_FAT_WITHOUT_PARENT = 0x71, /* vfat gives these under nfs=nostale_ro. */
 };
 
-/* A UUID in whichever encoding its source has. */
-struct uuid {
-	size_t len;
-	uint8_t bytes[64];
-};
-
 /* An overlay counts, because it reads its layers as whoever mounted it. */
 static bool is_local(uint32_t type)
 {
@@ -90,14 +84,15 @@ static void uuid_set(struct uuid *uuid, const void *bytes, size_t len)
 	memcpy(uuid->bytes, bytes, uuid->len);
 }
 
-/* Leaves @uuid as it is if the file system has none, or the server may not read the device. */
-static int read_uuid_from_device(dev_t device, struct uuid *uuid)
+int read_uuid_from_device(dev_t device, struct uuid *uuid)
 {
-	char *path = blkid_devno_to_devname(device);
 	blkid_probe probe;
 	const char *text;
+	char *path;
 	int err;
 
+	errno = 0;
+	path = blkid_devno_to_devname(device);
 	if (!path)
 		return is_transient(-errno) ? -errno : 0;
 	probe = blkid_new_probe_from_filename(path);
@@ -124,7 +119,6 @@ static int read_uuid(const struct fs_mount *mnt, const struct statfs *stats, str
 			return -errno;
 		uuid_set(uuid, geometry.uuid, sizeof(geometry.uuid));
 	} else if (!mnt->is_first_form && fsid_is_device(mnt, stats)) {
-		errno = 0;
 		return read_uuid_from_device(device_of(mnt), uuid);
 	}
 	return 0;
@@ -178,10 +172,21 @@ static void classify(struct fs_mount *mnt, const struct statfs *stats)
 	mnt->limits.max_size = INT64_MAX;
 }
 
+static int identify_as_kernel(struct fs_mount *mnt)
+{
+	const struct fs_export *exp = mnt->exp;
+	struct slice fsid = slice_make(exp->fsid_bytes, mnt->is_submount ? 0 : exp->fsid_len);
+	int err = kernel_id_of(mnt->fd, fsid, &mnt->kernel);
+
+	mnt->is_kernel_form = true;
+	mnt->fsid = mnt->kernel.fsid3;
+	return err;
+}
+
 int mount_identify(struct fs_mount *mnt, enum fs_handle_form form)
 {
 	const struct fs_export *exp = mnt->exp;
-	bool named_by_admin = exp->has_fsid && !mnt->is_submount;
+	bool named_by_admin = exp->fsid_len > 0 && !mnt->is_submount;
 	struct uuid uuid = { 0 };
 	struct identity top;
 	struct statfs stats;
@@ -208,7 +213,7 @@ int mount_identify(struct fs_mount *mnt, enum fs_handle_form form)
 	hash = fs_stable_hash(slice_make(uuid.bytes, uuid.len), slice_make(top.bytes, top.len));
 	mnt->fs_id = (uint32_t)hash;
 	mnt->fsid = named_by_admin ? exp->fsid : hash ^ exp->id;
-	return 0;
+	return form == FS_FORM_KERNEL ? identify_as_kernel(mnt) : 0;
 }
 
 /*

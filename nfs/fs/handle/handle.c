@@ -54,7 +54,7 @@ int fs_handle_check(struct slice bytes)
 	uint8_t mac[MAC_SIZE];
 
 	if (bytes.len < HEADER_SIZE + MAC_SIZE || bytes.len > FS_HANDLE_MAX ||
-	    bytes.data[0] < FS_FORM_FIRST || bytes.data[0] > FS_FORM_SHORT)
+	    bytes.data[0] < FS_FORM_FIRST || bytes.data[0] > FS_FORM_KERNEL)
 		return -EBADHANDLE;
 	crypto_shorthash_siphash24(mac, bytes.data, bytes.len - MAC_SIZE, handle_key);
 	/* The MAC is compared as one word, so the time taken tells nothing. */

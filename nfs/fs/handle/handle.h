@@ -16,7 +16,7 @@
  *
  * Linux compares handles and fsids, so a mount must always get the same ones for a file. Hence a
  * handle takes the form of the directory's handle through which it is reached, and only MNT and
- * PUTROOTFH choose a form.
+ * PUTROOTFH choose a form. They never choose FS_FORM_KERNEL.
  */
 #pragma once
 
@@ -42,6 +42,9 @@ enum fs_handle_form {
 
 	/* For versions 1 and 2 of MOUNT. The identity is FS_IDENTITY_SHORT. */
 	FS_FORM_SHORT = 3,
+
+	/* For mounts that were made under Linux's own server: see kernel_form.h. */
+	FS_FORM_KERNEL = 4,
 };
 
 enum fs_handle_kind {
@@ -63,6 +66,11 @@ struct fs_handle {
 	uint8_t bytes[FS_HANDLE_MAX];
 };
 
+/* NFSv4's fsid attribute. */
+struct fs_fsid4 {
+	uint64_t major, minor;
+};
+
 struct fs_handle_fields {
 	enum fs_handle_form form;
 	enum fs_handle_kind kind;
@@ -77,13 +85,19 @@ static inline struct slice fs_handle_bytes(const struct fs_handle *handle)
 	return slice_make(handle->bytes, handle->len);
 }
 
+/* Whether @bytes begins as the handles of Linux's own server do, and as none of ours does. */
+static inline bool fs_handle_is_kernels(struct slice bytes)
+{
+	return bytes.len > 1 && bytes.data[1] == 0 && bytes.data[0] == 1;
+}
+
 /* @bytes has passed fs_handle_check(). */
 static inline enum fs_handle_form fs_handle_form(struct slice bytes)
 {
 	return bytes.data[0];
 }
 
-/* @bytes has passed fs_handle_check(). */
+/* @bytes is no longer than FS_HANDLE_MAX. */
 static inline struct fs_handle fs_handle_from_bytes(struct slice bytes)
 {
 	struct fs_handle handle = { .len = (uint8_t)bytes.len };

@@ -29,8 +29,7 @@ struct submount {
 
 static struct wait_reason wait_for_scan = { .name = "mount_search" };
 
-/* A number that grows whenever anything is mounted or unmounted. 0 if there is no descriptor. */
-static uint64_t mount_table_generation(void)
+uint64_t mount_table_generation(void)
 {
 	static struct mutex mutex = MUTEX_INIT(RANK_LEAF);
 	static struct pollfd table = { .fd = -1, .events = POLLPRI };
@@ -123,9 +122,10 @@ void submounts_note(const struct fs_mount *mnt)
 }
 
 /* A mount that cannot be served is left out. Only a shortage of resources is an error. */
-static int scan_mount(struct fs_export *exp, const char *path)
+static int scan_mount(void *context, const char *path)
 {
 	static const enum fs_handle_form forms[] = { FS_FORM_USUAL, FS_FORM_FIRST };
+	struct fs_export *exp = context;
 	bool depends_on_form = true;
 
 	for (size_t i = 0; i < ARRAY_SIZE(forms) && depends_on_form; i++) {
@@ -139,7 +139,8 @@ static int scan_mount(struct fs_export *exp, const char *path)
 	return 0;
 }
 
-static int scan_mount_table(struct fs_export *exp)
+int mount_table_each_below(const char *top, int (*visit)(void *context, const char *path),
+			   void *context)
 {
 	FILE *table = setmntent(MOUNT_TABLE, "re");
 	char line[4 * PATH_MAX];
@@ -149,8 +150,8 @@ static int scan_mount_table(struct fs_export *exp)
 	if (!table)
 		return -errno;
 	while (!err && getmntent_r(table, &entry, line, sizeof(line))) {
-		if (is_below(entry.mnt_dir, exp->path) && strcmp(entry.mnt_type, "autofs") != 0)
-			err = scan_mount(exp, entry.mnt_dir);
+		if (is_below(entry.mnt_dir, top) && strcmp(entry.mnt_type, "autofs") != 0)
+			err = visit(context, entry.mnt_dir);
 	}
 	if (ferror(table))
 		err = -EIO;
@@ -162,7 +163,7 @@ static void scan(void *arg)
 {
 	struct fs_export *exp = arg;
 	struct submounts *submounts = &exp->submounts;
-	int err = scan_mount_table(exp);
+	int err = mount_table_each_below(exp->path, scan_mount, exp);
 
 	mutex_lock(&submounts->mutex);
 	if (!err)

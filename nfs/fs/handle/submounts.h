@@ -29,3 +29,10 @@ void submounts_note(const struct fs_mount *mnt);
 /* Gives a reference, or -ESTALE. While the mounts are being scanned, -EPARKED or -EAGAIN. */
 int submounts_find(struct fs_export *exp, uint32_t fs_id, enum fs_handle_form form,
 		   struct waiter *waiter, struct fs_mount **mnt);
+
+/* A number that grows whenever anything is mounted or unmounted. 0 if there is no descriptor. */
+uint64_t mount_table_generation(void);
+
+/* Calls @visit for each mount below the directory @top, until it returns an error. */
+int mount_table_each_below(const char *top, int (*visit)(void *context, const char *path),
+			   void *context);

@@ -81,10 +81,12 @@ int nfs4_describe(struct compound *c, const struct nfs4_fh *file, struct nfs4_su
 	const struct nfs_object *object = &file->object;
 	int err = 0;
 
-	if (nfs4_is_pseudo(file))
-		nfs4_pseudo_getattr(c, file->pseudo, &subject->attr);
-	else
+	if (nfs4_is_pseudo(file)) {
+		nfs4_pseudo_getattr(c, file, &subject->attr);
+		subject->pseudo_fsid = nfs4_pseudo_fsid(file);
+	} else {
 		err = fs_getattr(&object->caller, object->node, &subject->attr);
+	}
 	if (err)
 		return err;
 	nfs4_handle_of(file, &subject->handle);
@@ -187,8 +189,11 @@ static void put_statx_attrs(struct xdr_out *out, const struct nfs4_subject *subj
 		at = store_be64(at, subject->attr.change);
 	if (bits & ATTR(SIZE))
 		at = store_be64(at, stx->stx_size);
-	if (bits & ATTR(FSID))
-		at = store_be64(store_be64(at, node ? fs_info(node)->fsid : 0), !node);
+	if (bits & ATTR(FSID)) {
+		struct fs_fsid4 fsid = node ? fs_fsid4(node) : subject->pseudo_fsid;
+
+		at = store_be64(store_be64(at, fsid.major), fsid.minor);
+	}
 	if (bits & ATTR(RDATTR_ERROR))
 		at = store_be32(at, NFS_OK);
 	if (bits & ATTR(FILEID))

@@ -28,6 +28,7 @@ struct nfs4_subject {
 	struct fs_attr attr;
 	struct fs_handle handle;
 	uint64_t mounted_on;
+	struct fs_fsid4 pseudo_fsid; /* if the object has no node */
 	/* Unless an ACL is asked for, any object on the same file system will do. */
 	const struct nfs_object *object;
 };

@@ -117,10 +117,12 @@ nfs4_status_t nfs4_copy(struct compound *c)
 /* A copy is the business of whoever started it, and of those who may write its target. */
 static bool may_direct(const struct compound *c, const struct nfs4_copy *copy, bool may_write)
 {
-	return nfs4_caller_answers_for(c, &copy->starter) ||
-	       (may_write &&
-		slice_equal(fs_handle_bytes(&copy->target),
-			    fs_handle_bytes(&fs_info(c->current.object.node)->handle)));
+	struct fs_handle current;
+
+	if (nfs4_caller_answers_for(c, &copy->starter))
+		return true;
+	nfs4_handle_of(&c->current, &current);
+	return may_write && slice_equal(fs_handle_bytes(&copy->target), fs_handle_bytes(&current));
 }
 
 /* Runs @action on the copy that the arguments name, under the client's mutex. */

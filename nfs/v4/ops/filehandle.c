@@ -51,7 +51,7 @@ void nfs4_handle_of(const struct nfs4_fh *file, struct fs_handle *handle)
 	if (nfs4_is_pseudo(file))
 		nfs4_pseudo_handle(file, handle);
 	else
-		*handle = fs_info(file->object.node)->handle;
+		*handle = fs_client_handle(file->object.node);
 }
 
 int nfs4_fh_classify(struct nfs4_fh *file, int err)
@@ -84,6 +84,12 @@ nfs4_status_t nfs4_put_handle(struct compound *c, struct slice handle)
 
 	if (handle.len > 1 && handle.data[1] == FS_HANDLE_PSEUDO)
 		return move_to(c, &file, nfs4_pseudo_resolve(c, handle, &file));
+	if (unlikely(fs_handle_is_kernels(handle))) {
+		int err = nfs4_pseudo_resolve_kernels(c, handle, &file);
+
+		if (err != -ENOENT)
+			return move_to(c, &file, err);
+	}
 	if (nfs4_machine_release_follows(c))
 		rules |= NFS_RULE_FLAVOR_EXCUSED;
 	return move_to(

@@ -91,11 +91,12 @@ static void notify_waiter(struct fs_node *node, const struct lock_owner *owner,
 	struct nfs4_client *client = timed_out ? NULL : nfs4_client_find(owner->client);
 	uint8_t operation[NFS4_HANDLE_MAX + NFS4_OPAQUE_MAX + 5 * XDR_UNIT];
 	struct xdr_out out = xdr_out_make(operation, sizeof(operation));
+	struct fs_handle handle = fs_client_handle(node);
 
 	if (!client)
 		return;
 	xdr_put_u32(&out, OP_CB_NOTIFY_LOCK);
-	xdr_put_opaque(&out, fs_handle_bytes(&fs_info(node)->handle));
+	xdr_put_opaque(&out, fs_handle_bytes(&handle));
 	xdr_put_u64(&out, owner->client);
 	xdr_put_opaque(&out, owner->name);
 	mutex_lock(&client->mutex);

@@ -29,7 +29,7 @@ struct nfs4_copy *nfs4_copy_new(const struct nfs_object *target, const struct fs
 	copy->caller.cred.groups = copy->groups;
 	copy->range = *range;
 	waitq_init(&copy->cancels, &cancel_wait);
-	copy->target = fs_info(target->node)->handle;
+	copy->target = fs_client_handle(target->node);
 	return copy;
 }
 
