@@ -103,8 +103,7 @@ static size_t inodes_of(const struct change *change, struct fs_inode *inodes[MAX
 static void note_begun(struct fs_inode *inode, const struct fs_caller *caller)
 {
 	if (caller->client)
-		atomic_store_explicit(&inode->changes.last_client, caller->client,
-				      memory_order_relaxed);
+		change_attr_note_client(inode, caller->client);
 	inode_note_changed(inode);
 	inode->changes.in_progress++;
 }
@@ -132,10 +131,7 @@ void change_set_inode(struct change *change, struct fs_inode *inode)
 
 static void publish(struct inode_changes *changes, const struct fs_caller *caller, int64_t now)
 {
-	int64_t latest = changes->last_ended_ns;
-
-	while (latest < now && !atomic_compare_exchange_weak(&changes->last_ended_ns, &latest, now))
-		continue;
+	advance_time(&changes->last_ended_ns, now);
 	atomic_store_explicit(&changes->last_request, caller->waiter, memory_order_release);
 	changes->count++;
 }

@@ -12,10 +12,12 @@
  *
  *  - With multigrain timestamps, a ctime that has been read is never used again.
  *  - On an exclusive export every change is ours, so the time of our latest one names the state.
+ *  - In a directory that is watched, so does the time of the latest change that we have heard of.
  *  - NFSv3's ctime shows in stat(2), so the client that made the latest change gets the true one.
  */
 #include <sys/mman.h>
 
+#include "nfs/fs/local_changes.h"
 #include "nfs/fs/private.h"
 
 #define NS_PER_SECOND INT64_C(1000000000)
@@ -78,30 +80,69 @@ static bool may_recur(struct statx_timestamp ctime, struct fs_instant read_at)
 	return ahead > -granularity_of(ctime) && ahead < 2 * NS_PER_SECOND;
 }
 
+bool change_attr_is_coarse(const struct fs_mount *mnt)
+{
+	return !kernel_is_multigrain || !mnt->may_be_multigrain;
+}
+
+static bool is_coarse(const struct fs_mount *mnt, struct statx_timestamp ctime)
+{
+	return change_attr_is_coarse(mnt) || ctime.tv_nsec == 0;
+}
+
+/* How far apart two changes can be that both get @ctime. */
+static int64_t tick_of(struct statx_timestamp ctime)
+{
+	return granularity_of(ctime) + LONGEST_TICK_NS;
+}
+
+void change_attr_note_client(struct fs_inode *inode, uint64_t client)
+{
+	struct inode_changes *changes = &inode->changes;
+
+	if (changes->last_client != client && atomic_exchange(&changes->last_client, client))
+		advance_time(&changes->last_client_since_ns, clock_ns());
+}
+
+bool change_attr_ctime_is_shared(const struct fs_node *node, const struct fs_attr *attr)
+{
+	const struct inode_changes *changes = &fs_inode_of(node)->changes;
+	int64_t since_ns = changes->last_client_since_ns;
+
+	return since_ns && is_coarse(node->mnt, attr->stx.stx_ctime) &&
+	       since_ns >= changes->last_ended_ns - tick_of(attr->stx.stx_ctime);
+}
+
 static bool has_just_changed(const struct fs_caller *caller, const struct fs_inode *inode,
 			     struct statx_timestamp ctime, struct fs_instant read_at)
 {
-	int64_t tick_ns = granularity_of(ctime) + LONGEST_TICK_NS;
-
 	return inode && inode->changes.last_client == caller->client &&
-	       inode_changed_since(inode, read_at.monotonic_ns - tick_ns);
+	       inode_changed_since(inode, read_at.monotonic_ns - tick_of(ctime));
+}
+
+/* For coarse timestamps: the time of the latest change, if that names the file's state; else 0. */
+static int64_t time_of_state(const struct fs_caller *caller, const struct fs_mount *mnt,
+			     struct fs_inode *inode, struct statx_timestamp ctime, bool in_tick)
+{
+	/* A remote file system's ticks cannot be told from our clock, but our changes can be. */
+	if (caller->exclusive || (!mnt->is_local && !in_tick))
+		return inode->changes.last_ended_ns;
+	return local_changes_name_state(inode, timestamp_ns(ctime), in_tick);
 }
 
 void change_attr_set(struct fs_attr *attr, const struct fs_caller *caller,
 		     const struct fs_mount *mnt, struct fs_inode *inode, struct fs_instant read_at)
 {
 	struct statx_timestamp ctime = attr->stx.stx_ctime;
-	bool coarse = !kernel_is_multigrain || !mnt->may_be_multigrain || ctime.tv_nsec == 0;
-	int64_t own_change = inode ? inode->changes.last_ended_ns : 0;
-	bool changing = inode && inode_changed_since(inode, read_at.monotonic_ns);
-	bool provisional = changing || (coarse && may_recur(ctime, read_at));
-	/* A remote file system's ticks cannot be told from our clock, but our changes can be. */
-	bool goes_by_own_change = coarse && own_change && !changing &&
-				  (caller->exclusive || (!mnt->is_local && !provisional));
+	bool coarse = is_coarse(mnt, ctime), in_tick = coarse && may_recur(ctime, read_at);
+	int64_t state_ns = coarse && inode ? time_of_state(caller, mnt, inode, ctime, in_tick) : 0;
+	bool changing = inode && (inode_changed_since(inode, read_at.monotonic_ns) ||
+				  state_ns >= read_at.monotonic_ns);
+	bool provisional = changing || in_tick;
 
 	attr->change = (uint64_t)timestamp_ns(ctime);
-	if (goes_by_own_change) {
-		attr->change += (uint64_t)own_change;
+	if (state_ns && !changing) {
+		attr->change += (uint64_t)state_ns;
 		inode_retain(inode);
 	} else if (provisional) {
 		attr->change += (uint64_t)clock_ns();

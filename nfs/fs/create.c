@@ -5,6 +5,7 @@
  */
 #include <sys/xattr.h>
 
+#include "nfs/fs/local_changes.h"
 #include "nfs/fs/private.h"
 
 /* File systems differ on times past 2038, so the verifier loses a bit of each half. */
@@ -199,6 +200,10 @@ static int make_object(const struct fs_caller *caller, struct fs_node *dir, cons
 	err = made < 0 ? made : open_made(dir, name, how->type, made, node);
 	if (!err)
 		change_set_inode(&change, (*node)->info.inode);
+	/* Otherwise its first change attribute is provisional, and the client soon drops its cache.
+	 */
+	if (!err && how->type == S_IFDIR && !caller->exclusive && change_attr_is_coarse(dir->mnt))
+		local_changes_watch(*node);
 	change_end(&change, made >= 0);
 	return err && made >= 0 ? unmake(caller, dir, name, how->type, err) : err;
 }

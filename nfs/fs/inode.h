@@ -25,7 +25,16 @@ struct inode_changes {
 	_Atomic uint32_t count;
 	_Atomic int64_t last_ended_ns; /* on clock_ns(), or 0 */
 	_Atomic uint64_t last_client;
+	_Atomic int64_t last_client_since_ns;	   /* when it took over from another, or 0 */
 	const struct waiter *_Atomic last_request; /* only to compare */
+};
+
+/* What is known of local processes' changes to a directory: see local_changes.h. */
+struct inode_local_changes {
+	_Atomic uint32_t count;				    /* The end of a watch counts as one. */
+	_Atomic int64_t watched_since_ns, watched_until_ns; /* INT64_MAX while a watch lasts */
+	_Atomic int64_t last_heard_ns;			    /* of anyone's change, while watched */
+	_Atomic int64_t settled_ctime_ns; /* The queue has been drained since this one's tick. */
 };
 
 struct fs_inode {
@@ -43,6 +52,7 @@ struct fs_inode {
 	atomic_uint refs;
 	struct table_node in_table;
 	struct inode_changes changes;
+	struct inode_local_changes local;
 	atomic_uint writers; /* see fs_writer_add() */
 	atomic_bool was_changed, retained;
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "nfs/fs/hidden.h"
+#include "nfs/fs/local_changes.h"
 #include "nfs/fs/private.h"
 
 static atomic_size_t open_nodes;
@@ -32,6 +33,7 @@ void node_free(struct fs_node *node)
 
 	might_block();
 	unstable_sync(node);
+	local_changes_unwatch(node);
 	mutex_lock(&inode->mutex);
 	LIST_REMOVE(node, in_inode);
 	mutex_unlock(&inode->mutex);

@@ -28,6 +28,10 @@ struct fs_node {
 	STAILQ_ENTRY(fs_node) in_sweeper;
 	LIST_ENTRY(fs_node) in_inode;
 	struct node_syncs syncs;
+
+	/* For local_changes.c. */
+	struct watch *watch;
+	atomic_bool is_unwatchable;
 };
 
 /* node.c. Takes @fd, even on failure. It is O_PATH unless @writable. */

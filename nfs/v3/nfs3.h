@@ -4,8 +4,8 @@
  * A procedure decodes everything, resolves its handles, and only then changes anything; so one
  * that is parked can be replayed from the top. Only WRITE may be parked afterwards, for its sync.
  *
- * Pre-operation attributes promise that nothing else changed the file in between, which a server
- * in user space can know only of an exclusive export.
+ * Pre-operation attributes promise that nothing else changed the file in between, so they are
+ * given only where nfs/fs/wcc.c can prove it.
  */
 #pragma once
 
@@ -35,8 +35,9 @@ void nfs3_get_dirop(struct xdr_in *in, struct nfs3_dirop *op);
 /* nfs_resolve() for the directory of @op, and then any fault in its name. */
 int nfs3_resolve_dirop(struct rpc_req *req, const struct nfs3_dirop *op, struct nfs_object *dir);
 
-/* Reads @object's pre-operation attributes, if it has a node and they may be of use. */
-void nfs3_observe_before(const struct nfs_object *object, struct fs_before *before);
+/* fs_prepare_wcc(), if @object has a node. */
+void nfs3_observe_before(const struct nfs_object *object, const struct fs_sattr *sattr,
+			 struct fs_before *before);
 
 /* An object's attributes after an operation, if they can be had. */
 struct nfs3_post {

@@ -196,4 +196,6 @@ struct nfs4_change {
 
 /* dirops.c. Fails on the pseudo file system, which is read-only. */
 nfs4_status_t nfs4_change_begin(struct nfs4_change *change, const struct nfs4_fh *file);
+/* In its stead, for an OPEN that creates nothing. */
+nfs4_status_t nfs4_change_none(struct nfs4_change *change, const struct nfs4_fh *dir);
 void nfs4_put_change(struct xdr_out *out, const struct nfs4_change *change);

@@ -34,7 +34,7 @@ static bool is_alone(int other_begins, int other_ends)
 		else if (step == 2)
 			change_end(&ours, true);
 		else if (step == 3)
-			alone = fs_changed_alone(&before);
+			alone = fs_changed_alone(&before, &before.attr);
 	}
 	return alone;
 }

@@ -14,6 +14,16 @@ nfs4_status_t nfs4_change_begin(struct nfs4_change *change, const struct nfs4_fh
 	return nfs4_status(fs_read_before(&object->caller, object->node, &change->before));
 }
 
+nfs4_status_t nfs4_change_none(struct nfs4_change *change, const struct nfs4_fh *dir)
+{
+	const struct nfs_object *object = &dir->object;
+
+	change->object = NULL;
+	if (nfs4_is_pseudo(dir))
+		return NFS_OK;
+	return nfs4_status(fs_getattr(&object->caller, object->node, &change->before.attr));
+}
+
 void nfs4_put_change(struct xdr_out *out, const struct nfs4_change *change)
 {
 	uint64_t before = change->before.attr.change;
@@ -25,7 +35,7 @@ void nfs4_put_change(struct xdr_out *out, const struct nfs4_change *change)
 	else if (fs_getattr(&change->object->caller, change->object->node, &after))
 		after.change = before + 1;
 	else
-		atomic = fs_changed_alone(&change->before);
+		atomic = fs_changed_alone(&change->before, &after);
 	xdr_put_bool(out, atomic);
 	xdr_put_u64(out, before);
 	xdr_put_u64(out, after.change);

@@ -55,7 +55,7 @@ struct open_args {
 struct opening {
 	const struct open_args *args;
 	struct nfs4_sattr sattr;
-	struct nfs4_change change; /* no object unless it is opened by name */
+	struct nfs4_change change; /* no object unless it may be created */
 	struct nfs4_fh found;
 	const struct nfs4_fh *file; /* the one found by name, or else the current file */
 	bool reserved; /* the open stid_id holds the share reservation, which is not yet granted */
@@ -177,8 +177,10 @@ static nfs4_status_t find_file(struct compound *c, struct opening *opening)
 	nfs4_status_t status = NFS_OK;
 
 	opening->file = args->claim == CLAIM_NULL ? &opening->found : &c->current;
-	if (args->claim == CLAIM_NULL && (args->create || !nfs4_is_pseudo(&c->current)))
+	if (args->create)
 		status = nfs4_change_begin(&opening->change, &c->current);
+	else if (args->claim == CLAIM_NULL)
+		status = nfs4_change_none(&opening->change, &c->current);
 	if (!status && args->create)
 		status = create_file(c, opening);
 	else if (!status && args->claim == CLAIM_NULL)

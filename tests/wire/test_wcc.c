@@ -1,12 +1,10 @@
 /*
- * Attributes from before a change are given on an exclusive export, and only where they are true.
+ * Attributes from before a change are given where they can be proved, and only where they are true.
  *
  * Run: wire_cells tcp udp
  */
 #include "tests/client/local.h"
 #include "tests/wire/harness.h"
-
-#define EXCLUSIVE "*(rw,no_root_squash,exclusive)"
 
 enum {
 	RIVALS = 8,
@@ -14,9 +12,8 @@ enum {
 };
 
 /* With coarse timestamps, the test's local changes leave a provisional ctime for a tick. */
-static void export_exclusively(void)
+static void let_tick_end(void)
 {
-	export_to(EXCLUSIVE);
 	sleep_ms(20);
 }
 
@@ -33,15 +30,18 @@ static void assert_follows(struct v3_attr *cached, const struct v3_wcc *wcc)
 static void v3_changes_form_a_chain(void)
 {
 	struct v3_object file, dir, other;
+	struct v3_written written;
 	struct v3_wcc wcc[2];
 	struct v3_attr top;
 
-	export_exclusively();
+	let_tick_end();
 	assert_ok(v3_getattr(client, &root, &top));
 	assert_ok(v3_create(client, &root, "file", CREATE_GUARDED, V3_MODE(0644), &file));
 	assert_follows(&top, &file.dir);
 	assert_ok(v3_mkdir(client, &root, "dir", V3_MODE(0755), &dir));
 	assert_follows(&top, &dir.dir);
+	assert_ok(v3_write(client, &file.fh, 0, TEXT, WRITE_UNSTABLE, &written));
+	file.attr = written.wcc.after;
 	assert_ok(v3_setattr(client, &file.fh, V3_MODE(0600), NULL, wcc));
 	assert_follows(&file.attr, wcc);
 	assert_ok(v3_link(client, &file.fh, &root, "link", &other));
@@ -62,7 +62,7 @@ static void failed_changes_do_not_break_the_chain(void)
 	struct v3_attr top;
 
 	local_write("dir/inner", TEXT, 0644);
-	export_exclusively();
+	let_tick_end();
 	assert_ok(v3_getattr(client, &root, &top));
 	assert_int_equal(v3_mkdir(client, &root, "dir", V3_MODE(0755), &made), ST_EXIST);
 	assert_int_equal(v3_link(client, file, &root, "dir", &made), ST_EXIST);
@@ -81,7 +81,7 @@ static void change_that_fails_halfway_is_not_claimed(void)
 	const struct v3_sattr too_large = { .set = SET_SIZE, .size = UINT64_C(1) << 63 };
 	struct v3_object made;
 
-	export_exclusively();
+	let_tick_end();
 	assert_int_equal(v3_create(client, &root, "file", CREATE_GUARDED, &too_large, &made),
 			 ST_FBIG);
 	assert_false(made.dir.before.present);
@@ -111,7 +111,7 @@ static void v4_changes_form_a_chain(void)
 	struct session *session;
 	const struct fh *top;
 
-	export_exclusively();
+	let_tick_end();
 	session = log_in(1);
 	top = handle4(session, "");
 	first = mkdir4(session, top, "first");
@@ -121,14 +121,17 @@ static void v4_changes_form_a_chain(void)
 	assert_int_not_equal(second.after, second.before);
 }
 
-static void nothing_is_claimed_by_default(void)
+static void an_exclusive_export_needs_no_proof(void)
 {
-	struct session *session = log_in(1);
-	struct v3_object made;
+	const struct fh *file = make_file("old", TEXT, 0644);
+	struct v3_wcc wcc;
 
-	assert_false(mkdir4(session, handle4(session, ""), "four").atomic);
-	assert_ok(v3_mkdir(client, &root, "three", V3_MODE(0755), &made));
-	assert_false(made.dir.before.present);
+	assert_ok(v3_setattr(client, file, V3_MODE(0600), NULL, &wcc));
+	assert_false(wcc.before.present);
+	export_to("*(rw,no_root_squash,exclusive)");
+	assert_ok(v3_setattr(client, file, V3_MODE(0644), NULL, &wcc));
+	assert_true(wcc.before.present);
+	v3_changes_form_a_chain();
 }
 
 /* Each MKDIR adds a link to its parent, so two that were each alone cannot end on one count. */
@@ -137,7 +140,7 @@ static void overlapping_changes_are_not_claimed(void)
 	bool claimed[2 + RIVALS * ROUNDS + 1] = { 0 };
 	struct call *calls[RIVALS];
 
-	export_exclusively();
+	let_tick_end();
 	for (size_t i = 0; i < RIVALS; i++)
 		calls[i] = call_new(connect_another());
 	for (int round = 0; round < ROUNDS; round++) {
@@ -160,12 +163,13 @@ static void overlapping_changes_are_not_claimed(void)
 	}
 }
 
+/* A daemon that has heard of the last test's local changes would withhold its first claim. */
 static const struct wire_test tests[] = {
-	WIRE_TEST(v3_changes_form_a_chain),
-	WIRE_TEST(failed_changes_do_not_break_the_chain),
+	WIRE_TEST(v3_changes_form_a_chain, .fresh = true),
+	WIRE_TEST(failed_changes_do_not_break_the_chain, .fresh = true),
 	WIRE_TEST(change_that_fails_halfway_is_not_claimed),
-	WIRE_TEST(v4_changes_form_a_chain, .only = ON_CONNECTIONS),
-	WIRE_TEST(nothing_is_claimed_by_default, .only = ON_CONNECTIONS),
+	WIRE_TEST(v4_changes_form_a_chain, .only = ON_CONNECTIONS, .fresh = true),
+	WIRE_TEST(an_exclusive_export_needs_no_proof, .fresh = true),
 	WIRE_TEST(overlapping_changes_are_not_claimed, .settings = "loops = 2;"),
 };
 

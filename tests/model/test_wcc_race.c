@@ -1,0 +1,264 @@
+/*
+ * A local process changes a file at a random moment while a client's change to it is being served.
+ * The model is the client's cache: whatever the replies say, it must not go on trusting what it
+ * had.
+ *
+ * Run: cell check host asan
+ * Run: cell full host plain ROUNDS=20000
+ * Run: cell full host tsan
+ * Run: cell full guest plain ROUNDS=200
+ */
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "tests/faults/rig.h"
+
+/* What a reply says of the change attribute, or on NFSv3 of the ctime. */
+struct claim {
+	bool alone;
+	uint64_t before, after;
+};
+
+struct scene {
+	struct session *session; /* NULL for NFSv3 */
+	struct fh target;
+	bool is_file, has_entry;
+	uint64_t seed, serial;
+};
+
+static uint64_t nanoseconds(struct timespec time)
+{
+	return time.tv_sec * UINT64_C(1000000000) + time.tv_nsec;
+}
+
+static bool timestamps_are_fine(void)
+{
+	uint64_t last = 0;
+
+	for (int i = 0; i < 100; i++) {
+		uint64_t ctime;
+
+		must(chmod(".", 0755));
+		ctime = nanoseconds(local_stat(".").st_ctim);
+		if (ctime == last)
+			return false;
+		last = ctime;
+	}
+	return true;
+}
+
+static uint64_t present_state(const struct scene *scene)
+{
+	struct v3_attr attr;
+	struct call *call;
+
+	if (!scene->session) {
+		assert_ok(v3_getattr(client, &scene->target, &attr));
+		return nanoseconds(attr.ctime);
+	}
+	call = v4_op(v4_begin(scene->session, &scene->target), OP_GETATTR);
+	put_bitmap(call, ATTR(CHANGE));
+	assert_ok(v4_run(call, OP_GETATTR));
+	get_attrs_begin(call, ATTR(CHANGE));
+	return get_u64(call);
+}
+
+/* Sets the file's times; or makes an entry in the directory, and next time removes it. */
+static struct call *send_change(struct scene *scene)
+{
+	const struct v3_sattr times = { .set = SET_ATIME | SET_MTIME, .mtime.tv_sec = 1 };
+	struct call *call =
+		scene->session ? v4_begin(scene->session, &scene->target) : call_scratch(client);
+
+	if (scene->is_file) {
+		v3_put_sattr(v3_start(call, V3_SETATTR, &scene->target, NULL), &times);
+		put_u32(call, 0); /* no guard */
+	} else if (scene->session && scene->has_entry) {
+		put_string(v4_op(call, OP_REMOVE), "entry");
+	} else if (scene->session) {
+		v4_put_mkdir(call, "entry");
+	} else if (scene->has_entry) {
+		v3_start(call, V3_RMDIR, &scene->target, "entry");
+	} else {
+		v3_put_sattr(v3_start(call, V3_MKDIR, &scene->target, "entry"), V3_MODE(0755));
+	}
+	scene->has_entry = !scene->is_file && !scene->has_entry;
+	rig_send(call);
+	return call;
+}
+
+static struct claim get_claim(const struct scene *scene, struct call *call)
+{
+	struct v3_object made;
+	struct claim claim;
+
+	if (scene->session) {
+		assert_ok(v4_first(call, scene->has_entry ? OP_CREATE : OP_REMOVE));
+		claim.alone = get_bool(call);
+		claim.before = get_u64(call);
+		claim.after = get_u64(call);
+		return claim;
+	}
+	assert_ok(scene->has_entry ? v3_get_created(call, &made) : v3_get_wcc(call, &made.dir));
+	return (struct claim){ made.dir.before.present, nanoseconds(made.dir.before.ctime),
+			       nanoseconds(made.dir.after.ctime) };
+}
+
+static struct claim change_remotely(struct scene *scene)
+{
+	return get_claim(scene, send_change(scene));
+}
+
+static void change_directory_locally(struct scene *scene)
+{
+	switch (random_below(&scene->seed, 5)) {
+	case 0:
+		must(unlink("link") == 0 ? 0 : symlink("text", "link"));
+		break;
+	case 1:
+		must(rmdir("dir") == 0 ? 0 : mkdir("dir", 0755));
+		break;
+	case 2:
+		must(rename("this", "that") == 0 ? 0 : rename("that", "this"));
+		break;
+	case 3:
+		must(chmod(".", 0755));
+		break;
+	default:
+		must(setxattr(".", "user.serial", &scene->serial, sizeof(scene->serial), 0));
+	}
+}
+
+static void change_file_locally(struct scene *scene)
+{
+	int fd = (int)must(open("file", O_RDWR));
+	uint64_t *mapped;
+
+	switch (random_below(&scene->seed, 3)) {
+	case 0:
+		must(write(fd, &scene->serial, sizeof(scene->serial)));
+		break;
+	case 1:
+		mapped = mmap(NULL, sizeof(*mapped), PROT_WRITE, MAP_SHARED, fd, 0);
+		assert_ptr_not_equal(mapped, MAP_FAILED);
+		*mapped = scene->serial;
+		munmap(mapped, sizeof(*mapped));
+		break;
+	default:
+		must(fchown(fd, (uid_t)scene->serial, 0));
+	}
+	close(fd);
+}
+
+/* A new file each time, since only one that was just created is vouched for. */
+static void create_file(struct scene *scene)
+{
+	struct v3_object made;
+
+	unlink("file");
+	assert_ok(v3_create(client, &root, "file", CREATE_GUARDED, V3_MODE(0644), &made));
+	assert_ok(v3_write(client, &made.fh, 0, TEXT, WRITE_UNSTABLE, NULL));
+	scene->target = made.fh;
+}
+
+/* With @exact, every change shows in present_state(). Otherwise the next claim must give it away.
+ */
+static void run_round(struct scene *scene, bool exact)
+{
+	struct claim first, quiet, raced;
+	int64_t began, duration;
+	struct call *call;
+
+	if (scene->is_file)
+		create_file(scene);
+	first = change_remotely(scene);
+	began = clock_ns();
+	quiet = change_remotely(scene);
+	duration = clock_ns() - began;
+	if (exact && !scene->is_file) {
+		assert_true(quiet.alone);
+		assert_int_equal(quiet.before, first.after);
+		assert_int_equal(present_state(scene), quiet.after);
+	}
+
+	call = send_change(scene);
+	for (int64_t at = clock_ns() + (int64_t)random_below(&scene->seed, (uint64_t)duration);
+	     clock_ns() < at;)
+		continue;
+	scene->serial++;
+	(scene->is_file ? change_file_locally : change_directory_locally)(scene);
+	raced = get_claim(scene, call);
+
+	if (!raced.alone || raced.before != quiet.after || present_state(scene) != raced.after)
+		return;
+	/* With coarse timestamps, NFSv3 cannot tell of a write that follows in the same tick. */
+	assert_false(exact);
+	assert_true(scene->is_file || !change_remotely(scene).alone);
+}
+
+static void race(struct scene scene)
+{
+	const char *rounds = getenv("ROUNDS");
+	bool exact = scene.session || timestamps_are_fine();
+
+	local_write("this", TEXT, 0644);
+	scene.seed = random_seed();
+	for (long left = rounds ? strtol(rounds, NULL, 10) : 500; left > 0; left--)
+		run_round(&scene, exact);
+}
+
+/* With no sync to wait for, most local changes fall close to the server's readings. */
+static struct fh export_async(const char *dir)
+{
+	struct fh top = rig_export(dir);
+
+	use_exports(text("$D/export *(rw)\n%s *(rw,no_root_squash,async)\n", dir).s);
+	return top;
+}
+
+static void v3_directory(void)
+{
+	export_to("*(rw,no_root_squash,async)");
+	race((struct scene){ .target = root });
+}
+
+static void v3_file(void)
+{
+	export_to("*(rw,no_root_squash,async)");
+	race((struct scene){ .is_file = true });
+}
+
+static void v4_directory(void)
+{
+	export_to("*(rw,no_root_squash,async)");
+	race((struct scene){ .session = log_in(2), .target = root });
+}
+
+/* Inodes of 128 bytes have no room for nanoseconds, so hundreds of changes get one ctime. */
+static void directory_with_coarse_timestamps(void)
+{
+	struct text dir = rig_mount_point(), image = text("%s.image", dir.s);
+	struct fh top;
+
+	local_run((const char *[]){ "sh", "-c", "mkfs.ext4 -q -I 128 \"$0\" 8M >/dev/null 2>&1",
+				    image.s, NULL });
+	local_run((const char *[]){ "mount", "-o", "loop", image.s, dir.s, NULL });
+	top = export_async(dir.s);
+	race((struct scene){ .session = log_in(2), .target = top });
+	rmdir("entry");
+	race((struct scene){ .target = top });
+	must(chdir(server_path(server, "export").s));
+	must(umount2(dir.s, MNT_DETACH));
+}
+
+static const struct wire_test tests[] = {
+	WIRE_TEST(v3_directory),
+	WIRE_TEST(v3_file),
+	WIRE_TEST(v4_directory),
+	WIRE_TEST(directory_with_coarse_timestamps),
+};
+
+WIRE_MAIN(tests)
