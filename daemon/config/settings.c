@@ -300,7 +300,7 @@ bool settings_load(struct settings *settings, const struct command_line *line,
 		   const struct reporter *reporter)
 {
 	const char *config = line->config;
-	const bool *minor = settings->nfs.v4_minor;
+	const atomic_bool *minor = settings->nfs.v4_minor;
 	bool good;
 
 	if (!config && !line->directory && !line->nfs_conf &&

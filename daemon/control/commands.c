@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "daemon/control/control.h"
+#include "daemon/control/reload.h"
 #include "daemon/service/counters.h"
 #include "daemon/service/listeners.h"
 #include "daemon/service/rpcbind.h"
@@ -76,6 +77,7 @@ bool command_status(struct command *command)
 		getpid(), uptime, status.summary, level, rpcbind);
 	json_object_set_new(command->result, "awaited", json_array());
 	nfs_awaited_each(describe_one_awaited, command);
+	describe_pending_settings(command);
 	describe_load(command);
 	json_object_update_new(command->result,
 			       json_pack("{ss si sI ss sI si sI sI sb ss ss so}", "version",
@@ -88,16 +90,6 @@ bool command_status(struct command *command)
 					 rpcbind, "listeners", describe_listeners(command->text)));
 	exports_free(table);
 	return true;
-}
-
-bool command_reload(struct command *command)
-{
-	bool good = service_reload(&command->to_both);
-
-	json_object_set_new(command->result, "reloaded", json_boolean(good));
-	if (good)
-		fprintf(command->text, "reloaded: %s\n", service_status().summary);
-	return good;
 }
 
 bool command_log_level(struct command *command)

@@ -130,7 +130,7 @@ static bool reexport(const struct exportfs *call)
 	struct exports_table *table;
 	bool clean;
 
-	if (!service_reload(&call->command->to_both))
+	if (!service_reload(&call->command->to_both, NULL))
 		return false;
 	table = service_exports();
 	announce_table(call, table);

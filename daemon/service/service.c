@@ -24,6 +24,9 @@ static bool changing;
 static struct exports_table *current;
 static struct service_status status;
 
+/* The `exports` setting of the latest reload, or "" before the first. */
+static char exports_file[SETTING_MAX_TEXT];
+
 void service_begin_change(void)
 {
 	mutex_lock(&mutex);
@@ -113,9 +116,9 @@ static struct exports_table *export_directory(const struct reporter *reporter)
 				     reporter);
 }
 
-struct exports_table *service_read_exports(bool resolve_hosts, const struct reporter *reporter)
+static struct exports_table *read_exports(const char *file, bool resolve_hosts,
+					  const struct reporter *reporter)
 {
-	const char *file = service_settings.exports;
 	char dir[PATH_MAX];
 
 	if (service_command_line.directory)
@@ -130,6 +133,12 @@ struct exports_table *service_read_exports(bool resolve_hosts, const struct repo
 		file = NULL;
 	}
 	return exports_load(file, dir, resolve_hosts, reporter);
+}
+
+struct exports_table *service_read_exports(bool resolve_hosts, const struct reporter *reporter)
+{
+	return read_exports(*exports_file ? exports_file : service_settings.exports, resolve_hosts,
+			    reporter);
 }
 
 bool service_publish(struct exports_table *table, const struct reporter *reporter)
@@ -151,6 +160,7 @@ bool service_publish(struct exports_table *table, const struct reporter *reporte
 		status.started_ms = clock_ms();
 	mutex_unlock(&mutex);
 	if (!old) {
+		live_settings_start(&service_settings);
 		path_probe_hurry();
 		nfs_awaited_watch(announce);
 	}
@@ -159,44 +169,85 @@ bool service_publish(struct exports_table *table, const struct reporter *reporte
 	return true;
 }
 
-static void adopt_settings(const struct settings *fresh, const struct reporter *reporter)
-{
-	const struct setting *setting;
-
-	log_set_level(fresh->log_level);
-	for (unsigned int i = 0; (setting = setting_at(i)); i++)
-		if (setting->type != SETTING_LOG_LEVEL &&
-		    setting_differs(setting, fresh, &service_settings))
-			report(reporter, LOG_WARNING, "the new value of %s needs a restart",
-			       setting->name);
-}
-
-static bool reload(const struct reporter *reporter)
+/* Returns the new table, with the hooks prepared for @fresh; or NULL. */
+static struct exports_table *prepare(struct settings *fresh, const struct reporter *reporter)
 {
 	struct exports_table *table;
-	struct settings fresh;
 
-	if (!settings_load(&fresh, &service_command_line, reporter))
-		return false;
-	table = service_read_exports(false, reporter);
-	if (!table || table->refused) {
-		exports_free(table);
-		return false;
-	}
-	if (!service_publish(table, reporter))
-		return false;
-	adopt_settings(&fresh, reporter);
-	return true;
+	if (!settings_load(fresh, &service_command_line, reporter))
+		return NULL;
+	table = read_exports(fresh->exports, false, reporter);
+	if (table && !table->refused && live_settings_prepare(fresh, reporter))
+		return table;
+	exports_free(table);
+	return NULL;
 }
 
-bool service_reload(const struct reporter *reporter)
+static void tell_changes(const struct reload_audience *audience, const struct settings *fresh,
+			 const struct exports_table *old, const struct exports_table *new)
+{
+	live_settings_compare(fresh, audience->on_setting, audience->arg);
+	exports_each_change(old, new, audience->on_entry, audience->arg);
+}
+
+static void log_setting(const struct setting_change *change, void *reporter)
+{
+	if (change->needs == SETTING_NEEDS_RELOAD)
+		log_info("%s is now %s, and was %s", change->name, change->wanted.text,
+			 change->in_force.text);
+	else
+		report(reporter, LOG_WARNING, "the new value of %s needs %s", change->name,
+		       setting_remedy(change->needs));
+}
+
+static bool reload(const struct reporter *reporter, const struct reload_audience *audience)
+{
+	struct settings fresh;
+	struct exports_table *old, *table = prepare(&fresh, reporter);
+	bool good;
+
+	if (!table)
+		return false;
+	old = service_exports();
+	good = service_publish(exports_hold(table), reporter);
+	if (good) {
+		live_settings_compare(&fresh, log_setting,
+				      (void *)(audience ? &report_to_log : reporter));
+		if (audience)
+			tell_changes(audience, &fresh, old, table);
+		live_settings_commit(&fresh);
+		memcpy(exports_file, fresh.exports, sizeof(exports_file));
+	} else {
+		live_settings_discard();
+	}
+	exports_free(old);
+	exports_free(table);
+	return good;
+}
+
+struct exports_table *service_dry_run(const struct reporter *reporter, struct settings *fresh,
+				      const struct reload_audience *audience)
+{
+	struct exports_table *table;
+
+	service_begin_change();
+	table = prepare(fresh, reporter);
+	if (table) {
+		live_settings_discard();
+		tell_changes(audience, fresh, current, table);
+	}
+	service_end_change();
+	return table;
+}
+
+bool service_reload(const struct reporter *reporter, const struct reload_audience *audience)
 {
 	bool good;
 
 	service_begin_change();
 	reload_queued = false;
 	sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_ns() / 1000);
-	good = reload(reporter);
+	good = reload(reporter, audience);
 
 	mutex_lock(&mutex);
 	status.reloads++;
@@ -218,7 +269,7 @@ bool service_reload(const struct reporter *reporter)
 
 static void *reload_thread(void *unused)
 {
-	service_reload(&report_to_log);
+	service_reload(&report_to_log, NULL);
 	return NULL;
 }
 

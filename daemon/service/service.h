@@ -7,10 +7,10 @@
  */
 #pragma once
 
-#include "daemon/config/settings.h"
-#include "nfs/exports/exports.h"
+#include "daemon/service/live_settings.h"
+#include "nfs/exports/difference.h"
 
-/* Written only before the first thread starts. */
+/* As they were at the start. Written only before the first thread starts. */
 extern struct command_line service_command_line;
 extern struct settings service_settings;
 
@@ -31,8 +31,22 @@ bool service_publish(struct exports_table *table, const struct reporter *reporte
 void service_begin_change(void);
 void service_end_change(void);
 
-/* Reads settings and exports again. Either all of it takes effect, or none. */
-bool service_reload(const struct reporter *reporter);
+/* Who hears what a reload changes, besides the log. */
+struct reload_audience {
+	setting_change_fn *on_setting;
+	void (*on_entry)(const struct entry_change *change, void *arg);
+	void *arg;
+};
+
+/* Reads settings and exports again. Either all takes effect, or none. @audience may be NULL. */
+bool service_reload(const struct reporter *reporter, const struct reload_audience *audience);
+
+/*
+ * Does all that service_reload() does but for putting it in force. Returns the table that would be
+ * served, for the caller to exports_free(), or NULL if the reload would fail.
+ */
+struct exports_table *service_dry_run(const struct reporter *reporter, struct settings *fresh,
+				      const struct reload_audience *audience);
 
 /* Reloads on a thread of its own, reporting to the log. */
 void service_reload_soon(void);

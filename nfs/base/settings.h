@@ -19,16 +19,17 @@ enum {
 struct nfs_settings {
 	const char *state_dir; /* created if missing */
 	bool v3, v4;
-	bool v4_minor[3];
+	atomic_bool v4_minor[3];
 	bool udp; /* offer NFSv3 over UDP; MOUNT always is */
 	bool nlm; /* with v3: serve locks, and the status monitor that they need */
-	bool manage_gids;
-	bool insecure_quota; /* "secure" does not apply to RQUOTA */
-	bool owner_names;    /* Every NFSv4 client gets owners as names. */
+	atomic_bool manage_gids;
+	atomic_bool insecure_quota; /* "secure" does not apply to RQUOTA */
+	atomic_bool owner_names;    /* Every NFSv4 client gets owners as names. */
 	char keytab[256];
-	unsigned int max_gss_contexts;
-	unsigned int lease_s, grace_s;
-	unsigned int max_client_state; /* opens, locked files and their owners, per NFSv4 client */
+	atomic_uint max_gss_contexts;
+	atomic_uint lease_s;
+	unsigned int grace_s;
+	atomic_uint max_client_state; /* opens, locked files and their owners, per NFSv4 client */
 };
 
 #define NFS_DEFAULT_SETTINGS                                                                 \
@@ -39,5 +40,5 @@ struct nfs_settings {
 		.max_client_state = 262144,                                                  \
 	}
 
-/* Written only by nfs_start(). */
+/* Written by nfs_start(). A reload changes the atomic ones. */
 extern struct nfs_settings nfs_settings;

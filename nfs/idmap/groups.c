@@ -33,7 +33,8 @@ int nfs_groups_start(void)
 {
 	static const struct upcall_ops ops = { "groups", 4, resolve_groups, refresh_groups };
 
-	cache = upcall_cache_new(&ops);
+	if (!cache)
+		cache = upcall_cache_new(&ops);
 	return cache ? 0 : -ENOMEM;
 }
 

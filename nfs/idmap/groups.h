@@ -4,6 +4,7 @@
 #include "nfs/fs/cred.h"
 #include "rpc/sched/req.h"
 
+/* Does nothing the second time. Needs the daemon's own credentials. */
 int nfs_groups_start(void);
 
 /* Replaces the group list of @cred, unless the user is unknown here. Errors are upcall_get()'s. */

@@ -131,6 +131,12 @@ void grace_leave(struct grace_participant *participant)
 		end_grace("every client has reclaimed");
 }
 
+void grace_lengthen_lease(unsigned int lease_s)
+{
+	record_lease(active ? MAX(previous_lease_s, lease_s) : lease_s);
+	nfs_settings.lease_s = lease_s;
+}
+
 void grace_prolong(void)
 {
 	int64_t wanted;

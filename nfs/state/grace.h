@@ -36,6 +36,9 @@ void grace_leave(struct grace_participant *participant);
  */
 void grace_prolong(void);
 
+/* Puts a longer lease in force, which the next grace period must cover. Never blocks. */
+void grace_lengthen_lease(unsigned int lease_s);
+
 /* Whether new state must be refused. */
 bool grace_active(void);
 

@@ -19,7 +19,7 @@ enum {
 static struct mutex mutex = MUTEX_INIT(RANK_CACHE);
 static struct table contexts;
 static TAILQ_HEAD(, rpcsec_context) by_use = TAILQ_HEAD_INITIALIZER(by_use);
-static unsigned int limit;
+static atomic_uint limit;
 static _Atomic uint64_t last_serial;
 
 static void context_free(struct rpcsec_context *context)
@@ -47,7 +47,7 @@ static bool list(struct rpcsec_context *context)
 	bool listed;
 
 	mutex_lock(&mutex);
-	if (table_count(&contexts) >= limit) {
+	while (table_count(&contexts) >= limit) {
 		log_limited(LOG_NOTICE,
 			    "there are %u Kerberos contexts, so the idlest makes way; "
 			    "raise max_gss_contexts",
@@ -130,6 +130,11 @@ static void expire(evutil_socket_t fd, short events, void *arg)
 			unlist(context);
 	}
 	mutex_unlock(&mutex);
+}
+
+void rpcsec_set_max_contexts(unsigned int max_contexts)
+{
+	limit = max_contexts;
 }
 
 int rpcsec_contexts_start(unsigned int max_contexts)

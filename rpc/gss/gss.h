@@ -11,6 +11,9 @@
 int rpcsec_start(const char *keytab, unsigned int max_contexts);
 bool rpcsec_is_started(void);
 
+/* Any contexts beyond it go when the next one is made. Any thread. */
+void rpcsec_set_max_contexts(unsigned int max_contexts);
+
 struct rpcsec_complaint {
 	char text[768];
 };

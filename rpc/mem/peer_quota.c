@@ -63,6 +63,14 @@ struct peer_quota *peer_quota_unlisted(void)
 	return peer_quota_get(&unlisted);
 }
 
+void peer_quota_each_host(void (*visit)(const union net_addr *addr, void *arg), void *arg)
+{
+	mutex_lock(&hosts_mutex);
+	TABLE_FOREACH(node, &hosts)
+		visit(&container_of(node, struct peer_quota, node)->addr, arg);
+	mutex_unlock(&hosts_mutex);
+}
+
 struct peer_quota *peer_quota_get(struct peer_quota *host)
 {
 	if (!host)

@@ -37,6 +37,9 @@ struct peer_quota *peer_quota_at(const union net_addr *addr);
 /* Gives a reference to the one quota of all hosts that no export lists. It only gets a little. */
 struct peer_quota *peer_quota_unlisted(void);
 
+/* Visits the hosts that have a connection or any state. @visit runs under a mutex. */
+void peer_quota_each_host(void (*visit)(const union net_addr *addr, void *arg), void *arg);
+
 /* Every function that takes a host accepts NULL, as a host that holds nothing. */
 struct peer_quota *peer_quota_get(struct peer_quota *host);
 void peer_quota_put(struct peer_quota *host);

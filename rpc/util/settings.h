@@ -4,13 +4,13 @@
 #include "rpc/util/base.h"
 
 struct rpc_settings {
-	unsigned int loops;		/* 0: one per CPU in the affinity mask */
-	size_t memory_budget;		/* bytes, for all calls and replies */
-	unsigned int max_connections;	/* of all transports together */
-	unsigned int stall_timeout_s;	/* a peer may stop this long in mid-call or mid-reply */
-	unsigned int max_blocked;	/* threads that may wait on one export */
-	unsigned int upcall_timeout_ms; /* a request waits this long for a name service */
-	unsigned int upcall_ttl_s;	/* a name service's answer is trusted this long */
+	unsigned int loops;	       /* 0: one per CPU in the affinity mask */
+	atomic_size_t memory_budget;   /* bytes, for all calls and replies */
+	atomic_uint max_connections;   /* of all transports together */
+	atomic_uint stall_timeout_s;   /* a peer may stop this long in mid-call or mid-reply */
+	atomic_uint max_blocked;       /* threads that may wait on one export */
+	atomic_uint upcall_timeout_ms; /* a request waits this long for a name service */
+	atomic_uint upcall_ttl_s;      /* a name service's answer is trusted this long */
 
 	/* For tests. */
 	unsigned int force_defer_times; /* park every request this many times; 0 is off */
@@ -24,5 +24,5 @@ struct rpc_settings {
 		.max_blocked = 32, .upcall_timeout_ms = 5000, .upcall_ttl_s = 300,           \
 	}
 
-/* Written only by rpc_start(). */
+/* Written by rpc_start(). A reload changes the atomic ones. */
 extern struct rpc_settings rpc_settings;

@@ -133,7 +133,7 @@ reloads() {
 
 	echo 'port = 3001; log_level = "debug";' >/etc/rnfsd.conf
 	kill -HUP "$daemon"
-	await 20 logged 'port needs a restart'
+	await 20 logged 'port needs .rnfsctl upgrade'
 	reaches 127.0.0.1 /srv/a rw
 	same "$(rnfsctl log-level)" debug
 	await 20 says false status last_reload_failed

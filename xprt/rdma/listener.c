@@ -22,14 +22,17 @@ enum {
 
 struct listener {
 	union net_addr addr;
-	struct xprt_rdma_settings settings;
 	bool local_only; /* it was asked for on loopback */
 	bool split;
 	struct rdma_cm_id *id;
 	LIST_ENTRY(listener) link;
 };
 
-static struct xprt_rdma_settings next_settings = XPRT_RDMA_DEFAULT_SETTINGS;
+static struct {
+	atomic_uint fabrics;
+	_Atomic enum rdma_legacy legacy;
+	atomic_bool remote_invalidation;
+} settings = XPRT_RDMA_DEFAULT_SETTINGS;
 static LIST_HEAD(, listener) listeners;
 static struct rdma_event_channel *channel;
 static struct event *channel_event, *rescan_timer;
@@ -37,7 +40,7 @@ static struct event *channel_event, *rescan_timer;
 static struct rpcrdma_params agree_params(const struct listener *listener,
 					  const struct rdma_conn_param *param)
 {
-	enum rdma_legacy legacy = listener->settings.legacy;
+	enum rdma_legacy legacy = settings.legacy;
 	struct rpcrdma_private peer;
 	bool negotiated = rpcrdma_parse_private(
 		slice_make(param->private_data, param->private_data ? param->private_data_len : 0),
@@ -48,7 +51,7 @@ static struct rpcrdma_params agree_params(const struct listener *listener,
 		.negotiated = negotiated,
 		.count_pad =
 			legacy == RDMA_LEGACY_AUTO ? !negotiated : legacy == RDMA_LEGACY_ALWAYS,
-		.invalidate = peer.remote_invalidation && listener->settings.remote_invalidation,
+		.invalidate = peer.remote_invalidation && settings.remote_invalidation,
 	};
 }
 
@@ -73,7 +76,7 @@ static const char *admit(const struct listener *listener, struct rdma_cm_id *id,
 		return "its fabric is unknown";
 	}
 	request->fabric = fabric;
-	if (!(listener->settings.fabrics & 1U << fabric)) {
+	if (!(settings.fabrics & 1U << fabric)) {
 		log_limited(LOG_WARNING, "rdma: %s is not among rdma_fabrics",
 			    rdma_fabric_name(fabric));
 		return "its fabric is not allowed";
@@ -227,9 +230,7 @@ static void open_part(union net_addr addr, void *arg)
 	part = malloc(sizeof(*part));
 	if (!part)
 		return;
-	*part = (struct listener){ .addr = addr,
-				   .settings = whole->settings,
-				   .local_only = whole->local_only };
+	*part = (struct listener){ .addr = addr, .local_only = whole->local_only };
 	if (open_listener(part)) {
 		free(part);
 		return;
@@ -269,9 +270,7 @@ static int add_listener(const union net_addr *addr)
 	listener = malloc(sizeof(*listener));
 	if (!listener)
 		return -ENOMEM;
-	*listener = (struct listener){ .addr = *addr,
-				       .settings = next_settings,
-				       .local_only = rdma_addr_is_loopback(addr) };
+	*listener = (struct listener){ .addr = *addr, .local_only = rdma_addr_is_loopback(addr) };
 	err = open_listener(listener);
 	if (err && err != -ENODEV)
 		free(listener);
@@ -376,9 +375,11 @@ bool rdma_legacy_parse(const char *text, enum rdma_legacy *legacy)
 	return false;
 }
 
-void xprt_rdma_configure(const struct xprt_rdma_settings *settings)
+void xprt_rdma_configure(const struct xprt_rdma_settings *fresh)
 {
-	next_settings = *settings;
+	settings.fabrics = fresh->fabrics;
+	settings.legacy = fresh->legacy;
+	settings.remote_invalidation = fresh->remote_invalidation;
 }
 
 bool xprt_rdma_device_present(void)

@@ -43,8 +43,8 @@ struct xprt_rdma_settings {
 /* Before any other thread starts, and before any other call here. */
 void xprt_rdma_init(void);
 
-/* Applies to the listeners opened after it. */
-void xprt_rdma_configure(const struct xprt_rdma_settings *settings);
+/* Applies to the connections that are accepted after it. Any thread. */
+void xprt_rdma_configure(const struct xprt_rdma_settings *fresh);
 
 /* Whether this machine has an RDMA device now. */
 bool xprt_rdma_device_present(void);
