@@ -76,4 +76,5 @@ void nfs_stats_read(struct nfs_stats *stats)
 		.refusals = nfs_refusal_count(),
 		.grace_seconds = grace_seconds_left(),
 	};
+	nfs4_delegation_stats_read(stats);
 }

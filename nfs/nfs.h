@@ -22,12 +22,17 @@ struct nfs_stats {
 	uint64_t scans;		  /* of an export, for files that could not be found by name */
 	uint64_t syncs;
 	uint64_t sync_errors;
-	uint64_t refusals;	/* by an export's client list, flavors or port rule */
+	uint64_t refusals;    /* by an export's client list, flavors or port rule */
+	uint64_t delegations; /* now */
+	uint64_t delegation_grants, delegation_recalls, delegation_revocations;
 	uint64_t grace_seconds; /* now: the most that is left of the grace period */
 };
 
 /* Any thread. */
 void nfs_stats_read(struct nfs_stats *stats);
+
+/* The part of nfs_stats_read() that counts delegations. */
+void nfs4_delegation_stats_read(struct nfs_stats *stats);
 
 struct nfs4_op_stats {
 	const char *name;

@@ -33,6 +33,8 @@ static const struct setting table[] = {
 	{ "grace", NUMBER(nfs.grace_s, 0, 3600) },
 	{ "owner_names", BOOL(nfs.owner_names) },
 	{ "max_client_state", NUMBER(nfs.max_client_state, 16, 16777216) },
+	{ "delegations", BOOL(nfs.delegations) },
+	{ "write_delegations", BOOL(nfs.write_delegations) },
 	{ "insecure_quota", BOOL(nfs.insecure_quota) },
 	{ "nlm", BOOL(nfs.nlm) },
 	{ "manage_gids", BOOL(nfs.manage_gids) },

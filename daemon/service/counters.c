@@ -38,6 +38,11 @@ static const struct counter table[] = {
 	{ NFS(sync_errors), 0, "Syncs that failed" },
 	{ NFS(scans), 0, "Scans of an export for files that had moved" },
 	{ NFS(refusals), 0, "Requests refused by an export's clients, flavors or port rule" },
+	{ NFS(delegations), COUNTER_GAUGE, "Delegations that clients hold" },
+	{ NFS(delegation_grants), 0, "Delegations granted" },
+	{ NFS(delegation_recalls), 0, "Delegations recalled" },
+	{ NFS(delegation_revocations), 0,
+	  "Delegations taken from clients that did not return them" },
 	{ NFS(grace_seconds), COUNTER_GAUGE, "The most that is left of the grace period" },
 };
 

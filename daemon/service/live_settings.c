@@ -23,6 +23,8 @@ static void commit_nfs(const struct nfs_settings *fresh)
 	nfs_settings.insecure_quota = fresh->insecure_quota;
 	nfs_settings.owner_names = fresh->owner_names;
 	nfs_settings.max_client_state = fresh->max_client_state;
+	nfs_settings.delegations = fresh->delegations;
+	nfs_settings.write_delegations = fresh->write_delegations;
 	nfs_settings.max_gss_contexts = fresh->max_gss_contexts;
 	rpcsec_set_max_contexts(fresh->max_gss_contexts);
 	if (fresh->lease_s > nfs_settings.lease_s)
@@ -47,7 +49,7 @@ static struct reload_hook core = {
 	.settings = "exports nfs_conf grace log_level memory_budget_mib max_connections "
 		    "stall_timeout max_blocked upcall_* rdma_fabrics rdma_legacy "
 		    "rdma_remote_invalidation v4_? manage_gids insecure_quota owner_names "
-		    "max_client_state max_gss_contexts lease",
+		    "max_client_state max_gss_contexts lease *delegations",
 	.prepare = prepare_core,
 	.commit = commit_core,
 };

@@ -25,6 +25,7 @@ struct nfs_settings {
 	atomic_bool manage_gids;
 	atomic_bool insecure_quota; /* "secure" does not apply to RQUOTA */
 	atomic_bool owner_names;    /* Every NFSv4 client gets owners as names. */
+	atomic_bool delegations, write_delegations;
 	char keytab[256];
 	atomic_uint max_gss_contexts;
 	atomic_uint lease_s;
@@ -37,7 +38,7 @@ struct nfs_settings {
 		.state_dir = "/var/lib/rnfsd", .v3 = true, .v4 = true, .nlm = true,          \
 		.v4_minor = { true, true, true }, .lease_s = 90, .grace_s = GRACE_AUTOMATIC, \
 		.keytab = "/etc/krb5.keytab", .max_gss_contexts = 65536,                     \
-		.max_client_state = 262144,                                                  \
+		.max_client_state = 262144, .delegations = true, .write_delegations = true,  \
 	}
 
 /* Written by nfs_start(). A reload changes the atomic ones. */

@@ -148,6 +148,7 @@ static int admit(struct rpc_req *req, const struct nfs_export *exp, enum nfs_rul
 		return refer(req, object);
 
 	object->caller.client = client_of(req);
+	object->caller.clientid = 0;
 	object->caller.waiter = &req->waiter;
 	object->caller.batch = rpc_batch_epoch();
 	object->caller.read_only = flavor->read_only;

@@ -374,6 +374,25 @@ static void release_retired_nodes(void)
 		tell_watchers(NULL);
 }
 
+static const struct nfs_export *export_of(const struct nfs_export_set *exports,
+					  const struct fs_node *node)
+{
+	uint64_t id = fs_handle_parse(fs_handle_bytes(&fs_info(node)->handle)).export_id;
+	const struct nfs_export *exp = nfs_export_by_id(exports, id);
+
+	while (exp && exp->fs != fs_info(node)->exp)
+		exp = exp->next_same_id;
+	return exp;
+}
+
+bool nfs_export_keeps_rules(const struct nfs_export_set *old, const struct nfs_export_set *new,
+			    const struct fs_node *node)
+{
+	const struct nfs_export *before = export_of(old, node), *after = export_of(new, node);
+
+	return before && after && export_same_entries(before->config, after->config);
+}
+
 /* Waits briefly for their files to be closed, so that a script can go on to unmount the disk. */
 static void retire_dropped(const struct nfs_export_set *old, const struct nfs_export_set *new)
 {
@@ -385,6 +404,11 @@ static void retire_dropped(const struct nfs_export_set *old, const struct nfs_ex
 			fs_export_retire(exp->fs);
 			dropped = true;
 		}
+	}
+	for (const struct nfs_export_watcher *watcher = watchers; watcher;
+	     watcher = watcher->next) {
+		if (watcher->on_reload)
+			watcher->on_reload(old, new);
 	}
 	if (!dropped)
 		return;
@@ -410,6 +434,7 @@ int nfs_set_exports(struct exports_table *table)
 	}
 	nfs_limits_reloaded(exports);
 	if (current) {
+		current->is_superseded = true;
 		retire_dropped(current, exports);
 		nfs_export_set_put(current);
 	}

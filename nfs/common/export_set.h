@@ -57,6 +57,7 @@ struct nfs_export_set {
 	bool has_referrals;
 	struct kernel_index *kernel_index; /* NULL unless an entry has kernel_handles */
 	struct timespec loaded_at;
+	atomic_bool is_superseded; /* It is set before any watcher hears of the reload. */
 
 	/* Private. */
 	atomic_uint refs;
@@ -78,11 +79,17 @@ uint64_t nfs_export_id(const struct export_config *config);
 /* For a module that holds files beyond one request, and so would keep a disk from unmounting. */
 struct nfs_export_watcher {
 	void (*on_unexport)(void); /* Puts every node of a retired export. It may block. */
+	/* If set, it is told of each new set, once the exports that it drops are retired. */
+	void (*on_reload)(const struct nfs_export_set *old, const struct nfs_export_set *new);
 	struct nfs_export_watcher *next;
 };
 
 /* At start. */
 void nfs_exports_watch(struct nfs_export_watcher *watcher);
+
+/* Whether both sets serve the export of @node, to the same clients and in the same way. */
+bool nfs_export_keeps_rules(const struct nfs_export_set *old, const struct nfs_export_set *new,
+			    const struct fs_node *node);
 
 /* The set for @req. This takes the request's cleanup hook. */
 const struct nfs_export_set *nfs_export_set_of(struct rpc_req *req);

@@ -1,3 +1,4 @@
+#include "nfs/fs/delegation.h"
 #include "nfs/fs/hidden.h"
 #include "nfs/fs/private.h"
 #include "rpc/util/settings.h"
@@ -49,13 +50,16 @@ static int force_park(struct waiter *waiter)
 	return -EPARKED;
 }
 
+static bool sets_mode(const struct change *change)
+{
+	return change->op == CHANGE_LEND_MODE || change->op == CHANGE_SET_ACL ||
+	       (change->op == CHANGE_SETATTR && change->sattr->valid & FS_SET_MODE);
+}
+
 /* On a server that lends itself modes, changes of one file's mode take turns. */
 static bool needs_mode_turn(const struct change *change)
 {
-	bool sets_mode = change->op == CHANGE_LEND_MODE || change->op == CHANGE_SET_ACL ||
-			 (change->op == CHANGE_SETATTR && change->sattr->valid & FS_SET_MODE);
-
-	return sets_mode && !cred_overrides_modes();
+	return sets_mode(change) && !cred_overrides_modes();
 }
 
 static int take_mode_turn(struct fs_inode *inode, struct waiter *waiter)
@@ -105,7 +109,25 @@ static void note_begun(struct fs_inode *inode, const struct fs_caller *caller)
 	if (caller->client)
 		change_attr_note_client(inode, caller->client);
 	inode_note_changed(inode);
-	inode->changes.in_progress++;
+}
+
+/* The change has been counted as in progress, so no delegation is granted behind this check. */
+static int await_turn(const struct change *change, struct fs_inode *const *inodes, size_t count)
+{
+	int err = 0;
+
+	/* A mode that the server lends itself is put back, and so concerns no client. */
+	for (size_t i = 0; !err && i < count && change->op != CHANGE_LEND_MODE; i++)
+		err = delegations_admit_change(change->caller, inodes[i]);
+	if (!err && needs_mode_turn(change))
+		err = take_mode_turn(change->inode, change->caller->waiter);
+	return err;
+}
+
+/* Whether @change is a holder's own, and of a kind that the kernel counts against the lease. */
+static bool pauses_lease(const struct change *change, const struct fs_inode *inode)
+{
+	return unlikely(inode->delegated) && change->op != CHANGE_WRITE;
 }
 
 int change_begin(const struct change *change)
@@ -113,20 +135,28 @@ int change_begin(const struct change *change)
 	const struct fs_caller *caller = change->caller;
 	struct fs_inode *inodes[MAX_INODES];
 	int err = refusal_of(change) ?: caller_assume(caller, NULL, 0) ?: force_park(caller->waiter);
+	size_t count = err ? 0 : inodes_of(change, inodes);
 
-	if (!err && needs_mode_turn(change))
-		err = take_mode_turn(change->inode, caller->waiter);
-	if (err)
-		return err;
-	for (size_t count = inodes_of(change, inodes); count > 0; count--)
-		note_begun(inodes[count - 1], caller);
-	return 0;
+	for (size_t i = 0; i < count; i++)
+		inodes[i]->changes.in_progress++;
+	err = err ?: await_turn(change, inodes, count);
+	for (size_t i = 0; i < count; i++) {
+		if (err) {
+			inodes[i]->changes.in_progress--;
+			continue;
+		}
+		note_begun(inodes[i], caller);
+		if (pauses_lease(change, inodes[i]))
+			delegations_pause(inodes[i]);
+	}
+	return err;
 }
 
 void change_set_inode(struct change *change, struct fs_inode *inode)
 {
 	change->inode = inode;
 	note_begun(inode, change->caller);
+	inode->changes.in_progress++;
 }
 
 static void publish(struct inode_changes *changes, const struct fs_caller *caller, int64_t now)
@@ -146,8 +176,12 @@ void change_end(const struct change *change, bool changed)
 
 		if (changed)
 			publish(changes, change->caller, now);
+		if (pauses_lease(change, inodes[count - 1]))
+			delegations_resume(inodes[count - 1]);
 		changes->in_progress--;
 	}
 	if (needs_mode_turn(change))
 		end_mode_turn(change->inode);
+	if (sets_mode(change) && unlikely(change->inode->write_holder))
+		delegations_check_mode(change->inode);
 }

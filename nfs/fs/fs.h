@@ -31,7 +31,8 @@ struct waiter;
 /* The context of a call: who is asking, and what the export lets them do. */
 struct fs_caller {
 	struct fs_cred cred;
-	uint64_t client;       /* tells the calling hosts apart; 0 is the server itself */
+	uint64_t client;   /* tells the calling hosts apart; 0 is the server itself */
+	uint64_t clientid; /* of an NFSv4.1 session, whose own delegations are no conflict; or 0 */
 	struct waiter *waiter; /* the request's; with NULL, a call blocks instead of parking */
 	struct rpc_batch_epoch batch; /* whose calls may share a reading of attributes */
 	bool read_only;
@@ -370,6 +371,7 @@ void fs_dir_close(struct fs_dir *dir);
  * Must come before each use of the calls below: descriptors are shared and check nothing.
  * @access is R_OK or W_OK. As for a file that is already open, the owner always passes, and
  * execute permission allows reading. With @opened, the permission was checked when it was opened.
+ * It parks the caller while a delegation is in the way.
  */
 int fs_authorise_io(const struct fs_caller *caller, struct fs_node *node, int access, bool opened,
 		    struct fs_attr *attr);

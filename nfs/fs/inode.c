@@ -100,7 +100,7 @@ void fs_inode_put(struct fs_inode *inode)
 	shard = shard_of(inode->id);
 	mutex_lock(&shard->mutex);
 	if (--inode->refs == 0) {
-		assert(!inode->shares && !inode->locks);
+		assert(!inode->shares && !inode->locks && !inode->delegated);
 		if (inode->was_changed)
 			changed_inodes[shard - shards]--;
 		table_remove(&shard->inodes, &inode->in_table);

@@ -48,6 +48,10 @@ struct fs_inode {
 	struct share_file *_Atomic shares; /* NFSv4 opens, and NLM share reservations */
 	struct lock_file *_Atomic locks;   /* byte-range locks, and those who wait for them */
 
+	/* These change under the mutex: see delegation.h. A test needs none. */
+	struct fs_delegated *_Atomic delegated;
+	_Atomic uint64_t write_holder; /* the client that has a write delegation, or 0 */
+
 	/* The rest is private to nfs/fs. */
 	atomic_uint refs;
 	struct table_node in_table;

@@ -1,6 +1,7 @@
 /* File data. */
 #include <sys/uio.h>
 
+#include "nfs/fs/delegation.h"
 #include "nfs/fs/private.h"
 #include "rpc/mem/pipe.h"
 
@@ -38,6 +39,7 @@ int fs_authorise_io(const struct fs_caller *caller, struct fs_node *node, int ac
 	if (access == W_OK && attr->stx.stx_attributes & (STATX_ATTR_IMMUTABLE | STATX_ATTR_APPEND))
 		return -EPERM;
 	err = opened ? 0 : check_io_permission(caller, node, access, &attr->stx);
+	err = err ?: fs_recall_conflicts(caller, node, access);
 	if (err)
 		return err;
 

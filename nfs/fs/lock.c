@@ -1,17 +1,21 @@
 #include "nfs/fs/lock.h"
 
+#include "nfs/fs/delegation.h"
 #include "nfs/fs/private.h"
 #include "rpc/util/mutex.h"
 
 int fs_locker_open(struct fs_locker *locker, struct fs_node *node, bool writable)
 {
-	int fd;
+	int fd = node->info.inode->write_holder ? delegations_dup(node->info.inode) : -ENOENT;
+	bool shared = fd != -ENOENT;
 
 	might_block();
-	fd = node_reopen(node, writable ? O_RDWR : O_RDONLY);
+	if (!shared)
+		fd = node_reopen(node, writable ? O_RDWR : O_RDONLY);
 	if (fd < 0)
 		return fd;
-	*locker = (struct fs_locker){ .fd = fd, .writable = writable };
+	*locker =
+		(struct fs_locker){ .fd = fd, .writable = writable || shared, .is_shared = shared };
 	return 0;
 }
 

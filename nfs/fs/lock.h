@@ -22,6 +22,8 @@ static inline bool lock_range_equal(const struct lock_range *a, const struct loc
 struct fs_locker {
 	int fd; /* or -1 */
 	bool writable;
+	bool is_shared; /* A write delegation allows one description, so other owners may have it.
+			 */
 };
 
 #define FS_NO_LOCKER ((struct fs_locker){ .fd = -1 })
@@ -29,7 +31,7 @@ struct fs_locker {
 /* Only a @writable locker takes exclusive locks, and while it is open the file cannot be run. */
 int fs_locker_open(struct fs_locker *locker, struct fs_node *node, bool writable);
 
-/* Releases all of @locker's locks. It need not be open. */
+/* Releases all of @locker's locks, unless it is shared. It need not be open. */
 void fs_locker_close(struct fs_locker *locker);
 
 /* -EBUSY if another description's lock is in the way. */

@@ -1,6 +1,8 @@
 /* Removing, renaming and linking. */
 #include <stdio.h>
 
+#include "nfs/fs/delegation.h"
+#include "nfs/fs/name_use.h"
 #include "nfs/fs/private.h"
 
 /* What a name led to just before it is changed. */
@@ -9,18 +11,20 @@ struct named {
 	const char *name;
 	struct fs_inode *inode; /* a reference, or NULL if the name led nowhere */
 	struct statx stx;
+	struct name_use use;
 
 	/* For a locator that hears of removals, if this is the file's last name. */
 	struct fs_node *node;	  /* held, to see whether the file has gone */
 	struct fs_node_info info; /* in its stead, where the file may not be held */
 };
 
+/* named_fini() must follow, even if this fails. */
 static int named_init(struct named *named, const struct fs_caller *caller, struct fs_node *dir,
 		      const char *name)
 {
 	int err = dir->info.type == S_IFDIR ? caller_assume(caller, dir, 0) : -ENOTDIR;
 
-	*named = (struct named){ .dir = dir, .name = name };
+	*named = (struct named){ .dir = dir, .name = name, .use = name_use_begin(dir, name) };
 	if (err)
 		return err;
 	/* The change hook must know the file, so only a name that is missing can do without one. */
@@ -29,6 +33,14 @@ static int named_init(struct named *named, const struct fs_caller *caller, struc
 		return err == -ENOENT ? 0 : err;
 	named->inode = fs_inode_obtain(fs_inode_id_of(&named->stx));
 	return named->inode ? 0 : -ENOMEM;
+}
+
+/* @arrival is the file that may have been given the name, or NULL. */
+static void named_fini(struct named *named, struct fs_inode *arrival)
+{
+	if (name_use_end(named->use))
+		delegations_recall_all(arrival);
+	fs_inode_put(named->inode);
 }
 
 static bool is_last_name(const struct named *named)
@@ -113,12 +125,10 @@ int fs_remove(const struct fs_caller *caller, struct fs_node *dir, const char *n
 	struct named victim;
 	int err = named_init(&victim, caller, dir, name);
 
-	if (err)
-		return err;
 	if (kind == FS_REMOVE_ANY && victim.inode && S_ISDIR(victim.stx.stx_mode))
 		kind = FS_REMOVE_DIR;
-	err = remove_named(caller, &victim, kind == FS_REMOVE_DIR);
-	fs_inode_put(victim.inode);
+	err = err ?: remove_named(caller, &victim, kind == FS_REMOVE_DIR);
+	named_fini(&victim, NULL);
 	return err ?: commit_if_asked(caller, dir);
 }
 
@@ -165,11 +175,11 @@ int fs_rename(const struct fs_caller *caller, struct fs_node *from_dir, const ch
 	if (fs_name_is_dots(from_name) || fs_name_is_dots(to_name))
 		return -EINVAL;
 	err = named_init(&from, caller, from_dir, from_name);
-	if (err)
-		return err;
-	err = named_init(&to, caller, to_dir, to_name) ?: rename_named(caller, &from, &to);
-	fs_inode_put(from.inode);
-	fs_inode_put(to.inode);
+	if (!err) {
+		err = named_init(&to, caller, to_dir, to_name) ?: rename_named(caller, &from, &to);
+		named_fini(&to, from.inode);
+	}
+	named_fini(&from, NULL);
 	return err;
 }
 
@@ -177,6 +187,7 @@ int fs_link(const struct fs_caller *caller, struct fs_node *node, struct fs_node
 	    const char *name)
 {
 	struct change change = change_of_node(CHANGE_LINK, caller, node);
+	struct name_use use;
 	struct statx stx;
 	int err;
 
@@ -190,8 +201,11 @@ int fs_link(const struct fs_caller *caller, struct fs_node *node, struct fs_node
 	err = change_begin(&change);
 	if (err)
 		return err;
+	use = name_use_begin(dir, name);
 	err = CHANGE_CALL(&change, linkat(AT_FDCWD, fd_path(node->fd).text, dir->fd, name,
 					  AT_SYMLINK_FOLLOW));
+	if (name_use_end(use))
+		delegations_recall_all(change.inode);
 	change_end(&change, !err);
 	if (err)
 		return err == -ENOENT ? -ESTALE : err;

@@ -68,6 +68,8 @@ int node_read_fd(struct fs_node *node);
 
 /* write_fd.c. Returns a descriptor for writing, which lives until node_release_write_fd(). */
 int node_hold_write_fd(struct fs_node *node);
+/* As node_hold_write_fd(), and makes that the node's only description, as a write lease needs. */
+int node_hold_sole_fd(struct fs_node *node);
 /* As node_hold_write_fd(), but gives -EBADF instead of opening one. */
 int node_hold_open_write_fd(struct fs_node *node);
 void node_release_write_fd(struct fs_node *node);

@@ -6,6 +6,7 @@
  * itself the permission for as long as it takes to open the file. Meanwhile the change hook holds
  * back any client's change of mode, which would otherwise be undone.
  */
+#include "nfs/fs/delegation.h"
 #include "nfs/fs/private.h"
 
 static int set_mode(const struct fs_node *node, mode_t mode)
@@ -16,6 +17,8 @@ static int set_mode(const struct fs_node *node, mode_t mode)
 /* With O_NONBLOCK, a local process's lease gives -EAGAIN rather than a long wait. */
 static int open_again(const struct fs_node *node, int flags)
 {
+	if (unlikely(node->info.inode->delegated))
+		delegations_make_way(node->info.inode, flags);
 	return fd_reopen(node->fd, flags | O_NONBLOCK);
 }
 

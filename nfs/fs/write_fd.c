@@ -43,6 +43,50 @@ int node_hold_write_fd(struct fs_node *node)
 	return fd;
 }
 
+static int access_mode_of(int fd)
+{
+	return fcntl(fd, F_GETFL) & O_ACCMODE;
+}
+
+/* A description hears of every error from its opening on, so it may replace one with no data. */
+static int make_readable(struct fs_node *node, int write_fd)
+{
+	int both = node_reopen(node, O_RDWR), err;
+
+	if (both < 0)
+		return both;
+	err = node->syncs.unstable ? -EBUSY : errno_unless(dup3(both, write_fd, O_CLOEXEC));
+	close(both);
+	return MIN(err, 0);
+}
+
+static int read_through(struct fs_node *node, int write_fd)
+{
+	int present = node->read_fd;
+
+	if (present < 0) {
+		int copy = errno_unless(fcntl(write_fd, F_DUPFD_CLOEXEC, 0));
+
+		if (copy < 0 || atomic_compare_exchange_strong(&node->read_fd, &present, copy))
+			return MIN(copy, 0);
+		close(copy);
+	}
+	return errno_unless(dup3(write_fd, present, O_CLOEXEC)) < 0 ? -EBUSY : 0;
+}
+
+int node_hold_sole_fd(struct fs_node *node)
+{
+	int fd = node_hold_write_fd(node), err;
+
+	if (fd < 0 || fd == node->read_fd)
+		return fd;
+	err = access_mode_of(fd) == O_RDWR ? 0 : make_readable(node, fd);
+	err = err ?: read_through(node, fd);
+	if (err)
+		node_release_write_fd(node);
+	return err ?: fd;
+}
+
 int node_hold_open_write_fd(struct fs_node *node)
 {
 	int fd;
@@ -74,26 +118,31 @@ static bool take_away(struct fs_node *node, int fd)
 	return taken;
 }
 
-/* A file that we created has one descriptor for everything, so its number must stay valid. */
-static void make_read_only(struct fs_node *node)
+/* A file that we created or delegated is read through @fd's description, by a number that stays. */
+static void make_read_only(struct fs_node *node, int fd)
 {
 	int read_only = node_reopen(node, O_RDONLY);
 
 	if (read_only < 0)
 		return;
-	if (take_away(node, node->fd))
-		dup3(read_only, node->fd, O_CLOEXEC);
+	if (take_away(node, fd)) {
+		dup3(read_only, node->read_fd, O_CLOEXEC);
+		if (fd != node->read_fd)
+			close(fd);
+	}
 	close(read_only);
 }
 
 void node_close_write_fd(struct fs_node *node)
 {
-	int fd = node->write_fd;
+	int fd = node->write_fd, read_fd = node->read_fd;
 
 	might_block();
-	if (fd == node->fd)
-		make_read_only(node);
-	else if (fd >= 0 && take_away(node, fd))
+	if (fd < 0)
+		return;
+	if (fd == read_fd || (read_fd >= 0 && access_mode_of(read_fd) == O_RDWR))
+		make_read_only(node, fd);
+	else if (take_away(node, fd))
 		close(fd);
 }
 

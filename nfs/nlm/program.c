@@ -4,6 +4,7 @@
  * the results sent as a call of their own.
  */
 #include "nfs/base/settings.h"
+#include "nfs/fs/delegation.h"
 #include "nfs/nlm/private.h"
 #include "nfs/state/grace.h"
 #include "nfs/state/shares.h"
@@ -82,6 +83,9 @@ static int authorise(const struct nlm_call *call, bool exclusive)
 
 	if (err == -EACCES && exclusive)
 		err = fs_authorise_io(&file->caller, file->node, W_OK, false, &attr) ? err : 0;
+	/* A holder of a read delegation takes shared locks without telling the server. */
+	if (!err && (exclusive || call->args.share_deny & SHARE_READ))
+		err = fs_recall_conflicts(&file->caller, file->node, W_OK);
 	return err;
 }
 

@@ -120,6 +120,27 @@ void share_reduce(struct share *share, uint32_t access, uint32_t deny)
 	mutex_unlock(&inode->mutex);
 }
 
+bool share_is_held_by_other(const struct fs_node *node, uint64_t client, uint32_t access,
+			    uint32_t deny)
+{
+	struct fs_inode *inode = fs_inode_of(node);
+	const struct share_file *shares;
+	const struct share *share = NULL;
+
+	mutex_lock(&inode->mutex);
+	shares = inode->shares;
+	if (shares &&
+	    (access & counted_bits(&shares->access) || deny & counted_bits(&shares->deny))) {
+		LIST_FOREACH(share, &shares->list, in_inode) {
+			if ((!share->ops || share->client != client) &&
+			    (share->access & access || share->deny & deny))
+				break;
+		}
+	}
+	mutex_unlock(&inode->mutex);
+	return share;
+}
+
 int share_expire_blocker(const struct share_blocker *blocker, struct waiter *waiter)
 {
 	return blocker->ops ? blocker->ops->expire(blocker->client, waiter) : -EBUSY;

@@ -66,6 +66,10 @@ int share_replace(struct share *share, const struct fs_node *node, uint32_t acce
 /* Keeps only the bits given. */
 void share_reduce(struct share *share, uint32_t access, uint32_t deny);
 
+/* Whether any client but the NFSv4 @client has a share with some of @access or of @deny. */
+bool share_is_held_by_other(const struct fs_node *node, uint64_t client, uint32_t access,
+			    uint32_t deny);
+
 /* Under no mutex, after -EBUSY. Returns 0 if another try may succeed, or as the expire() op. */
 int share_expire_blocker(const struct share_blocker *blocker, struct waiter *waiter);
 

@@ -147,6 +147,8 @@ static nfs4_status_t check_op(struct compound *c, const struct nfs4_op *op)
 
 static nfs4_status_t run_op(struct compound *c, const struct nfs4_op *op)
 {
+	if (c->session)
+		c->current.object.caller.clientid = c->saved.object.caller.clientid = c->client->id;
 	if (unlikely(nfs4_is_wrongsec(&c->current)) && op->flags & NFS4_NEEDS_FILE)
 		return nfs4_run_despite_wrongsec(c, op);
 	return op->run(c);
@@ -181,6 +183,7 @@ static nfs4_status_t execute(struct compound *c, const struct nfs4_op *op)
 		rpc_reply_truncate(c->req, results_at);
 	if (status == NFS4_DEFER)
 		return status;
+	c->asked_holder_ns = 0;
 	if (unlikely(c->created)) {
 		fs_node_put(c->created);
 		c->created = NULL;

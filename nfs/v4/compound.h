@@ -73,6 +73,9 @@ struct compound {
 	/* What this operation had created when it was parked: a reference, or NULL. */
 	struct fs_node *created;
 
+	/* When this operation first asked the holder of a write delegation for attributes, or 0. */
+	int64_t asked_holder_ns;
+
 	/* How often this READDIR has waited, and the offset in the reply that it last reached. */
 	unsigned int listing_waits;
 	size_t listed_to;

@@ -1,4 +1,4 @@
-/* The numbers of NFS version 4: RFC 7531, 5662, 7863, 8275 and 8276. */
+/* The numbers of NFS version 4: RFC 7531, 5662, 7863, 8275, 8276 and 9754. */
 #pragma once
 
 #include "nfs/common/status.h"
@@ -261,6 +261,7 @@ enum nfs4_attribute {
 	FATTR4_SEC_LABEL = 80,
 	FATTR4_MODE_UMASK = 81,
 	FATTR4_XATTR_SUPPORT = 82,
+	FATTR4_OPEN_ARGUMENTS = 86,
 };
 
 enum nfs4_share {
@@ -269,7 +270,23 @@ enum nfs4_share {
 	NFS4_SHARE_BOTH = 3,
 };
 
+/* The rest of OPEN's share_access, since 4.1. */
+enum nfs4_want {
+	NFS4_WANT_READ_DELEGATION = 0x0100,
+	NFS4_WANT_WRITE_DELEGATION = 0x0200,
+	NFS4_WANT_ANY_DELEGATION = 0x0300,
+	NFS4_WANT_NO_DELEGATION = 0x0400,
+	NFS4_WANT_CANCEL = 0x0500,
+	NFS4_WANT_MASK = 0xff00,
+	NFS4_WANT_OPEN_XOR_DELEGATION = 0x200000,
+
+	/* With the wishes that are passed over: for a signal, a push, and delegated timestamps. */
+	NFS4_WANT_BITS = NFS4_WANT_MASK | NFS4_WANT_OPEN_XOR_DELEGATION | 0x130000,
+};
+
 enum nfs4_callback_opcode {
+	OP_CB_GETATTR = 3,
+	OP_CB_RECALL = 4,
 	OP_CB_SEQUENCE = 11,
 	OP_CB_NOTIFY_LOCK = 13,
 	OP_CB_OFFLOAD = 15,

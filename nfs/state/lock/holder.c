@@ -123,6 +123,8 @@ static void dispose(struct fs_work *work)
 	struct lock_holder *holder = container_of(work, struct lock_holder, disposal);
 	struct mutex *mutex = lock_holder_mutex(holder);
 
+	if (holder->locker.is_shared)
+		lock_release_in_kernel(holder, &(struct lock_range){ .last = UINT64_MAX });
 	fs_locker_close(&holder->locker);
 	lock_charge(holder->account, &holder->owner, LOCK_RANGE, -(long)holder->ranges.count);
 	lock_account_close(holder->account, &holder->owner, LOCK_HOLDER);

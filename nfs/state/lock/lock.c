@@ -63,10 +63,47 @@ static int prepare_locker(struct lock_holder *holder, bool writable)
 	return 0;
 }
 
+/* Finds the first part of @within that another holder has through the shared description. */
+static bool find_shared_range(struct lock_holder *self, const struct lock_range *within,
+			      struct lock_range *first)
+{
+	bool any = false;
+
+	mutex_lock(lock_holder_mutex(self));
+	TABLE_FOREACH(entry, &self->locks->holders) {
+		const struct lock_holder *other =
+			container_of(entry, struct lock_holder, in_holders);
+		const struct lock_range *found = ranges_conflict(&other->ranges, within);
+
+		if (other != self && found && other->locker.is_shared &&
+		    (!any || found->first < first->first)) {
+			*first = *found;
+			any = true;
+		}
+	}
+	mutex_unlock(lock_holder_mutex(self));
+	return any;
+}
+
+int lock_release_in_kernel(struct lock_holder *holder, const struct lock_range *range)
+{
+	struct lock_range rest = { range->first, range->last, .exclusive = true }, kept = { 0 };
+
+	while (holder->locker.is_shared && find_shared_range(holder, &rest, &kept)) {
+		struct lock_range gap = { .first = rest.first, .last = kept.first - 1 };
+		int err = kept.first > rest.first ? fs_unlock(&holder->locker, &gap) : 0;
+
+		if (err || kept.last >= rest.last)
+			return err;
+		rest.first = kept.last + 1;
+	}
+	return fs_unlock(&holder->locker, &rest);
+}
+
 static int change_in_kernel(struct lock_holder *holder, const struct lock_range *range, bool held)
 {
 	if (!held)
-		return fs_unlock(&holder->locker, range);
+		return lock_release_in_kernel(holder, range);
 	/* Moving to a writable description takes quadratic time, so it is tried early. */
 	if (holder->ranges.count == FEW_RANGES)
 		prepare_locker(holder, true);

@@ -91,9 +91,12 @@ void lock_file_leave(struct lock_file *locks);
 /* holder.c: under the inode's mutex. Gives no reference. */
 struct lock_holder *lock_holder_find(struct lock_file *locks, const struct lock_owner *owner);
 
-/* lock.c: under the inode's mutex. */
+/* lock.c */
 
-/* As lock_probe(). It lets go of the mutex while it asks the kernel. */
+/* Under no mutex. It leaves what other holders have locked through the same description. */
+int lock_release_in_kernel(struct lock_holder *holder, const struct lock_range *range);
+
+/* As lock_probe(), under the inode's mutex. It lets go of the mutex while it asks the kernel. */
 int lock_find_conflict(struct lock_file *locks, struct fs_node *node,
 		       const struct lock_owner *owner, const struct lock_range *range,
 		       struct waiter *waiter, struct lock_conflict *conflict);

@@ -42,7 +42,7 @@ enum {
 #define ATTRS_4_1 (ATTRS_4_0 | ATTR(SUPPATTR_EXCLCREAT))
 #define ATTRS_4_2                                                                      \
 	(ATTRS_4_1 | ATTR(CLONE_BLKSIZE) | ATTR(CHANGE_ATTR_TYPE) | ATTR(MODE_UMASK) | \
-	 ATTR(XATTR_SUPPORT))
+	 ATTR(XATTR_SUPPORT) | ATTR(OPEN_ARGUMENTS))
 
 nfs4_attrs_t nfs4_attrs_supported(uint32_t minor)
 {
@@ -114,6 +114,16 @@ static uint8_t *store_time(uint8_t *at, struct statx_timestamp time)
 	return store_be32(store_be64(at, (uint64_t)time.tv_sec), time.tv_nsec);
 }
 
+/* RFC 9754, section 3: for each argument of OPEN, a bit for each value that is served. */
+static void put_open_arguments(struct xdr_out *out)
+{
+	nfs4_put_bitmap(out, 0x0e); /* access: reading, writing and both */
+	nfs4_put_bitmap(out, 0x0f); /* deny: any */
+	nfs4_put_bitmap(out, 0x38 | NFS4_WANT_OPEN_XOR_DELEGATION); /* want: any, none and cancel */
+	nfs4_put_bitmap(out, 0x37); /* claim: all but those of a client that has restarted */
+	nfs4_put_bitmap(out, 0x0f); /* mode of creation: any */
+}
+
 /* The attributes that describe a file system, or the server. */
 static void put_fs_attr(struct compound *c, const struct nfs4_subject *subject,
 			const struct statvfs *stats, enum nfs4_attribute attribute)
@@ -133,6 +143,8 @@ static void put_fs_attr(struct compound *c, const struct nfs4_subject *subject,
 		return xdr_put_u32(out, has_acls(subject->object) ? ACL_SUPPORT_ALLOW_AND_DENY : 0);
 	case FATTR4_XATTR_SUPPORT:
 		return xdr_put_bool(out, node && fs_xattrs_supported(node));
+	case FATTR4_OPEN_ARGUMENTS:
+		return put_open_arguments(out);
 	case FATTR4_FH_EXPIRE_TYPE:
 		return xdr_put_u32(out, FH_PERSISTENT);
 	case FATTR4_LEASE_TIME:

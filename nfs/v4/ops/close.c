@@ -2,10 +2,6 @@
 #include "nfs/v4/ops/ops.h"
 #include "nfs/v4/state/stateid.h"
 
-enum {
-	WANT_BITS = 0x3ff00
-};
-
 nfs4_status_t nfs4_open_confirm(struct compound *c)
 {
 	struct nfs4_stateid stateid = nfs4_get_stateid(c->in);
@@ -56,7 +52,7 @@ nfs4_status_t nfs4_open_downgrade(struct compound *c)
 {
 	struct nfs4_stateid stateid = nfs4_get_stateid(c->in);
 	uint32_t seqid = xdr_get_u32(c->in);
-	uint32_t access = xdr_get_u32(c->in) & ~(c->minor > 0 ? WANT_BITS : 0);
+	uint32_t access = xdr_get_u32(c->in) & ~(c->minor > 0 ? NFS4_WANT_BITS : 0);
 	uint32_t deny = xdr_get_u32(c->in);
 	nfs4_status_t status = nfs4_enter_stateid_to_release(c, &stateid);
 	bool stops_writing = false;

@@ -2,6 +2,7 @@
 #include "nfs/v4/attr/attr.h"
 #include "nfs/v4/ops/ops.h"
 #include "nfs/v4/referral.h"
+#include "nfs/v4/state/delegation.h"
 
 enum {
 	ACCESS_BITS_4_0 = 0x3f,
@@ -35,13 +36,17 @@ nfs4_status_t nfs4_access(struct compound *c)
 static nfs4_status_t put_current_attrs(struct compound *c, nfs4_attrs_t wanted)
 {
 	struct nfs4_subject subject;
+	nfs4_status_t status;
 
 	if (wanted & NFS4_ATTRS_WRITE_ONLY & nfs4_attrs_supported(c->minor))
 		return NFSERR_INVAL;
 	if (nfs4_is_absent(&c->current) && !(wanted & ATTR(FS_LOCATIONS)))
 		return NFS4ERR_MOVED;
-	return nfs4_status(nfs4_describe(c, &c->current, &subject))
-		       ?: nfs4_put_attrs(c, &subject, wanted);
+	status = nfs4_status(nfs4_describe(c, &c->current, &subject));
+	if (!status &&
+	    wanted & (ATTR(CHANGE) | ATTR(SIZE) | ATTR(TIME_MODIFY) | ATTR(TIME_METADATA)))
+		status = nfs4_ask_holder(c, &subject.attr);
+	return status ?: nfs4_put_attrs(c, &subject, wanted);
 }
 
 nfs4_status_t nfs4_getattr(struct compound *c)

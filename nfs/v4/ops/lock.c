@@ -7,6 +7,7 @@
 #include "nfs/state/lock/lock.h"
 
 #include "nfs/base/settings.h"
+#include "nfs/fs/delegation.h"
 #include "nfs/state/grace.h"
 #include "nfs/v4/ops/ops.h"
 #include "nfs/v4/state/callback.h"
@@ -349,7 +350,9 @@ nfs4_status_t nfs4_lockt(struct compound *c)
 		return status ?: NFS4ERR_GRACE;
 
 	/* Who holds what is for those who could read or write the file. */
-	err = nfs4_check_some_access(c);
+	err = nfs4_check_some_access(c)
+		      ?: fs_recall_conflicts(&file->caller, file->node,
+					     locking.range.exclusive ? W_OK : R_OK);
 	if (err)
 		return nfs4_status(err);
 	locking.owner.client = c->client->id;

@@ -1,5 +1,6 @@
-/* OPEN: RFC 7530, 16.16 and RFC 8881, 18.16. No delegation is ever granted. */
+/* OPEN: RFC 7530, 16.16 and RFC 8881, 18.16. RFC 9754 adds an open that is only a delegation. */
 #include "nfs/v4/attr/attr.h"
+#include "nfs/v4/ops/delegation.h"
 #include "nfs/v4/ops/ops.h"
 #include "nfs/v4/state/record.h"
 #include "nfs/v4/state/stateid.h"
@@ -22,20 +23,10 @@ enum claim {
 };
 
 enum {
-	WANT_MASK = 0xff00,
-	WANT_NO_DELEGATION = 0x0400,
-	WANT_CANCEL = 0x0500,
-	WANT_FLAGS = 0x30000,
-
 	RESULT_CONFIRM = 0x02,
 	RESULT_LOCKTYPE_POSIX = 0x04,
+	RESULT_NO_OPEN_STATEID = 0x10,
 	RESULT_MAY_NOTIFY_LOCK = 0x20,
-
-	DELEGATE_NONE = 0,
-	DELEGATE_NONE_EXT = 3,
-	WHY_NOT_WANTED = 0,
-	WHY_NOT_FOR_THIS_TYPE = 3,
-	WHY_CANCELLED = 7,
 };
 
 struct open_args {
@@ -48,6 +39,8 @@ struct open_args {
 	uint64_t verifier;
 	struct nfs4_fattr fattr;
 	enum claim claim;
+	bool reclaims_delegation;
+	struct nfs4_stateid delegation; /* under which the client has opened the file by itself */
 	struct fs_name name;
 	nfs4_status_t name_status;
 };
@@ -60,16 +53,31 @@ struct opening {
 	const struct nfs4_fh *file; /* the one found by name, or else the current file */
 	bool reserved; /* the open stid_id holds the share reservation, which is not yet granted */
 	uint32_t stid_id;
+	uint32_t checked_access; /* at the grant of the delegation that is claimed */
+
+	struct nfs4_offer offer;
+	int offer_err; /* as nfs4_delegate() returns */
+	struct nfs4_stateid delegation;
 };
+
+static bool is_by_name(const struct open_args *args)
+{
+	return args->claim == CLAIM_NULL || args->claim == CLAIM_DELEGATE_CUR;
+}
+
+static bool is_under_delegation(const struct open_args *args)
+{
+	return args->claim == CLAIM_DELEGATE_CUR || args->claim == CLAIM_DELEG_CUR_FH;
+}
 
 static void get_claim(struct compound *c, struct open_args *args)
 {
 	args->claim =
 		xdr_get_bounded(c->in, c->minor > 0 ? CLAIM_DELEG_PREV_FH : CLAIM_DELEGATE_PREV);
-	if (args->claim == CLAIM_PREVIOUS)
-		xdr_get_u32(c->in); /* the delegation that it had, which it does not get back */
-	if (args->claim == CLAIM_DELEGATE_CUR || args->claim == CLAIM_DELEG_CUR_FH)
-		nfs4_get_stateid(c->in);
+	args->reclaims_delegation =
+		args->claim == CLAIM_PREVIOUS && nfs4_is_delegation_type(xdr_get_u32(c->in));
+	if (is_under_delegation(args))
+		args->delegation = nfs4_get_stateid(c->in);
 	if (args->claim != CLAIM_PREVIOUS && args->claim < CLAIM_FH)
 		args->name_status = nfs4_get_name(c, &args->name);
 }
@@ -82,7 +90,7 @@ static void get_args(struct compound *c, struct open_args *args)
 	args->fattr = (struct nfs4_fattr){ .values = slice_from_string("") };
 	args->seqid = xdr_get_u32(in);
 	args->access = xdr_get_u32(in);
-	args->want = c->minor > 0 ? args->access & (WANT_MASK | WANT_FLAGS) : 0;
+	args->want = c->minor > 0 ? args->access & NFS4_WANT_BITS : 0;
 	args->access &= ~args->want;
 	args->deny = xdr_get_u32(in);
 	args->client = xdr_get_u64(in);
@@ -132,19 +140,20 @@ static nfs4_status_t begin(struct compound *c, const struct open_args *args)
 static nfs4_status_t check_args(const struct compound *c, const struct open_args *args)
 {
 	if (args->access < NFS4_SHARE_READ || args->access > NFS4_SHARE_BOTH ||
-	    args->deny > NFS4_SHARE_BOTH || (args->want & WANT_MASK) > WANT_CANCEL ||
+	    args->deny > NFS4_SHARE_BOTH || (args->want & NFS4_WANT_MASK) > NFS4_WANT_CANCEL ||
 	    (args->create && args->claim != CLAIM_NULL))
 		return NFSERR_INVAL;
 	if (args->mode == EXCLUSIVE_WITH_ATTRS &&
 	    args->fattr.bits & NFS4_ATTRS_WRITABLE & ~NFS4_ATTRS_EXCLUSIVE)
 		return NFSERR_INVAL;
-	if (args->claim == CLAIM_DELEGATE_CUR || args->claim == CLAIM_DELEG_CUR_FH)
+	if (is_under_delegation(args) && c->minor == 0)
 		return NFS4ERR_BAD_STATEID;
 	if (args->claim == CLAIM_DELEGATE_PREV || args->claim == CLAIM_DELEG_PREV_FH)
 		return NFSERR_NOTSUPP;
-	if (args->claim == CLAIM_NULL && (nfs4_need_directory(&c->current) || args->name_status))
+	if (is_by_name(args) && (nfs4_need_directory(&c->current) || args->name_status))
 		return nfs4_need_directory(&c->current) ?: args->name_status;
-	return nfs4_check_grace(c, args->claim == CLAIM_PREVIOUS);
+	return is_under_delegation(args) ? NFS_OK
+					 : nfs4_check_grace(c, args->claim == CLAIM_PREVIOUS);
 }
 
 static nfs4_status_t create_file(struct compound *c, struct opening *opening)
@@ -176,18 +185,19 @@ static nfs4_status_t find_file(struct compound *c, struct opening *opening)
 	const struct open_args *args = opening->args;
 	nfs4_status_t status = NFS_OK;
 
-	opening->file = args->claim == CLAIM_NULL ? &opening->found : &c->current;
+	opening->file = is_by_name(args) ? &opening->found : &c->current;
 	if (args->create)
 		status = nfs4_change_begin(&opening->change, &c->current);
-	else if (args->claim == CLAIM_NULL)
+	else if (is_by_name(args))
 		status = nfs4_change_none(&opening->change, &c->current);
 	if (!status && args->create)
 		status = create_file(c, opening);
-	else if (!status && args->claim == CLAIM_NULL)
+	else if (!status && is_by_name(args))
 		status = nfs4_status(
 			nfs4_find_child(c, &c->current, args->name.text, &opening->found));
 	if (status)
 		return status;
+	opening->found.object.caller.clientid = c->current.object.caller.clientid;
 	status = nfs4_need_regular(c, opening->file);
 
 	/*
@@ -211,12 +221,14 @@ static bool is_read_only(const struct nfs_object *file)
 static int check_permission(const struct compound *c, const struct opening *opening, int mode)
 {
 	const struct nfs_object *file = &opening->file->object;
-	bool reclaim = opening->args->claim == CLAIM_PREVIOUS;
+	bool is_open = opening->args->claim == CLAIM_PREVIOUS || is_under_delegation(opening->args);
+	bool checked =
+		opening->checked_access & (mode == R_OK ? NFS4_SHARE_READ : NFS4_SHARE_WRITE);
 	struct fs_attr attr;
 	int granted = mode;
 
 	/* A file's maker may use it whatever its mode, and its owner may get that open back. */
-	if (!c->created && !reclaim)
+	if (!c->created && !is_open)
 		granted = fs_access(&file->caller, file->node, mode);
 	if (granted == 0 && mode == R_OK)
 		granted = fs_access(&file->caller, file->node, X_OK);
@@ -224,17 +236,32 @@ static int check_permission(const struct compound *c, const struct opening *open
 		return granted;
 	if (granted == 0)
 		return mode == W_OK && is_read_only(file) ? -EROFS : -EACCES;
-	return fs_authorise_io(&file->caller, file->node, mode, !reclaim, &attr);
+	return fs_authorise_io(&file->caller, file->node, mode, !is_open || checked, &attr);
 }
 
-static nfs4_status_t check_permissions(const struct compound *c, const struct opening *opening)
+/* To deny reading conflicts with any delegation, as writing does. */
+static int recall_conflicts(const struct opening *opening)
 {
-	uint32_t access = opening->args->access;
-	int err = access & NFS4_SHARE_WRITE ? check_permission(c, opening, W_OK) : 0;
+	const struct nfs_object *file = &opening->file->object;
+	bool exclusive =
+		opening->args->access & NFS4_SHARE_WRITE || opening->args->deny & NFS4_SHARE_READ;
 
-	if (!err && access & NFS4_SHARE_READ)
-		err = check_permission(c, opening, R_OK);
-	return nfs4_status(err);
+	return fs_recall_conflicts(&file->caller, file->node, exclusive ? W_OK : R_OK);
+}
+
+static nfs4_status_t check_permissions(struct compound *c, struct opening *opening)
+{
+	const struct open_args *args = opening->args;
+	nfs4_status_t status = NFS_OK;
+
+	if (is_under_delegation(args))
+		status = nfs4_check_delegation(c, opening->file, &args->delegation,
+					       &opening->checked_access);
+	if (!status && args->access & NFS4_SHARE_WRITE)
+		status = nfs4_status(check_permission(c, opening, W_OK));
+	if (!status && args->access & NFS4_SHARE_READ)
+		status = nfs4_status(check_permission(c, opening, R_OK));
+	return status ?: nfs4_status(recall_conflicts(opening));
 }
 
 /* Under the client's mutex: makes the reservation final, and encodes its stateid. */
@@ -281,9 +308,11 @@ static nfs4_status_t extend_open(struct compound *c, struct opening *opening, ui
 	}
 	opening->reserved = true;
 	opening->stid_id = open->stid.id;
-	if (flags)
+	/* A delegation may have been granted until the reservation was held. */
+	err = recall_conflicts(opening);
+	if (!err && flags)
 		*flags = grant(c, opening, open);
-	return NFS_OK;
+	return nfs4_status(err);
 }
 
 /* Takes the share reservation. Given a place for the result's @flags, it also grants the open. */
@@ -376,18 +405,70 @@ static nfs4_attrs_t attrs_set(const struct compound *c, const struct opening *op
 	       (opening->args->mode >= EXCLUSIVE ? ATTR(TIME_ACCESS) | ATTR(TIME_MODIFY) : 0);
 }
 
-static void put_no_delegation(struct xdr_out *out, uint32_t want)
+/* A client that states no wish is given a delegation too. */
+static bool may_delegate(const struct compound *c, const struct open_args *args)
 {
-	xdr_put_u32(out, want ? DELEGATE_NONE_EXT : DELEGATE_NONE);
-	if (want)
-		xdr_put_u32(out, want == WANT_NO_DELEGATION ? WHY_NOT_WANTED
-				 : want == WANT_CANCEL	    ? WHY_CANCELLED
-							    : WHY_NOT_FOR_THIS_TYPE);
+	uint32_t want = args->want & NFS4_WANT_MASK;
+
+	if (c->minor == 0 || is_under_delegation(args))
+		return false;
+	if (args->claim == CLAIM_PREVIOUS)
+		return args->reclaims_delegation;
+	return want < NFS4_WANT_NO_DELEGATION &&
+	       !(want == NFS4_WANT_READ_DELEGATION && args->access & NFS4_SHARE_WRITE);
+}
+
+static void delegate(struct compound *c, struct opening *opening)
+{
+	const struct open_args *args = opening->args;
+
+	opening->offer = (struct nfs4_offer){
+		.file = &opening->file->object,
+		.writes = args->access & NFS4_SHARE_WRITE,
+		.checked_access = args->access,
+		.reclaim = args->claim == CLAIM_PREVIOUS,
+		/* An export's root is a directory, so a file's directory is a real one. */
+		.dir = is_by_name(args) ? &c->current.object : NULL,
+		.name = args->name.text,
+	};
+	opening->offer_err = may_delegate(c, args)
+				     ? nfs4_delegate(c, &opening->offer, &opening->delegation)
+				     : -EOPNOTSUPP;
+}
+
+/*
+ * RFC 9754, section 4: takes back an open that the delegation makes needless, and with it the
+ * stateid that was encoded at @stateid_at. The client must not have heard of that open before.
+ */
+static bool leave_only_delegation(struct compound *c, const struct opening *opening,
+				  size_t stateid_at)
+{
+	struct nfs4_open *open = NULL;
+	struct nfs4_stid *stid;
+
+	if (opening->offer_err || !(opening->args->want & NFS4_WANT_OPEN_XOR_DELEGATION) ||
+	    opening->args->deny || opening->offer.reclaim)
+		return false;
+	mutex_lock(&c->client->mutex);
+	stid = nfs4_stid_find(c->client, opening->stid_id);
+	if (stid && stid->type == NFS4_STID_OPEN && stid->seqid == 1) {
+		open = nfs4_open_of(stid);
+		nfs4_open_remove(open);
+	}
+	mutex_unlock(&c->client->mutex);
+	if (!open)
+		return false;
+	nfs4_open_free(open);
+	for (size_t at = 0; at < NFS4_STATEID_SIZE; at += XDR_UNIT)
+		xdr_patch_u32(c->out, stateid_at + at, 0);
+	c->current.stateid = opening->delegation;
+	return true;
 }
 
 static nfs4_status_t open_file(struct compound *c, struct opening *opening)
 {
 	const struct open_args *args = opening->args;
+	size_t stateid_at = c->out->len;
 	uint32_t flags = 0;
 	nfs4_status_t status = nfs4_sattr_init(c, &args->fattr, S_IFREG, &opening->sattr);
 
@@ -396,13 +477,19 @@ static nfs4_status_t open_file(struct compound *c, struct opening *opening)
 	status = status ?: conclude(c, opening, &flags);
 	if (status)
 		return status;
+	delegate(c, opening);
+	if (leave_only_delegation(c, opening, stateid_at))
+		flags |= RESULT_NO_OPEN_STATEID;
 
 	nfs4_put_change(c->out, &opening->change);
 	xdr_put_u32(c->out, flags);
 	nfs4_put_bitmap(c->out, attrs_set(c, opening));
-	put_no_delegation(c->out, args->want & WANT_MASK);
+	if (opening->offer_err)
+		nfs4_put_no_delegation(c->out, args->want & NFS4_WANT_MASK, opening->offer_err);
+	else
+		nfs4_put_delegation(c->out, &opening->offer, &opening->delegation);
 
-	if (args->claim == CLAIM_NULL) {
+	if (is_by_name(args)) {
 		opening->found.stateid = c->current.stateid;
 		opening->found.has_stateid = true;
 		nfs4_set_current(c, &opening->found);

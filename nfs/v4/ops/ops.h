@@ -49,4 +49,7 @@ nfs4_op_fn nfs4_sequence, nfs4_backchannel_ctl;
 /* open.c, close.c, lock.c, stateid.c */
 nfs4_op_fn nfs4_open, nfs4_open_confirm, nfs4_open_downgrade, nfs4_close;
 nfs4_op_fn nfs4_lock, nfs4_lockt, nfs4_locku, nfs4_release_lockowner;
-nfs4_op_fn nfs4_test_stateid, nfs4_free_stateid, nfs4_delegreturn;
+nfs4_op_fn nfs4_test_stateid, nfs4_free_stateid;
+
+/* delegation.c */
+nfs4_op_fn nfs4_delegreturn, nfs4_get_dir_delegation;

@@ -4,6 +4,7 @@
 
 enum {
 	STATUS_CB_PATH_DOWN = 0x001,
+	STATUS_RECALLABLE_STATE_REVOKED = 0x040,
 	STATUS_CB_PATH_DOWN_SESSION = 0x200,
 	RESULTS_SIZE = 36,
 };
@@ -14,7 +15,7 @@ struct sequence_args {
 	bool cache;
 };
 
-static uint32_t status_flags(const struct nfs4_session *session)
+static uint32_t backchannel_flags(const struct nfs4_session *session)
 {
 	const struct nfs4_session *other;
 
@@ -25,6 +26,13 @@ static uint32_t status_flags(const struct nfs4_session *session)
 			return STATUS_CB_PATH_DOWN_SESSION;
 	}
 	return STATUS_CB_PATH_DOWN_SESSION | STATUS_CB_PATH_DOWN;
+}
+
+static uint32_t status_flags(const struct nfs4_session *session)
+{
+	bool revoked = !LIST_EMPTY(&session->client->delegations.revoked);
+
+	return backchannel_flags(session) | (revoked ? STATUS_RECALLABLE_STATE_REVOKED : 0);
 }
 
 static void put_results(struct xdr_out *out, const struct nfs4_session *session,

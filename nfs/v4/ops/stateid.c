@@ -1,8 +1,9 @@
-/* The operations on a bare stateid: RFC 8881, 18.6, 18.38 and 18.48. */
+/* The operations on a bare stateid: RFC 8881, 18.38 and 18.48. */
 #include "nfs/v4/state/stateid.h"
 
 #include "nfs/state/lock/lock.h"
 #include "nfs/v4/ops/ops.h"
+#include "nfs/v4/state/delegation.h"
 
 nfs4_status_t nfs4_test_stateid(struct compound *c)
 {
@@ -21,8 +22,7 @@ nfs4_status_t nfs4_test_stateid(struct compound *c)
 						 ? nfs4_stid_find(c->client, stateid.id)
 						 : NULL;
 
-		xdr_put_u32(c->out,
-			    nfs4_check_stid(c, NULL, stid, NFS4_STID_OPEN_OR_LOCK, &stateid));
+		xdr_put_u32(c->out, nfs4_check_stid(c, NULL, stid, NFS4_STID_FOR_IO, &stateid));
 	}
 	mutex_unlock(&c->client->mutex);
 	return NFS_OK;
@@ -39,20 +39,16 @@ nfs4_status_t nfs4_free_stateid(struct compound *c)
 		return status;
 	mutex_lock(&c->client->mutex);
 	stid = nfs4_stid_find(c->client, stateid.id);
-	status = nfs4_check_stid(c, NULL, stid, NFS4_STID_OPEN_OR_LOCK, &stateid);
-	if (!status && (stid->type == NFS4_STID_OPEN ||
+	status = nfs4_check_stid(c, NULL, stid, NFS4_STID_FOR_IO, &stateid);
+	if (!status && (stid->type != NFS4_STID_LOCK ||
 			lock_holder_has_locks(nfs4_lock_state_of(stid)->holder)))
 		status = NFS4ERR_LOCKS_HELD;
 	if (!status)
 		nfs4_lock_state_revoke(nfs4_lock_state_of(stid));
+	if (status == NFS4ERR_DELEG_REVOKED) {
+		nfs4_delegation_forget(nfs4_delegation_of(stid));
+		status = NFS_OK;
+	}
 	mutex_unlock(&c->client->mutex);
 	return status;
-}
-
-/* No delegation is ever granted. */
-nfs4_status_t nfs4_delegreturn(struct compound *c)
-{
-	struct nfs4_stateid stateid = nfs4_get_stateid(c->in);
-
-	return nfs4_enter_stateid(c, &c->current, &stateid) ?: NFS4ERR_BAD_STATEID;
 }

@@ -14,6 +14,7 @@ enum {
 	CB_COMPOUND = 1,
 	MAX_CALLBACKS = 1024, /* of one client */
 	MAX_TRIES = 8,
+	SEQUENCE_RESULTS_SIZE = NFS4_SESSION_ID_SIZE + 4 * XDR_UNIT,
 	MAX_OPERATION = 448, /* With its headers, this fits the smallest inline size of RDMA. */
 };
 
@@ -209,6 +210,14 @@ static nfs4_status_t read_answer(struct nfs4_callback_slot *slot, struct xdr_in 
 										 : status;
 }
 
+/* Follows read_answer(), for an operation that has succeeded. */
+static void pass_results(struct nfs4_client *client, const struct nfs4_callback_args *args,
+			 struct xdr_in *results)
+{
+	xdr_get_fixed(results, SEQUENCE_RESULTS_SIZE + 2 * XDR_UNIT); /* and an opcode and status */
+	args->read_results(client, args->stid, results);
+}
+
 /* Moves the callback in a slot of a destroyed session back to its client's queue. */
 static void vacate(struct nfs4_callback_slot *slot)
 {
@@ -231,6 +240,8 @@ static void on_answer(void *context, enum rpc_outcome outcome, struct xdr_in *re
 	mutex_lock(&client->mutex);
 	slot->in_flight = false;
 	status = results ? read_answer(slot, results) : NFSERR_DELAY;
+	if (status == NFS_OK && slot->callback->args.read_results)
+		pass_results(client, &slot->callback->args, results);
 	if (!results && session->back.xprt && session->back.xprt->serial == slot->sent_on)
 		unbind(&session->back);
 	if (status != NFSERR_DELAY || ++slot->callback->tries == MAX_TRIES) {
@@ -260,6 +271,17 @@ static bool has_backchannel(const struct nfs4_client *client)
 
 	LIST_FOREACH(session, &client->sessions, link) {
 		if (can_call(session))
+			return true;
+	}
+	return false;
+}
+
+bool nfs4_can_call_back(const struct nfs4_client *client)
+{
+	const struct nfs4_session *session;
+
+	LIST_FOREACH(session, &client->sessions, link) {
+		if (can_call(session) && nfs4_backchannel_is_up(session))
 			return true;
 	}
 	return false;

@@ -46,6 +46,9 @@ struct nfs4_callback_args {
 	struct slice operation;			     /* one encoded nfs_cb_argop4 */
 	const struct nfs4_referring_call *referring; /* or NULL */
 
+	/* If set, it is given the results of an operation that has succeeded, before done(). */
+	void (*read_results)(struct nfs4_client *client, uint32_t stid, struct xdr_in *results);
+
 	/*
 	 * If set, it is called once, under the client's mutex, with the client's answer; or with
 	 * NFS4ERR_CB_PATH_DOWN if the callback is given up.
@@ -67,6 +70,9 @@ void nfs4_backchannel_close(struct nfs4_session *session);
 
 /* Names the request that @c is, which must have a session. */
 struct nfs4_referring_call nfs4_referring_call_of(const struct compound *c);
+
+/* Whether a callback could be sent now. */
+bool nfs4_can_call_back(const struct nfs4_client *client);
 
 /* Queues a callback. If there is no way to, it returns false and done() is not called. */
 bool nfs4_call_back(struct nfs4_client *client, const struct nfs4_callback_args *args);

@@ -111,7 +111,7 @@ bool nfs4_client_has_state(struct nfs4_client *client)
 	bool has_state;
 
 	mutex_lock(&client->mutex);
-	has_state = table_count(&client->opens) > 0;
+	has_state = table_count(&client->opens) > 0 || client->delegations.count > 0;
 	mutex_unlock(&client->mutex);
 	return has_state;
 }
@@ -121,7 +121,8 @@ bool nfs4_client_is_busy(struct nfs4_client *client)
 	bool busy;
 
 	mutex_lock(&client->mutex);
-	busy = table_count(&client->opens) > 0 || !LIST_EMPTY(&client->sessions);
+	busy = table_count(&client->opens) > 0 || client->delegations.count > 0 ||
+	       !LIST_EMPTY(&client->sessions);
 	mutex_unlock(&client->mutex);
 	return busy;
 }

@@ -52,6 +52,12 @@ enum nfs4_record_state {
 	NFS4_RECORD_EVICTING, /* It is being removed, whatever the client does. */
 };
 
+/* See delegation.h. */
+struct nfs4_delegations {
+	LIST_HEAD(, nfs4_delegation) granted, recalled, revoked;
+	unsigned int count; /* without those that are revoked */
+};
+
 struct nfs4_client {
 	/* These never change. */
 	uint64_t id;
@@ -89,6 +95,7 @@ struct nfs4_client {
 	STAILQ_HEAD(, nfs4_callback) callbacks; /* those that wait for a slot */
 	unsigned int callback_count;
 	LIST_HEAD(, nfs4_copy) copies;
+	struct nfs4_delegations delegations;
 	struct table owners, stids, opens, lock_states;
 	TAILQ_HEAD(, nfs4_owner) idle_owners; /* 4.0: those with no state, oldest first */
 	uint32_t last_stid;

@@ -1,6 +1,7 @@
 /* What happens to clients with time, and when an export is withdrawn. Nothing here blocks. */
 #include "nfs/state/lock/lock.h"
 #include "nfs/v4/state/copy.h"
+#include "nfs/v4/state/delegation.h"
 #include "nfs/v4/state/registry.h"
 #include "nfs/v4/state/session.h"
 #include "nfs/v4/state/state.h"
@@ -44,6 +45,7 @@ static void reap_client(struct nfs4_client *client, void *unused)
 	nfs4_copies_expire(client);
 	nfs4_owners_expire(client);
 	mutex_unlock(&client->mutex);
+	nfs4_recalls_review(client);
 	reason = nfs4_lease_has_expired(client) ? reason_to_expire(client) : NULL;
 	if (reason)
 		nfs4_client_expire(client->id, reason, NULL);
@@ -80,10 +82,29 @@ static void on_unexport(void)
 	nfs4_clients_each(revoke_unexported, NULL);
 }
 
+struct reload {
+	const struct nfs_export_set *old, *new;
+};
+
+static void recall_for_reload(struct nfs4_client *client, void *context)
+{
+	const struct reload *reload = context;
+
+	mutex_lock(&client->mutex);
+	nfs4_recall_for_reload(client, reload->old, reload->new);
+	mutex_unlock(&client->mutex);
+}
+
+static void on_reload(const struct nfs_export_set *old, const struct nfs_export_set *new)
+{
+	nfs4_clients_each(recall_for_reload, &(struct reload){ old, new });
+}
+
 int nfs4_reaper_start(void)
 {
-	static struct nfs_export_watcher watcher = { .on_unexport = on_unexport };
+	static struct nfs_export_watcher watcher = { .on_unexport = on_unexport,
+						     .on_reload = on_reload };
 
 	nfs_exports_watch(&watcher);
-	return rpc_timer_every(REAP_EVERY_MS, on_timer, NULL);
+	return nfs4_recalls_start() ?: rpc_timer_every(REAP_EVERY_MS, on_timer, NULL);
 }

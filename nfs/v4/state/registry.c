@@ -4,6 +4,7 @@
 
 #include "nfs/state/records.h"
 #include "nfs/v4/state/copy.h"
+#include "nfs/v4/state/delegation.h"
 #include "nfs/v4/state/protection.h"
 #include "nfs/v4/state/record.h"
 #include "nfs/v4/state/session.h"
@@ -30,6 +31,7 @@ static void destroy(struct nfs4_client *client)
 	nfs4_callbacks_abandon(client);
 	nfs4_copies_cancel(client, NULL);
 	nfs4_opens_revoke(client, NULL);
+	nfs4_delegations_forget(client);
 	mutex_unlock(&client->mutex);
 	nfs4_client_put(client);
 }

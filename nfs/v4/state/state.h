@@ -17,6 +17,8 @@ enum nfs4_stid_type {
 	NFS4_STID_LOCK = 1 << 1,
 	NFS4_STID_COPY = 1 << 2,
 	NFS4_STID_CLOSED = 1 << 3, /* 4.0: it lets a repeated CLOSE find its owner's last reply */
+	NFS4_STID_DELEGATION = 1 << 4,
+	NFS4_STID_REVOKED = 1 << 5, /* a delegation that was taken from its client */
 };
 
 struct nfs4_stid {
@@ -24,7 +26,7 @@ struct nfs4_stid {
 	enum nfs4_stid_type type; /* 0 while it is in no table */
 	uint32_t id, seqid;
 	struct nfs4_client *client;
-	struct nfs4_owner *owner; /* NULL for a copy */
+	struct nfs4_owner *owner; /* NULL for a copy or a delegation */
 };
 
 /* 4.0: an owner's latest request, and its reply. */

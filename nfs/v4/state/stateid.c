@@ -2,6 +2,7 @@
 
 #include "nfs/fs/inode.h"
 #include "nfs/state/grace.h"
+#include "nfs/v4/state/delegation.h"
 
 enum {
 	CURRENT_SEQID = 1
@@ -61,23 +62,37 @@ nfs4_status_t nfs4_enter_stateid(struct compound *c, const struct nfs4_fh *file,
 	return nfs4_id_is_current(stateid->client) ? NFS4ERR_EXPIRED : NFS4ERR_STALE_STATEID;
 }
 
+static const struct fs_node *node_of(struct nfs4_stid *stid)
+{
+	return stid->type == NFS4_STID_DELEGATION ? nfs4_delegation_of(stid)->fs.node
+						  : nfs4_open_of(stid)->node;
+}
+
+static const struct nfs4_principal *opener_of(struct nfs4_stid *stid)
+{
+	return stid->type == NFS4_STID_DELEGATION ? &nfs4_delegation_of(stid)->opener
+						  : &nfs4_open_of(stid)->opener;
+}
+
 /* Whether @stid, which may be NULL, is of @types, and of @file if that is given. */
 static bool stid_matches(struct nfs4_stid *stid, enum nfs4_stid_type types,
 			 const struct nfs4_fh *file)
 {
 	if (!stid || !(stid->type & types))
 		return false;
-	return !file || (file->object.node &&
-			 nfs4_open_of(stid)->key.inode == fs_inode_of(file->object.node));
+	return !file ||
+	       (file->object.node && fs_inode_of(node_of(stid)) == fs_inode_of(file->object.node));
 }
 
 nfs4_status_t nfs4_check_stid(const struct compound *c, const struct nfs4_fh *file,
 			      struct nfs4_stid *stid, enum nfs4_stid_type types,
 			      const struct nfs4_stateid *stateid)
 {
+	if (stid && stid->type == NFS4_STID_REVOKED && types & NFS4_STID_DELEGATION)
+		return NFS4ERR_DELEG_REVOKED;
 	if (!stid_matches(stid, types, file))
 		return NFS4ERR_BAD_STATEID;
-	if (stid->owner->confirmed == (c->opcode == OP_OPEN_CONFIRM))
+	if (stid->owner && stid->owner->confirmed == (c->opcode == OP_OPEN_CONFIRM))
 		return NFS4ERR_BAD_STATEID;
 	if (stateid->seqid == stid->seqid || (stateid->seqid == 0 && c->minor > 0))
 		return NFS_OK;
@@ -130,8 +145,8 @@ nfs4_status_t nfs4_enter_stateid_to_release(struct compound *c, struct nfs4_stat
 		return status;
 	mutex_lock(&c->client->mutex);
 	stid = nfs4_stid_find(c->client, stateid->id);
-	anothers = stid_matches(stid, NFS4_STID_OPEN_OR_LOCK, &c->current) &&
-		   !nfs4_caller_answers_for(c, &nfs4_open_of(stid)->opener);
+	anothers = stid_matches(stid, NFS4_STID_FOR_IO, &c->current) &&
+		   !nfs4_caller_answers_for(c, opener_of(stid));
 	mutex_unlock(&c->client->mutex);
 
 	err = anothers ? nfs4_check_some_access(c) : 0;
@@ -140,6 +155,33 @@ nfs4_status_t nfs4_enter_stateid_to_release(struct compound *c, struct nfs4_stat
 	if (err && err != -EPARKED)
 		return nfs4_since_4_1(c, NFS4ERR_WRONG_CRED, NFS4ERR_BAD_STATEID);
 	return nfs4_status(err);
+}
+
+/* The access for which @file's caller passed the permission check at the grant. */
+static uint32_t checked_access(const struct nfs4_delegation *delegation, const struct nfs4_fh *file)
+{
+	bool same = fs_info(delegation->fs.node)->exp == fs_info(file->object.node)->exp &&
+		    file->object.caller.cred.uid == delegation->user;
+
+	return same ? delegation->checked_access : 0;
+}
+
+nfs4_status_t nfs4_check_delegation(struct compound *c, const struct nfs4_fh *file,
+				    const struct nfs4_stateid *given, uint32_t *checked)
+{
+	struct nfs4_stateid stateid = *given;
+	nfs4_status_t status = nfs4_enter_stateid(c, file, &stateid);
+	struct nfs4_stid *stid;
+
+	if (status)
+		return status;
+	mutex_lock(&c->client->mutex);
+	stid = nfs4_stid_find(c->client, stateid.id);
+	status = nfs4_check_stid(c, file, stid, NFS4_STID_DELEGATION, &stateid);
+	if (!status)
+		*checked = checked_access(nfs4_delegation_of(stid), file);
+	mutex_unlock(&c->client->mutex);
+	return status;
 }
 
 static nfs4_status_t check_stateless_io(const struct compound *c, const struct nfs4_fh *file,
@@ -171,8 +213,13 @@ nfs4_status_t nfs4_check_io_stateid(struct compound *c, const struct nfs4_fh *fi
 		return status;
 	mutex_lock(&c->client->mutex);
 	stid = nfs4_stid_find(c->client, stateid.id);
-	status = nfs4_check_stid(c, file, stid, NFS4_STID_OPEN_OR_LOCK, &stateid);
-	if (!status) {
+	status = nfs4_check_stid(c, file, stid, NFS4_STID_FOR_IO, &stateid);
+	if (!status && stid->type == NFS4_STID_DELEGATION) {
+		const struct nfs4_delegation *delegation = nfs4_delegation_of(stid);
+
+		covered = access == NFS4_SHARE_READ || delegation->fs.writes;
+		*opened = checked_access(delegation, file) & access;
+	} else if (!status) {
 		const struct nfs4_open *open = nfs4_open_of(stid);
 
 		covered = open->share.access & access;

@@ -8,6 +8,7 @@ enum {
 };
 
 #define NFS4_STID_OPEN_OR_LOCK (NFS4_STID_OPEN | NFS4_STID_LOCK)
+#define NFS4_STID_FOR_IO       (NFS4_STID_OPEN_OR_LOCK | NFS4_STID_DELEGATION)
 
 struct nfs4_stateid nfs4_get_stateid(struct xdr_in *in);
 void nfs4_put_stateid(struct xdr_out *out, const struct nfs4_stateid *stateid);
@@ -56,6 +57,10 @@ nfs4_status_t nfs4_enter_stateid_to_release(struct compound *c, struct nfs4_stat
 
 /* 0 if the caller could read or write the current file, or else a negative errno. */
 int nfs4_check_some_access(const struct compound *c);
+
+/* For an OPEN under a delegation. Sets *@checked to the access that this user has been allowed. */
+nfs4_status_t nfs4_check_delegation(struct compound *c, const struct nfs4_fh *file,
+				    const struct nfs4_stateid *stateid, uint32_t *checked);
 
 /* Sets *@opened if this user's permission was checked at OPEN. */
 nfs4_status_t nfs4_check_io_stateid(struct compound *c, const struct nfs4_fh *file,

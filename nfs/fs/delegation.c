@@ -1,0 +1,453 @@
+#include "nfs/fs/delegation.h"
+
+#include "nfs/fs/lease.h"
+#include "nfs/fs/private.h"
+#include "nfs/fs/watch.h"
+
+enum {
+	/* A parked call keeps one of its client's slots, which that may need for a return of its
+	 * own. */
+	MAX_PARKED_MS = 5000,
+
+	BACK_OFF_S = 30,
+	BACK_OFF_BITS = 14,
+};
+
+/* A write delegation keeps its file open for writing, and such a file cannot be run. */
+#define PROGRAM_BITS (S_IXUSR | S_IXGRP | S_IXOTH | S_ISUID | S_ISGID)
+
+/* What hangs off an inode that has delegations. */
+struct fs_delegated {
+	struct fs_node *node; /* pinned; all the delegations are of this one */
+	atomic_uint refs;     /* the delegations together, and a notice that is queued */
+	struct watch watch;
+	atomic_bool has_notice;
+	struct fs_work notice, closing;
+	atomic_bool is_writer; /* It holds the node's descriptor for writing. */
+
+	/* Under the inode's mutex. */
+	LIST_HEAD(, fs_delegation) delegations;
+	struct waitq waiters;
+	bool is_contended;
+	struct lease lease;
+	bool lease_is_paused;
+	unsigned int own_changes;
+};
+
+static struct wait_reason for_return = { .name = "delegation" };
+
+/* Files that were lately recalled: a hash, and the second until which none is to be granted. */
+static _Atomic uint64_t back_offs[1 << BACK_OFF_BITS];
+
+static _Atomic uint64_t *back_off_of(const struct fs_inode *inode, uint32_t *tag)
+{
+	uint64_t hash = (inode->id.ino + inode->id.dev * HASH_GOLDEN) * HASH_GOLDEN;
+
+	*tag = (uint32_t)(hash >> (32 - BACK_OFF_BITS));
+	return &back_offs[hash >> (64 - BACK_OFF_BITS)];
+}
+
+static void back_off(const struct fs_inode *inode)
+{
+	uint32_t tag;
+	_Atomic uint64_t *entry = back_off_of(inode, &tag);
+
+	*entry = (uint64_t)tag << 32 | (uint32_t)(clock_ms() / 1000 + BACK_OFF_S);
+}
+
+static bool is_backing_off(const struct fs_inode *inode)
+{
+	uint32_t tag;
+	uint64_t entry = *back_off_of(inode, &tag);
+
+	return entry >> 32 == tag && (uint32_t)entry > clock_ms() / 1000;
+}
+
+static void recall_locked(struct fs_delegation *delegation)
+{
+	if (!atomic_exchange(&delegation->recalled, true))
+		delegation->recall(delegation);
+}
+
+/* Recalls all but the delegation of @clientid, and returns whether there are any. */
+static bool recall_others_locked(struct fs_delegated *file, uint64_t clientid)
+{
+	struct fs_delegation *delegation;
+	bool any = false;
+
+	LIST_FOREACH(delegation, &file->delegations, in_file) {
+		if (delegation->clientid == clientid)
+			continue;
+		recall_locked(delegation);
+		any = true;
+	}
+	file->is_contended |= any;
+	return any;
+}
+
+void delegations_recall_all(struct fs_inode *inode)
+{
+	if (!inode || !inode->delegated)
+		return;
+	mutex_lock(&inode->mutex);
+	if (inode->delegated)
+		recall_others_locked(inode->delegated, 0);
+	mutex_unlock(&inode->mutex);
+}
+
+/* Nothing holds a local process back from now on, so the delegations cannot stay. */
+static void give_up_lease_locked(struct fs_delegated *file)
+{
+	lease_drop(&file->lease);
+	file->lease_is_paused = false;
+	recall_others_locked(file, 0);
+}
+
+void fs_delegation_recall(struct fs_delegation *delegation)
+{
+	struct fs_inode *inode = fs_inode_of(delegation->node);
+
+	mutex_lock(&inode->mutex);
+	recall_locked(delegation);
+	mutex_unlock(&inode->mutex);
+}
+
+static int await_return(const struct fs_caller *caller, struct fs_inode *inode, int access)
+{
+	struct fs_delegated *file;
+	int err = 0;
+
+	mutex_lock(&inode->mutex);
+	while (!err && (file = inode->delegated) && (access == W_OK || file->lease.writes) &&
+	       recall_others_locked(file, caller->clientid)) {
+		if (!caller->waiter)
+			inode_sleep(inode, &file->waiters);
+		else if (waitq_take_result(&file->waiters, caller->waiter) == -ETIMEDOUT)
+			err = -EAGAIN;
+		else
+			err = waitq_park(&file->waiters, caller->waiter, MAX_PARKED_MS);
+	}
+	mutex_unlock(&inode->mutex);
+	return err;
+}
+
+int delegations_admit_change(const struct fs_caller *caller, struct fs_inode *inode)
+{
+	if (caller->clientid && inode->write_holder == caller->clientid)
+		return 0;
+	return inode->delegated ? await_return(caller, inode, W_OK) : 0;
+}
+
+int fs_recall_conflicts(const struct fs_caller *caller, const struct fs_node *node, int access)
+{
+	if (access == W_OK)
+		return delegations_admit_change(caller, fs_inode_of(node));
+	return fs_other_write_holder(caller, node) ? await_return(caller, fs_inode_of(node), R_OK)
+						   : 0;
+}
+
+void delegations_pause(struct fs_inode *inode)
+{
+	struct fs_delegated *file;
+
+	mutex_lock(&inode->mutex);
+	file = inode->delegated;
+	if (file && file->own_changes++ == 0 && file->lease.kind == LEASE_ON_ALL) {
+		lease_drop(&file->lease);
+		file->lease_is_paused = true;
+	}
+	mutex_unlock(&inode->mutex);
+}
+
+/* The watch has heard of whatever a local process did meanwhile. */
+void delegations_resume(struct fs_inode *inode)
+{
+	struct fs_delegated *file;
+
+	mutex_lock(&inode->mutex);
+	file = inode->delegated;
+	if (file && file->own_changes > 0 && --file->own_changes == 0 && file->lease_is_paused) {
+		file->lease_is_paused = false;
+		if (lease_take(&file->lease))
+			give_up_lease_locked(file);
+	}
+	mutex_unlock(&inode->mutex);
+}
+
+void delegations_make_way(struct fs_inode *inode, int flags)
+{
+	struct fs_delegated *file;
+
+	mutex_lock(&inode->mutex);
+	file = inode->delegated;
+	if (file && (file->lease.writes || (flags & O_ACCMODE) != O_RDONLY))
+		give_up_lease_locked(file);
+	mutex_unlock(&inode->mutex);
+}
+
+int delegations_dup(struct fs_inode *inode)
+{
+	struct fs_delegated *file;
+	int fd = -ENOENT;
+
+	mutex_lock(&inode->mutex);
+	file = inode->delegated;
+	if (file && file->lease.writes && (file->lease.kind || file->lease_is_paused)) {
+		fd = fcntl(file->lease.fd, F_DUPFD_CLOEXEC, 0);
+		fd = fd < 0 ? -errno : fd;
+	}
+	mutex_unlock(&inode->mutex);
+	return fd;
+}
+
+static void stop_writing(struct fs_delegated *file)
+{
+	if (!atomic_exchange(&file->is_writer, false))
+		return;
+	node_release_write_fd(file->node);
+	fs_writer_remove(file->node);
+}
+
+static void put_file(struct fs_delegated *file)
+{
+	if (--file->refs > 0)
+		return;
+	fs_node_unpin(file->node);
+	free(file);
+}
+
+/*
+ * A process that waits to run the file would go on as the lease ends, a moment before the file is
+ * closed, and would fail. So a file that becomes a program is let go before anyone waits for it.
+ */
+void delegations_check_mode(struct fs_inode *inode)
+{
+	struct fs_delegated *file;
+	struct statx stx;
+
+	mutex_lock(&inode->mutex);
+	file = inode->write_holder ? inode->delegated : NULL;
+	if (file)
+		file->refs++;
+	mutex_unlock(&inode->mutex);
+	if (!file)
+		return;
+	if (stat_at(file->node->fd, "", &stx) == 0 && stx.stx_mode & PROGRAM_BITS) {
+		mutex_lock(&inode->mutex);
+		give_up_lease_locked(file);
+		mutex_unlock(&inode->mutex);
+		stop_writing(file);
+	}
+	put_file(file);
+}
+
+static void act_on_notice(struct fs_work *work)
+{
+	struct fs_delegated *file = container_of(work, struct fs_delegated, notice);
+	struct fs_inode *inode = fs_inode_of(file->node);
+
+	file->has_notice = false;
+	mutex_lock(&inode->mutex);
+	recall_others_locked(file, 0);
+	mutex_unlock(&inode->mutex);
+	delegations_check_mode(inode);
+	put_file(file);
+}
+
+static void on_local_change(struct watch *watch)
+{
+	struct fs_delegated *file = container_of(watch, struct fs_delegated, watch);
+
+	if (atomic_exchange(&file->has_notice, true))
+		return;
+	file->refs++;
+	fs_run_in_background(file->node->info.exp, &file->notice, act_on_notice);
+}
+
+/* Returns the descriptor that is to have the lease. The kernel counts the server's other opens. */
+static int prepare_descriptor(struct fs_delegated *file)
+{
+	struct fs_node *node = file->node;
+	int fd;
+
+	if (!file->lease.writes) {
+		if (node->write_fd >= 0)
+			node_close_write_fd(node);
+		return node_read_fd(node);
+	}
+	fd = node_hold_sole_fd(node);
+	if (fd >= 0) {
+		fs_writer_add(node);
+		file->is_writer = true;
+	}
+	return fd;
+}
+
+static int open_file(struct fs_node *node, bool writes, struct fs_delegated **result)
+{
+	struct fs_delegated *file = malloc(sizeof(*file));
+	int err;
+
+	if (!file)
+		return -ENOMEM;
+	*file = (struct fs_delegated){
+		.node = fs_node_pin(node),
+		.refs = 1,
+		.watch = { .changed = on_local_change,
+			   .queue = WATCH_PROMPT,
+			   .hears_writes = true },
+		.lease = { .inode = node->info.inode, .writes = writes },
+	};
+	waitq_init(&file->waiters, &for_return);
+	err = watch_start(&file->watch, node);
+	if (err) {
+		put_file(file);
+		return err;
+	}
+	file->lease.fd = prepare_descriptor(file);
+	*result = file;
+	return MIN(file->lease.fd, 0);
+}
+
+static struct fs_delegation *find_locked(const struct fs_delegated *file, uint64_t clientid)
+{
+	struct fs_delegation *delegation;
+
+	LIST_FOREACH(delegation, &file->delegations, in_file) {
+		if (delegation->clientid == clientid)
+			break;
+	}
+	return delegation;
+}
+
+static int join_locked(struct fs_delegated *file, struct fs_delegation *delegation)
+{
+	if (delegation->writes || file->lease.writes || file->is_contended ||
+	    file->node != delegation->node || file->lease.inode->changes.in_progress > 0 ||
+	    find_locked(file, delegation->clientid))
+		return -EBUSY;
+	LIST_INSERT_HEAD(&file->delegations, delegation, in_file);
+	return 0;
+}
+
+/* Without F_SETDELEG a directory can have no lease, and its watch has to do. */
+static int install_locked(struct fs_delegated *file, struct fs_delegation *delegation)
+{
+	struct fs_inode *inode = file->lease.inode;
+	int err;
+
+	inode->delegated = file;
+	err = inode->changes.in_progress > 0 ? -EBUSY : lease_take(&file->lease);
+	if (err && !(err == -EINVAL && file->node->info.type == S_IFDIR)) {
+		inode->delegated = NULL;
+		return err == -EBUSY || err == -EAGAIN ? -EBUSY : -EOPNOTSUPP;
+	}
+	LIST_INSERT_HEAD(&file->delegations, delegation, in_file);
+	if (delegation->writes)
+		inode->write_holder = delegation->clientid;
+	return 0;
+}
+
+int fs_delegation_begin(struct fs_delegation *delegation, struct fs_node *node)
+{
+	struct fs_inode *inode = node->info.inode;
+	struct fs_delegated *file = NULL;
+	int err;
+
+	if (is_backing_off(inode) || (!delegation->writes && inode->writers > 0))
+		return -EBUSY;
+	delegation->node = node;
+	mutex_lock(&inode->mutex);
+	err = inode->delegated ? join_locked(inode->delegated, delegation) : -ENOENT;
+	mutex_unlock(&inode->mutex);
+	if (err != -ENOENT)
+		return err;
+
+	err = open_file(node, delegation->writes, &file);
+	if (!err) {
+		mutex_lock(&inode->mutex);
+		err = inode->delegated ? -EBUSY : install_locked(file, delegation);
+		mutex_unlock(&inode->mutex);
+	}
+	if (err)
+		fs_delegated_close(file);
+	return err;
+}
+
+int fs_delegation_getattr(const struct fs_delegation *delegation, const struct fs_caller *caller,
+			  struct fs_attr *attr)
+{
+	struct fs_caller afresh = *caller;
+	int err;
+
+	afresh.batch = (struct rpc_batch_epoch){ 0 };
+	err = fs_getattr(&afresh, delegation->node, attr);
+	if (err || attr->stx.stx_nlink == 0)
+		return err ?: -ESTALE;
+	return delegation->writes && attr->stx.stx_mode & PROGRAM_BITS ? -EOPNOTSUPP : 0;
+}
+
+struct fs_delegated *fs_delegation_end(struct fs_delegation *delegation)
+{
+	struct fs_inode *inode = fs_inode_of(delegation->node);
+	struct fs_delegated *file;
+
+	mutex_lock(&inode->mutex);
+	file = inode->delegated;
+	LIST_REMOVE(delegation, in_file);
+	if (file->is_contended)
+		back_off(inode);
+	/* A waiter may hold the one that is left, and waits for no other. */
+	if (LIST_EMPTY(&file->delegations) || !LIST_NEXT(LIST_FIRST(&file->delegations), in_file))
+		waitq_wake_all(&file->waiters, 0);
+	if (LIST_EMPTY(&file->delegations)) {
+		lease_drop(&file->lease);
+		inode->write_holder = 0;
+		inode->delegated = NULL;
+	} else {
+		file = NULL;
+	}
+	mutex_unlock(&inode->mutex);
+	return file;
+}
+
+void fs_delegated_close(struct fs_delegated *file)
+{
+	if (!file)
+		return;
+	stop_writing(file);
+	watch_stop(&file->watch);
+	put_file(file);
+}
+
+static void close_in_background(struct fs_work *work)
+{
+	fs_delegated_close(container_of(work, struct fs_delegated, closing));
+}
+
+void fs_delegated_close_later(struct fs_delegated *file)
+{
+	if (file)
+		fs_run_in_background(file->node->info.exp, &file->closing, close_in_background);
+}
+
+struct fs_delegation *fs_delegation_find(const struct fs_node *node, uint64_t clientid)
+{
+	struct fs_inode *inode = fs_inode_of(node);
+	struct fs_delegation *delegation;
+
+	mutex_lock(&inode->mutex);
+	delegation = inode->delegated ? find_locked(inode->delegated, clientid) : NULL;
+	mutex_unlock(&inode->mutex);
+	return delegation;
+}
+
+int64_t fs_recall_ms(void)
+{
+	return lease_break_ms();
+}
+
+int fs_delegations_start(void)
+{
+	return leases_start(delegations_recall_all);
+}
