@@ -20,6 +20,7 @@
 #include "daemon/service/mount_hint.h"
 #include "daemon/service/rpcbind.h"
 #include "daemon/service/service.h"
+#include "nfs/exports/probe.h"
 #include "nfs/fs/cred.h"
 #include "rpc/util/log.h"
 #include "rpc/util/table.h"
@@ -33,6 +34,15 @@ static int init(void)
 	if (nfs_open_state(service_settings.state_dir))
 		return EXIT_FAILURE;
 	log_info("%s is ready for use", service_settings.state_dir);
+	return EXIT_SUCCESS;
+}
+
+static int answer_offline(void)
+{
+	nfs_settings = service_settings.nfs;
+	nfs_settings.state_dir = service_settings.state_dir;
+	path_probe_hurry();
+	control_answer_offline();
 	return EXIT_SUCCESS;
 }
 
@@ -171,11 +181,16 @@ int main(int argc, char **argv)
 	xprt_rdma_init();
 	tables_start();
 	command_line_parse(argc, argv, &service_command_line);
+	/* The caller of rnfsctl wants to hear of no remark on the settings, but only of faults. */
+	if (service_command_line.offline)
+		log_set_level(LOG_ERR);
 	if (!settings_load(&service_settings, &service_command_line, &report_to_log))
 		return EXIT_FAILURE;
 	log_set_level(MAX(service_settings.log_level, LOG_INFO));
 	if (service_command_line.init)
 		return init();
+	if (service_command_line.offline)
+		return answer_offline();
 	if (service_command_line.check)
 		return service_check() ? EXIT_SUCCESS : EXIT_FAILURE;
 	return serve();

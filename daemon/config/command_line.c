@@ -33,6 +33,7 @@ static const char usage[] =
 	"  --grace S          the grace period after a restart, in seconds (default: 90 or\n"
 	"                     the previous lease, whichever is longer)\n"
 	"  --log-level LEVEL  error, warning, info or debug (default: info)\n"
+	"  --offline          for rnfsctl: answer one command from the files, and exit\n"
 	"  --force-defer MS   for tests: delay every request by MS milliseconds\n"
 	"  --help, --version\n";
 
@@ -40,6 +41,7 @@ static const char usage[] =
 static const struct option options[] = {
 	{ "config", required_argument, NULL, 'c' },
 	{ "check", no_argument, NULL, 'k' },
+	{ "offline", no_argument, NULL, 'o' },
 	{ "verbose", no_argument, NULL, 'v' },
 	{ "allow", required_argument, NULL, 'a' },
 	{ "read-only", no_argument, NULL, 'r' },
@@ -151,6 +153,9 @@ void command_line_parse(int argc, char **argv, struct command_line *line)
 			break;
 		case 'k':
 			line->check = true;
+			break;
+		case 'o':
+			line->offline = true;
 			break;
 		case 'v':
 			line->verbose = true;

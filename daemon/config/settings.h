@@ -64,7 +64,7 @@ struct command_line {
 	bool read_only;
 	const char *config;
 	const char *nfs_conf; /* `rnfsd --check nfs.conf` */
-	bool check, verbose, init;
+	bool check, verbose, offline, init;
 	struct override {
 		const char *option, *setting, *value;
 	} overrides[MAX_OVERRIDES];

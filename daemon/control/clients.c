@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "daemon/control/hosts.h"
 #include "nfs/common/kernel_users.h"
 #include "nfs/nlm/nlm.h"
 #include "nfs/v4/state/inspect.h"
@@ -155,16 +156,15 @@ bool command_evict(struct command *command)
 {
 	json_t *clients = clients_by_id(), *evicted = json_array(), *client;
 	const char *wanted = command->argv[1], *id;
-	struct addr_text address = { "" };
-	union net_addr addr;
+	struct host_addresses host = { 0 };
 	bool any, all = true;
 
-	if (addr_parse(wanted, &addr))
-		address = addr_host(&addr);
+	if (!json_object_get(clients, wanted))
+		host_look_up(wanted, &host, &report_to_nobody);
 	json_object_foreach(clients, id, client) {
 		const char *at = client_field(client, "address");
 
-		if (strcmp(id, wanted) != 0 && strcmp(at, address.text) != 0)
+		if (strcmp(id, wanted) != 0 && !host_has_address(&host, at))
 			continue;
 		if (evict(id)) {
 			fprintf(command->text, "evicted %s at %s\n", id, at);
@@ -182,5 +182,6 @@ bool command_evict(struct command *command)
 	if (any || !all)
 		return all;
 	return report(&command->to_caller, LOG_ERR,
-		      "no client has the id or address \"%s\"; see 'rnfsctl clients'", wanted);
+		      "no client has the id, name or address \"%s\"; see 'rnfsctl clients'",
+		      wanted);
 }

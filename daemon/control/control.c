@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "daemon/service/listeners.h"
+#include "daemon/service/service.h"
 #include "rpc/sched/thread.h"
 #include "rpc/util/log.h"
 
@@ -62,6 +63,8 @@ static bool run(struct command *command)
 		return report(&command->to_caller, LOG_ERR,
 			      "the command is malformed, or longer than %d bytes or %d words",
 			      CONTROL_MAX_REQUEST, CONTROL_MAX_WORDS);
+	if (service_command_line.offline && !control_works_offline(command->argv[0]))
+		return report(&command->to_caller, LOG_ERR, "this command needs a running server");
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		if (strcmp(commands[i].name, command->argv[0]) == 0 &&
 		    command->argc > commands[i].fewest && command->argc - 1 <= commands[i].most)
@@ -134,6 +137,12 @@ static void *serve(void *arg)
 	fclose(peer);
 	sem_post(&slots);
 	return NULL;
+}
+
+void control_answer_offline(void)
+{
+	sem_init(&slots, 0, 0);
+	serve(stdin);
 }
 
 static bool accept_one(void)

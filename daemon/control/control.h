@@ -34,6 +34,9 @@ json_t *json_text(const char *text);
 /* { path, client, options, file, line } */
 json_t *describe_entry(const struct export_config *exp, const struct export_entry *entry);
 
+/* For `rnfsd --offline`, which serves nothing: answers the one command on standard input. */
+void control_answer_offline(void);
+
 /* Main thread. Serving does not depend on the socket, so a failure is only logged. */
 void control_start(const char *path);
 void control_stop(void);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "daemon/control/control.h"
+#include "daemon/service/listeners.h"
 #include "daemon/service/service.h"
 #include "nfs/exports/edit.h"
 #include "rpc/util/log.h"
@@ -63,9 +64,10 @@ static void print_entry(const struct exportfs *call, const struct export_config 
 	fputc('\n', out);
 }
 
-static bool list(const struct exportfs *call)
+/* Takes @live. */
+static bool list(const struct exportfs *call, struct exports_table *live)
 {
-	struct exports_table *live = service_exports(), *table = exports_canonical(live);
+	struct exports_table *table = exports_canonical(live);
 	json_t *entries;
 
 	exports_free(live);
@@ -87,12 +89,12 @@ static bool list(const struct exportfs *call)
 
 static void announce(const struct exportfs *call, const char *client, const char *path)
 {
-	const char *verb = has(call, 'u') ? "unexporting" : "exporting";
+	const char *verb = has(call, 'u') ? "unexporting" : "exporting", *colon = client ? ":" : "";
 
 	if (call->count)
-		log_info("%s %s:%s", verb, client, path);
+		log_info("%s %s%s%s", verb, client ?: "", colon, path);
 	if (has(call, 'v'))
-		fprintf(call->command->text, "%s %s:%s\n", verb, client, path);
+		fprintf(call->command->text, "%s %s%s%s\n", verb, client ?: "", colon, path);
 }
 
 static void announce_table(const struct exportfs *call, const struct exports_table *table)
@@ -201,6 +203,40 @@ static bool change(const struct exportfs *call)
 	return good;
 }
 
+/*
+ * With no server, the stock tool checks the files and succeeds, and so lets a script set a machine
+ * up before it starts one. That must not pass for a change to a server that was merely not reached.
+ */
+static bool run_offline(const struct exportfs *call)
+{
+	const struct reporter *to = &call->command->to_caller;
+	struct exports_table *files;
+	bool good;
+
+	if (listen_port_is_taken(service_settings.port))
+		return report(to, LOG_ERR,
+			      "nothing changed: a server holds port %u, but is no rnfsd that this "
+			      "user can reach; if it is one, try as root, or with --socket %s",
+			      service_settings.port, service_settings.control_socket);
+	if (has(call, 'u') || (has(call, 'f') && !strpbrk(call->flags, "ar") && !call->count))
+		return true;
+	if (call->count)
+		return report(to, LOG_ERR,
+			      "rnfsd is not running; start it first, or add the entry to %s",
+			      service_settings.exports);
+	files = service_read_exports(false, to);
+	if (!files)
+		return false;
+	if (!strpbrk(call->flags, "ar")) {
+		report(to, LOG_INFO, "rnfsd is not running; this is what it would serve");
+		return list(call, files);
+	}
+	announce_table(call, files);
+	good = !files->refused && !files->warnings;
+	exports_free(files);
+	return good;
+}
+
 /* "host:/path", or for IPv6 "[address]:/path" and "[address]/prefix:/path". Overwrites @word. */
 static bool split_target(char *word, struct export_target *target)
 {
@@ -234,15 +270,23 @@ bool command_exportfs(struct command *command)
 	if (!call.targets)
 		return report(&command->to_caller, LOG_ERR, "out of memory");
 
-	for (size_t i = 0; good && i < call.count; i++)
-		if (!split_target(command->argv[FIRST_TARGET + i], &call.targets[i]))
+	for (size_t i = 0; good && i < call.count; i++) {
+		char *word = command->argv[FIRST_TARGET + i];
+
+		if (has(&call, 'u') && word[0] == '/' && strlen(word) < PATH_MAX)
+			call.targets[i].path = word;
+		else if (!split_target(word, &call.targets[i]))
 			good = report(&command->to_caller, LOG_ERR, "Invalid export syntax: %s",
-				      command->argv[FIRST_TARGET + i]);
-	if (good && has(&call, 'r'))
+				      word);
+	}
+	if (good && service_command_line.offline)
+		good = run_offline(&call);
+	else if (good && has(&call, 'r'))
 		good = reexport(&call);
 	else if (good)
-		good = call.count || has(&call, 'a') || has(&call, 'f') ? change(&call)
-									: list(&call);
+		good = call.count || has(&call, 'a') || has(&call, 'f')
+			       ? change(&call)
+			       : list(&call, service_exports());
 	free(call.targets);
 	return good;
 }

@@ -28,12 +28,18 @@
 	ROW("clients", command_clients, 0, 0, "", "NFSv4 clients, and NFSv3 clients that lock") \
 	ROW("locks", command_locks, 0, 1, "[PATH]", "who holds or waits for a lock") \
 	ROW("opens", command_opens, 0, 1, "[PATH]", "who has a file open") \
-	ROW("evict", command_evict, 1, 1, "ID|ADDRESS", "take a dead client's opens and locks") \
+	ROW("evict", command_evict, 1, 1, "ID|HOST", "take a dead client's opens and locks") \
 	ROW("reload", command_reload, 0, 1, "[--dry-run]", "read the files again; all or nothing") \
 	ROW("exportfs", command_exportfs, 2, CONTROL_MAX_WORDS, "[-afiorsuv] [HOST:/PATH]...", "list or change exports") \
-	ROW("explain", command_explain, 2, 3, "ADDRESS PATH [FLAVOR]", "why a client may or may not mount") \
+	ROW("explain", command_explain, 2, 3, "HOST PATH [FLAVOR]", "whether a client may mount, why, and how") \
 	ROW("log-level", command_log_level, 0, 1, "[LEVEL]", "show it, or set error, warning, info or debug")
 /* clang-format on */
+
+/* Whether `rnfsd --offline` answers @command. */
+static inline bool control_works_offline(const char *command)
+{
+	return strcmp(command, "explain") == 0 || strcmp(command, "exportfs") == 0;
+}
 
 enum {
 	CONTROL_MAX_REQUEST = 1024 * 1024,

@@ -117,6 +117,7 @@ static void judge_entry(const struct question *question, const char *path, struc
 			path);
 	} else {
 		verdict->admitted = true;
+		verdict->flavor = flavor;
 		because(verdict, "%s, %s, %s, under sec=%s",
 			flavor->read_only ? "read-only" : "read-write", describe_squash(flavor),
 			describe_proof(flavor), options_flavor_name(flavor->flavor));
@@ -263,7 +264,7 @@ void verdict_for_nfs4(const struct question *question, struct verdict *verdict)
 
 	if (!find_nfs4_root(question, verdict))
 		return;
-	root = verdict->entry ? verdict->exp->path : "/";
+	verdict->root = root = verdict->entry ? verdict->exp->path : "/";
 	path_append_tidily(asked, question->path);
 	path_append_tidily(path, root);
 	path_append_tidily(path, asked);

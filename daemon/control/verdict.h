@@ -15,7 +15,9 @@ struct question {
 
 struct verdict {
 	const struct export_config *exp;
-	const struct export_entry *entry; /* the one that decided, if any did */
+	const struct export_entry *entry;   /* the one that decided, if any did */
+	const struct export_flavor *flavor; /* the one that an admitted client uses */
+	const char *root; /* where this client's NFSv4 paths start, if that is known */
 	bool admitted;
 	char reason[3 * PATH_MAX];
 };

@@ -6,22 +6,26 @@
 #include <unistd.h>
 
 #include "daemon/control/protocol.h"
+#include "daemon/rnfsctl/offline.h"
 #include "rpc/util/log.h"
 
-static int connect_to(const char *path)
+static int connect_to(const char *path, const char *command)
 {
 	struct sockaddr_un addr;
-	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), err;
 
 	if (!control_address(path, &addr))
 		errno = ENAMETOOLONG;
 	else if (fd >= 0 && connect(fd, (struct sockaddr *)&addr, sizeof(addr)) == 0)
 		return fd;
-	log_error("cannot reach rnfsd at %s: %m; %s", path,
-		  errno == EACCES || geteuid() != 0 ? "is it running, and as this user?"
-						    : "is it running?");
+	err = errno;
 	if (fd >= 0)
 		close(fd);
+	if ((err == ENOENT || err == ECONNREFUSED) && offline_can_answer(path, command))
+		return offline_connect();
+	log_error("cannot reach rnfsd at %s: %s; %s", path, strerror(err),
+		  err == EACCES || geteuid() != 0 ? "is it running, and as this user?"
+						  : "is it running?");
 	return -1;
 }
 
@@ -40,7 +44,7 @@ static void print_messages(const json_t *reply)
 
 static FILE *send_command(const char *path, int argc, char **argv)
 {
-	int fd = connect_to(path);
+	int fd = connect_to(path, argv[0]);
 	FILE *peer = fd < 0 ? NULL : fdopen(fd, "r");
 
 	if (!peer)

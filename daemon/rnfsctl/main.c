@@ -23,6 +23,7 @@ static void print_usage(FILE *out)
 			commands[i].summary);
 	fprintf(out, "  %-9s %s\n%30scheck any NFS server, step by step\n", "ping", PING_ARGUMENTS,
 		"");
+	fprintf(out, "  %-37s this list; `man rnfsctl` says more\n", "help");
 }
 
 static bool check_usage(int count, char **words)
@@ -37,7 +38,7 @@ static bool check_usage(int count, char **words)
 			  each->arguments);
 		return false;
 	}
-	log_error("unknown command \"%s\"; try 'rnfsctl --help'", words[0]);
+	log_error("unknown command \"%s\"; try 'rnfsctl help'", words[0]);
 	return false;
 }
 
@@ -66,6 +67,10 @@ int main(int argc, char **argv)
 		} else {
 			words[count++] = argv[i];
 		}
+	}
+	if (count > 0 && (strcmp(words[0], "help") == 0 || strcmp(words[0], "-h") == 0)) {
+		print_usage(stdout);
+		return EXIT_SUCCESS;
 	}
 	if (count > 0 && strcmp(words[0], "ping") == 0)
 		return ping_main(count, words, json);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <netdb.h>
 #include <systemd/sd-daemon.h>
+#include <unistd.h>
 
 #include "rpc/util/log.h"
 #include "xprt/rdma/rdma.h"
@@ -45,6 +46,32 @@ const char *listener_role(const struct listener *listener)
 const char *listen_strerror(int err)
 {
 	return err == -EADDRINUSE ? "it is in use" : strerror(-err);
+}
+
+bool listen_address_is_taken(const union net_addr *addr, int type)
+{
+	int on = 1, fd = socket(addr->sa.sa_family, type | SOCK_CLOEXEC, 0);
+	bool taken;
+
+	if (fd < 0)
+		return errno != EAFNOSUPPORT;
+	if (type == SOCK_STREAM)
+		setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+	if (addr->sa.sa_family == AF_INET6)
+		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof(on));
+	taken = bind(fd, &addr->sa, addr_size(addr)) && errno != EADDRNOTAVAIL;
+	close(fd);
+	return taken;
+}
+
+bool listen_port_is_taken(unsigned int port)
+{
+	union net_addr ipv4 = { .in.sin_family = AF_INET }, ipv6 = { .in6.sin6_family = AF_INET6 };
+
+	addr_set_port(&ipv4, port);
+	addr_set_port(&ipv6, port);
+	return listen_address_is_taken(&ipv4, SOCK_STREAM) ||
+	       listen_address_is_taken(&ipv6, SOCK_STREAM);
 }
 
 static bool add_address(struct addresses *addresses, union net_addr addr)

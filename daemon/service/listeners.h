@@ -22,5 +22,11 @@ const struct listener *listener_at(unsigned int index);
 /* "NFS", "MOUNT" or both. */
 const char *listener_role(const struct listener *listener);
 
+/* Finds out by binding to @addr, which disturbs nobody. In doubt, it is taken. */
+bool listen_address_is_taken(const union net_addr *addr, int type);
+
+/* The same for a TCP port, on any address. */
+bool listen_port_is_taken(unsigned int port);
+
 /* As strerror(), but never says "already": scripts search the log for "ready". */
 const char *listen_strerror(int err);

@@ -61,6 +61,11 @@ const char *rpcbind_state(void)
 	return state;
 }
 
+bool rpcbind_finds_us(void)
+{
+	return nmappings ? strcmp(state, "registered") == 0 : access(_PATH_RPCBINDSOCK, F_OK) == 0;
+}
+
 /* With several listeners of a kind, the wildcard has rpcbind name the address it was asked on. */
 static bool find_address(const struct rpc_program *program, const struct transport *transport,
 			 union net_addr *addr)
@@ -142,33 +147,53 @@ static bool change(CLIENT *client, rpcproc_t proc, RPCB *rpcb)
 	       done;
 }
 
-/* Finds out by trying to take the entry's port, which disturbs nobody. In doubt, it is live. */
-static bool is_live(const RPCB *rpcb)
+/* False for an entry that is not on IP. */
+static bool decode_address(const RPCB *rpcb, union net_addr *addr, int *type)
 {
 	struct netconfig *config = getnetconfigent(rpcb->r_netid);
-	struct netbuf *addr = config ? uaddr2taddr(config, rpcb->r_addr) : NULL;
-	int on = 1, fd = -1;
-	bool live = true;
+	struct netbuf *decoded = config ? uaddr2taddr(config, rpcb->r_addr) : NULL;
+	bool good = decoded && strcmp(config->nc_protofmly, NC_LOOPBACK) != 0;
 
-	if (addr && strcmp(config->nc_protofmly, NC_LOOPBACK) != 0) {
-		const struct sockaddr *sa = addr->buf;
-		bool stream = config->nc_semantics != NC_TPI_CLTS;
-
-		fd = socket(sa->sa_family, (stream ? SOCK_STREAM : SOCK_DGRAM) | SOCK_CLOEXEC, 0);
-		if (fd >= 0 && stream)
-			setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
-		if (fd >= 0 && sa->sa_family == AF_INET6)
-			setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof(on));
-		live = fd < 0 || (bind(fd, sa, addr->len) && errno != EADDRNOTAVAIL);
+	if (good) {
+		*addr = addr_from(decoded->buf);
+		*type = config->nc_semantics == NC_TPI_CLTS ? SOCK_DGRAM : SOCK_STREAM;
 	}
-	if (fd >= 0)
-		close(fd);
-	if (addr)
-		free(addr->buf);
-	free(addr);
+	if (decoded)
+		free(decoded->buf);
+	free(decoded);
 	if (config)
 		freenetconfigent(config);
-	return live;
+	return good;
+}
+
+/* In doubt, it is live. */
+static bool is_live(const RPCB *rpcb)
+{
+	union net_addr addr;
+	int type;
+
+	return !decode_address(rpcb, &addr, &type) || listen_address_is_taken(&addr, type);
+}
+
+/* With the name that `rpcinfo -p` shows. */
+static const char *service_name(rpcprog_t program)
+{
+	switch (program) {
+	case NFS_PROGRAM:
+		return "NFS (nfs)";
+	case MOUNT_PROGRAM:
+		return "mounting (mountd)";
+	case NLM_PROGRAM:
+		return "NFSv3 locks (nlockmgr)";
+	case NSM_PROGRAM:
+		return "restart notices (status)";
+	case RQUOTA_PROGRAM:
+		return "quotas (rquotad)";
+	case NFS_ACL_PROGRAM:
+		return "NFSv3 ACLs (nfs_acl)";
+	default:
+		return "one of our services";
+	}
 }
 
 static const char *remedy_for(rpcprog_t program)
@@ -186,6 +211,20 @@ static const char *remedy_for(rpcprog_t program)
 	return "stop it (for the kernel's: systemctl stop nfs-server), or give clients the port";
 }
 
+static void warn_of_conflict(const RPCB *theirs)
+{
+	char place[sizeof("UDP port 65535")] = "a local socket";
+	union net_addr addr;
+	int type;
+
+	if (decode_address(theirs, &addr, &type))
+		snprintf(place, sizeof(place), "%s port %hu", type == SOCK_DGRAM ? "UDP" : "TCP",
+			 addr_port(&addr));
+	log_warn("rpcbind: another server is registered for %s on %s, so clients that ask rpcbind "
+		 "will reach that one; %s",
+		 service_name(theirs->r_prog), place, remedy_for(theirs->r_prog));
+}
+
 static void yield_program(const RPCB *theirs)
 {
 	bool warned = false;
@@ -197,10 +236,7 @@ static void yield_program(const RPCB *theirs)
 		}
 	}
 	if (!warned)
-		log_warn("rpcbind: another server holds program %u (%s %s), so clients that ask "
-			 "rpcbind will reach that one; %s",
-			 (unsigned int)theirs->r_prog, theirs->r_netid, theirs->r_addr,
-			 remedy_for(theirs->r_prog));
+		warn_of_conflict(theirs);
 }
 
 /* We hold the port of every mapping, so an entry with the same address is ours. */

@@ -118,6 +118,9 @@ static bool parse_target(struct draft *draft, struct export_target target, struc
 	wanted->path = path_resolve(draft, target.path);
 	wanted->entry = options_default();
 	wanted->entry.file = command.file;
+	wanted->has_addr = false;
+	if (!target.client)
+		return true;
 	if (!*target.client)
 		return draft_error(
 			draft, command,
@@ -133,7 +136,7 @@ static bool parse_target(struct draft *draft, struct export_target target, struc
 static bool same_client(struct draft *draft, const struct export_entry *entry,
 			const struct wanted *wanted)
 {
-	return strcasecmp(entry->client, wanted->entry.client) == 0 ||
+	return !wanted->entry.client || strcasecmp(entry->client, wanted->entry.client) == 0 ||
 	       (wanted->has_addr && has_address(draft, entry, &wanted->addr));
 }
 
@@ -242,8 +245,8 @@ struct exports_table *exports_remove(const struct exports_table *table,
 		if (parse_target(&draft, targets[i], &wanted) && drop(&draft, &wanted))
 			continue;
 		/* Scripts look for the stock tool's words. */
-		snprintf(message, sizeof(message), "Could not find '%s:%s' to unexport.",
-			 targets[i].client, targets[i].path);
+		snprintf(message, sizeof(message), "Could not find '%s%s%s' to unexport.",
+			 targets[i].client ?: "", targets[i].client ? ":" : "", targets[i].path);
 		reporter->report(reporter->context, LOG_ERR, message);
 		draft.table->warnings++;
 	}

@@ -117,6 +117,40 @@ frees_the_disk() {
 }
 scenario 'after an unexport the disk can be unmounted' frees_the_disk
 
+whole_path() {
+	ln -s a /srv/link
+	printf '/srv/a 127.0.0.2(rw) *(ro)\n/srv/b *(ro)\n' >/etc/exports
+	start
+	same "$(exportfs -uv /srv/link/)" 'unexporting /srv/link/'
+	same "$(entries)" '/srv/b *'
+	fails_with "Could not find '/srv/a' to unexport" exportfs -u /srv/a
+	stop
+}
+scenario '-u with a path alone removes all its entries' whole_path
+
+while_stopped() {
+	printf '[nfsd]\nthreads=16\n' >/etc/nfs.conf
+	echo '/srv/a *(rw)' >/etc/exports
+	same "$(exportfs -ra 2>&1)" ''
+	same "$(exportfs -rav)" 'exporting *:/srv/a'
+	says 'not running.*/srv/a' exportfs -v
+	exportfs -au
+	exportfs -f
+	fails_with 'not running; start it first' exportfs '*:/srv/b'
+	echo '/srv/b *(bogus)' >>/etc/exports
+	fails_with 'exports:2: unknown option' exportfs -ra
+}
+scenario 'while the server is stopped, -ra checks the files and succeeds' while_stopped
+
+out_of_reach() {
+	echo 'control_socket = "/run/elsewhere";' >/etc/rnfsd.conf
+	start
+	fails_with 'nothing changed: a server holds port 2049.*--socket /run/elsewhere' exportfs -ra
+	fails_with 'nothing changed' exportfs -au
+	stop
+}
+scenario 'a server that runs out of reach is not taken for a stopped one' out_of_reach
+
 closed_path() {
 	mkdir -p /srv/a/narrow/below
 	ln -s narrow /srv/a/link

@@ -55,7 +55,7 @@ beside_a_live_server() {
 	first=$daemon
 	await 20 registered "$usual"
 	RNFSD_SOCKET=/run/second start --state-dir /srv/state --port 3001 --mount-port 4001 --udp
-	await 20 logged 'another server holds program 100005'
+	await 20 logged 'another server is registered for mounting \(mountd\) on (TCP|UDP) port [0-9]+,'
 	registered "$usual"
 	stop
 	daemon=$first

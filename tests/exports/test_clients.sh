@@ -162,7 +162,8 @@ paths() {
 	fails_with 'nothing is mounted on /srv/b' rnfsctl explain 127.0.0.2 /srv/b
 	fails_with 'No such file' rnfsctl explain 127.0.0.2 /srv/a/absent
 	fails_with 'unmatched host.*exports:2' rnfsctl explain 192.0.2.1 /srv/a/in
-	fails_with 'not an address' rnfsctl explain two /srv/a
+	fails_with 'not an address' rnfsctl explain 127.0.2 /srv/a
+	fails_with 'cannot find the host' rnfsctl explain nowhere /srv/a
 	stop
 }
 scenario 'links, subdirectories and nested exports' paths

@@ -10,6 +10,28 @@ verdicts() {
 	same "$({ rnfsctl explain "$1" "$2" --json || true; } | jq -r '"\(.nfs3.admitted) \(.nfs4.admitted)"')" "$3"
 }
 
+host_names() {
+	printf '127.0.0.2 two\n::1 two\n' >>/etc/hosts
+	echo '/srv/a 127.0.0.2(rw,sec=none:sys)' >/etc/exports
+	start --port 3049
+	says 'From ::1:.refused: unmatched host' rnfsctl explain two /srv/a
+	says 'From 127.0.0.2:.admitted.*NFSv4: mount -t nfs -o port=3049,sec=sys 127' \
+		rnfsctl explain two /srv/a sys
+	same "$(rnfsctl explain two /srv/a --json | jq -r .address)" 127.0.0.2
+	stop
+}
+scenario 'explain answers for each address of a name' host_names
+
+without_a_server() {
+	echo '/srv/a 127.0.0.2(rw)' >/etc/exports
+	echo 'v3 = false;' >/etc/rnfsd.conf
+	says 'from the files.admitted: read-write.*NFSv4: mount [^:]*:/srv/a /mnt$' rnfsctl explain 127.0.0.2 /srv/a
+	fails_with 'unmatched host' rnfsctl explain 127.0.0.3 /srv/a
+	fails_with 'cannot reach rnfsd' rnfsctl --socket /run/other explain 127.0.0.2 /srv/a
+	[[ ! -e /var/lib/rnfsd ]]
+}
+scenario 'while no server runs, explain answers from the files' without_a_server
+
 nfs4_root() {
 	mkdir /srv/a/sub
 	echo '/srv/a 127.0.0.2(rw,fsid=0) 127.0.0.3(rw)' >/etc/exports
@@ -17,6 +39,8 @@ nfs4_root() {
 	says '^admitted: read-write.*\(NFSv4\).*refused: /sub is not exported \(NFSv3\)' \
 		rnfsctl explain 127.0.0.2 /sub
 	says 'refused: .*paths start at /srv/a, which has fsid=0 \(NFSv4\)' \
+		rnfsctl explain 127.0.0.2 /srv/a/sub
+	says 'NFSv4: mount -t nfs 127.0.0.[12]:/sub /mnt.NFSv3: .*:/srv/a/sub /mnt$' \
 		rnfsctl explain 127.0.0.2 /srv/a/sub
 	verdicts 127.0.0.2 / 'false true'
 	verdicts 127.0.0.2 /srv/a/sub 'true false'

@@ -122,7 +122,7 @@ static void eviction_frees_one_clients_locks(void)
 	assert_int_equal(v4_renew(&session), ST_BADSESSION);
 	assert_string_equal(json_of("locks", "[.locks[].first]"), "[0,100]");
 
-	assert_string_equal(json_of("evict 127.0.0.11", ".evicted[].version"), "\"3\"");
+	assert_string_equal(json_of("evict alpha.lab.test", ".evicted[].version"), "\"3\"");
 	assert_string_equal(json_of("locks", ".locks"), "[]");
 	assert_string_equal(output_of("ls ../state | grep -c nlm"), "0");
 }

@@ -15,7 +15,7 @@ beside_statd() {
 	statd=$!
 	await 20 status_port 4001
 	start --mount-port 4002
-	await 20 logged 'another server holds program 100024.*systemctl stop rpc-statd'
+	await 20 logged 'another server is registered for restart notices \(status\) on (TCP|UDP) port.*systemctl stop rpc-statd'
 	await 20 says conflict status rpcbind
 	status_port 4001
 	stop
