@@ -33,6 +33,11 @@ uint64_t commit_verifier(void)
 	return verifier;
 }
 
+void commit_set_verifier(uint64_t inherited)
+{
+	verifier = inherited;
+}
+
 void fs_stats_read(struct fs_stats *stats)
 {
 	*stats = (struct fs_stats){ node_count(), sync_count, sync_errors, reconnect_scan_count() };

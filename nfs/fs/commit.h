@@ -42,6 +42,7 @@ struct node_syncs {
 void commit_start(void);
 void commit_init_node(struct node_syncs *syncs);
 uint64_t commit_verifier(void);
+void commit_set_verifier(uint64_t inherited);
 void commit_note_failure(const struct fs_node *node, int err);
 /* Makes all earlier changes to @node stable. Fails if any sync of it fails meanwhile. */
 int commit_node(struct fs_node *node);

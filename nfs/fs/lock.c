@@ -19,9 +19,12 @@ int fs_locker_open(struct fs_locker *locker, struct fs_node *node, bool writable
 	return 0;
 }
 
+/* Closing is not enough around an upgrade, when another process briefly has the description too. */
 void fs_locker_close(struct fs_locker *locker)
 {
 	might_block();
+	if (locker->fd >= 0 && !locker->is_shared)
+		fcntl(locker->fd, F_OFD_SETLK, &(struct flock){ .l_type = F_UNLCK });
 	if (locker->fd >= 0)
 		close(locker->fd);
 	*locker = FS_NO_LOCKER;

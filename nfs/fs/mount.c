@@ -89,9 +89,9 @@ static void enlist(struct fs_export *exp, struct fs_mount *mnt)
 	mutex_unlock(&exp->mounts_mutex);
 }
 
-/* The mount whose top is the directory @fd. Two threads may each make one, which does no harm. */
-static int attach(struct fs_export *exp, int fd, bool is_submount, enum fs_handle_form form,
-		  struct fs_mount **mnt)
+/* Two threads may each make one, which does no harm. */
+int mount_attach(struct fs_export *exp, int fd, bool is_submount, enum fs_handle_form form,
+		 struct fs_mount **mnt)
 {
 	struct statx top;
 	int err = stat_at(fd, "", &top);
@@ -133,7 +133,7 @@ static int attach_path(struct fs_export *exp, const char *path, bool is_submount
 	if (fd < 0)
 		return fd;
 	CRED_RAISED_SCOPE();
-	err = attach(exp, fd, is_submount, form, mnt);
+	err = mount_attach(exp, fd, is_submount, form, mnt);
 	close(fd);
 	return err;
 }
@@ -282,7 +282,7 @@ int mount_of_directory(struct fs_export *exp, int fd, enum fs_handle_form form,
 	CRED_RAISED_SCOPE();
 	err = climb(root, fd, &mount_top);
 	if (!err && mount_top >= 0)
-		err = attach(exp, mount_top, true, form, mnt);
+		err = mount_attach(exp, mount_top, true, form, mnt);
 	else if (!err)
 		*mnt = mount_get(root);
 	if (mount_top >= 0)

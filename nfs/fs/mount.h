@@ -62,6 +62,9 @@ static inline enum fs_handle_form mount_form_for(const struct fs_mount *mnt,
 int mount_of_root(struct fs_export *exp, enum fs_handle_form form, struct fs_mount **mnt);
 int mount_of_submount(struct fs_export *exp, const char *path, enum fs_handle_form form,
 		      struct fs_mount **mnt);
+/* The mount whose top is the directory @fd. */
+int mount_attach(struct fs_export *exp, int fd, bool is_submount, enum fs_handle_form form,
+		 struct fs_mount **mnt);
 /* -ESTALE if the directory @fd is not inside @exp. */
 int mount_of_directory(struct fs_export *exp, int fd, enum fs_handle_form form,
 		       struct fs_mount **mnt);

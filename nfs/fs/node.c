@@ -131,9 +131,8 @@ static bool hides_removal(const struct fs_mount *mnt, const struct statx *stx)
 	       (identity_is_lower(mnt, stx) || (S_ISDIR(stx->stx_mode) && stx->stx_nlink == 1));
 }
 
-/* Takes @fd, even on failure. */
-static int node_new(struct fs_mount *mnt, int fd, bool writable, const struct statx *stx,
-		    const struct fs_handle *handle, struct fs_node **result)
+int node_new(struct fs_mount *mnt, int fd, bool writable, const struct statx *stx,
+	     const struct fs_handle *handle, struct fs_node **result)
 {
 	bool hidden = fs_is_hidden(stx);
 	struct fs_inode *inode = hidden ? NULL : fs_inode_obtain(fs_inode_id_of(stx));

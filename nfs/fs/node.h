@@ -39,6 +39,9 @@ int node_from_fd(struct fs_mount *mnt, enum fs_handle_form via, int fd, bool wri
 		 struct fs_node **node, struct statx *stx);
 /* As node_from_fd(), for an O_PATH descriptor of @handle's file. -ESTALE if that has no name. */
 int node_from_handle(struct fs_mount *mnt, int fd, struct slice handle, struct fs_node **node);
+/* As node_from_fd(), for a file whose attributes and handle are known. It touches no file. */
+int node_new(struct fs_mount *mnt, int fd, bool writable, const struct statx *stx,
+	     const struct fs_handle *handle, struct fs_node **result);
 
 /* Takes a reference to a node that was found in a list, unless it is about to be closed. */
 bool node_try_get(struct fs_node *node);

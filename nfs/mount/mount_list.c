@@ -73,3 +73,24 @@ void mount_list_encode(struct xdr_out *out)
 	mutex_unlock(&mutex);
 	xdr_put_bool(out, false);
 }
+
+static int save(struct snapshot_out *out)
+{
+	mount_list_encode(&out->xdr);
+	return 0;
+}
+
+static int restore(struct snapshot_in *in)
+{
+	while (xdr_get_bool(&in->xdr)) {
+		char host[PATH_MAX], path[2 * PATH_MAX];
+
+		snapshot_get_string(in, host, sizeof(host));
+		snapshot_get_string(in, path, sizeof(path));
+		mount_list_add(host, path);
+	}
+	return 0;
+}
+
+const struct snapshot_section mount_list_section = { "mounts", 1, .optional = true, .save = save,
+						     .restore = restore };

@@ -9,10 +9,11 @@
  * A grant that may have arrived is never taken back unasked, since the client may be relying on
  * it. Clients also repeat a blocked request now and then, which makes up for any lost grant.
  */
+#include "nfs/nlm/blocks.h"
+
 #include <unistd.h>
 
 #include "nfs/base/settings.h"
-#include "nfs/nlm/private.h"
 #include "rpc/util/log.h"
 
 enum {
@@ -23,32 +24,9 @@ enum {
 	GRANT_FIXED_SIZE = COOKIE_SIZE + HOST_NAME_MAX + FS_HANDLE_MAX + 12 * XDR_UNIT,
 };
 
-enum block_state {
-	BLOCK_WAITING,	/* among the lock table's waiters */
-	BLOCK_GRANTING, /* among the host's grants */
-	BLOCK_REFUSED,	/* among the waiters again, for its turn to give the lock back */
-};
-
-struct nlm_block {
-	struct nlm_lockowner *lockowner;
-	LIST_ENTRY(nlm_block) in_lockowner;
-	enum block_state state;
-	struct lock_range range;
-	struct fs_handle handle; /* as the client knows the file */
-	bool by_message;
-
-	/* These are set once it has the lock. */
-	uint64_t id;
-	TAILQ_ENTRY(nlm_block) in_grants;
-	unsigned int copies;	   /* of the grant that have been sent, or are about to be */
-	bool relied_on;		   /* by a later lock of the same owner */
-	struct lock_range *before; /* what the owner had of the range */
-	size_t nbefore;
-};
-
 static lock_wake_fn on_wake;
 
-static struct nlm_block *find_block(struct nlm_lockowner *lockowner, const struct lock_range *range)
+struct nlm_block *nlm_block_find(struct nlm_lockowner *lockowner, const struct lock_range *range)
 {
 	struct nlm_block *block;
 
@@ -86,7 +64,7 @@ static void free_block_and_idle_owner(struct nlm_block *block)
 	nlm_lockowner_free_if_idle(lockowner);
 }
 
-static int start_waiting(const struct nlm_block *block)
+int nlm_block_wait(const struct nlm_block *block)
 {
 	const struct nlm_lockowner *lockowner = block->lockowner;
 
@@ -141,7 +119,7 @@ static struct nlm_block *open_grant(uint64_t host_number, uint64_t id)
 
 static void end_grant(struct nlm_block *block, bool keep_lock)
 {
-	if (keep_lock || block->relied_on || start_waiting(block) != 0) {
+	if (keep_lock || block->relied_on || nlm_block_wait(block) != 0) {
 		free_block_and_idle_owner(block);
 		return;
 	}
@@ -285,7 +263,7 @@ static void try_grant(struct nlm_transaction *transaction, struct nlm_block *blo
 	if (err) {
 		if (grant)
 			nlm_callback_free(grant);
-		if (transaction->lockowner && (err != -EBUSY || start_waiting(block) != 0))
+		if (transaction->lockowner && (err != -EBUSY || nlm_block_wait(block) != 0))
 			free_block(block);
 		return;
 	}
@@ -298,12 +276,24 @@ static void try_grant(struct nlm_transaction *transaction, struct nlm_block *blo
 	nlm_callback_send(grant);
 }
 
+/* If the grant cannot be sent, the client's next request finds that it has the lock. */
+void nlm_block_grant_again(struct nlm_block *block)
+{
+	struct nlm_callback *grant = new_grant(block);
+
+	TAILQ_INSERT_TAIL(&block->lockowner->host->grants, block, in_grants);
+	if (!grant)
+		return;
+	put_grant(grant, block);
+	nlm_callback_send(grant);
+}
+
 static void take_turn(struct nlm_block *block)
 {
 	struct nlm_transaction transaction;
 
 	if (nlm_transaction_begin(&transaction, block->lockowner, NULL) != 0) {
-		if (start_waiting(block) != 0)
+		if (nlm_block_wait(block) != 0)
 			free_block_and_idle_owner(block);
 		return;
 	}
@@ -319,7 +309,7 @@ static void on_wake(struct fs_node *node, const struct lock_owner *owner,
 {
 	struct nlm_host *host = nlm_host_open_number(owner->client);
 	struct nlm_lockowner *lockowner = host ? nlm_lockowner_find(host, node, owner) : NULL;
-	struct nlm_block *block = lockowner ? find_block(lockowner, range) : NULL;
+	struct nlm_block *block = lockowner ? nlm_block_find(lockowner, range) : NULL;
 
 	if (block && block->state != BLOCK_GRANTING) {
 		if (timed_out)
@@ -331,7 +321,7 @@ static void on_wake(struct fs_node *node, const struct lock_owner *owner,
 		nlm_host_close(host);
 }
 
-static struct nlm_block *new_block(struct nlm_lockowner *lockowner, const struct lock_range *range)
+struct nlm_block *nlm_block_new(struct nlm_lockowner *lockowner, const struct lock_range *range)
 {
 	struct nlm_block *block =
 		lockowner->host->blocks < LOCK_MAX_WAITERS ? malloc(sizeof(*block)) : NULL;
@@ -347,7 +337,7 @@ static struct nlm_block *new_block(struct nlm_lockowner *lockowner, const struct
 int nlm_block_add(struct nlm_lockowner *lockowner, struct fs_node *node,
 		  const struct nlm_args *args)
 {
-	struct nlm_block *block = find_block(lockowner, &args->range);
+	struct nlm_block *block = nlm_block_find(lockowner, &args->range);
 	int err;
 
 	/* The owner has been refused this range, so an earlier grant of it no longer holds. */
@@ -355,12 +345,12 @@ int nlm_block_add(struct nlm_lockowner *lockowner, struct fs_node *node,
 		free_block(block);
 		block = NULL;
 	}
-	block = block ?: new_block(lockowner, &args->range);
+	block = block ?: nlm_block_new(lockowner, &args->range);
 	if (!block)
 		return -ENOLCK;
 	block->handle = fs_client_handle(node);
 	block->by_message = args->by_message;
-	err = start_waiting(block);
+	err = nlm_block_wait(block);
 	if (err)
 		free_block(block);
 	return err;
@@ -368,7 +358,7 @@ int nlm_block_add(struct nlm_lockowner *lockowner, struct fs_node *node,
 
 bool nlm_block_cancel(struct nlm_transaction *transaction, const struct lock_range *range)
 {
-	struct nlm_block *block = find_block(transaction->lockowner, range);
+	struct nlm_block *block = nlm_block_find(transaction->lockowner, range);
 
 	if (!block)
 		return false;
@@ -378,7 +368,7 @@ bool nlm_block_cancel(struct nlm_transaction *transaction, const struct lock_ran
 
 void nlm_blocks_note_lock(struct nlm_lockowner *lockowner, const struct lock_range *range)
 {
-	struct nlm_block *block = find_block(lockowner, range);
+	struct nlm_block *block = nlm_block_find(lockowner, range);
 
 	rely_on_grants(lockowner, range);
 	if (block)

@@ -10,8 +10,8 @@ struct nlm_lockowner *nlm_lockowner_find(struct nlm_host *host, struct fs_node *
 				 struct nlm_lockowner, in_host);
 }
 
-static int add_lockowner(struct nlm_host *host, struct fs_node *node,
-			 const struct lock_owner *owner, struct nlm_lockowner **result)
+int nlm_lockowner_add(struct nlm_host *host, struct fs_node *node, const struct lock_owner *owner,
+		      struct nlm_lockowner **result)
 {
 	struct nlm_owner_key buffer;
 	struct slice key = nlm_owner_key(&buffer, node, owner);
@@ -122,7 +122,7 @@ static int begin_request(struct nlm_transaction *transaction, struct nlm_host *h
 			 struct fs_node *node, const struct nlm_args *args, struct waiter *waiter)
 {
 	struct nlm_lockowner *lockowner = nlm_lockowner_find(host, node, &args->owner);
-	int err = lockowner ? 0 : add_lockowner(host, node, &args->owner, &lockowner);
+	int err = lockowner ? 0 : nlm_lockowner_add(host, node, &args->owner, &lockowner);
 
 	if (err)
 		return err;

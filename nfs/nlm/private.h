@@ -200,6 +200,8 @@ int nlm_cancel(struct nlm_host *host, struct fs_node *node, const struct nlm_arg
 
 struct nlm_lockowner *nlm_lockowner_find(struct nlm_host *host, struct fs_node *node,
 					 const struct lock_owner *owner);
+int nlm_lockowner_add(struct nlm_host *host, struct fs_node *node, const struct lock_owner *owner,
+		      struct nlm_lockowner **result);
 void nlm_lockowner_free_if_idle(struct nlm_lockowner *lockowner);
 
 /* Returns how many were selected. */
@@ -243,6 +245,10 @@ void nlm_grant_answered(const struct rpc_peer *peer, struct slice cookie, uint32
 int nlm_share(struct nlm_host *host, struct fs_node *node, const struct nlm_args *args,
 	      struct waiter *waiter);
 void nlm_unshare(struct nlm_host *host, struct fs_node *node, const struct nlm_args *args);
+void nlm_host_each_share(struct nlm_host *host,
+			 void (*visit)(const struct nlm_share_info *share,
+				       const struct lock_owner *owner, void *arg),
+			 void *arg);
 
 /* Returns how many were selected. */
 size_t nlm_shares_drop(struct nlm_host *host, const struct nlm_selection *selection);

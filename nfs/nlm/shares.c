@@ -117,22 +117,41 @@ size_t nlm_shares_drop(struct nlm_host *host, const struct nlm_selection *select
 	return before - table_count(&host->shares);
 }
 
-struct describer {
-	void (*visit)(const struct nlm_share_info *share, void *arg);
-	void *arg;
-};
-
-static void describe_shares(struct nlm_host *host, void *arg)
+void nlm_host_each_share(struct nlm_host *host,
+			 void (*visit)(const struct nlm_share_info *share,
+				       const struct lock_owner *owner, void *arg),
+			 void *arg)
 {
-	const struct describer *describer = arg;
+	const size_t name_at = offsetof(struct nlm_owner_key, oh);
 
 	TABLE_FOREACH(entry, &host->shares) {
 		const struct nlm_share *share = container_of(entry, struct nlm_share, in_host);
 		struct nlm_share_info info = { host->number, share->node, share->share.access,
 					       share->share.deny };
+		struct lock_owner owner = { LOCK_NLM, host->number,
+					    .name = slice_make(share->key + name_at,
+							       entry->hh.keylen - name_at) };
 
-		describer->visit(&info, describer->arg);
+		visit(&info, &owner, arg);
 	}
+}
+
+struct describer {
+	void (*visit)(const struct nlm_share_info *share, void *arg);
+	void *arg;
+};
+
+static void describe_share(const struct nlm_share_info *share, const struct lock_owner *owner,
+			   void *arg)
+{
+	const struct describer *describer = arg;
+
+	describer->visit(share, describer->arg);
+}
+
+static void describe_shares(struct nlm_host *host, void *describer)
+{
+	nlm_host_each_share(host, describe_share, describer);
 }
 
 void nlm_each_share(void (*visit)(const struct nlm_share_info *share, void *arg), void *arg)

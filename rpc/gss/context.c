@@ -61,20 +61,21 @@ static bool list(struct rpcsec_context *context)
 	return listed;
 }
 
-struct rpcsec_context *rpcsec_context_add(const struct token_keys *keys, struct slice name,
-					  uint32_t lifetime_s)
+struct rpcsec_context *rpcsec_context_insert(const uint8_t handle[RPCSEC_HANDLE_SIZE],
+					     const struct token_keys *keys, struct slice name,
+					     int64_t expires_at)
 {
 	struct rpcsec_context *context = calloc(1, sizeof(*context) + name.len + 1);
 
 	if (!context)
 		return NULL;
-	arc4random_buf(context->handle, sizeof(context->handle));
+	memcpy(context->handle, handle, sizeof(context->handle));
 	memcpy(context->name, name.data, name.len);
 	context->principal.name = slice_make(context->name, name.len);
 	crypto_generichash_blake2b(context->principal.id.bytes, sizeof(context->principal.id),
 				   name.data, name.len, NULL, 0);
 	context->principal.context = ++last_serial;
-	context->expires_at = clock_ms() + lifetime_s * INT64_C(1000);
+	context->expires_at = expires_at;
 	context->refs = 2;
 	context->keys = *keys;
 	mutex_init(&context->window_mutex, RANK_LEAF);
@@ -82,6 +83,25 @@ struct rpcsec_context *rpcsec_context_add(const struct token_keys *keys, struct 
 		return context;
 	context_free(context);
 	return NULL;
+}
+
+struct rpcsec_context *rpcsec_context_add(const struct token_keys *keys, struct slice name,
+					  uint32_t lifetime_s)
+{
+	uint8_t handle[RPCSEC_HANDLE_SIZE];
+
+	arc4random_buf(handle, sizeof(handle));
+	return rpcsec_context_insert(handle, keys, name, clock_ms() + lifetime_s * INT64_C(1000));
+}
+
+void rpcsec_contexts_each(void (*visit)(const struct rpcsec_context *context, void *arg), void *arg)
+{
+	const struct rpcsec_context *context;
+
+	mutex_lock(&mutex);
+	TAILQ_FOREACH(context, &by_use, link)
+		visit(context, arg);
+	mutex_unlock(&mutex);
 }
 
 struct rpcsec_context *rpcsec_context_find(struct slice handle)

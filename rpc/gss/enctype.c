@@ -145,21 +145,35 @@ static bool derive(const struct enctype *type, struct slice base_key, uint32_t u
 	return done;
 }
 
-int enctype_derive(struct enctype_keys *keys, int32_t number, struct slice base_key,
-		   uint32_t checksum_usage, uint32_t encryption_usage)
+int32_t enctype_number(const struct enctype_keys *keys)
+{
+	return keys->type->number;
+}
+
+int enctype_set_type(struct enctype_keys *keys, int32_t number)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	const struct enctype *type = types;
 
-	while (type->number != number || type->key_size != base_key.len) {
+	while (type->number != number) {
 		if (++type == types + ARRAY_SIZE(types))
 			return -ENOTSUP;
 	}
 	pthread_once(&once, start);
 	keys->type = type;
-	if (!started || !derive(type, base_key, checksum_usage, FOR_CHECKSUM, keys->checksum) ||
-	    !derive(type, base_key, encryption_usage, FOR_ENCRYPTION, keys->encryption) ||
-	    !derive(type, base_key, encryption_usage, FOR_INTEGRITY, keys->integrity))
+	return started ? 0 : -EIO;
+}
+
+int enctype_derive(struct enctype_keys *keys, int32_t number, struct slice base_key,
+		   uint32_t checksum_usage, uint32_t encryption_usage)
+{
+	int err = enctype_set_type(keys, number);
+
+	if (err || keys->type->key_size != base_key.len)
+		return err ?: -ENOTSUP;
+	if (!derive(keys->type, base_key, checksum_usage, FOR_CHECKSUM, keys->checksum) ||
+	    !derive(keys->type, base_key, encryption_usage, FOR_ENCRYPTION, keys->encryption) ||
+	    !derive(keys->type, base_key, encryption_usage, FOR_INTEGRITY, keys->integrity))
 		return -EIO;
 	return 0;
 }

@@ -26,6 +26,10 @@ struct enctype_keys {
 int enctype_derive(struct enctype_keys *keys, int32_t number, struct slice base_key,
 		   uint32_t checksum_usage, uint32_t encryption_usage);
 
+/* For keys that another process has derived. Setting fails as enctype_derive() does. */
+int32_t enctype_number(const struct enctype_keys *keys);
+int enctype_set_type(struct enctype_keys *keys, int32_t number);
+
 /* Of a checksum, and of what follows a ciphertext. A multiple of four. */
 size_t enctype_mac_size(const struct enctype_keys *keys);
 

@@ -3,6 +3,7 @@
 
 #include "rpc/proto/dispatch.h"
 #include "rpc/proto/wire.h"
+#include "rpc/util/snapshot.h"
 
 /*
  * Until this is called the flavor is refused. The keytab is read afresh for each new context, so it
@@ -28,3 +29,5 @@ bool rpcsec_check_keytab(const char *path, struct rpcsec_complaint *why_not);
 int rpcsec_local_name(const char *principal, char *user, size_t size);
 
 size_t rpcsec_context_count(void);
+
+extern const struct snapshot_section rpcsec_section;

@@ -58,8 +58,15 @@ int rpcsec_contexts_start(unsigned int max_contexts);
 /* Adding and finding a context each give a reference, or NULL. */
 struct rpcsec_context *rpcsec_context_add(const struct token_keys *keys, struct slice name,
 					  uint32_t lifetime_s);
+struct rpcsec_context *rpcsec_context_insert(const uint8_t handle[RPCSEC_HANDLE_SIZE],
+					     const struct token_keys *keys, struct slice name,
+					     int64_t expires_at);
 struct rpcsec_context *rpcsec_context_find(struct slice handle);
 void rpcsec_context_put(struct rpcsec_context *context);
+
+/* Calls @visit under the mutex, for the least recently used first. */
+void rpcsec_contexts_each(void (*visit)(const struct rpcsec_context *context, void *arg),
+			  void *arg);
 
 /* Requests that already hold @context go on using it. */
 void rpcsec_context_remove(struct rpcsec_context *context);

@@ -28,6 +28,7 @@ struct peer_quota {
 static struct mutex hosts_mutex = MUTEX_INIT(RANK_POOL_TABLE);
 static struct table hosts;
 static struct peer_quota unlisted = { .refs = 1 };
+static atomic_bool waived;
 
 static struct {
 	_Alignas(CACHE_LINE) atomic_size_t used;
@@ -175,13 +176,19 @@ size_t peer_quota_held(const struct peer_quota *host, enum rpc_resource resource
 	return host ? host->held[resource] : 0;
 }
 
+void peer_quota_waive(bool waive)
+{
+	waived = waive;
+}
+
 bool peer_quota_allows(const struct peer_quota *host, enum rpc_resource resource, size_t amount)
 {
 	size_t limit = limit_of(resource), total = totals[resource].used + amount;
 
 	if (total <= rpc_watermark(resource, WATERMARK_RESERVE) && host != &unlisted)
 		return true;
-	return total <= limit && (!host || host->held[resource] + amount <= a_little_of(resource));
+	return waived || (total <= limit &&
+			  (!host || host->held[resource] + amount <= a_little_of(resource)));
 }
 
 bool peer_quota_holds_little(const struct peer_quota *host, enum rpc_resource resource)

@@ -46,6 +46,9 @@ void peer_quota_put(struct peer_quota *host);
 
 bool peer_quota_allows(const struct peer_quota *host, enum rpc_resource resource, size_t amount);
 
+/* Allows everything for now, so that what a predecessor granted can be restored in any order. */
+void peer_quota_waive(bool waive);
+
 size_t peer_quota_held(const struct peer_quota *host, enum rpc_resource resource);
 bool peer_quota_holds_little(const struct peer_quota *host, enum rpc_resource resource);
 

@@ -12,6 +12,7 @@
 #include <xxh_x86dispatch.h> /* It picks the widest vector instructions at run time. */
 #endif
 
+#include "rpc/proto/drc_private.h"
 #include "rpc/sched/reply.h"
 #include "rpc/sched/xprt.h"
 #include "rpc/util/mutex.h"
@@ -30,13 +31,6 @@ enum {
 
 #define XID_RUN_MASK UINT32_C(0xf0fffff0)
 
-struct drc_key {
-	uint64_t checksum;
-	uint8_t host[16];
-	uint32_t xid, flavor, args_len;
-	uint8_t program, procedure, family, reserved_port;
-};
-
 struct shard {
 	_Alignas(CACHE_LINE) struct mutex mutex;
 	struct table entries;
@@ -44,19 +38,9 @@ struct shard {
 	uint64_t hits;
 };
 
-struct drc_entry {
-	struct table_node node;
-	struct drc_key key;
-	struct shard *shard;
-	int64_t answered_at; /* 0 while the request runs */
-	struct waitq duplicates;
-	uint8_t *results;
-	size_t results_len;
-};
-
 static struct shard shards[2 * SHARDS]; /* the second half is for RPC_PROC_BULK */
 static struct wait_reason first_copy = { .name = "first_copy" };
-static uint64_t checksum_seed;
+uint64_t drc_checksum_seed;
 
 static void entry_free(struct drc_entry *entry)
 {
@@ -82,7 +66,7 @@ static void evict(struct shard *shard, int64_t now)
 static uint64_t checksum_of(const struct rpc_req *req)
 {
 	const struct rpc_cred *cred = &req->cred;
-	uint64_t sum = checksum_seed ^ ((uint64_t)cred->uid << 32 | cred->gid);
+	uint64_t sum = drc_checksum_seed ^ ((uint64_t)cred->uid << 32 | cred->gid);
 
 	if (cred->principal)
 		sum = XXH64(&cred->principal->id, sizeof(cred->principal->id), sum);
@@ -225,6 +209,45 @@ void drc_end(struct rpc_req *req, bool keep)
 	mutex_unlock(&shard->mutex);
 }
 
+void drc_each(int64_t since, void (*visit)(const struct drc_entry *entry, bool bulk, void *arg),
+	      void *arg)
+{
+	for (struct shard *shard = shards; shard < shards + ARRAY_SIZE(shards); shard++) {
+		mutex_lock(&shard->mutex);
+		TABLE_FOREACH(node, &shard->entries) {
+			const struct drc_entry *entry = container_of(node, struct drc_entry, node);
+
+			if (entry->answered_at && entry->answered_at >= since)
+				visit(entry, shard >= shards + SHARDS, arg);
+		}
+		mutex_unlock(&shard->mutex);
+	}
+}
+
+int drc_insert(const struct drc_key *key, bool bulk, int64_t answered_at, struct slice results)
+{
+	uint32_t hash = (uint32_t)table_hash(TABLE_KEY(*key));
+	struct shard *shard = shard_for(key, bulk);
+	uint8_t *copy = malloc(results.len + 1);
+	struct drc_entry *entry = NULL;
+	bool known;
+
+	if (!copy)
+		return -ENOMEM;
+	mutex_lock(&shard->mutex);
+	known = table_find_hashed(&shard->entries, TABLE_KEY(*key), hash);
+	if (!known && (entry = entry_new(shard, key, hash))) {
+		entry->results = memcpy(copy, results.data, results.len);
+		entry->results_len = results.len;
+		entry->answered_at = answered_at;
+		shard->bytes += results.len;
+	} else {
+		free(copy);
+	}
+	mutex_unlock(&shard->mutex);
+	return known || entry ? 0 : -ENOMEM;
+}
+
 static void expire(evutil_socket_t fd, short events, void *arg)
 {
 	for (struct shard *shard = shards; shard < shards + ARRAY_SIZE(shards); shard++) {
@@ -236,7 +259,7 @@ static void expire(evutil_socket_t fd, short events, void *arg)
 
 int drc_start(void)
 {
-	arc4random_buf(&checksum_seed, sizeof(checksum_seed));
+	arc4random_buf(&drc_checksum_seed, sizeof(drc_checksum_seed));
 	for (size_t i = 0; i < ARRAY_SIZE(shards); i++) {
 		mutex_init(&shards[i].mutex, RANK_CACHE);
 		shards[i].max_bytes = i < SHARDS ? SHARD_BYTES : BULK_SHARD_BYTES;

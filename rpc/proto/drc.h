@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rpc/proto/dispatch.h"
+#include "rpc/util/snapshot.h"
 
 /*
  * Returns true if @req should run; its reply will be cached. A replayed request recognises its
@@ -14,6 +15,8 @@ bool drc_begin(struct rpc_req *req, bool bulk, enum rpc_verdict *verdict);
 void drc_end(struct rpc_req *req, bool keep);
 
 int drc_start(void);
+
+extern const struct snapshot_section drc_bulk_section, drc_latest_section;
 
 struct drc_stats {
 	uint64_t hits, entries;

@@ -162,6 +162,7 @@ static bool run_request(struct rpc_loop *loop, struct rpc_req *req)
 	struct worker worker;
 
 	req->xprt->started += req->runs == 0;
+	loop->started += req->runs == 0;
 	latency_enter(req, RPC_RUNNING, loop->batch.now_ns);
 	waiter_begin(&req->waiter, rpc_req_resume);
 	handoff_offer(&worker, loop, req);

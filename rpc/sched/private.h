@@ -35,6 +35,7 @@ enum loop_list {
 	LOOP_TO_FLUSH,
 	LOOP_SHORT_OF_ROOM,
 	LOOP_TO_RESUME,
+	LOOP_HOLDING_BACK,
 	LOOP_LISTS,
 };
 
@@ -47,6 +48,13 @@ struct loop_batch {
 	size_t work, turn_work, work_since_clock;
 };
 
+/* freeze.c's. */
+struct loop_freeze {
+	bool draining; /* The driver's: no call may start. */
+	bool posted, drained, stopped;
+	struct rpc_task task;
+};
+
 struct rpc_loop {
 	/* The driver's. */
 	struct event_base *base;
@@ -54,6 +62,8 @@ struct rpc_loop {
 	TAILQ_HEAD(, xprt) lists[LOOP_LISTS];
 	struct scheduler scheduler;
 	struct loop_batch batch;
+	unsigned int started; /* the requests that are running, blocked or parked */
+	struct loop_freeze freeze;
 	unsigned int idles, idles_between_spins;
 	struct loop_stats stats;
 	struct loop_timing timing;
@@ -139,6 +149,10 @@ struct pool_thread *thread_reserve(void);
 void thread_unreserve(struct pool_thread *thread);
 void thread_launch(struct pool_thread *thread, void (*fn)(void *arg), void *arg);
 
+/* If only @drivers threads are in use, returns true, and no other starts its work until opened. */
+bool thread_pool_close(unsigned int drivers);
+void thread_pool_open(void);
+
 /* xprt.c */
 bool xprt_list_add(struct xprt *xprt, enum loop_list list);
 void xprt_list_remove(struct xprt *xprt, enum loop_list list);
@@ -148,6 +162,7 @@ struct rpc_req *xprt_next_request(struct rpc_loop *loop);
 void xprt_await_room(struct xprt *xprt);
 void xprt_offer_room(struct rpc_loop *loop);
 void xprt_room_made(struct xprt *xprt);
+void xprt_reconsider_held_back(struct rpc_loop *loop);
 
 /* req.c: what the driver does with a request after its handler. */
 void req_settle(struct rpc_req *req);

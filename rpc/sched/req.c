@@ -139,6 +139,7 @@ void req_settle(struct rpc_req *req)
 	}
 	assert(req->waiter.holds == 1); /* a handler that has been parked must defer */
 	xprt->started--;
+	xprt->loop->started--;
 	latency_depart(req);
 	scheduler_forget(&xprt->loop->scheduler, req);
 	if (req->rejected)

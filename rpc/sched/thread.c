@@ -30,6 +30,8 @@ static struct mutex pool_mutex = MUTEX_INIT(RANK_POOL);
 static LIST_HEAD(, pool_thread) idle_threads;
 static atomic_uint threads;
 static unsigned int reserved_threads; /* under pool_mutex */
+static atomic_bool closed;	      /* changed under pool_mutex */
+static pthread_cond_t opened = PTHREAD_COND_INITIALIZER;
 
 /* Every request reads this, so it is kept apart from what changes often. */
 static struct {
@@ -80,6 +82,34 @@ static bool retire(struct pool_thread *thread)
 	return idle;
 }
 
+bool thread_pool_close(unsigned int drivers)
+{
+	bool idle;
+
+	mutex_lock(&pool_mutex);
+	closed = idle = reserved_threads <= drivers;
+	mutex_unlock(&pool_mutex);
+	return idle;
+}
+
+void thread_pool_open(void)
+{
+	mutex_lock(&pool_mutex);
+	closed = false;
+	pthread_cond_broadcast(&opened);
+	mutex_unlock(&pool_mutex);
+}
+
+static void wait_while_closed(void)
+{
+	if (!closed)
+		return;
+	mutex_lock(&pool_mutex);
+	while (closed)
+		mutex_wait(&pool_mutex, &opened);
+	mutex_unlock(&pool_mutex);
+}
+
 static void *thread_main(void *arg)
 {
 	struct pool_thread *thread = arg;
@@ -90,6 +120,7 @@ static void *thread_main(void *arg)
 		clock_gettime(CLOCK_REALTIME, &deadline);
 		deadline.tv_sec += RETIRE_AFTER_S;
 		if (sem_timedwait(&thread->work, &deadline) == 0) {
+			wait_while_closed();
 			thread->fn(thread->arg);
 			thread_unreserve(thread);
 		} else if (retire(thread)) {

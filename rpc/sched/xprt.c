@@ -43,6 +43,16 @@ uint64_t xprt_connections(enum xprt_kind kind)
 	return connections[kind];
 }
 
+uint64_t xprt_last_serial(void)
+{
+	return last_serial;
+}
+
+void xprt_skip_serials(uint64_t count)
+{
+	last_serial += count;
+}
+
 bool xprt_connection_allowed(const union net_addr *addr)
 {
 	struct peer_quota *host = peer_quota_at(addr);
@@ -170,7 +180,8 @@ bool xprt_may_admit(const struct xprt *xprt)
 	size_t needed = xprt->ops->req_size + (xprt->requests > 0 ? REPLY_HEADROOM : 0);
 	bool within_floor = xprt->requests * xprt->ops->req_size + needed <= RPC_ACCOUNT_FLOOR;
 
-	return !has_its_fill(xprt) && rpc_account_allows(&xprt->account, needed) &&
+	return !xprt->loop->freeze.draining && !has_its_fill(xprt) &&
+	       rpc_account_allows(&xprt->account, needed) &&
 	       (within_floor || !requests_fill_half_the_budget(xprt));
 }
 
@@ -251,6 +262,34 @@ static void hold_back(struct rpc_req *req)
 	if (req->io_flow)
 		io_limiter_give_up_slot(req);
 	TAILQ_INSERT_TAIL(&req->xprt->held_back, req, link);
+	xprt_list_add(req->xprt, LOOP_HOLDING_BACK);
+}
+
+/* While the loop drains, a call that has started must finish, even if its peer reads no reply. */
+static bool must_hold_back(const struct rpc_loop *loop, const struct rpc_req *req)
+{
+	if (unlikely(loop->freeze.draining))
+		return req->runs == 0 && !req->xprt->closed;
+	return req->xprt->congested;
+}
+
+static void release_held_back(struct xprt *xprt)
+{
+	struct rpc_req *req;
+
+	xprt_list_remove(xprt, LOOP_HOLDING_BACK);
+	while ((req = TAILQ_LAST(&xprt->held_back, rpc_req_queue))) {
+		TAILQ_REMOVE(&xprt->held_back, req, link);
+		scheduler_prepend(&xprt->loop->scheduler, req);
+	}
+}
+
+void xprt_reconsider_held_back(struct rpc_loop *loop)
+{
+	struct xprt *xprt;
+
+	while ((xprt = TAILQ_FIRST(&loop->lists[LOOP_HOLDING_BACK])))
+		release_held_back(xprt);
 }
 
 /* The next request of the turn under way that its connection lets run, or NULL. */
@@ -259,7 +298,7 @@ struct rpc_req *xprt_next_request(struct rpc_loop *loop)
 	struct rpc_req *req;
 
 	while ((req = scheduler_take(&loop->scheduler))) {
-		if (unlikely(req->xprt->congested))
+		if (unlikely(must_hold_back(loop, req)))
 			hold_back(req);
 		else if (unlikely(req->xprt->closed) && req->runs == 0)
 			discard(req);
@@ -305,15 +344,9 @@ bool xprt_hogs_budget(const struct xprt *xprt)
 
 void xprt_set_congested(struct xprt *xprt, bool congested)
 {
-	struct rpc_req *req;
-
 	xprt->congested = congested && !xprt->closed;
-	if (xprt->congested)
-		return;
-	while ((req = TAILQ_LAST(&xprt->held_back, rpc_req_queue))) {
-		TAILQ_REMOVE(&xprt->held_back, req, link);
-		scheduler_prepend(&xprt->loop->scheduler, req);
-	}
+	if (!xprt->congested)
+		release_held_back(xprt);
 }
 
 void xprt_want_flush(struct xprt *xprt)

@@ -70,16 +70,20 @@ struct xprt {
 	unsigned int requests;
 	unsigned int started; /* the requests that are running, blocked or parked */
 	struct fair_flow *latest_stream;
-	struct rpc_req_queue held_back; /* ready to run, but for the congestion */
+	struct rpc_req_queue held_back; /* ready to run, but for congestion or a freeze */
 	struct waitq memory_waits;	/* requests that found no room for their replies */
 	bool congested, wants_resume;
 	unsigned int lists; /* which of the loop's lists it is on */
-	TAILQ_ENTRY(xprt) links[3];
+	TAILQ_ENTRY(xprt) links[4];
 	struct rpc_task destroy_task;
 };
 
 /* The connections of @kind that are open now. Any thread. */
 uint64_t xprt_connections(enum xprt_kind kind);
+
+/* For a successor, whose connections keep their serials: the last given, and not to give those. */
+uint64_t xprt_last_serial(void);
+void xprt_skip_serials(uint64_t count);
 
 /* Whether there is room for another connection from @addr. Logs if not. Any thread. */
 bool xprt_connection_allowed(const union net_addr *addr);

@@ -76,6 +76,13 @@ int64_t snapshot_get_time(struct snapshot_in *in);
 void snapshot_put_addr(struct snapshot_out *out, const union net_addr *addr);
 union net_addr snapshot_get_addr(struct snapshot_in *in);
 
+/* For a restore() whose feature is now switched off: passes over the body, and returns 0. */
+static inline int snapshot_skip(struct snapshot_in *in)
+{
+	in->xdr.pos = in->xdr.end;
+	return 0;
+}
+
 /* Copies a string that was written by xdr_put_string(). One that does not fit is a failure. */
 void snapshot_get_string(struct snapshot_in *in, char *text, size_t size);
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "rpc/util/log.h"
+#include "rpc/util/mutex.h"
 #include "rpc/util/settings.h"
 #include "xprt/socket/socket.h"
 #include "xprt/tcp/private.h"
@@ -15,6 +16,17 @@ enum {
 	MAX_UNSENT = 512 * KiB,
 	LAST_REPLY_EXTRA_S = 3, /* so that the stall timer, which logs, comes first */
 };
+
+static struct mutex mutex = MUTEX_INIT(RANK_LEAF);
+static LIST_HEAD(, tcp_conn) connections; /* changed under the mutex */
+
+void tcp_each_connection(void (*visit)(struct tcp_conn *conn, void *arg), void *arg)
+{
+	struct tcp_conn *conn;
+
+	LIST_FOREACH_SAFE(conn, &connections, link)
+		visit(conn, arg);
+}
 
 static void end_connection(struct tcp_conn *conn, const char *reason, bool reset)
 {
@@ -31,6 +43,9 @@ static void end_connection(struct tcp_conn *conn, const char *reason, bool reset
 		event_free(conn->stall.timer);
 	conn->stream.ops->close(&conn->stream, reset);
 
+	mutex_lock(&mutex);
+	LIST_REMOVE(conn, link);
+	mutex_unlock(&mutex);
 	xprt_close(&conn->xprt);
 	tcp_input_discard(conn);
 	TAILQ_FOREACH_SAFE(req, &conn->output, link)
@@ -68,6 +83,7 @@ const struct xprt_ops tcp_ops = {
 	.flush = tcp_flush,
 	.resume = tcp_resume,
 	.hang_up = tcp_hang_up,
+	.release = tcp_release,
 	.destroy = tcp_destroy,
 };
 
@@ -110,23 +126,34 @@ static int identify_peer(int fd, struct rpc_peer *peer)
 	return xprt_connection_allowed(&peer->addr) ? 0 : -ECONNREFUSED;
 }
 
+struct tcp_conn *tcp_conn_new(int fd, const struct rpc_peer *peer)
+{
+	struct tcp_conn *conn = alloc_cacheline(sizeof(*conn));
+	struct rpc_loop *loop = rpc_loop_pick();
+
+	if (!conn)
+		return NULL;
+	xprt_init(&conn->xprt, &tcp_ops, loop, rpc_loop_pool(loop), peer);
+	conn->stream = (struct stream){ &plain_stream_ops, fd };
+	conn->xprt.can_splice = conn->stream.ops->splice != NULL;
+	TAILQ_INIT(&conn->output);
+	mutex_lock(&mutex);
+	LIST_INSERT_HEAD(&connections, conn, link);
+	mutex_unlock(&mutex);
+	rpc_loop_post(loop, &conn->join_task, join_loop);
+	return conn;
+}
+
 int tcp_adopt_connection(int fd)
 {
 	struct rpc_peer peer;
 	int err = identify_peer(fd, &peer);
-	struct tcp_conn *conn = err ? NULL : alloc_cacheline(sizeof(*conn));
-	struct rpc_loop *loop;
 
-	if (!conn) {
-		close(fd);
-		return err ?: -ENOMEM;
+	if (!err) {
+		tune_socket(fd);
+		err = tcp_conn_new(fd, &peer) ? 0 : -ENOMEM;
 	}
-	tune_socket(fd);
-	loop = rpc_loop_pick();
-	xprt_init(&conn->xprt, &tcp_ops, loop, rpc_loop_pool(loop), &peer);
-	conn->stream = (struct stream){ &plain_stream_ops, fd };
-	conn->xprt.can_splice = conn->stream.ops->splice != NULL;
-	TAILQ_INIT(&conn->output);
-	rpc_loop_post(loop, &conn->join_task, join_loop);
-	return 0;
+	if (err)
+		close(fd);
+	return err;
 }

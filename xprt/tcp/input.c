@@ -129,7 +129,7 @@ static void pause_with_backlog(struct tcp_conn *conn, struct slice bytes)
 		return;
 	}
 	memcpy(input->backlog, bytes.data, bytes.len);
-	input->backlog_len = bytes.len;
+	input->backlog_len = input->backlog_charge = bytes.len;
 	input->backlog_used = 0;
 	rpc_account_charge(&conn->xprt.account, bytes.len);
 	conn->paused = true;
@@ -140,10 +140,10 @@ static void pause_with_backlog(struct tcp_conn *conn, struct slice bytes)
 
 static void free_backlog(struct tcp_conn *conn)
 {
-	rpc_account_credit(&conn->xprt.account, conn->input.backlog_len);
+	rpc_account_credit(&conn->xprt.account, conn->input.backlog_charge);
 	free(conn->input.backlog);
 	conn->input.backlog = NULL;
-	conn->input.backlog_len = 0;
+	conn->input.backlog_len = conn->input.backlog_charge = 0;
 }
 
 void tcp_resume(struct xprt *xprt)
@@ -165,6 +165,16 @@ void tcp_resume(struct xprt *xprt)
 		if (input->req)
 			tcp_watch_for_stall(conn);
 	}
+}
+
+/* The bytes are not charged, since they could leave no room for the calls that they hold. */
+void tcp_input_replay(struct tcp_conn *conn, uint8_t *bytes, size_t len)
+{
+	conn->input.backlog = bytes;
+	conn->input.backlog_len = len;
+	conn->paused = true;
+	event_del(conn->readable);
+	tcp_resume(&conn->xprt);
 }
 
 /* Reads no more ahead than could be kept if none of it were admitted. */

@@ -14,6 +14,7 @@ enum {
 struct listener {
 	SLIST_ENTRY(listener) link;
 	struct event *readable;
+	union net_addr addr;
 };
 
 static SLIST_HEAD(, listener) listeners;
@@ -43,7 +44,7 @@ static void on_connection(evutil_socket_t listen_fd, short events, void *readabl
 
 static int adopt_listener(int fd)
 {
-	struct listener *listener = malloc(sizeof(*listener));
+	struct listener *listener = calloc(1, sizeof(*listener));
 
 	if (!listener) {
 		close(fd);
@@ -56,8 +57,25 @@ static int adopt_listener(int fd)
 		close(fd);
 		return -ENOMEM;
 	}
+	getsockname(fd, &listener->addr.sa, &(socklen_t){ sizeof(listener->addr) });
 	SLIST_INSERT_HEAD(&listeners, listener, link);
 	return event_add(listener->readable, NULL) == 0 ? 0 : -ENOMEM;
+}
+
+bool tcp_listens_on(const union net_addr *addr)
+{
+	const struct listener *listener;
+
+	SLIST_FOREACH(listener, &listeners, link)
+	{
+		struct slice host = addr_bytes(&listener->addr);
+		bool wildcard = memcmp(host.data, &in6addr_any, host.len) == 0;
+
+		if (addr_port(&listener->addr) == addr_port(addr) &&
+		    (wildcard || slice_equal(host, addr_bytes(addr))))
+			return true;
+	}
+	return false;
 }
 
 int tcp_adopt(int fd)

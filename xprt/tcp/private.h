@@ -11,6 +11,7 @@
 struct tcp_req {
 	struct rpc_req req;
 	uint8_t mark[XDR_UNIT]; /* of the reply */
+	uint8_t *unsent;	/* if set, the reply: the rest of a stream from before a snapshot */
 };
 
 struct tcp_input {
@@ -23,7 +24,7 @@ struct tcp_input {
 
 	/* Bytes read from the socket that there was no room to admit. Reading stops meanwhile. */
 	uint8_t *backlog;
-	size_t backlog_len, backlog_used;
+	size_t backlog_len, backlog_used, backlog_charge;
 };
 
 /* How one direction stood when it last moved. */
@@ -41,6 +42,7 @@ struct tcp_conn {
 	struct xprt xprt;
 	struct stream stream;
 	struct rpc_task join_task;
+	LIST_ENTRY(tcp_conn) link;
 	struct event *readable, *writable;
 	bool paused;  /* not reading, for want of room */
 	bool blocked; /* not writing, until the peer reads */
@@ -57,10 +59,19 @@ int tcp_listen(const union net_addr *addr);
 int tcp_adopt(int fd);
 void tcp_stop(void);
 
+/* Main thread. Whether a listener takes the connections to @addr. */
+bool tcp_listens_on(const union net_addr *addr);
+
 /* conn.c */
 
 /* Main thread. Takes @fd, even on failure. */
 int tcp_adopt_connection(int fd);
+
+/* Main thread. Makes a connection of @fd, whatever the limits say. NULL if memory is out. */
+struct tcp_conn *tcp_conn_new(int fd, const struct rpc_peer *peer);
+
+/* While the server is frozen. @visit may close its connection. */
+void tcp_each_connection(void (*visit)(struct tcp_conn *conn, void *arg), void *arg);
 
 /* Closes the connection, with a log line if there is a @reason. */
 void tcp_close(struct tcp_conn *conn, const char *reason);
@@ -79,7 +90,13 @@ void tcp_on_readable(evutil_socket_t fd, short events, void *conn);
 void tcp_resume(struct xprt *xprt);
 void tcp_input_discard(struct tcp_conn *conn);
 
+/* Takes @bytes, which another process has read, to come before any from the socket. */
+void tcp_input_replay(struct tcp_conn *conn, uint8_t *bytes, size_t len);
+
 /* output.c */
 void tcp_on_writable(evutil_socket_t fd, short events, void *conn);
 void tcp_send(struct xprt *xprt, struct rpc_req *req);
 void tcp_flush(struct xprt *xprt);
+
+/* snapshot.c */
+void tcp_release(struct xprt *xprt, struct rpc_req *req);

@@ -2,5 +2,7 @@
 #pragma once
 
 #include "rpc/sched/xprt.h"
+#include "rpc/util/snapshot.h"
 
 extern const struct xprt_ops tcp_ops;
+extern const struct snapshot_section tcp_section;

@@ -37,6 +37,17 @@ bool nfs4_id_is_current(uint64_t id)
 	return id >> 32 == boot;
 }
 
+uint64_t nfs4_last_id(void)
+{
+	return (uint64_t)boot << 32 | last_id;
+}
+
+void nfs4_set_last_id(uint64_t id)
+{
+	boot = id >> 32;
+	last_id = (uint32_t)id;
+}
+
 size_t nfs4_client_count(void)
 {
 	return rpc_resource_used(RPC_CLIENT_IDS);
@@ -180,9 +191,8 @@ bool nfs4_client_hash(struct nfs4_client *client)
 {
 	struct shard *shard;
 
-	do
+	while (!client->id || nfs4_client_peek(client->id))
 		client->id = (uint64_t)boot << 32 | ++last_id;
-	while (nfs4_client_peek(client->id));
 	shard = shard_of(client->id);
 	mutex_lock(&shard->mutex);
 	client->registered = table_add_hashed(&shard->clients, &client->by_id,

@@ -145,6 +145,10 @@ size_t nfs4_client_count(void);
 /* Whether @id was given out since this start. */
 bool nfs4_id_is_current(uint64_t id);
 
+/* The latest id that was given out. A successor goes on from it. */
+uint64_t nfs4_last_id(void);
+void nfs4_set_last_id(uint64_t id);
+
 bool nfs4_lease_has_expired(const struct nfs4_client *client);
 bool nfs4_client_has_state(struct nfs4_client *client);
 
@@ -160,7 +164,7 @@ nfs4_status_t nfs4_use_clientid(struct compound *c, uint64_t id);
 
 /* These three are for registry.c, under its mutex. */
 
-/* Gives the client an id, by which it can then be found. False if memory is out. */
+/* Gives the client an id, unless it has one, to be found by. False if memory is out. */
 bool nfs4_client_hash(struct nfs4_client *client);
 
 /* Fails, returning false, only if @if_expired is set and the client's lease has not expired. */

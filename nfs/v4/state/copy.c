@@ -3,6 +3,7 @@
 #include "nfs/base/settings.h"
 #include "nfs/v4/state/session.h"
 #include "nfs/v4/state/stateid.h"
+#include "rpc/sched/freeze.h"
 #include "rpc/sched/thread.h"
 #include "rpc/util/settings.h"
 
@@ -48,6 +49,8 @@ int nfs4_copy_run(struct nfs4_copy *copy)
 		step.from_offset += (uint64_t)copied;
 		step.to_offset += (uint64_t)copied;
 		copy->copied += (uint64_t)copied;
+		if (rpc_is_draining()) /* The client asks again for what a short copy leaves. */
+			break;
 		if (rpc_settings.force_defer_times) /* lets a test catch the copy running */
 			usleep(rpc_settings.force_defer_ms * 1000);
 	}
@@ -94,8 +97,7 @@ static void on_notified(struct nfs4_client *client, uint32_t id, nfs4_status_t s
 		forget(copy);
 }
 
-/* Under the client's mutex. */
-static void notify(const struct nfs4_copy *copy)
+void nfs4_copy_notify(const struct nfs4_copy *copy)
 {
 	struct nfs4_stateid stateid = nfs4_stateid_of(&copy->stid);
 	uint8_t operation[NOTICE_SIZE];
@@ -133,7 +135,7 @@ static void run_in_background(void *arg)
 	if (client->dead)
 		forget(copy);
 	else if (!copy->disowned)
-		notify(copy);
+		nfs4_copy_notify(copy);
 	mutex_unlock(&client->mutex);
 
 	fs_node_put(range.from);

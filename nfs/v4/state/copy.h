@@ -47,6 +47,9 @@ void nfs4_put_write_response(struct xdr_out *out, const struct nfs4_stateid *sta
 
 struct nfs4_copy *nfs4_copy_find(struct nfs4_client *client, uint32_t id);
 
+/* Tells the client the outcome of a copy that has ended. */
+void nfs4_copy_notify(const struct nfs4_copy *copy);
+
 /* Stops @copy, of which the client will hear no more. Returns true if it had ended, and is gone. */
 bool nfs4_copy_disown(struct nfs4_copy *copy);
 

@@ -157,27 +157,37 @@ bool nfs4_registry_confirm(struct nfs4_client *client)
 	return take_name(client);
 }
 
-static struct nfs4_client *client_new(const struct compound *c, const struct nfs4_origin *origin,
-				      struct slice name, uint64_t verifier)
+static struct nfs4_client *client_alloc(const struct nfs4_origin *origin, struct slice key)
 {
-	struct nfs4_client *client = calloc(1, sizeof(*client) + 1 + name.len);
+	struct nfs4_client *client = calloc(1, sizeof(*client) + key.len);
 
 	if (!client)
 		return NULL;
-	client->verifier = verifier;
-	client->principal = nfs4_caller(c);
 	client->origin = *origin;
-	client->minor = c->minor;
 	client->quota = peer_quota_at(&origin->addr);
 	client->id_quota = nfs4_origin_quota(origin);
-	client->transport = c->req->xprt->ops->kind;
-	make_key(client->key, c->minor, name);
-	client->name = slice_make(client->key + 1, name.len);
+	memcpy(client->key, key.data, key.len);
+	client->name = slice_make(client->key + 1, key.len - 1);
 	client->refs = 1;
 	client->renewed_at = clock_ms();
 	mutex_init(&client->mutex, RANK_CLIENT);
 	STAILQ_INIT(&client->callbacks);
 	TAILQ_INIT(&client->idle_owners);
+	return client;
+}
+
+static struct nfs4_client *client_new(const struct compound *c, const struct nfs4_origin *origin,
+				      struct slice name, uint64_t verifier)
+{
+	uint8_t key[1 + NFS4_OPAQUE_MAX];
+	struct nfs4_client *client = client_alloc(origin, make_key(key, c->minor, name));
+
+	if (!client)
+		return NULL;
+	client->verifier = verifier;
+	client->principal = nfs4_caller(c);
+	client->minor = c->minor;
+	client->transport = c->req->xprt->ops->kind;
 	return client;
 }
 
@@ -208,6 +218,23 @@ struct nfs4_client *nfs4_registry_add(const struct compound *c, const struct nfs
 	holder = nfs4_registry_find(c->minor, name, false);
 	if (holder)
 		nfs4_registry_drop(holder);
+	return take_name(client) ? client : NULL;
+}
+
+struct nfs4_client *nfs4_registry_restore(uint64_t id, const struct nfs4_origin *origin,
+					  struct slice key, bool confirmed)
+{
+	struct nfs4_client *client = client_alloc(origin, key);
+
+	if (!client)
+		return NULL;
+	client->id = id;
+	client->confirmed = confirmed;
+	if (!nfs4_client_hash(client)) {
+		nfs4_client_put(client);
+		return NULL;
+	}
+	peer_quota_charge(client->id_quota, RPC_CLIENT_IDS, 1);
 	return take_name(client) ? client : NULL;
 }
 

@@ -8,7 +8,7 @@ void nfs4_registry_lock(void);
 /* Also destroys the clients that were dropped meanwhile. It never blocks. */
 void nfs4_registry_unlock(void);
 
-/* The next seven need the registry's mutex. Those that return a client give no reference. */
+/* The next eight need the registry's mutex. Those that return a client give no reference. */
 
 struct nfs4_client *nfs4_registry_find(uint32_t minor, struct slice name, bool confirmed);
 struct nfs4_client *nfs4_registry_find_id(uint32_t minor, uint64_t id);
@@ -20,6 +20,10 @@ nfs4_status_t nfs4_registry_check_name(const struct compound *c, const struct nf
 /* A new unconfirmed client, in place of any other of that name. NULL if there are too many. */
 struct nfs4_client *nfs4_registry_add(const struct compound *c, const struct nfs4_origin *origin,
 				      struct slice name, uint64_t verifier);
+
+/* Enters a predecessor's client, for the caller to fill in. NULL if memory is out. */
+struct nfs4_client *nfs4_registry_restore(uint64_t id, const struct nfs4_origin *origin,
+					  struct slice key, bool confirmed);
 
 /* Drops the confirmed client that has @name, if there is one and the caller may. It can defer. */
 nfs4_status_t nfs4_registry_displace(const struct compound *c, const struct nfs4_origin *origin,

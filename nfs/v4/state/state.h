@@ -8,6 +8,7 @@
 #pragma once
 
 #include "nfs/fs/background.h"
+#include "nfs/state/lock/lock.h"
 #include "nfs/state/shares.h"
 #include "nfs/v4/state/client.h"
 
@@ -174,6 +175,10 @@ nfs4_status_t nfs4_lock_state_obtain(const struct compound *c, struct nfs4_owner
 
 /* Removes and frees the lock state, with any locks that it has. That may free its owner. */
 void nfs4_lock_state_revoke(struct nfs4_lock_state *state);
+
+/* lock_waiter.c. Has the client told when @range may have come free. It needs no mutex. */
+int nfs4_wait_for_lock(struct fs_node *node, const struct lock_owner *owner,
+		       const struct lock_range *range);
 
 /* seqid.c: 4.0's ordering of each owner's requests. */
 
