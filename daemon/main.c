@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "daemon/control/control.h"
+#include "daemon/service/certificates.h"
 #include "daemon/service/check.h"
 #include "daemon/service/listeners.h"
 #include "daemon/service/metrics.h"
@@ -115,7 +116,7 @@ static bool start_core(void)
 	raise_limit(RLIMIT_MEMLOCK);
 
 	err = open_base() ? 0 : -errno;
-	err = err ?: rpc_start(&rpc, base) ?: exports_match_init() ?: start_watchdog();
+	err = err ?: rpc_start(&rpc, base) ?: exports_match_init() ?: tls_start() ?: start_watchdog();
 	if (err)
 		log_error("cannot start: %s", strerror(-err));
 	return !err && nfs_start(&nfs) == 0;
@@ -137,7 +138,7 @@ static int serve(void)
 
 	confine_exports();
 	table = service_read_exports(false, &report_to_log);
-	if (!table || !start_core()) {
+	if (!table || !certificates_start(&report_to_log) || !start_core()) {
 		exports_free(table);
 		return EXIT_FAILURE;
 	}

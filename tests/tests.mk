@@ -31,7 +31,8 @@ demo:
 	tests/lab/vm -t 120 scripts/demo
 
 prepare_other_guests = scripts/deps full && \
-	$(SUDO) tests/lab/kernel -N >/dev/null && $(SUDO) tests/lab/siw >/dev/null
+	$(SUDO) tests/lab/kernel -N >/dev/null && $(SUDO) tests/lab/siw >/dev/null && \
+		$(SUDO) tests/lab/tlshd --prepare
 
 check check-full:
 	@scripts/deps build client guest test

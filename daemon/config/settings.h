@@ -11,6 +11,7 @@
 #include "rpc/rpc.h"
 #include "rpc/util/report.h"
 #include "xprt/rdma/rdma.h"
+#include "xprt/tls/tls.h"
 
 #define DEFAULT_EXPORTS "/etc/exports"
 
@@ -29,6 +30,7 @@ struct settings {
 	unsigned int metrics_port; /* 0 for none */
 	bool rdma;
 	struct xprt_rdma_settings rdma_clients;
+	struct tls_settings tls;
 	int log_level;
 	char listen[SETTING_MAX_TEXT]; /* hosts, with commas between; "" for every address */
 	char metrics_listen[SETTING_MAX_TEXT];

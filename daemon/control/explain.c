@@ -7,6 +7,7 @@
 #include "daemon/control/control.h"
 #include "daemon/control/hosts.h"
 #include "daemon/control/verdict.h"
+#include "daemon/service/certificates.h"
 #include "daemon/service/mount_hint.h"
 #include "daemon/service/rpcbind.h"
 #include "daemon/service/service.h"
@@ -146,6 +147,7 @@ static void explain_each(struct command *command, struct question question,
 static struct exports_table *read_files(const struct reporter *reporter)
 {
 	report(reporter, LOG_INFO, "no server answers this user, so this is from the files");
+	certificates_start(reporter);
 	return service_read_exports(false, reporter);
 }
 

@@ -5,6 +5,7 @@
 #include "nfs/base/settings.h"
 #include "nfs/exports/probe.h"
 #include "rpc/gss/gss.h"
+#include "xprt/tls/tls.h"
 
 /* The way down a path on the server, one directory at a time. */
 struct walk {
@@ -44,11 +45,29 @@ static const struct export_flavor *usable_flavor(const struct question *question
 	return NULL;
 }
 
-static const char *describe_proof(const struct export_flavor *flavor)
+static const char *describe_proof(const struct export_flavor *flavor,
+				  const struct export_entry *entry)
 {
 	if (rpc_is_kerberos(flavor->flavor))
 		return "with a Kerberos ticket";
+	if (flavor->secure && !export_entry_admits(entry, XPRTSEC_NONE))
+		return "from a port below 1024";
 	return flavor->secure ? "from a port below 1024 or over RDMA" : "from any port";
+}
+
+/* What xprtsec= asks of the client; or NULL, with the reason in @verdict, if none can meet it. */
+static const char *describe_xprtsec(struct verdict *verdict)
+{
+	bool mutual = !export_entry_admits(verdict->entry, XPRTSEC_TLS);
+	struct tls_complaint why_not;
+
+	if (export_entry_admits(verdict->entry, XPRTSEC_NONE))
+		return "";
+	if (tls_is_usable(mutual, &why_not))
+		return mutual ? ", only over TCP with xprtsec=mtls"
+			      : ", only over TCP with xprtsec=tls";
+	because(verdict, "xprtsec=%s admits nobody: %s", mutual ? "mtls" : "tls", why_not.text);
+	return NULL;
 }
 
 static const char *describe_squash(const struct export_flavor *flavor)
@@ -94,11 +113,12 @@ static void judge_entry(const struct question *question, const char *path, struc
 {
 	const struct export_entry *entry = verdict->entry;
 	const struct export_flavor *flavor = usable_flavor(question, verdict);
+	const char *xprtsec = flavor ? describe_xprtsec(verdict) : NULL;
 	const char *mount_point = export_entry_mount_point(verdict->exp, entry);
 	struct path_probe probe;
 	int err;
 
-	if (!flavor)
+	if (!xprtsec)
 		return;
 	if (entry->refer) {
 		because(verdict, "NFSv4 is referred to %s, and NFSv3 is refused", entry->locations);
@@ -118,9 +138,10 @@ static void judge_entry(const struct question *question, const char *path, struc
 	} else {
 		verdict->admitted = true;
 		verdict->flavor = flavor;
-		because(verdict, "%s, %s, %s, under sec=%s",
+		because(verdict, "%s, %s, %s, under sec=%s%s",
 			flavor->read_only ? "read-only" : "read-write", describe_squash(flavor),
-			describe_proof(flavor), options_flavor_name(flavor->flavor));
+			describe_proof(flavor, entry), options_flavor_name(flavor->flavor),
+			xprtsec);
 	}
 }
 

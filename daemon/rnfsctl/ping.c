@@ -28,7 +28,7 @@ static double elapsed_ms(const struct ping *ping)
 bool ping_step(struct ping *ping, const char *step, bool good, const char *format, ...)
 {
 	double ms = elapsed_ms(ping);
-	char text[512];
+	char text[1024];
 	va_list args;
 
 	va_start(args, format);
@@ -45,7 +45,8 @@ bool ping_step(struct ping *ping, const char *step, bool good, const char *forma
 	return good;
 }
 
-static struct slice encode_null(uint32_t xid, uint32_t version, uint8_t to[PING_MAX_MESSAGE])
+struct slice ping_encode_null(uint32_t xid, uint32_t version, uint32_t flavor,
+			      uint8_t to[PING_MAX_MESSAGE])
 {
 	const uint32_t words[] = {
 		xid,
@@ -54,7 +55,7 @@ static struct slice encode_null(uint32_t xid, uint32_t version, uint8_t to[PING_
 		NFS_PROGRAM,
 		version,
 		0,
-		RPC_AUTH_NONE,
+		flavor,
 		0,
 		RPC_AUTH_NONE,
 		0,
@@ -100,12 +101,14 @@ static bool call_null(struct ping *ping, const struct ping_transport *transport,
 		ssize_t len;
 
 		tried = version;
-		len = transport->exchange(ping, connection, encode_null(xid, version, call), reply);
+		len = transport->exchange(ping, connection,
+					  ping_encode_null(xid, version, RPC_AUTH_NONE, call),
+					  reply);
 		fault = len < 0 ? strerror((int)-len)
 				: judge_reply(slice_make(reply, (size_t)len), xid, &version);
 	} while (tried == FIRST_VERSION_TRIED && version != tried);
 	if (fault)
-		return ping_step(ping, "NULL", false, "%s", fault);
+		return ping_step(ping, "NULL", false, "%s", *ping->fault ? ping->fault : fault);
 
 	json_object_update_new(ping->result, json_pack("{sI sf}", "version", (json_int_t)version,
 						       "round_trip_ms", elapsed_ms(ping)));
@@ -113,8 +116,7 @@ static bool call_null(struct ping *ping, const struct ping_transport *transport,
 			 ping->detail);
 }
 
-static bool run(struct ping *ping, const char *host, const struct ping_transport *transport,
-		uint16_t port)
+static bool run(struct ping *ping, const struct ping_transport *transport, uint16_t port)
 {
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM }, *found;
 	void *connection;
@@ -122,7 +124,7 @@ static bool run(struct ping *ping, const char *host, const struct ping_transport
 	int err;
 
 	ping->step_began = clock_ns();
-	err = getaddrinfo(host, NULL, &hints, &found);
+	err = getaddrinfo(ping->host, NULL, &hints, &found);
 	if (err)
 		return ping_step(ping, "address", false, "cannot look up the host: %s",
 				 gai_strerror(err));
@@ -157,30 +159,60 @@ static bool parse_port(const char *text, uint16_t *port)
 	return !*end && number > 0 && number <= UINT16_MAX;
 }
 
-int ping_main(int argc, char **argv, bool json)
+/* Returns the transport, or NULL if the arguments are wrong. */
+static const struct ping_transport *parse_arguments(int argc, char **argv, struct ping *ping,
+						    uint16_t *port)
 {
-	static const struct option options[] = { { "proto", required_argument, NULL, 't' },
-						 { "port", required_argument, NULL, 'p' },
-						 { 0 } };
-	const struct ping_transport *transport = &ping_rdma;
-	struct ping ping = { .quiet = json };
-	uint16_t port = 0;
-	bool good = true;
+	static const struct option options[] = {
+		{ "proto", required_argument, NULL, 't' },
+		{ "port", required_argument, NULL, 'p' },
+		{ "tls", no_argument, NULL, 's' },
+		{ "ca", required_argument, NULL, 'a' },
+		{ "cert", required_argument, NULL, 'c' },
+		{ "key", required_argument, NULL, 'k' },
+		{ 0 },
+	};
+	struct ping_tls_files *files = &ping->tls;
+	const char *proto = NULL;
+	bool tls = false;
 
 	opterr = 0;
-	for (int option; good && (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+	for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
 		if (option == 't')
-			transport = transport_named(optarg);
-		good = option == 't' ? transport != NULL
-				     : option == 'p' && parse_port(optarg, &port);
+			proto = optarg;
+		else if (option == 's')
+			tls = true;
+		else if (option == 'a')
+			files->ca = optarg;
+		else if (option == 'c')
+			files->certificate = optarg;
+		else if (option == 'k')
+			files->key = optarg;
+		else if (option != 'p' || !parse_port(optarg, port))
+			return NULL;
 	}
-	if (!good || optind != argc - 1) {
+	if (optind != argc - 1 || (files->key && !files->certificate))
+		return NULL;
+	ping->host = argv[optind];
+	if (tls)
+		return !proto || transport_named(proto) == &ping_tcp ? &ping_tls : NULL;
+	return files->ca || files->certificate ? NULL : transport_named(proto ?: ping_rdma.name);
+}
+
+int ping_main(int argc, char **argv, bool json)
+{
+	struct ping ping = { .quiet = json };
+	uint16_t port = 0;
+	const struct ping_transport *transport = parse_arguments(argc, argv, &ping, &port);
+	bool good;
+
+	if (!transport) {
 		log_error("usage: rnfsctl ping " PING_ARGUMENTS " [--json]");
 		return EXIT_USAGE;
 	}
 
 	ping.result = json_pack("{ss s[]}", "proto", transport->name, "steps");
-	good = run(&ping, argv[optind], transport, port);
+	good = run(&ping, transport, port);
 	json_object_set_new(ping.result, "ok", json_boolean(good));
 	return client_finish(json_pack("{sb ss so}", "ok", good, "text", "", "result", ping.result),
 			     json);

@@ -5,7 +5,8 @@
 
 #include "rpc/util/addr.h"
 
-#define PING_ARGUMENTS "HOST [--proto rdma|tcp|udp] [--port N]"
+#define PING_ARGUMENTS \
+	"HOST [--proto rdma|tcp|udp] [--port N] [--tls [--ca FILE] [--cert FILE] [--key FILE]]"
 
 /* @argv[0] is "ping". Returns the exit status. */
 int ping_main(int argc, char **argv, bool json);
@@ -17,12 +18,20 @@ enum {
 	PING_MAX_MESSAGE = 512,
 };
 
+/* Each may be NULL. */
+struct ping_tls_files {
+	const char *ca, *certificate, *key;
+};
+
 struct ping {
+	const char *host;
+	struct ping_tls_files tls;
 	union net_addr server;
 	json_t *result;
 	bool quiet;	    /* the result will be printed as JSON */
 	int64_t step_began; /* in nanoseconds */
 	char detail[64];    /* what the transport learnt from the latest reply */
+	char fault[128];    /* why an exchange failed, if its errno does not say enough */
 };
 
 struct ping_transport {
@@ -36,7 +45,11 @@ struct ping_transport {
 	void (*close)(void *connection);
 };
 
-extern const struct ping_transport ping_rdma, ping_tcp, ping_udp;
+extern const struct ping_transport ping_rdma, ping_tcp, ping_udp, ping_tls;
+
+/* A call of the NULL procedure, with an empty credential of @flavor. */
+struct slice ping_encode_null(uint32_t xid, uint32_t version, uint32_t flavor,
+			      uint8_t to[PING_MAX_MESSAGE]);
 
 /* Ends a step, with what it found or else why it failed. Returns @good. */
 bool ping_step(struct ping *ping, const char *step, bool good, const char *format, ...)

@@ -1,20 +1,19 @@
 /* `rnfsctl ping` over TCP and UDP. */
+#include "daemon/rnfsctl/ping_socket.h"
+
 #include <stdlib.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
-#include "daemon/rnfsctl/ping.h"
 #include "rpc/util/xdr.h"
 
 #define LAST_FRAGMENT UINT32_C(0x80000000)
 
 enum {
-	NFS_PORT = 2049,
 	UDP_ATTEMPTS = 3,
 };
 
 /* A time-out of a blocking socket has other names. */
-static int socket_error(void)
+int ping_socket_error(void)
 {
 	return errno == EAGAIN || errno == EINPROGRESS ? -ETIMEDOUT : -errno;
 }
@@ -30,7 +29,7 @@ static int connect_socket(const struct ping *ping, int type)
 	    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) == 0 &&
 	    connect(fd, &ping->server.sa, addr_size(&ping->server)) == 0)
 		return fd;
-	err = socket_error();
+	err = ping_socket_error();
 	close(fd);
 	return err;
 }
@@ -49,9 +48,22 @@ static bool find_route(struct ping *ping)
 	return ping_step(ping, "route", true, "from %s", addr_host(&source).text);
 }
 
+static int send_all(struct ping *ping, struct ping_stream *stream, const void *data, size_t len)
+{
+	return send(stream->fd, data, len, MSG_NOSIGNAL) < 0 ? ping_socket_error() : 0;
+}
+
+static int receive_all(struct ping *ping, struct ping_stream *stream, void *to, size_t len)
+{
+	ssize_t got = len > 0 ? recv(stream->fd, to, len, MSG_WAITALL) : 0;
+
+	return got < 0 ? ping_socket_error() : (size_t)got < len ? -ECONNRESET : 0;
+}
+
 static void *open_socket(struct ping *ping, int type)
 {
-	static int fd;
+	static struct ping_stream stream = { -1, send_all, receive_all };
+	int fd;
 
 	ping_step(ping, "address", true, "%s", addr_endpoint(&ping->server).text);
 	if (!find_route(ping))
@@ -62,7 +74,8 @@ static void *open_socket(struct ping *ping, int type)
 		return NULL;
 	}
 	ping_step(ping, "connect", true, type == SOCK_STREAM ? "tcp" : "udp, which needs none");
-	return &fd;
+	stream.fd = fd;
+	return &stream;
 }
 
 static void *open_tcp(struct ping *ping)
@@ -77,46 +90,40 @@ static void *open_udp(struct ping *ping)
 
 static void close_socket(void *connection)
 {
-	close(*(int *)connection);
+	close(((struct ping_stream *)connection)->fd);
 }
 
-static int receive_all(int fd, void *to, size_t len)
+ssize_t ping_exchange_records(struct ping *ping, void *connection, struct slice call,
+			      uint8_t reply[PING_MAX_MESSAGE])
 {
-	ssize_t got = len > 0 ? recv(fd, to, len, MSG_WAITALL) : 0;
-
-	return got < 0 ? socket_error() : (size_t)got < len ? -ECONNRESET : 0;
-}
-
-static ssize_t exchange_tcp(struct ping *ping, void *connection, struct slice call,
-			    uint8_t reply[PING_MAX_MESSAGE])
-{
-	uint8_t mark[XDR_UNIT];
-	struct iovec parts[] = { { mark, sizeof(mark) }, { (void *)call.data, call.len } };
-	int fd = *(int *)connection;
+	struct ping_stream *stream = connection;
+	uint8_t record[XDR_UNIT + PING_MAX_MESSAGE], mark[XDR_UNIT];
 	size_t len = 0;
+	int err;
 
-	store_be32(mark, LAST_FRAGMENT | (uint32_t)call.len);
-	if (sendmsg(fd, &(struct msghdr){ .msg_iov = parts, .msg_iovlen = 2 }, MSG_NOSIGNAL) < 0)
-		return socket_error();
-	do {
-		int err = receive_all(fd, mark, sizeof(mark));
-		size_t fragment = load_be32(mark) & ~LAST_FRAGMENT;
+	store_be32(record, LAST_FRAGMENT | (uint32_t)call.len);
+	memcpy(record + XDR_UNIT, call.data, call.len);
+	err = stream->send(ping, stream, record, XDR_UNIT + call.len);
+	for (bool last = false; !err && !last;) {
+		size_t fragment;
 
-		if (!err && (fragment == 0 || fragment > PING_MAX_MESSAGE - len))
-			err = -EPROTO;
-		if (!err)
-			err = receive_all(fd, reply + len, fragment);
+		err = stream->receive(ping, stream, mark, sizeof(mark));
 		if (err)
-			return err;
+			break;
+		last = load_be32(mark) & LAST_FRAGMENT;
+		fragment = load_be32(mark) & ~LAST_FRAGMENT;
+		if (fragment == 0 || fragment > PING_MAX_MESSAGE - len)
+			return -EPROTO;
+		err = stream->receive(ping, stream, reply + len, fragment);
 		len += fragment;
-	} while (!(load_be32(mark) & LAST_FRAGMENT));
-	return (ssize_t)len;
+	}
+	return err ?: (ssize_t)len;
 }
 
 static ssize_t exchange_udp(struct ping *ping, void *connection, struct slice call,
 			    uint8_t reply[PING_MAX_MESSAGE])
 {
-	int fd = *(int *)connection;
+	int fd = ((struct ping_stream *)connection)->fd;
 	ssize_t len = -ETIMEDOUT;
 
 	for (int i = 0; i < UDP_ATTEMPTS && len == -ETIMEDOUT; i++) {
@@ -124,10 +131,11 @@ static ssize_t exchange_udp(struct ping *ping, void *connection, struct slice ca
 		if (len >= 0)
 			len = recv(fd, reply, PING_MAX_MESSAGE, 0);
 		if (len < 0)
-			len = socket_error();
+			len = ping_socket_error();
 	}
 	return len;
 }
 
-const struct ping_transport ping_tcp = { "tcp", NFS_PORT, open_tcp, exchange_tcp, close_socket };
+const struct ping_transport ping_tcp = { "tcp", NFS_PORT, open_tcp, ping_exchange_records,
+					 close_socket };
 const struct ping_transport ping_udp = { "udp", NFS_PORT, open_udp, exchange_udp, close_socket };

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "daemon/service/certificates.h"
 #include "daemon/service/service.h"
 #include "nfs/exports/check.h"
 #include "rpc/gss/gss.h"
@@ -33,6 +34,22 @@ static void check_keytab(const struct exports_table *table)
 	if (entry && !rpcsec_check_keytab(service_settings.nfs.keytab, &why_not))
 		log_warn("%s:%u: Kerberos would admit nobody: %s", entry->file, entry->line,
 			 why_not.text);
+}
+
+static void check_xprtsec(const struct exports_table *table)
+{
+	struct tls_complaint why_not;
+
+	for (const struct export_config *exp = table->exports; exp < table->exports + table->count;
+	     exp++) {
+		for (const struct export_entry *entry = exp->entries;
+		     entry < exp->entries + exp->nentries; entry++) {
+			if (!export_entry_admits(entry, XPRTSEC_NONE) &&
+			    !tls_is_usable(!export_entry_admits(entry, XPRTSEC_TLS), &why_not))
+				log_warn("%s:%u: xprtsec= would admit nobody: %s", entry->file,
+					 entry->line, why_not.text);
+		}
+	}
 }
 
 static bool kernel_server_runs(void)
@@ -68,6 +85,7 @@ static void warn_of_surprises(const struct exports_table *table)
 	exports_check_unread(dir, &report_to_log);
 	exports_check_shadows(table, &report_to_log);
 	check_keytab(table);
+	check_xprtsec(table);
 	if (kernel_server_runs())
 		compare_with_kernel(table);
 }
@@ -80,7 +98,7 @@ bool service_check(void)
 	settings_print(&service_settings, service_command_line.verbose, stdout);
 	fflush(stdout);
 	table = service_read_exports(true, &report_to_log);
-	good = table && !table->refused && !table->warnings;
+	good = certificates_start(&report_to_log) && table && !table->refused && !table->warnings;
 	if (table) {
 		exports_report_closed(table, &report_to_log);
 		if (!service_command_line.directory)

@@ -3,6 +3,7 @@
 #define RPC(field)  #field, offsetof(struct counters, rpc.field)
 #define NFS(field)  #field, offsetof(struct counters, nfs.field)
 #define RDMA(field) "rdma_" #field, offsetof(struct counters, rdma.field)
+#define TLS(field)  "tls_" #field, offsetof(struct counters, tls.field)
 
 static const struct counter table[] = {
 	{ RPC(calls), COUNTER_BY_TRANSPORT, "RPC calls received" },
@@ -31,6 +32,13 @@ static const struct counter table[] = {
 	{ RDMA(wakeups), 0, "Completion events taken" },
 	{ RDMA(header_errors), 0, "Calls answered with RDMA_ERROR" },
 	{ RDMA(resent_calls), 0, "RDMA calls that came again before they were answered" },
+	{ TLS(connections), COUNTER_GAUGE, "Open connections that are under TLS" },
+	{ TLS(handshakes), 0, "TLS handshakes that succeeded" },
+	{ TLS(failed_handshakes), 0, "TLS handshakes that failed or were refused" },
+	{ TLS(certificate_expiry_seconds), COUNTER_GAUGE,
+	  "When tls_certificate expires, in seconds since 1970, or 0" },
+	{ TLS(crl_expiry_seconds), COUNTER_GAUGE,
+	  "When tls_crl expires, in seconds since 1970, or 0" },
 	{ NFS(exports), COUNTER_GAUGE, "Exported paths" },
 	{ NFS(awaited_exports), COUNTER_GAUGE, "Exports whose directory or disk is missing" },
 	{ NFS(cached_files), COUNTER_GAUGE, "Files held open by the descriptor cache" },
@@ -51,6 +59,7 @@ void counters_read(struct counters *counters)
 	rpc_stats_read(&counters->rpc);
 	nfs_stats_read(&counters->nfs);
 	xprt_rdma_stats_read(&counters->rdma);
+	tls_stats_read(&counters->tls);
 }
 
 const struct counter *counter_at(unsigned int index)

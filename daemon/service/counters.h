@@ -4,11 +4,13 @@
 #include "nfs/nfs.h"
 #include "rpc/stats/stats.h"
 #include "xprt/rdma/rdma.h"
+#include "xprt/tls/tls.h"
 
 struct counters {
 	struct rpc_stats rpc;
 	struct nfs_stats nfs;
 	struct xprt_rdma_stats rdma;
+	struct tls_stats tls;
 };
 
 enum counter_flags {

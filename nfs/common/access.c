@@ -46,6 +46,27 @@ static int refuse_flavor(const struct rpc_req *req, const struct nfs_object *obj
 	return refuse(req, object, -EWRONGSEC, "its security flavor is not in sec=");
 }
 
+/* No client sends MOUNT or NLM under TLS, whatever it has mounted with. */
+static int check_xprtsec(const struct rpc_req *req, const struct nfs_object *object)
+{
+	static const char *const reasons[XPRTSEC_MODES] = {
+		[XPRTSEC_NONE] = "it came in clear text, and xprtsec= demands TLS",
+		[XPRTSEC_TLS] = "it uses TLS without a client certificate, and xprtsec= lacks tls",
+		[XPRTSEC_MTLS] = "it uses TLS with a client certificate, and xprtsec= lacks mtls",
+	};
+
+	if (export_entry_admits(object->entry, req->peer->xprtsec) ||
+	    object->rules & NFS_RULE_MOUNTING)
+		return 0;
+	if (!(object->rules & NFS_RULE_LOCKING))
+		return refuse(req, object, -EWRONGSEC, reasons[req->peer->xprtsec]);
+	if (object->entry->insecure_locks)
+		return 0;
+	return refuse(req, object, -EWRONGSEC,
+		      "NFSv3 locks come in clear text, and xprtsec= demands TLS; mount with NFSv4, "
+		      "or export with insecure_locks");
+}
+
 /* A digest of the caller's address, which is never 0. It need not resist forgery. */
 static uint64_t client_of(const struct rpc_req *req)
 {
@@ -134,6 +155,9 @@ static int admit(struct rpc_req *req, const struct nfs_export *exp, enum nfs_rul
 	err = exports_match(exp->config, req, &object->entry);
 	if (err)
 		return err == -EACCES ? refuse(req, object, err, why_unmatched(exp)) : err;
+	err = check_xprtsec(req, object);
+	if (err)
+		return err;
 	flavor = export_entry_flavor(object->entry, req->cred.flavor)
 			 ?: stand_in_flavor(req, object);
 	if (!flavor)

@@ -8,7 +8,7 @@
  *   -EAGAIN     a name service or the file system is not answering or is awaited; retry later
  *   -EACCES     no entry of the export admits this client
  *   -EPERM      the entry demands a reserved port
- *   -EWRONGSEC  the entry does not allow this security flavor
+ *   -EWRONGSEC  the entry does not allow this security flavor, or this xprtsec
  *   -EMOVED     the entry refers this NFSv4 client to another server
  */
 #pragma once

@@ -57,7 +57,7 @@ bool entry_grants_no_more(const struct export_entry *entry, const struct export_
 			return false;
 	}
 	return entry->anonuid == bound->anonuid && entry->anongid == bound->anongid &&
-	       entry->crossmnt <= bound->crossmnt &&
+	       !(entry->xprtsec & ~bound->xprtsec) && entry->crossmnt <= bound->crossmnt &&
 	       entry->insecure_locks <= bound->insecure_locks &&
 	       entry->subtree_check >= bound->subtree_check && entry->no_acl >= bound->no_acl;
 }

@@ -12,6 +12,7 @@
 enum {
 	EXPORT_MAX_FLAVORS = 8,
 	EXPORT_MAX_FSID = 16,
+	EXPORT_ANY_XPRTSEC = (1 << XPRTSEC_MODES) - 1,
 };
 
 /* The options that may differ between security flavors. */
@@ -64,6 +65,7 @@ struct export_entry {
 
 	struct export_flavor flavors[EXPORT_MAX_FLAVORS]; /* in order of preference */
 	unsigned int nflavors;				  /* at least 1 */
+	unsigned int xprtsec; /* a bit for each enum xprtsec that it admits */
 	uid_t anonuid;
 	gid_t anongid;
 	bool async;
@@ -194,6 +196,14 @@ char *exports_options_text(const struct export_entry *entry);
 
 /* As sec= spells it. */
 const char *options_flavor_name(uint32_t flavor);
+
+/* As xprtsec= spells it. */
+const char *options_xprtsec_name(enum xprtsec mode);
+
+static inline bool export_entry_admits(const struct export_entry *entry, enum xprtsec mode)
+{
+	return entry->xprtsec & 1U << mode;
+}
 
 /* The options that @entry gives to @flavor, or NULL if its sec= does not list that. */
 const struct export_flavor *export_entry_flavor(const struct export_entry *entry, uint32_t flavor);

@@ -82,6 +82,7 @@ struct export_entry options_default(void)
 		.nflavors = 1,
 		.implied_sys = true,
 		.next_flavor = sys,
+		.xprtsec = EXPORT_ANY_XPRTSEC,
 		.anonuid = EXPORT_ANON_ID,
 		.anongid = EXPORT_ANON_ID,
 	};
@@ -243,22 +244,28 @@ static bool take_mountpoint(struct option_list *list, char *value)
 	return true;
 }
 
-/* Every connection here is "none", so a list that allows it is met in full. */
+const char *options_xprtsec_name(enum xprtsec mode)
+{
+	static const char *const names[XPRTSEC_MODES] = { "none", "tls", "mtls" };
+
+	return names[mode];
+}
+
 static bool take_xprtsec(struct option_list *list, char *value)
 {
-	bool plain = false;
+	list->entry->xprtsec = 0;
+	for (const char *name; (name = strsep(&value, ":"));) {
+		enum xprtsec mode = 0;
 
-	for (const char *mode; (mode = strsep(&value, ":"));) {
-		if (strcmp(mode, "none") == 0)
-			plain = true;
-		else if (strcmp(mode, "tls") != 0 && strcmp(mode, "mtls") != 0)
+		while (mode < XPRTSEC_MODES && strcmp(options_xprtsec_name(mode), name) != 0)
+			mode++;
+		if (mode == XPRTSEC_MODES)
 			return draft_error(list->draft, list->at,
 					   "unknown xprtsec mode \"%s\"; use none, tls or mtls",
-					   mode);
+					   name);
+		list->entry->xprtsec |= 1U << mode;
 	}
-	return plain || draft_error(list->draft, list->at,
-				    "xprtsec demands TLS, which is not supported; remove it only "
-				    "if this data may cross the network in the clear");
+	return true;
 }
 
 static bool take_reexport(struct option_list *list, char *value)

@@ -39,6 +39,18 @@ static void print_flavors(const struct export_entry *entry, bool with_port_rule,
 	}
 }
 
+static void print_xprtsec(const struct export_entry *entry, FILE *out)
+{
+	const char *before = ",xprtsec=";
+
+	for (enum xprtsec mode = 0; mode < XPRTSEC_MODES; mode++) {
+		if (export_entry_admits(entry, mode)) {
+			fprintf(out, "%s%s", before, options_xprtsec_name(mode));
+			before = ":";
+		}
+	}
+}
+
 void exports_print_options(const struct export_entry *entry, bool complete, FILE *out)
 {
 	fputs(entry->async ? "async" : "sync", out);
@@ -72,6 +84,8 @@ void exports_print_options(const struct export_entry *entry, bool complete, FILE
 		fprintf(out, ",anongid=%" PRId32, (int32_t)entry->anongid);
 	limits_print(&entry->limits, out);
 	print_flavors(entry, complete, out);
+	if (entry->xprtsec != EXPORT_ANY_XPRTSEC)
+		print_xprtsec(entry, out);
 }
 
 char *exports_options_text(const struct export_entry *entry)

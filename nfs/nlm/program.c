@@ -361,6 +361,7 @@ int nlm_start(void)
 		.version = NLM_VERSION,
 		.procs = procs,
 		.nprocs = ARRAY_SIZE(procs),
+		.not_under_tls = true,
 	};
 
 	rpc_program_add(&program);

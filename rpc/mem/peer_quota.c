@@ -12,6 +12,7 @@
 enum {
 	MAX_CLIENT_IDS = 65536,
 	MAX_CALLOUTS = 32768,
+	MAX_HANDSHAKES = 2048,
 
 	RECOUNT_MS = 100,
 	LITTLE_PART = 256,
@@ -118,6 +119,8 @@ static size_t limit_of(enum rpc_resource resource)
 		return MAX_CLIENT_IDS;
 	case RPC_CALLOUTS:
 		return MAX_CALLOUTS;
+	case RPC_HANDSHAKES:
+		return MAX_HANDSHAKES;
 	default:
 		return rpc_settings.memory_budget;
 	}
@@ -221,6 +224,7 @@ bool peer_quota_asks(const struct peer_quota *host, enum rpc_resource resource, 
 		[RPC_STATE] = { "bytes of state", "; raise memory_budget_mib" },
 		[RPC_CLIENT_IDS] = { "NFSv4 client ids", "" },
 		[RPC_CALLOUTS] = { "calls to lock managers", "" },
+		[RPC_HANDSHAKES] = { "TLS handshakes", "" },
 	};
 
 	if (peer_quota_allows(host, resource, amount))

@@ -17,7 +17,8 @@ enum rpc_resource {
 	RPC_BUFFERS,	 /* bytes of calls and replies: rpc/mem/budget.h */
 	RPC_STATE,	 /* bytes of sessions, kept replies, owners and locked ranges */
 	RPC_CLIENT_IDS,
-	RPC_CALLOUTS, /* calls to clients' lock managers */
+	RPC_CALLOUTS,	/* calls to clients' lock managers */
+	RPC_HANDSHAKES, /* of TLS, under way */
 	RPC_RESOURCES,
 };
 

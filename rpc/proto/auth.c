@@ -61,6 +61,30 @@ void rpc_auth_add(const struct rpc_auth_ops *ops)
 	flavors[ops->flavor] = ops;
 }
 
+bool rpc_is_tls_probe(struct slice call)
+{
+	struct xdr_in in = xdr_in_make(call);
+
+	if (call.len != RPC_TLS_PROBE_SIZE)
+		return false;
+	xdr_get_u32(&in); /* the xid */
+	if (xdr_get_u32(&in) != RPC_MSG_CALL || xdr_get_u32(&in) != RPC_PROTOCOL_VERSION)
+		return false;
+	xdr_get_u64(&in); /* any program and version */
+	return xdr_get_u32(&in) == 0 && xdr_get_u32(&in) == RPC_AUTH_TLS && xdr_get_u32(&in) == 0 &&
+	       check_null_verifier(&in) == RPC_AUTH_OK;
+}
+
+void rpc_put_starttls(struct xdr_out *out, struct slice probe)
+{
+	xdr_put_u32(out, load_be32(probe.data));
+	xdr_put_u32(out, RPC_MSG_REPLY);
+	xdr_put_u32(out, RPC_MSG_ACCEPTED);
+	xdr_put_u32(out, RPC_AUTH_NONE);
+	xdr_put_string(out, RPC_STARTTLS);
+	xdr_put_u32(out, RPC_ACCEPT_SUCCESS);
+}
+
 enum rpc_auth_stat rpc_authenticate(struct rpc_req *req)
 {
 	struct xdr_in *in = &req->args;

@@ -33,5 +33,18 @@ void rpc_auth_add(const struct rpc_auth_ops *ops);
 /* Decodes the credential and the verifier. Sets req->auth if the flavor is known. */
 enum rpc_auth_stat rpc_authenticate(struct rpc_req *req);
 
+/* The probe by which a client asks for TLS, and the reply that agrees: RFC 9289, 4.1. */
+enum {
+	RPC_AUTH_TLS = 7,
+	RPC_TLS_PROBE_SIZE = 10 * XDR_UNIT,
+	RPC_STARTTLS_SIZE = 8 * XDR_UNIT,
+};
+
+#define RPC_STARTTLS "STARTTLS"
+
+/* A transport that has TLS answers the probe itself. To the dispatcher it is a bad credential. */
+bool rpc_is_tls_probe(struct slice call);
+void rpc_put_starttls(struct xdr_out *out, struct slice probe);
+
 /* Encodes an AUTH_NONE verifier. */
 void rpc_put_null_verifier(struct rpc_req *req);

@@ -70,7 +70,8 @@ static bool find_program(struct rpc_req *req, uint32_t number)
 	for (unsigned int i = 0; i < program_count; i++) {
 		const struct rpc_program *program = programs[i];
 
-		if (program->number != number || (datagram && program->needs_stream))
+		if (program->number != number || (datagram && program->needs_stream) ||
+		    (program->not_under_tls && req->peer->xprtsec != XPRTSEC_NONE))
 			continue;
 		if (program->version != req->version) {
 			lowest = MIN(lowest, program->version);

@@ -39,8 +39,9 @@ struct rpc_program {
 	uint32_t number, version;
 	const struct rpc_proc *procs;
 	uint32_t nprocs;
-	bool needs_stream; /* not offered on datagram transports */
-	bool has_status;   /* All its results begin with one, and 0 is success. */
+	bool needs_stream;  /* not offered on datagram transports */
+	bool not_under_tls; /* Its state can be reached by messages that TLS does not carry. */
+	bool has_status;    /* All its results begin with one, and 0 is success. */
 };
 
 /* Before any listener opens. Every program is served on every listener. */

@@ -87,6 +87,7 @@ static struct drc_key key_for(const struct rpc_req *req)
 		.procedure = (uint8_t)req->procedure,
 		.family = (uint8_t)req->peer->addr.sa.sa_family,
 		.reserved_port = req->peer->reserved_port,
+		.xprtsec = req->peer->xprtsec,
 	};
 
 	memcpy(key.host, host.data, host.len);

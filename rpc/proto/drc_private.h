@@ -7,7 +7,8 @@ struct drc_key {
 	uint64_t checksum;
 	uint8_t host[16];
 	uint32_t xid, flavor, args_len;
-	uint8_t program, procedure, family, reserved_port;
+	uint8_t program, procedure, family;
+	uint8_t reserved_port : 1, xprtsec : 7;
 };
 
 struct drc_entry {

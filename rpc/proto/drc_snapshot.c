@@ -20,6 +20,7 @@ static void put_entry(const struct drc_entry *entry, bool bulk, void *arg)
 	xdr_put_fixed(out, key->host, sizeof(key->host));
 	xdr_put_bool(out, key->family == AF_INET6);
 	xdr_put_bool(out, key->reserved_port);
+	xdr_put_u32(out, key->xprtsec);
 	xdr_put_u32(out, key->xid);
 	xdr_put_u32(out, key->flavor);
 	xdr_put_u32(out, key->args_len);
@@ -71,6 +72,7 @@ static int restore_entry(struct xdr_in *in)
 	xdr_get_copy(in, key.host, sizeof(key.host));
 	key.family = xdr_get_bool(in) ? AF_INET6 : AF_INET;
 	key.reserved_port = xdr_get_bool(in);
+	key.xprtsec = xdr_get_bounded(in, XPRTSEC_MTLS);
 	key.xid = xdr_get_u32(in);
 	key.flavor = xdr_get_u32(in);
 	key.args_len = xdr_get_u32(in);

@@ -75,10 +75,21 @@ struct rpc_gss_call {
 	uint32_t proc, sequence, service;
 };
 
+/* What protects a connection: RFC 9289. The names are those of the export option. */
+enum xprtsec {
+	XPRTSEC_NONE,
+	XPRTSEC_TLS,
+	XPRTSEC_MTLS, /* TLS, and the client has shown a certificate that we trust */
+	XPRTSEC_MODES,
+};
+
 struct rpc_peer {
 	union net_addr addr;
 	union net_addr called; /* our end, whatever its port; AF_UNSPEC over RDMA */
 	bool reserved_port;    /* satisfies the "secure" export option */
+	enum xprtsec xprtsec;
+	const char
+		*certificate; /* its subject under XPRTSEC_MTLS, for the life of the connection */
 };
 
 /*

@@ -103,6 +103,12 @@ void xprt_close(struct xprt *xprt);
 void xprt_get(struct xprt *xprt);
 void xprt_put(struct xprt *xprt);
 
+/* How many of the connection's requests have been made and not yet freed. */
+static inline unsigned int xprt_requests(const struct xprt *xprt)
+{
+	return xprt->requests;
+}
+
 /* False while the connection has its fill of requests, or the budget has no room for one. */
 bool xprt_may_admit(const struct xprt *xprt);
 

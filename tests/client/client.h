@@ -54,9 +54,11 @@ struct client_options {
 	const char *source;   /* default: the kernel's choice */
 	uint16_t source_port; /* default: any reserved one, or over RDMA any at all */
 	bool unreserved;
-	int receive_buffer; /* TCP's SO_RCVBUF */
-	uint32_t depth;	    /* of the RDMA send queue; default 128 */
-	bool invalidation;  /* offer it over RDMA; real providers refuse it for our regions */
+	const char *certificates; /* with this directory, TCP switches to TLS: see tls.h */
+	const char *identity;	  /* the certificate there that the client shows, if any */
+	int receive_buffer;	  /* TCP's SO_RCVBUF */
+	uint32_t depth;		  /* of the RDMA send queue; default 128 */
+	bool invalidation;	  /* offer it over RDMA; real providers refuse it for our regions */
 };
 
 TAILQ_HEAD(call_queue, call);

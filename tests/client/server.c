@@ -75,6 +75,13 @@ struct text server_path(const struct server *server, const char *relative)
 	return text("%s/%s", server->dir, relative);
 }
 
+static void make_certificates(struct server *server, const char *xprtsec)
+{
+	server->certificates = strdup(server_path(server, "pki").s);
+	server->identity = strcmp(xprtsec, "mtls") == 0 ? "alder" : NULL;
+	local_run((const char *[]){ "tests/lab/certificates", server->certificates, NULL });
+}
+
 struct server *server_new(void)
 {
 	struct server *server = must_allocate(sizeof(*server));
@@ -91,6 +98,8 @@ struct server *server_new(void)
 		overlay_mount(server->layers);
 		server->dir = strdup(text("%s/merged", server->layers).s);
 	}
+	if (getenv("XPRTSEC"))
+		make_certificates(server, getenv("XPRTSEC"));
 	local_mkdir(server_path(server, "export").s, 0777);
 	server_set_exports(server, "$D/export *(rw,no_root_squash)\n");
 	server_set_settings(server, "");
@@ -104,6 +113,7 @@ void server_free(struct server *server)
 	if (server->layers)
 		must(umount2(server->dir, MNT_DETACH));
 	local_remove_tree(server->layers ?: server->dir);
+	free(server->certificates);
 	free(server->layers);
 	free(server->dir);
 	free(server->build);
@@ -135,7 +145,12 @@ void server_set_exports(struct server *server, const char *exports)
 void server_set_settings(struct server *server, const char *settings)
 {
 	struct text all = text("nfs_conf = \"\";\n%s\n", settings);
+	const char *pki = server->certificates;
 
+	if (pki)
+		all = text("%stls_certificate = \"%s/server.pem\"; tls_key = \"%s/server.key\";\n"
+			   "tls_client_ca = \"%s/ca.pem\"; tls_crl = \"%s/ca.crl\";\n",
+			   all.s, pki, pki, pki, pki);
 	local_write(server_path(server, "rnfsd.conf").s, slice_from_string(all.s), 0644);
 }
 
@@ -317,6 +332,8 @@ struct client_options server_nfs_options(const struct server *server)
 		.transport = server->transport,
 		.address = rdma ? "192.0.2.1" : "127.0.0.1",
 		.port = rdma ? PORT_RDMA : PORT_NFS,
+		.certificates = server->certificates,
+		.identity = server->identity,
 	};
 }
 
@@ -325,6 +342,7 @@ struct client_options server_mount_options(struct client_options nfs)
 	if (nfs.transport == TRANSPORT_RDMA)
 		nfs.transport = TRANSPORT_TCP;
 	nfs.port = PORT_MOUNT;
+	nfs.certificates = NULL;
 	return nfs;
 }
 

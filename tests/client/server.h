@@ -4,6 +4,7 @@
  *
  * TRANSPORT (tcp, udp or rdma) picks the clients' transport, and FORCE_DEFER adds --force-defer.
  * DAEMON (user or container) takes power from it, and EXPORT_FS=overlay puts its files on one.
+ * XPRTSEC (tls or mtls) gives it a certificate, and makes NFS clients over TCP use that mode.
  * A daemon that dies, exits with an error or prints a sanitizer's report fails the test and the
  * program, and its log is shown.
  */
@@ -28,11 +29,13 @@ struct server {
 	bool without_handles;
 	bool directory_only; /* as "rnfsd DIR", with no exports file */
 
-	char *layers;  /* of the overlay that is the directory, or NULL */
-	bool squashed; /* DAEMON=user: every export is all_squash to DAEMON_USER */
-	char *dir;     /* holds the empty directory "export", mode 0777, at first */
-	char *build;   /* absolute */
-	pid_t pid;     /* 0 while it is down */
+	char *certificates;   /* under XPRTSEC, from tests/lab/certificates; else NULL */
+	const char *identity; /* under XPRTSEC=mtls, the clients' certificate */
+	char *layers;	      /* of the overlay that is the directory, or NULL */
+	bool squashed;	      /* DAEMON=user: every export is all_squash to DAEMON_USER */
+	char *dir;	      /* holds the empty directory "export", mode 0777, at first */
+	char *build;	      /* absolute */
+	pid_t pid;	      /* 0 while it is down */
 };
 
 struct server *server_new(void);

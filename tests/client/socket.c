@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "tests/client/tls.h"
 #include "tests/client/transport.h"
 
 #define LAST_FRAGMENT UINT32_C(0x80000000)
@@ -18,6 +19,7 @@ enum {
 
 struct connection {
 	int fd;
+	SSL *ssl; /* or NULL */
 	struct buffer out;
 	size_t flushed; /* of out */
 
@@ -62,6 +64,7 @@ static void socket_disconnect(struct client *client)
 {
 	struct connection *conn = client->connection;
 
+	SSL_free(conn->ssl);
 	close(conn->fd);
 	free(conn->out.data);
 	free(conn->record.data);
@@ -81,6 +84,7 @@ static int tcp_connect(struct client *client)
 	const struct linger reset = { .l_onoff = 1 };
 	int fd = open_socket(client, SOCK_STREAM);
 	int err = bind_source(fd, client);
+	struct connection *conn = client->connection;
 
 	must(setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)));
 	set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
@@ -88,13 +92,17 @@ static int tcp_connect(struct client *client)
 		set_option(fd, SOL_SOCKET, SO_RCVBUF, client->options.receive_buffer);
 	if (!err && connect(fd, (struct sockaddr *)&client->server, sizeof(client->server)) < 0)
 		err = -errno;
-	return err;
+	if (err || !client->options.certificates)
+		return err;
+	conn->ssl = client_tls_open(fd, &client->options);
+	return conn->ssl ? 0 : -EPROTO;
 }
 
 /* A broken connection swallows everything; receiving will find out, after any last reply. */
 static size_t tcp_write(struct connection *conn, const void *data, size_t len)
 {
-	ssize_t sent = send(conn->fd, data, len, MSG_DONTWAIT | MSG_NOSIGNAL);
+	ssize_t sent = conn->ssl ? client_tls_send(conn->ssl, data, len)
+				 : send(conn->fd, data, len, MSG_DONTWAIT | MSG_NOSIGNAL);
 
 	if (sent < 0)
 		return errno == EAGAIN ? 0 : len;
@@ -171,13 +179,14 @@ static void tcp_consume(struct client *client, const uint8_t *data, size_t len)
 static void tcp_receive(struct client *client)
 {
 	struct connection *conn = client->connection;
-	size_t direct = conn->large ? conn->fragment_left : 0;
+	size_t direct = conn->large && !conn->ssl ? conn->fragment_left : 0;
 	struct iovec parts[] = {
 		{ buffer_reserve(&conn->record, direct), direct },
 		{ conn->stage, conn->large ? PEEK : sizeof(conn->stage) },
 	};
 	struct msghdr message = { .msg_iov = parts, .msg_iovlen = ARRAY_SIZE(parts) };
-	ssize_t got = recvmsg(conn->fd, &message, MSG_DONTWAIT);
+	ssize_t got = conn->ssl ? client_tls_recv(conn->ssl, conn->stage, sizeof(conn->stage))
+				: recvmsg(conn->fd, &message, MSG_DONTWAIT);
 
 	if (got <= 0) {
 		client->closed = got == 0 || errno != EAGAIN;

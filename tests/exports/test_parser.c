@@ -73,7 +73,7 @@ static void a_refused_line_takes_out_its_path_and_no_other(void **state)
 		{ "/x/a h(sec=)", "unknown security flavor" },
 		{ "/x/a h(ro=192.0.2.1)", "unknown option" },
 		{ "/x/a h(mp=disk)", "not absolute" },
-		{ "/x/a h(xprtsec=mtls)", "demands TLS" },
+		{ "/x/a h(xprtsec=ssl)", "unknown xprtsec mode" },
 		{ "/x/./b/../a/ h(r0)", "unknown option" },
 	};
 

@@ -4,16 +4,19 @@
 #   VERS=3|4.0|4.1|4.2   PROTO=rdma|rdma6|tcp   BUILD=DIR   FORCE_DEFER=MS
 #   DAEMON_UID=N         the daemon is that user, with no capabilities, and all are squashed to it
 #   EXPORT_FS=overlay    the exported directory is on one
+#   XPRTSEC=tls|mtls     exports demand that mode, and mounts use it; it needs PROTO=tcp
 #
 # Checks run in subshells, so all that must outlast one is kept in files under $work.
 
 : "${BUILD:=build}" "${VERS:=3}" "${PROTO:=rdma}" "${FORCE_DEFER:=}" "${DAEMON_UID:=}" "${EXPORT_FS:=}"
+: "${XPRTSEC:=}"
 
 # These tests change /etc and kernel settings, so they run in the throw-away guest only.
 if [[ $(</proc/cmdline) != *job=*rnfsd-vm* ]]; then
+	[[ ! $XPRTSEC ]] || tests/lab/tlshd --prepare || exit
 	exec tests/lab/vm -c 1 tests/lab/isolate -N \
 		env BUILD="$BUILD" VERS="$VERS" PROTO="$PROTO" FORCE_DEFER="$FORCE_DEFER" \
-		DAEMON_UID="$DAEMON_UID" EXPORT_FS="$EXPORT_FS" "$0"
+		DAEMON_UID="$DAEMON_UID" EXPORT_FS="$EXPORT_FS" XPRTSEC="$XPRTSEC" "$0"
 fi
 
 . tests/lab/tap.sh
@@ -24,6 +27,7 @@ exec 3>&1 # for the daemon's log; descriptor 4 is a test's own, which the daemon
 work=${TMPDIR:-/var/tmp}/mount.$RANDOM
 share=$work/share # the exported directory
 mnt=$work/mnt     # where the client has it
+pki=$work/pki
 mkdir -p "$share" "$mnt"
 chmod 1777 "$share"
 if [[ $EXPORT_FS == overlay ]]; then
@@ -64,13 +68,31 @@ private_file() {
 
 # exports DIR...: exports each to everyone.
 exports() {
-	printf "%s *(rw,$squash)\\n" "$@" >"$work/exports"
+	printf "%s *(rw,$squash${XPRTSEC:+,xprtsec=$XPRTSEC})\\n" "$@" >"$work/exports"
 }
 
 # configure LINE: sets rnfsd.conf. Two loops, even on one CPU, so that connections spread.
 configure() {
 	printf '%s\n' 'nfs_conf = "";' 'loops = 2;' \
 		${FORCE_DEFER:+'testing = { defer_times = 2; };'} "$1" >"$work/rnfsd.conf"
+	[[ ! $XPRTSEC ]] || printf 'tls_%s = "%s";\n' certificate "$pki/server.pem" \
+		key "$pki/server.key" client_ca "$pki/ca.pem" crl "$pki/ca.crl" >>"$work/rnfsd.conf"
+}
+
+# tlshd_start NAME: from now on the client shows that certificate, under xprtsec=mtls.
+tlshd_start() {
+	[[ ! -e $work/tlshd.pid ]] || kill "$(<"$work/tlshd.pid")"
+	printf '%s\n' '[debug]' loglevel=1 '[authenticate.client]' "x509.truststore=$pki/ca.pem" \
+		"x509.certificate=$pki/$1.pem" "x509.private_key=$pki/$1.key" >"$work/tlshd.conf"
+	tests/lab/tlshd "$work/tlshd.conf" >"$work/tlshd.log" 2>&1 3>&- 4>&- &
+	echo $! >"$work/tlshd.pid"
+	await 30 tlshd_listens
+}
+
+# It has joined the kernel's multicast group once its netlink socket lists one.
+tlshd_listens() {
+	awk -v pid="$(<"$work/tlshd.pid")" '$3 % 4194304 == pid && $4 !~ /^0+$/ { found = 1 }
+		END { exit !found }' /proc/net/netlink
 }
 
 # A hard mount would wait for ever for a daemon that is gone, so any end but the one asked for
@@ -128,7 +150,7 @@ mount_over() {
 	local proto=$1 host=192.0.2.1 port=2049 family='' options point got
 	[[ $proto != *6 ]] || host='[2001:db8::1]' family=6
 	[[ $proto != rdma* ]] || port=20049
-	options=vers=$VERS,proto=$proto,port=$port,retry=0${4:+,$4}
+	options=vers=$VERS,proto=$proto,port=$port,retry=0${XPRTSEC:+,xprtsec=$XPRTSEC}${4:+,$4}
 	[[ $VERS != 3 ]] || options+=,nolock,mountproto=tcp$family,mountport=20048
 	[[ -d $3 ]] || mkdir "$3"
 	mount.nfs "$host:$2" "$3" -n -o "$options" || return
@@ -200,5 +222,8 @@ make_disk() {
 	losetup --find --show "$1"
 }
 
+if [[ $XPRTSEC ]]; then
+	{ cp -r build/tlshd/pki "$pki" && tlshd_start alder; } || bail 'tlshd does not start'
+fi
 exports "$share"
 configure ''

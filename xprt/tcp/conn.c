@@ -22,16 +22,24 @@ static LIST_HEAD(, tcp_conn) connections; /* changed under the mutex */
 
 void tcp_each_connection(void (*visit)(struct tcp_conn *conn, void *arg), void *arg)
 {
-	struct tcp_conn *conn;
+	struct tcp_conn *next;
 
-	LIST_FOREACH_SAFE(conn, &connections, link)
+	/* A handshake may yet add one, but only at the head. */
+	mutex_lock(&mutex);
+	next = LIST_FIRST(&connections);
+	mutex_unlock(&mutex);
+	for (struct tcp_conn *conn; (conn = next);) {
+		next = LIST_NEXT(conn, link);
 		visit(conn, arg);
+	}
 }
 
 static void end_connection(struct tcp_conn *conn, const char *reason, bool reset)
 {
 	struct rpc_req *req;
 
+	if (!reason && conn->stream.ops->fault)
+		reason = conn->stream.ops->fault(&conn->stream);
 	if (reason)
 		log_limited(LOG_NOTICE, "closed the connection from %s: %s",
 			    addr_endpoint(&conn->xprt.peer.addr).text, reason);
@@ -39,6 +47,8 @@ static void end_connection(struct tcp_conn *conn, const char *reason, bool reset
 		event_free(conn->readable);
 	if (conn->writable)
 		event_free(conn->writable);
+	if (conn->read_again)
+		event_free(conn->read_again);
 	if (conn->stall.timer)
 		event_free(conn->stall.timer);
 	conn->stream.ops->close(&conn->stream, reset);
@@ -64,6 +74,7 @@ void tcp_reset(struct tcp_conn *conn, const char *reason)
 
 static void tcp_destroy(struct xprt *xprt)
 {
+	free((char *)xprt->peer.certificate);
 	free(container_of(xprt, struct tcp_conn, xprt));
 }
 
@@ -97,8 +108,10 @@ static void join_loop(struct rpc_task *task)
 	conn->writable =
 		event_new(base, conn->stream.fd, EV_WRITE | EV_PERSIST, tcp_on_writable, conn);
 	conn->stall.timer = evtimer_new(base, tcp_on_stall_timer, conn);
+	if (conn->stream.ops->has_input)
+		conn->read_again = evtimer_new(base, tcp_on_readable, conn);
 	if (!conn->readable || !conn->writable || !conn->stall.timer ||
-	    event_add(conn->readable, NULL))
+	    (conn->stream.ops->has_input && !conn->read_again) || event_add(conn->readable, NULL))
 		tcp_close(conn, "out of memory");
 }
 
@@ -126,15 +139,15 @@ static int identify_peer(int fd, struct rpc_peer *peer)
 	return xprt_connection_allowed(&peer->addr) ? 0 : -ECONNREFUSED;
 }
 
-struct tcp_conn *tcp_conn_new(int fd, const struct rpc_peer *peer)
+static struct tcp_conn *conn_new(struct stream stream, struct rpc_loop *loop,
+				 const struct rpc_peer *peer)
 {
 	struct tcp_conn *conn = alloc_cacheline(sizeof(*conn));
-	struct rpc_loop *loop = rpc_loop_pick();
 
 	if (!conn)
 		return NULL;
 	xprt_init(&conn->xprt, &tcp_ops, loop, rpc_loop_pool(loop), peer);
-	conn->stream = (struct stream){ &plain_stream_ops, fd };
+	conn->stream = stream;
 	conn->xprt.can_splice = conn->stream.ops->splice != NULL;
 	TAILQ_INIT(&conn->output);
 	mutex_lock(&mutex);
@@ -144,16 +157,28 @@ struct tcp_conn *tcp_conn_new(int fd, const struct rpc_peer *peer)
 	return conn;
 }
 
-int tcp_adopt_connection(int fd)
+struct tcp_conn *tcp_conn_new(int fd, const struct rpc_peer *peer)
+{
+	return conn_new(plain_stream(fd), rpc_loop_pick(), peer);
+}
+
+int tcp_adopt_stream(struct stream stream, struct rpc_loop *loop, char *certificate)
 {
 	struct rpc_peer peer;
-	int err = identify_peer(fd, &peer);
+	int err = identify_peer(stream.fd, &peer);
 
-	if (!err) {
-		tune_socket(fd);
-		err = tcp_conn_new(fd, &peer) ? 0 : -ENOMEM;
-	}
-	if (err)
-		close(fd);
-	return err;
+	if (stream.tls)
+		peer.xprtsec = certificate ? XPRTSEC_MTLS : XPRTSEC_TLS;
+	peer.certificate = certificate;
+	if (!err && conn_new(stream, loop, &peer))
+		return 0;
+	stream.ops->close(&stream, false);
+	free(certificate);
+	return err ?: -ENOMEM;
+}
+
+int tcp_adopt_connection(int fd)
+{
+	tune_socket(fd);
+	return tcp_adopt_stream(plain_stream(fd), rpc_loop_pick(), NULL);
 }

@@ -5,7 +5,7 @@
  * its request; so an idle connection holds no buffer. The body of a large call is read straight
  * into place. A fragment's memory is reserved before its body is read.
  */
-#include "rpc/proto/wire.h"
+#include "rpc/proto/auth.h"
 #include "xprt/tcp/private.h"
 
 enum {
@@ -72,6 +72,8 @@ static enum progress advance(struct tcp_conn *conn, size_t len)
 		tcp_close(conn, "it is not speaking RPC");
 		return CLOSED;
 	}
+	if (unlikely(rpc_is_tls_probe(req->call)) && tcp_start_tls(conn))
+		return CLOSED;
 	input->after_large = req->call.len > LARGE_CALL;
 	input->req = NULL;
 	conn->stall.input.stalled_s = 0;
@@ -119,6 +121,13 @@ static enum progress take(struct tcp_conn *conn, struct slice *bytes)
 	return progress;
 }
 
+/* No event of the socket will announce what the stream has already taken from it. */
+static void read_again_if_needed(struct tcp_conn *conn)
+{
+	if (conn->read_again && conn->stream.ops->has_input(&conn->stream))
+		evtimer_add(conn->read_again, &(struct timeval){ 0 });
+}
+
 static void pause_with_backlog(struct tcp_conn *conn, struct slice bytes)
 {
 	struct tcp_input *input = &conn->input;
@@ -134,6 +143,8 @@ static void pause_with_backlog(struct tcp_conn *conn, struct slice bytes)
 	rpc_account_charge(&conn->xprt.account, bytes.len);
 	conn->paused = true;
 	event_del(conn->readable);
+	if (conn->read_again)
+		event_del(conn->read_again);
 	tcp_watch_for_stall(conn);
 	xprt_wait_for_room(&conn->xprt);
 }
@@ -162,6 +173,7 @@ void tcp_resume(struct xprt *xprt)
 		conn->paused = false;
 		conn->stall.input.stalled_s = 0;
 		event_add(conn->readable, NULL);
+		read_again_if_needed(conn);
 		if (input->req)
 			tcp_watch_for_stall(conn);
 	}
@@ -206,6 +218,7 @@ void tcp_on_readable(evutil_socket_t fd, short events, void *arg)
 			tcp_close(conn, NULL);
 		return;
 	}
+	read_again_if_needed(conn);
 	conn->bytes_received += (size_t)got;
 	direct = MIN(direct, (size_t)got);
 	bytes = slice_make(scratch, (size_t)got - direct);

@@ -44,8 +44,9 @@ struct tcp_conn {
 	struct rpc_task join_task;
 	LIST_ENTRY(tcp_conn) link;
 	struct event *readable, *writable;
-	bool paused;  /* not reading, for want of room */
-	bool blocked; /* not writing, until the peer reads */
+	struct event *read_again; /* a timer, if the stream can hold input */
+	bool paused;		  /* not reading, for want of room */
+	bool blocked;		  /* not writing, until the peer reads */
 	uint64_t bytes_received, bytes_sent;
 	struct tcp_stall stall;
 
@@ -73,11 +74,21 @@ struct tcp_conn *tcp_conn_new(int fd, const struct rpc_peer *peer);
 /* While the server is frozen. @visit may close its connection. */
 void tcp_each_connection(void (*visit)(struct tcp_conn *conn, void *arg), void *arg);
 
+/* Any thread. Takes @stream, and the subject of its peer's @certificate or NULL, even on failure.
+ */
+int tcp_adopt_stream(struct stream stream, struct rpc_loop *loop, char *certificate);
+
 /* Closes the connection, with a log line if there is a @reason. */
 void tcp_close(struct tcp_conn *conn, const char *reason);
 
 /* As tcp_close(), so that the kernel does not keep megabytes for a peer that takes none. */
 void tcp_reset(struct tcp_conn *conn, const char *reason);
+
+/* starttls.c */
+
+/* The call just received is a probe for TLS. Returns true, having closed @conn, if it is taken up.
+ */
+bool tcp_start_tls(struct tcp_conn *conn);
 
 /* stall.c */
 

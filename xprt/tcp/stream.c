@@ -33,4 +33,9 @@ static void plain_close(struct stream *stream, bool reset)
 	close(stream->fd);
 }
 
-const struct stream_ops plain_stream_ops = { plain_readv, plain_writev, plain_splice, plain_close };
+const struct stream_ops plain_stream_ops = {
+	.readv = plain_readv,
+	.writev = plain_writev,
+	.splice = plain_splice,
+	.close = plain_close,
+};

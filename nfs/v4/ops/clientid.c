@@ -67,7 +67,7 @@ static void put_client_address(struct xdr_out *out, const struct nfs4_client *cl
 static nfs4_status_t set_client_id(struct compound *c, const struct nfs4_origin *origin,
 				   struct slice name, uint64_t verifier)
 {
-	struct nfs4_client *client = nfs4_registry_find(0, name, true), *unconfirmed;
+	struct nfs4_client *client = nfs4_registry_find(c, name, true), *unconfirmed;
 	nfs4_status_t status = nfs4_registry_check_name(c, origin, name);
 
 	if (status == NFS4ERR_CLID_INUSE)
@@ -76,7 +76,7 @@ static nfs4_status_t set_client_id(struct compound *c, const struct nfs4_origin 
 		return status;
 	if (client && client->verifier == verifier && nfs4_is_same_client(c, origin, client)) {
 		/* Only its callback address changes, and 4.0 callbacks are for delegations. */
-		unconfirmed = nfs4_registry_find(0, name, false);
+		unconfirmed = nfs4_registry_find(c, name, false);
 		if (unconfirmed)
 			nfs4_registry_drop(unconfirmed);
 	} else {
@@ -145,7 +145,7 @@ nfs4_status_t nfs4_setclientid_confirm(struct compound *c)
 	if (status)
 		return status;
 	nfs4_registry_lock();
-	status = confirm_client_id(c, &origin, nfs4_registry_find_id(0, id), verifier);
+	status = confirm_client_id(c, &origin, nfs4_registry_find_id(c, id), verifier);
 	nfs4_registry_unlock();
 
 	/* 4.0 cannot say that it has finished reclaiming, but a rebooted client never starts. */
@@ -217,7 +217,7 @@ static nfs4_status_t update(struct compound *c, const struct exchange_args *args
 static nfs4_status_t exchange(struct compound *c, const struct exchange_args *args,
 			      struct nfs4_client **result)
 {
-	struct nfs4_client *client = nfs4_registry_find(c->minor, args->name, true);
+	struct nfs4_client *client = nfs4_registry_find(c, args->name, true);
 	bool same = client && nfs4_is_same_client(c, &args->origin, client);
 	nfs4_status_t status;
 
@@ -308,7 +308,7 @@ nfs4_status_t nfs4_destroy_clientid(struct compound *c)
 	if (status)
 		return status;
 	nfs4_registry_lock();
-	client = nfs4_registry_find_id(c->minor, id);
+	client = nfs4_registry_find_id(c, id);
 	if (!client)
 		status = NFS4ERR_STALE_CLIENTID;
 	else if (nfs4_check_must_enforce(c, client))

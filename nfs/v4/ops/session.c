@@ -105,7 +105,7 @@ static nfs4_status_t add_session(struct compound *c, struct nfs4_client *client,
 /* Under the registry's mutex. The four phases of 18.36.4. */
 static nfs4_status_t create(struct compound *c, struct create_args *args)
 {
-	struct nfs4_client *client = nfs4_registry_find_id(c->minor, args->client);
+	struct nfs4_client *client = nfs4_registry_find_id(c, args->client);
 	size_t start = c->out->len;
 	nfs4_status_t status;
 
@@ -178,7 +178,7 @@ static nfs4_status_t with_session(struct compound *c, struct nfs4_session_id id,
 	if (!client)
 		return status;
 	mutex_lock(&client->mutex);
-	session = nfs4_session_find(client, id.number);
+	session = nfs4_can_see(c, client) ? nfs4_session_find(client, id.number) : NULL;
 	if (session)
 		status = nfs4_check_must_enforce(c, client) ?: action(c, session);
 	mutex_unlock(&client->mutex);

@@ -158,7 +158,7 @@ bool nfs4_enter_client(struct compound *c, uint64_t id)
 	nfs4_leave_client(c);
 	mutex_lock(&shard_of(id)->mutex);
 	client = nfs4_client_peek(id);
-	if (client && client->confirmed && (client->minor == 0) == (c->minor == 0)) {
+	if (client && client->confirmed && nfs4_can_see(c, client)) {
 		client->users++;
 		atomic_store_explicit(&client->transport, c->req->xprt->ops->kind,
 				      memory_order_relaxed);

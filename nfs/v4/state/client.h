@@ -68,7 +68,7 @@ struct nfs4_client {
 	uint32_t minor;
 	struct peer_quota *quota;    /* of its address, which is charged for its state */
 	struct peer_quota *id_quota; /* charged for its id: see nfs4_origin_quota() */
-	struct slice name; /* in key[], after a byte that keeps 4.0 apart from later versions */
+	struct slice name;	     /* in key[], after the byte of nfs4_name_space() */
 
 	atomic_uint refs;
 	atomic_uint users; /* requests in progress, during which its lease cannot expire */
@@ -106,6 +106,20 @@ struct nfs4_client {
 static inline struct slice nfs4_client_key(const struct nfs4_client *client)
 {
 	return slice_make(client->key, client->name.len + 1);
+}
+
+/*
+ * Clients of 4.0 are kept apart from those of later versions, and so are those of each xprtsec.
+ * Thus no call in clear text can find a client that was made under TLS, its state or its record.
+ */
+static inline uint8_t nfs4_name_space(const struct compound *c)
+{
+	return (uint8_t)(c->req->peer->xprtsec << 1 | (c->minor > 0));
+}
+
+static inline bool nfs4_can_see(const struct compound *c, const struct nfs4_client *client)
+{
+	return client->key[0] == nfs4_name_space(c);
 }
 
 static inline struct nfs4_principal nfs4_caller(const struct compound *c)

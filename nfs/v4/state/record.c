@@ -1,6 +1,6 @@
 /*
- * The record "client4.HASH" holds the client's verifier; its name, whose first byte is 0 for
- * NFSv4.0; the id of its Kerberos principal, or zeros; and whether it used a reserved port. Records
+ * The record "client4.HASH" holds the client's verifier; its name, after the byte of its name
+ * space; the id of its Kerberos principal, or zeros; and whether it used a reserved port. Records
  * from earlier releases lack the last, or the last two.
  *
  * The registry's mutex covers all of this file. Only one confirmed client has a name at a time, so

@@ -16,9 +16,9 @@ static struct mutex mutex = MUTEX_INIT(RANK_CLIENT_TABLE);
 static struct table by_name[2]; /* unconfirmed, confirmed */
 static struct nfs4_client *dropped;
 
-static struct slice make_key(uint8_t *key, uint32_t minor, struct slice name)
+static struct slice make_key(uint8_t *key, const struct compound *c, struct slice name)
 {
-	key[0] = minor > 0;
+	key[0] = nfs4_name_space(c);
 	memcpy(key + 1, name.data, name.len);
 	return slice_make(key, name.len + 1);
 }
@@ -53,19 +53,19 @@ void nfs4_registry_unlock(void)
 	}
 }
 
-struct nfs4_client *nfs4_registry_find(uint32_t minor, struct slice name, bool confirmed)
+struct nfs4_client *nfs4_registry_find(const struct compound *c, struct slice name, bool confirmed)
 {
 	uint8_t key[1 + NFS4_OPAQUE_MAX];
 
-	return container_or_null(table_find(&by_name[confirmed], make_key(key, minor, name)),
+	return container_or_null(table_find(&by_name[confirmed], make_key(key, c, name)),
 				 struct nfs4_client, by_name);
 }
 
-struct nfs4_client *nfs4_registry_find_id(uint32_t minor, uint64_t id)
+struct nfs4_client *nfs4_registry_find_id(const struct compound *c, uint64_t id)
 {
 	struct nfs4_client *client = nfs4_client_peek(id);
 
-	return client && (client->minor == 0) == (minor == 0) ? client : NULL;
+	return client && nfs4_can_see(c, client) ? client : NULL;
 }
 
 /* Logs @reason if there is one, and the client had state. False if it stays after all. */
@@ -111,15 +111,15 @@ static int expire(struct nfs4_client *client, const char *reason, struct waiter 
 nfs4_status_t nfs4_registry_check_name(const struct compound *c, const struct nfs4_origin *origin,
 				       struct slice name)
 {
-	return nfs4_check_takeover(c, origin, nfs4_registry_find(c->minor, name, true))
-		       ?: nfs4_check_takeover(c, origin, nfs4_registry_find(c->minor, name, false));
+	return nfs4_check_takeover(c, origin, nfs4_registry_find(c, name, true))
+		       ?: nfs4_check_takeover(c, origin, nfs4_registry_find(c, name, false));
 }
 
 /* A client that has restarted knows that it has no state, so nothing waits for its old record. */
 nfs4_status_t nfs4_registry_displace(const struct compound *c, const struct nfs4_origin *origin,
 				     struct slice name)
 {
-	struct nfs4_client *holder = nfs4_registry_find(c->minor, name, true);
+	struct nfs4_client *holder = nfs4_registry_find(c, name, true);
 	nfs4_status_t status = nfs4_check_takeover(c, origin, holder);
 	char reason[sizeof("a client at  has taken its name") + sizeof(struct addr_text)];
 	int err;
@@ -180,7 +180,7 @@ static struct nfs4_client *client_new(const struct compound *c, const struct nfs
 				      struct slice name, uint64_t verifier)
 {
 	uint8_t key[1 + NFS4_OPAQUE_MAX];
-	struct nfs4_client *client = client_alloc(origin, make_key(key, c->minor, name));
+	struct nfs4_client *client = client_alloc(origin, make_key(key, c, name));
 
 	if (!client)
 		return NULL;
@@ -215,7 +215,7 @@ struct nfs4_client *nfs4_registry_add(const struct compound *c, const struct nfs
 		return NULL;
 	}
 	peer_quota_charge(client->id_quota, RPC_CLIENT_IDS, 1);
-	holder = nfs4_registry_find(c->minor, name, false);
+	holder = nfs4_registry_find(c, name, false);
 	if (holder)
 		nfs4_registry_drop(holder);
 	return take_name(client) ? client : NULL;

@@ -10,8 +10,8 @@ void nfs4_registry_unlock(void);
 
 /* The next eight need the registry's mutex. Those that return a client give no reference. */
 
-struct nfs4_client *nfs4_registry_find(uint32_t minor, struct slice name, bool confirmed);
-struct nfs4_client *nfs4_registry_find_id(uint32_t minor, uint64_t id);
+struct nfs4_client *nfs4_registry_find(const struct compound *c, struct slice name, bool confirmed);
+struct nfs4_client *nfs4_registry_find_id(const struct compound *c, uint64_t id);
 
 /* Whether the caller may have @name for a client, or else NFS4ERR_CLID_INUSE. */
 nfs4_status_t nfs4_registry_check_name(const struct compound *c, const struct nfs4_origin *origin,
