@@ -111,7 +111,10 @@ int commit_node(struct fs_node *node)
 	unsigned int failures = syncs->failures;
 	int err;
 
-	rpc_will_block();
+	if (syncs->unstable)
+		rpc_will_block();
+	else
+		rpc_will_block_briefly();
 	mutex_lock(mutex);
 	commit_await_locked(node, syncs->begun + 1);
 	err = syncs->failures == failures ? 0 : syncs->error;
@@ -122,4 +125,15 @@ int commit_node(struct fs_node *node)
 int commit_if_asked(const struct fs_caller *caller, struct fs_node *node)
 {
 	return caller->sync ? commit_node(node) : 0;
+}
+
+/* On a busy journal, a second sync would wait for a commit of other changes. */
+int commit_both_if_asked(const struct fs_caller *caller, struct fs_node *first,
+			 struct fs_node *second)
+{
+	int err = commit_if_asked(caller, first);
+
+	if (err || !caller->sync || first == second || journal_commits_whole_changes(first->mnt))
+		return err;
+	return commit_node(second);
 }

@@ -1,10 +1,12 @@
-/* Making changes stable: commit.c, unstable.c and stable_write.c. */
+/* Making changes stable: commit.c, journal.c, unstable.c and stable_write.c. */
 #pragma once
 
 #include "nfs/fs/background.h"
 #include "nfs/fs/fs.h"
 #include "rpc/sched/waitq.h"
 #include "rpc/util/mutex.h"
+
+struct fs_mount;
 
 TAILQ_HEAD(node_list, fs_node);
 
@@ -48,6 +50,9 @@ void commit_note_failure(const struct fs_node *node, int err);
 int commit_node(struct fs_node *node);
 /* Calls commit_node(), unless the export is async for @caller. */
 int commit_if_asked(const struct fs_caller *caller, struct fs_node *node);
+/* The same for two nodes that one system call has changed. Only @first may have changed since. */
+int commit_both_if_asked(const struct fs_caller *caller, struct fs_node *first,
+			 struct fs_node *second);
 /* Under the inode's mutex, which it drops meanwhile. Returns once sync @number has ended. */
 void commit_await_locked(struct fs_node *node, uint64_t number);
 
@@ -55,6 +60,9 @@ static inline struct waitq *commit_queue(struct node_syncs *syncs, uint64_t numb
 {
 	return &syncs->waiters[number % ARRAY_SIZE(syncs->waiters)];
 }
+
+/* journal.c. Whether a sync of one inode also makes stable the rest of each change to it. */
+bool journal_commits_whole_changes(struct fs_mount *mnt);
 
 /* unstable.c */
 void unstable_init_export(struct export_syncs *syncs);

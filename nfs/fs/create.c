@@ -133,14 +133,13 @@ static bool made_by(const struct fs_caller *caller, const struct fs_create *how,
 	       (stx->stx_uid == caller->cred.uid || caller->cred.uid == 0);
 }
 
-int create_commit(const struct fs_caller *caller, struct fs_node *dir, struct fs_node *node,
-		  bool had_sattr)
+static int commit_made(const struct fs_caller *caller, struct fs_node *dir, struct fs_node *node,
+		       bool had_sattr)
 {
 	/* What cannot be opened is synced with its directory, unless it was changed afterwards. */
-	bool own_sync = node->info.type == S_IFREG || node->info.type == S_IFDIR || had_sattr;
-	int err = own_sync ? commit_if_asked(caller, node) : 0;
-
-	return err ?: commit_if_asked(caller, dir);
+	if (node->info.type != S_IFREG && node->info.type != S_IFDIR && !had_sattr)
+		return commit_if_asked(caller, dir);
+	return commit_both_if_asked(caller, node, dir);
 }
 
 static int use_existing(const struct fs_caller *caller, struct fs_node *dir, const char *name,
@@ -156,7 +155,7 @@ static int use_existing(const struct fs_caller *caller, struct fs_node *dir, con
 		err = -EEXIST;
 	else if (how->mode == FS_CREATE_EXCLUSIVE ||
 		 (S_ISREG(attr.stx.stx_mode) && attr.stx.stx_size == 0))
-		err = create_commit(caller, dir, *node, true);
+		err = commit_if_asked(caller, *node) ?: commit_if_asked(caller, dir);
 	if (err)
 		fs_node_put(*node);
 	return err;
@@ -182,7 +181,7 @@ static int finish_object(const struct fs_caller *caller, struct fs_node *dir, co
 	if (err)
 		err = unmake(caller, dir, name, how->type, err);
 	else
-		err = create_commit(caller, dir, node, sattr.valid);
+		err = commit_made(caller, dir, node, sattr.valid);
 	if (err)
 		fs_node_put(node);
 	return err;

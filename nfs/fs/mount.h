@@ -7,6 +7,12 @@
 #include "nfs/fs/handle/reconnect.h"
 #include "nfs/fs/handle/submounts.h"
 
+enum mount_journal {
+	JOURNAL_UNKNOWN,
+	JOURNAL_ABSENT,
+	JOURNAL_PRESENT,
+};
+
 /* One mounted file system's part of an export: from the export's root, or a mount below it. */
 struct fs_mount {
 	struct fs_export *exp;
@@ -16,6 +22,7 @@ struct fs_mount {
 	uint64_t mount_id;
 	bool is_submount;
 	atomic_bool lacks_nowait;
+	_Atomic enum mount_journal journal; /* journal.c's */
 	LIST_ENTRY(fs_mount) link;
 	struct reconnect reconnect;
 

@@ -156,10 +156,7 @@ static int rename_named(const struct fs_caller *caller, struct named *from, stru
 		note_name(to->dir, to->name, &from->stx, NULL);
 	change_end(&change, changed);
 	end_removal(to, changed);
-	if (!changed)
-		return err;
-	err = commit_if_asked(caller, to->dir);
-	return err || from->dir == to->dir ? err : commit_if_asked(caller, from->dir);
+	return changed ? commit_both_if_asked(caller, to->dir, from->dir) : err;
 }
 
 int fs_rename(const struct fs_caller *caller, struct fs_node *from_dir, const char *from_name,
@@ -212,5 +209,7 @@ int fs_link(const struct fs_caller *caller, struct fs_node *node, struct fs_node
 	/* The usual next step is to remove the old name. */
 	if (is_found_by_name(dir) && stat_at(node->fd, "", &stx) == 0)
 		note_name(dir, name, &stx, &node->info.handle);
-	return create_commit(caller, dir, node, false);
+	/* What cannot be opened is synced with its directory. */
+	return node->info.type == S_IFREG ? commit_both_if_asked(caller, node, dir)
+					  : commit_if_asked(caller, dir);
 }

@@ -23,10 +23,6 @@
 int attr_apply(const struct fs_caller *caller, struct fs_node *node, const struct fs_sattr *sattr,
 	       bool opened);
 
-/* create.c. Makes the new name of @node stable, and the node too if need be. */
-int create_commit(const struct fs_caller *caller, struct fs_node *dir, struct fs_node *node,
-		  bool had_sattr);
-
 /* inode.c. Drops the inode's mutex, blocks the thread until @queue is woken, and takes it again. */
 void inode_sleep(struct fs_inode *inode, struct waitq *queue);
 

@@ -2,7 +2,8 @@
  * Stable WRITEs, which wait for their sync as parked requests rather than on a thread each.
  *
  * The first to park on a node has a syncer started: a thread that syncs the node for as long as
- * any WRITE is waiting. Each sync answers all who were waiting when it began.
+ * any WRITE is waiting. Each sync answers all who were waiting when it began. A small WRITE that
+ * has its loop to itself has nobody to share with, and syncs on the spot.
  *
  * Parked WRITEs hold their client's slots, which a hung disk must not keep from other exports. So
  * one whose sync is overdue runs again from the start. Then, as past the limits, it blocks like any
@@ -14,6 +15,7 @@
 
 #define MAX_PARKED_BYTES (16 * MiB) /* of one export */
 #define REQUEST_BYTES	 (8 * KiB)  /* what a call holds besides its data */
+#define MAX_BRIEF_BYTES	 (64 * KiB)
 
 enum {
 	OVERDUE_MS = 3000
@@ -53,11 +55,15 @@ static int park_locked(struct fs_node *node, struct waiter *waiter, struct fs_wr
 int stable_write_commit(const struct fs_caller *caller, struct fs_node *node,
 			struct fs_write *write)
 {
-	bool parks = caller->waiter && !write->was_parked && has_room(&node->info.exp->syncs);
+	bool is_brief = (size_t)write->result <= MAX_BRIEF_BYTES && rpc_may_keep_loop();
+	bool parks = caller->waiter && !write->was_parked && !is_brief &&
+		     has_room(&node->info.exp->syncs);
 	struct mutex *mutex = &node->info.inode->mutex;
 	int err;
 
-	if (!parks)
+	if (is_brief)
+		rpc_will_block_briefly();
+	else if (!parks)
 		rpc_will_block();
 	mutex_lock(mutex);
 	if (parks) {

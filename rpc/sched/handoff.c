@@ -7,6 +7,10 @@
  * Otherwise it is done for a spare thread, by a handler that knows it will wait, or by the watchdog
  * when it has seen the same odd number twice.
  *
+ * A hand-off wakes two threads, which can take as long as a sync on a fast disk. So a loop that has
+ * lately had one request at a time is kept through a brief wait. Only a hand-off shows whether
+ * others are calling meanwhile, and therefore some waits still have one.
+ *
  * The loop is taken only under handoff_mutex, and a worker that has lost it passes through that
  * mutex before it goes out of scope. So the taker may use loop->worker.
  */
@@ -25,6 +29,10 @@ enum {
 	ALERT_TICK_US = 1000,
 	ALERT_TICKS = 1000, /* after a handler has got stuck */
 	WATCHDOG_IDLE_TICKS = 20,
+
+	BRIEF_WAIT_NS = 1000000,
+	LONE_WAITS_TO_KEEP = 4,
+	HAND_OFF_ONE_IN = 16,
 };
 
 static _Thread_local struct worker *current;
@@ -53,9 +61,9 @@ void rpc_end_batch_epoch(void)
 	epoch.began_ns = 0;
 }
 
-void handoff_offer(struct worker *worker, struct rpc_loop *loop, struct rpc_req *req)
+void handoff_offer(struct worker *worker, struct rpc_loop *loop, struct rpc_req *req, bool is_alone)
 {
-	*worker = (struct worker){ .loop = loop, .req = req };
+	*worker = (struct worker){ .loop = loop, .req = req, .is_alone = is_alone };
 	worker->ticket = atomic_load_explicit(&loop->ticket, memory_order_relaxed) + 1;
 	loop->worker = worker;
 	current = worker;
@@ -72,10 +80,24 @@ static bool redeem_ticket(struct rpc_loop *loop, uint64_t ticket)
 	return atomic_compare_exchange_strong(&loop->ticket, &ticket, ticket + 1);
 }
 
+/* Each handler that another thread has run on the loop has moved the ticket on. */
+static void note_brief_wait(const struct worker *worker)
+{
+	struct rpc_loop *loop = worker->loop;
+
+	if (worker->is_alone && loop->ticket <= worker->ticket + 1 &&
+	    clock_ns() - worker->brief_wait_ns < BRIEF_WAIT_NS)
+		loop->lone_waits++;
+	else
+		loop->lone_waits = 0;
+}
+
 /* Returns whether this thread still drives the loop. */
 bool handoff_withdraw(struct worker *worker)
 {
 	current = NULL;
+	if (unlikely(worker->brief_wait_ns))
+		note_brief_wait(worker);
 	if (redeem_ticket(worker->loop, worker->ticket))
 		return true;
 
@@ -112,14 +134,32 @@ void handoff_now(struct worker *worker)
 		pass_to_spare(worker->loop, worker->ticket, false);
 }
 
-void rpc_will_block(void)
+static void begin_wait(bool hands_off)
 {
 	might_block();
-	if (current) {
-		current->gave_away = true;
-		rpc_end_batch_epoch();
+	if (!current)
+		return;
+	current->gave_away = true;
+	rpc_end_batch_epoch();
+	if (hands_off)
 		handoff_now(current);
-	}
+}
+
+void rpc_will_block(void)
+{
+	begin_wait(true);
+}
+
+bool rpc_may_keep_loop(void)
+{
+	return current && current->is_alone && current->loop->lone_waits >= LONE_WAITS_TO_KEEP;
+}
+
+void rpc_will_block_briefly(void)
+{
+	if (current && !current->brief_wait_ns)
+		current->brief_wait_ns = clock_ns();
+	begin_wait(!rpc_may_keep_loop() || current->loop->lone_waits % HAND_OFF_ONE_IN == 0);
 }
 
 /* One look at every loop. Returns whether any has run a handler since the last look. */

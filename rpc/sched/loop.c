@@ -156,6 +156,13 @@ static void count_work(struct loop_batch *batch, size_t bytes)
 		read_clock(batch);
 }
 
+static bool has_work(const struct rpc_loop *loop)
+{
+	return loop->inbox || !TAILQ_EMPTY(&loop->lists[LOOP_TO_FLUSH]) ||
+	       !TAILQ_EMPTY(&loop->lists[LOOP_TO_RESUME]) ||
+	       (!scheduler_is_empty(&loop->scheduler) && !stopping);
+}
+
 /* Returns false if this thread has lost the loop. */
 static bool run_request(struct rpc_loop *loop, struct rpc_req *req)
 {
@@ -165,7 +172,7 @@ static bool run_request(struct rpc_loop *loop, struct rpc_req *req)
 	loop->started += req->runs == 0;
 	latency_enter(req, RPC_RUNNING, loop->batch.now_ns);
 	waiter_begin(&req->waiter, rpc_req_resume);
-	handoff_offer(&worker, loop, req);
+	handoff_offer(&worker, loop, req, !has_work(loop));
 	if (unlikely(req->io_flow))
 		io_limiter_resume(&worker);
 	req->deferred = !loop->dispatcher->run(req);
@@ -236,13 +243,6 @@ static bool run_batch(struct rpc_loop *loop)
 		end_turn(loop);
 	}
 	return true;
-}
-
-static bool has_work(const struct rpc_loop *loop)
-{
-	return loop->inbox || !TAILQ_EMPTY(&loop->lists[LOOP_TO_FLUSH]) ||
-	       !TAILQ_EMPTY(&loop->lists[LOOP_TO_RESUME]) ||
-	       (!scheduler_is_empty(&loop->scheduler) && !stopping);
 }
 
 /*

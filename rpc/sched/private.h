@@ -74,6 +74,7 @@ struct rpc_loop {
 	_Atomic uint64_t ticket; /* odd while a handler runs */
 	struct mutex handoff_mutex;
 	struct worker *worker;
+	atomic_uint lone_waits; /* brief waits in a row during which no other request came */
 
 	/* Fixed. */
 	unsigned int index;
@@ -111,8 +112,10 @@ struct io_slot {
 struct worker {
 	struct rpc_loop *loop;
 	struct rpc_req *req;
-	uint64_t ticket; /* loop->ticket, for as long as this thread has the loop */
-	bool gave_away;	 /* the handler has called rpc_will_block() */
+	uint64_t ticket;       /* loop->ticket, for as long as this thread has the loop */
+	bool gave_away;	       /* the handler has called rpc_will_block() */
+	bool is_alone;	       /* the loop had no other work when the handler began */
+	int64_t brief_wait_ns; /* when it first called rpc_will_block_briefly(), or 0 */
 
 	/* io_limiter.c's. */
 	struct io_limiter *_Atomic limiter; /* the one that the handler is inside */
@@ -124,7 +127,8 @@ struct worker {
 
 /* handoff.c */
 int watchdog_start(void);
-void handoff_offer(struct worker *worker, struct rpc_loop *loop, struct rpc_req *req);
+void handoff_offer(struct worker *worker, struct rpc_loop *loop, struct rpc_req *req,
+		   bool is_alone);
 bool handoff_withdraw(struct worker *worker);
 struct worker *handoff_worker(void);
 void handoff_now(struct worker *worker);

@@ -24,6 +24,12 @@ unsigned int thread_allowance(unsigned int usual);
 /* Called by a handler that is about to wait: another thread takes over its loop at once. */
 void rpc_will_block(void);
 
+/* The same for a wait that is often short. It keeps the loop, if nobody seems to need that. */
+void rpc_will_block_briefly(void);
+
+/* Whether the running handler has its loop to itself, and such waits have lately been short. */
+bool rpc_may_keep_loop(void);
+
 /* A run of calls on one thread, all of which had arrived when it began. */
 struct rpc_batch_epoch {
 	int64_t began_ns; /* on clock_ns() */

@@ -4,6 +4,7 @@
  * Run: cell check host asan
  * Run: cell full host tsan
  */
+#include <sys/mount.h>
 #include <sys/resource.h>
 
 #include "tests/faults/rig.h"
@@ -146,6 +147,55 @@ static void rarer_changes_wait_for_a_sync_too(void)
 	assert_needs_sync(remove_xattr(session, file, "name"));
 }
 
+/* The syncs of a CREATE, a MKDIR, a LINK and a RENAME between directories. */
+static uint64_t syncs_on_ext4(const char *feature)
+{
+	struct text dir = rig_mount_point(), image = text("%s.image", dir.s);
+	struct v3_object file, subdir;
+	uint64_t before;
+	struct fh top;
+
+	local_run((const char *[]){ "sh", "-c", "mkfs.ext4 -q -O \"$1\" \"$0\" 8M >/dev/null",
+				    image.s, feature, NULL });
+	local_run((const char *[]){ "mount", "-o", "loop", image.s, dir.s, NULL });
+	top = rig_export(dir.s);
+	before = server_stat(server, "syncs");
+	assert_ok(v3_create(client, &top, "file", CREATE_GUARDED, V3_MODE(0644), &file));
+	assert_ok(v3_mkdir(client, &top, "dir", V3_MODE(0755), &subdir));
+	assert_ok(v3_link(client, &file.fh, &top, "link", NULL));
+	assert_ok(v3_rename(client, &top, "link", &subdir.fh, "moved", NULL));
+	must(chdir(server_path(server, "export").s));
+	must(umount2(dir.s, MNT_DETACH));
+	return server_stat(server, "syncs") - before;
+}
+
+static void a_change_costs_one_sync_only_where_there_is_a_journal(void)
+{
+	assert_int_equal(syncs_on_ext4("has_journal"), 4);
+	assert_int_equal(syncs_on_ext4("^has_journal"), 8);
+}
+
+/* Syncs that do nothing are brief, so the loop is soon kept through them. */
+static void a_sync_that_hangs_after_many_brief_ones_holds_up_no_other_call(void)
+{
+	for (int brief = 4; brief < 24; brief++) {
+		struct call *hung =
+			v3_start(call_new(client), V3_MKDIR, &root, text("%d", brief).s);
+
+		local_write(SKIP_SYNCS, bytes_of(""), 0644);
+		for (int i = 0; i < brief; i++)
+			assert_ok(v3_setattr(client, &root, V3_MODE(0777), NULL, NULL));
+		must(unlink(SKIP_SYNCS));
+		gate_shut(GATE_SYNC);
+		v3_put_sattr(hung, V3_MODE(0755));
+		rig_send(hung);
+		gate_await_waiter(GATE_SYNC);
+		assert_ok(v3_getattr(client, &root, NULL));
+		gate_open(GATE_SYNC);
+		assert_ok(v3_get_created(hung, NULL));
+	}
+}
+
 static void hang_in_syncs(const struct actor *actor)
 {
 	struct text dir = rig_mount_point();
@@ -249,6 +299,8 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_commit_waits_for_the_sync_of_an_idle_file),
 	WIRE_TEST(a_repeated_create_syncs_what_the_first_left),
 	WIRE_TEST(rarer_changes_wait_for_a_sync_too),
+	WIRE_TEST(a_change_costs_one_sync_only_where_there_is_a_journal, .fresh = true),
+	WIRE_TEST(a_sync_that_hangs_after_many_brief_ones_holds_up_no_other_call),
 	WIRE_TEST(a_creation_that_runs_out_of_descriptors_can_be_repeated),
 	WIRE_TEST(a_hung_disk_turns_away_only_changes_that_it_has_not_made, FEW_THREADS),
 	WIRE_TEST(a_hung_disk_keeps_few_stable_writes_waiting, FEW_THREADS),
