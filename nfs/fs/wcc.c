@@ -72,9 +72,12 @@ static bool digest_file(const struct fs_node *node, size_t size, uint64_t *diges
 	return acl_len >= 0;
 }
 
-static bool was_just_created(const struct fs_node *node)
+/* Opening a delegated file would break the server's own lease. */
+static bool is_worth_comparing(const struct fs_node *node)
 {
-	return node->write_fd == node->fd && node->mnt->is_local;
+	bool was_just_created = node->write_fd == node->fd;
+
+	return was_just_created && node->mnt->is_local && !fs_inode_of(node)->delegated;
 }
 
 /* The digest is of the state that @before describes only if the ctime has not moved meanwhile. */
@@ -97,7 +100,7 @@ void fs_prepare_wcc(const struct fs_caller *caller, struct fs_node *node,
 	before->sattr = sattr;
 	if (caller->exclusive || (node->info.type == S_IFDIR && node->mnt->is_local))
 		fs_read_before(caller, node, before);
-	else if (sattr && !(sattr->valid & FS_SET_SIZE) && was_just_created(node) &&
+	else if (sattr && !(sattr->valid & FS_SET_SIZE) && is_worth_comparing(node) &&
 		 read_before(caller, node, before) == 0 && take_digest(caller, before))
 		before->proof = FS_PROOF_COMPARISON;
 	if (before->proof && change_attr_ctime_is_shared(node, &before->attr))
