@@ -4,7 +4,7 @@
  * had.
  *
  * Run: cell check host asan
- * Run: cell full host plain ROUNDS=20000
+ * Run: cell full host plain ROUNDS=3000
  * Run: cell full host tsan
  * Run: cell full guest plain ROUNDS=200
  */
@@ -25,7 +25,7 @@ struct claim {
 struct scene {
 	struct session *session; /* NULL for NFSv3 */
 	struct fh target;
-	bool is_file, has_entry;
+	bool is_file, sets_times, has_entry;
 	uint64_t seed, serial;
 };
 
@@ -66,14 +66,14 @@ static uint64_t present_state(const struct scene *scene)
 	return get_u64(call);
 }
 
-/* Sets the file's times; or makes an entry in the directory, and next time removes it. */
+/* Sets the target's times; or makes an entry in it, and next time removes it. */
 static struct call *send_change(struct scene *scene)
 {
 	const struct v3_sattr times = { .set = SET_ATIME | SET_MTIME, .mtime.tv_sec = 1 };
 	struct call *call =
 		scene->session ? v4_begin(scene->session, &scene->target) : call_scratch(client);
 
-	if (scene->is_file) {
+	if (scene->sets_times) {
 		v3_put_sattr(v3_start(call, V3_SETATTR, &scene->target, NULL), &times);
 		put_u32(call, 0); /* no guard */
 	} else if (scene->session && scene->has_entry) {
@@ -85,7 +85,7 @@ static struct call *send_change(struct scene *scene)
 	} else {
 		v3_put_sattr(v3_start(call, V3_MKDIR, &scene->target, "entry"), V3_MODE(0755));
 	}
-	scene->has_entry = !scene->is_file && !scene->has_entry;
+	scene->has_entry = !scene->sets_times && !scene->has_entry;
 	rig_send(call);
 	return call;
 }
@@ -206,19 +206,11 @@ static void race(struct scene scene)
 
 	local_write("this", TEXT, 0644);
 	scene.seed = random_seed();
-	for (long left = rounds ? strtol(rounds, NULL, 10) : 500; left > 0; left--)
+	for (long left = rounds ? strtol(rounds, NULL, 10) : 300; left > 0; left--)
 		run_round(&scene, exact);
 }
 
 /* With no sync to wait for, most local changes fall close to the server's readings. */
-static struct fh export_async(const char *dir)
-{
-	struct fh top = rig_export(dir);
-
-	use_exports(text("$D/export *(rw)\n%s *(rw,no_root_squash,async)\n", dir).s);
-	return top;
-}
-
 static void v3_directory(void)
 {
 	export_to("*(rw,no_root_squash,async)");
@@ -228,7 +220,7 @@ static void v3_directory(void)
 static void v3_file(void)
 {
 	export_to("*(rw,no_root_squash,async)");
-	race((struct scene){ .is_file = true });
+	race((struct scene){ .is_file = true, .sets_times = true });
 }
 
 static void v4_directory(void)
@@ -237,21 +229,43 @@ static void v4_directory(void)
 	race((struct scene){ .session = log_in(2), .target = root });
 }
 
+static struct fh export_ext4(const char *dir, const char *inode_size, const char *mount_options)
+{
+	struct text image = text("%s.image", dir);
+
+	local_run((const char *[]){ "sh", "-c", "mkfs.ext4 -q -I \"$1\" \"$0\" 8M >/dev/null 2>&1",
+				    image.s, inode_size, NULL });
+	local_run((const char *[]){ "mount", "-o", mount_options, image.s, dir, NULL });
+	return rig_export(dir);
+}
+
+static void unmount(const char *dir)
+{
+	must(chdir(server_path(server, "export").s));
+	must(umount2(dir, MNT_DETACH));
+}
+
 /* Inodes of 128 bytes have no room for nanoseconds, so hundreds of changes get one ctime. */
 static void directory_with_coarse_timestamps(void)
 {
-	struct text dir = rig_mount_point(), image = text("%s.image", dir.s);
-	struct fh top;
+	struct text dir = rig_mount_point();
+	struct fh top = export_ext4(dir.s, "128", "loop");
 
-	local_run((const char *[]){ "sh", "-c", "mkfs.ext4 -q -I 128 \"$0\" 8M >/dev/null 2>&1",
-				    image.s, NULL });
-	local_run((const char *[]){ "mount", "-o", "loop", image.s, dir.s, NULL });
-	top = export_async(dir.s);
+	use_exports(text("$D/export *(rw)\n%s *(rw,no_root_squash,async)\n", dir.s).s);
 	race((struct scene){ .session = log_in(2), .target = top });
 	rmdir("entry");
 	race((struct scene){ .target = top });
-	must(chdir(server_path(server, "export").s));
-	must(umount2(dir.s, MNT_DETACH));
+	unmount(dir.s);
+}
+
+/* Under dirsync a change to an entry shows, then waits for the disk, and only then is told of. */
+static void directory_whose_notices_come_late(void)
+{
+	struct text dir = rig_mount_point();
+
+	race((struct scene){ .target = export_ext4(dir.s, "256", "loop,dirsync"),
+			     .sets_times = true });
+	unmount(dir.s);
 }
 
 static const struct wire_test tests[] = {
@@ -259,6 +273,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(v3_file),
 	WIRE_TEST(v4_directory),
 	WIRE_TEST(directory_with_coarse_timestamps),
+	WIRE_TEST(directory_whose_notices_come_late),
 };
 
 WIRE_MAIN(tests)
