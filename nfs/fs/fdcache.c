@@ -18,6 +18,7 @@ enum {
 	MAX_NODES = 131072,
 	DESCRIPTORS_PER_NODE = FS_NODE_DESCRIPTORS + 1, /* and one to spare */
 	IDLE_SWEEPS = 3,
+	MAX_REUSES = 3, /* Each use of a cached node spares it one eviction, up to this many. */
 	SHARDS_PER_LOOP = 8,
 	MAX_SHARDS = 128,    /* The cache can pass its limit by a node in each. */
 	EVICTION_TRIES = 64, /* A hoard of open files must not hide the few that can go. */
@@ -67,6 +68,7 @@ static struct cache_shard *lock_shard(uint64_t key)
 static struct fs_node *use_locked(struct fs_node *node)
 {
 	node->idle_sweeps = 0;
+	node->reuses += node->reuses < MAX_REUSES;
 	return fs_node_get(node);
 }
 
@@ -136,7 +138,8 @@ static bool is_full(void)
 {
 	size_t limit = fdcache_limit();
 
-	return node_count() > limit && cached_nodes >= limit / 8;
+	return (node_descriptors() > limit * FS_NODE_DESCRIPTORS || node_count() > MAX_NODES) &&
+	       cached_nodes >= limit / 8;
 }
 
 static bool can_evict(const struct fs_node *node, const struct fs_export *for_export)
@@ -154,14 +157,24 @@ static struct fs_node *evict_locked(struct cache_shard *shard, const struct fs_e
 		struct fs_node *node =
 			container_of(table_oldest(&shard->nodes), struct fs_node, in_cache);
 
-		if (can_evict(node, for_export))
+		if (can_evict(node, for_export) && (node->reuses == 0 || tries == 1))
 			return unlink_locked(shard, node);
+		node->reuses -= node->reuses > 0;
 		table_remove(&shard->nodes, &node->in_cache);
 		cached_nodes--;
 		if (!link_locked(shard, node))
 			return node;
 	}
 	return NULL;
+}
+
+/* The thread is working for @exp, and must not wait for any other export. */
+static void put_surplus(struct fs_node *surplus, const struct fs_export *exp)
+{
+	if (surplus && surplus->info.exp == exp)
+		node_put_now(surplus);
+	else
+		fs_node_put(surplus);
 }
 
 struct fs_node *fdcache_add(struct fs_node *node)
@@ -185,11 +198,21 @@ struct fs_node *fdcache_add(struct fs_node *node)
 	}
 	mutex_unlock(&shard->mutex);
 
-	if (surplus && surplus->info.exp == exp)
-		node_put_now(surplus);
-	else
-		fs_node_put(surplus);
+	put_surplus(surplus, exp);
 	return node;
+}
+
+void fdcache_make_room(const struct fs_node *node)
+{
+	struct cache_shard *shard;
+	struct fs_node *surplus;
+
+	if (!is_full())
+		return;
+	shard = lock_shard(node->key);
+	surplus = evict_locked(shard, node->info.exp);
+	mutex_unlock(&shard->mutex);
+	put_surplus(surplus, node->info.exp);
 }
 
 void fdcache_forget(struct fs_node *node)
@@ -220,6 +243,15 @@ static void each_node(void (*visit_locked)(struct cache_shard *shard, struct fs_
 	}
 }
 
+/* The limit falls as clients come, and the nodes that have been let go may not be closed yet. */
+static bool is_overfull(void)
+{
+	size_t limit = fdcache_limit();
+
+	return cached_nodes > limit &&
+	       node_descriptors() * cached_nodes > limit * FS_NODE_DESCRIPTORS * node_count();
+}
+
 static void age_locked(struct cache_shard *shard, struct fs_node *node)
 {
 	bool unused = node->refs == 1;
@@ -227,8 +259,7 @@ static void age_locked(struct cache_shard *shard, struct fs_node *node)
 	bool unwritten = node->write_fd >= 0 && ++node->sweeps_since_write > IDLE_SWEEPS &&
 			 node->info.inode->writers == 0;
 
-	if (node->info.exp->retired ||
-	    (unused && !node->syncs.unstable && (idle || cached_nodes > fdcache_limit())))
+	if (node->info.exp->retired || (unused && !node->syncs.unstable && (idle || is_overfull())))
 		fs_node_put(unlink_locked(shard, node));
 	else if (idle || unwritten)
 		sweeper_end_writing(node);

@@ -13,6 +13,9 @@ struct fs_node *fdcache_find_inode(const struct fs_mount *mnt, struct fs_inode_i
 /* Takes a new node, and returns the one to use: that node, or an equal one that came first. */
 struct fs_node *fdcache_add(struct fs_node *node);
 
+/* Makes room for a further descriptor of @node. It can block. */
+void fdcache_make_room(const struct fs_node *node);
+
 /* The caller holds a reference. A pinned node stays, since no handle can reopen a removed file. */
 void fdcache_forget(struct fs_node *node);
 
@@ -25,7 +28,7 @@ void fdcache_sweep(void);
 /* Drops all the nodes of retired exports. It never blocks. */
 void fdcache_drop_retired(void);
 
-/* How many nodes the cache aims to stay below at present. */
+/* How many nodes the cache has room for at present, even if each has all its descriptors. */
 size_t fdcache_limit(void);
 
 /* Nodes are numbered in the order in which they were opened. */

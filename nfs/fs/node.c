@@ -5,11 +5,24 @@
 #include "nfs/fs/local_changes.h"
 #include "nfs/fs/private.h"
 
-static atomic_size_t open_nodes;
+static atomic_size_t open_nodes, further_fds;
 
 size_t node_count(void)
 {
 	return open_nodes;
+}
+
+size_t node_descriptors(void)
+{
+	return open_nodes + further_fds;
+}
+
+void node_count_descriptor(struct fs_node *node, enum node_fd which)
+{
+	if (atomic_fetch_or(&node->counted_fds, which) & which)
+		return;
+	further_fds++;
+	fdcache_make_room(node);
 }
 
 struct fs_node *fs_node_get(struct fs_node *node)
@@ -45,6 +58,7 @@ void node_free(struct fs_node *node)
 		close(node->read_fd);
 	close(node->fd);
 	mount_put(node->mnt);
+	further_fds -= (size_t)__builtin_popcount(node->counted_fds);
 	free(node);
 	open_nodes--;
 }

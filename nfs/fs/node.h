@@ -5,6 +5,11 @@
 #include "nfs/fs/inode.h"
 #include "nfs/fs/mount.h"
 
+enum node_fd {
+	NODE_READ_FD = 1 << 0,
+	NODE_WRITE_FD = 1 << 1,
+};
+
 struct fs_node {
 	struct fs_node_info info; /* first, for fs_info() */
 	struct fs_mount *mnt;
@@ -15,6 +20,7 @@ struct fs_node {
 	/* All three may be one descriptor. The last two are -1 until they are opened on demand. */
 	int fd;
 	atomic_int read_fd, write_fd;
+	atomic_uchar counted_fds; /* the set of enum node_fd that it has ever needed */
 	atomic_uint write_fd_users;
 	atomic_uint sweeps_since_write;
 
@@ -22,6 +28,7 @@ struct fs_node {
 	struct table_node in_cache;
 	uint64_t key;
 	atomic_bool cached;
+	uint8_t reuses;
 	unsigned int idle_sweeps;
 
 	atomic_bool awaits_sweeper;
@@ -51,6 +58,10 @@ void node_put_now(struct fs_node *node);
 void node_free(struct fs_node *node);
 /* The nodes that are open, whether in the descriptor cache or not. */
 size_t node_count(void);
+/* At most how many descriptors those have. */
+size_t node_descriptors(void);
+/* Call it before opening a further descriptor for @node to keep. It can block. */
+void node_count_descriptor(struct fs_node *node, enum node_fd which);
 
 /* Trades the reference to @node, or NULL, for one to the next node of @inode. It can block. */
 struct fs_node *node_next_of_inode(struct fs_inode *inode, struct fs_node *node);

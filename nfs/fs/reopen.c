@@ -84,6 +84,7 @@ int node_read_fd(struct fs_node *node)
 		return fd;
 	assert(node->info.type == S_IFREG || node->info.type == S_IFDIR);
 
+	node_count_descriptor(node, NODE_READ_FD);
 	fd = node_reopen(node, O_RDONLY);
 	if (fd < 0 || atomic_compare_exchange_strong(&node->read_fd, &none, fd))
 		return fd;

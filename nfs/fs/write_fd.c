@@ -36,6 +36,7 @@ int node_hold_write_fd(struct fs_node *node)
 	fd = node->write_fd;
 	if (fd >= 0)
 		return fd;
+	node_count_descriptor(node, NODE_WRITE_FD);
 	fd = node_reopen(node, O_WRONLY);
 	if (fd >= 0)
 		return install(node, fd);
