@@ -233,6 +233,11 @@ void cred_override_modes(void)
 		set_caps(caps_of_identity() | CAP(DAC_READ_SEARCH) | CAP(DAC_OVERRIDE));
 }
 
+bool cred_may_open_by_handle(void)
+{
+	return thread.caps_known && thread.caps & CAP(DAC_READ_SEARCH);
+}
+
 bool cred_is_current(const struct fs_cred *cred)
 {
 	return has_ids_of(cred) && thread.caps_known &&

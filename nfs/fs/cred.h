@@ -58,6 +58,9 @@ void cred_assert(const struct fs_cred *cred);
  */
 void cred_override_modes(void);
 
+/* Whether the thread has the capability for open_by_handle_at() now. */
+bool cred_may_open_by_handle(void);
+
 /* Whether the thread is @cred already, with no further power. */
 bool cred_is_current(const struct fs_cred *cred);
 

@@ -105,6 +105,8 @@ int read_uuid_from_device(dev_t device, struct uuid *uuid);
 
 /* handle/by_handle.c. Opens with O_PATH, given the capability. */
 int open_by_identity(const struct fs_mount *mnt, uint16_t type, struct slice identity);
+/* Opens @node anew, more quickly than through /proc, if the thread and the mount allow that. */
+int reopen_by_handle(const struct fs_node *node, int flags);
 
 /* handle/kernel_form.c. Turns the signed @handle of the inode @id into nfsd's. */
 void kernel_form_translate(const struct fs_mount *mnt, struct fs_inode_id id,

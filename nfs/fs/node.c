@@ -199,6 +199,8 @@ int node_from_fd(struct fs_mount *mnt, enum fs_handle_form via, int fd, bool wri
 int node_from_handle(struct fs_mount *mnt, int fd, struct slice bytes, struct fs_node **node)
 {
 	struct fs_handle handle = fs_handle_from_bytes(bytes);
+	struct rpc_batch_epoch batch = rpc_batch_epoch();
+	struct fs_instant read_at = change_attr_batch_time(batch);
 	struct statx stx;
 	int err = stat_at(fd, "", &stx);
 
@@ -206,7 +208,10 @@ int node_from_handle(struct fs_mount *mnt, int fd, struct slice bytes, struct fs
 		close(fd);
 		return err ?: -ESTALE;
 	}
-	return node_new(mnt, fd, false, &stx, &handle, node);
+	err = node_new(mnt, fd, false, &stx, &handle, node);
+	if (!err)
+		attr_batch_add(batch, *node, read_at, &stx);
+	return err;
 }
 
 int fs_resolve(struct fs_export *exp, struct slice handle, bool submounts, struct waiter *waiter,

@@ -36,6 +36,11 @@ int fs_dir_open(struct fs_dir *dir, const struct fs_caller *caller, struct fs_no
 	return err;
 }
 
+static const struct dirent64 *record_at(const struct fs_dir *dir)
+{
+	return (const struct dirent64 *)(const void *)(dir->buffer + dir->used);
+}
+
 static int next_by_offset(struct fs_dir *dir, struct fs_dirent *entry)
 {
 	const struct dirent64 *record;
@@ -48,9 +53,11 @@ static int next_by_offset(struct fs_dir *dir, struct fs_dirent *entry)
 		dir->used = 0;
 		dir->filled = (size_t)got;
 	}
-	record = (const struct dirent64 *)(const void *)(dir->buffer + dir->used);
+	record = record_at(dir);
 	dir->used += record->d_reclen;
 	*entry = (struct fs_dirent){ record->d_name, record->d_ino, (uint64_t)record->d_off };
+	if (dir->used < dir->filled)
+		fh_cache_prefetch(dir->node->mnt, record_at(dir)->d_ino);
 	return 1;
 }
 
@@ -91,12 +98,12 @@ static int describe_opened(const struct fs_caller *caller, struct fs_node *dir, 
 static int stat_with_identity(struct fs_node *dir, const char *name, struct fs_inode_id id,
 			      struct statx *stx, struct identity *identity)
 {
-	int64_t ctime;
+	int64_t stamp;
 	int err;
 
-	if (fh_cache_recall(dir->mnt, id, identity, &ctime)) {
+	if (fh_cache_recall(dir->mnt, id, identity, &stamp)) {
 		err = lookup_stat_child(dir, name, stx);
-		if (err || timestamp_ns(stx->stx_ctime) == ctime)
+		if (err || fh_cache_stamp(stx) == stamp)
 			return err;
 	}
 	err = identity_of(dir->mnt, dir->fd, name, identity);

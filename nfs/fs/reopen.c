@@ -17,9 +17,12 @@ static int set_mode(const struct fs_node *node, mode_t mode)
 /* With O_NONBLOCK, a local process's lease gives -EAGAIN rather than a long wait. */
 static int open_again(const struct fs_node *node, int flags)
 {
+	int fd;
+
 	if (unlikely(node->info.inode->delegated))
 		delegations_make_way(node->info.inode, flags);
-	return fd_reopen(node->fd, flags | O_NONBLOCK);
+	fd = reopen_by_handle(node, flags | O_NONBLOCK);
+	return fd >= 0 || fd == -EAGAIN ? fd : fd_reopen(node->fd, flags | O_NONBLOCK);
 }
 
 static int open_raised(const struct fs_node *node, int flags)

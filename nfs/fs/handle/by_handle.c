@@ -1,7 +1,7 @@
 /* Finding a file by asking the kernel. */
 #include "nfs/fs/private.h"
 
-int open_by_identity(const struct fs_mount *mnt, uint16_t type, struct slice identity)
+static int open_handle(const struct fs_mount *mnt, uint16_t type, struct slice identity, int flags)
 {
 	union kernel_handle kernel;
 	int fd;
@@ -10,8 +10,23 @@ int open_by_identity(const struct fs_mount *mnt, uint16_t type, struct slice ide
 	kernel.header.handle_bytes = (unsigned int)identity.len;
 	memcpy(kernel.space + sizeof(kernel.header), identity.data, identity.len);
 	might_block();
-	fd = errno_unless(open_by_handle_at(mnt->fd, &kernel.header, O_PATH | O_CLOEXEC));
+	fd = errno_unless(open_by_handle_at(mnt->fd, &kernel.header, flags | O_CLOEXEC));
 	return fd == -ENOENT ? -ESTALE : fd;
+}
+
+int open_by_identity(const struct fs_mount *mnt, uint16_t type, struct slice identity)
+{
+	return open_handle(mnt, type, identity, O_PATH);
+}
+
+int reopen_by_handle(const struct fs_node *node, int flags)
+{
+	struct fs_handle_fields fields = fs_handle_parse(fs_handle_bytes(&node->info.handle));
+
+	if (node->mnt->locator != &locate_by_handle || !node->mnt->goes_by_mode ||
+	    fields.identity_type >= FS_IDENTITY_DIGEST || !cred_may_open_by_handle())
+		return -EOPNOTSUPP;
+	return open_handle(node->mnt, fields.identity_type, fields.identity, flags);
 }
 
 /* A FUSE daemon that has been restarted gives its old node ids to other files. */
