@@ -21,6 +21,10 @@
 #include "daemon/service/mount_hint.h"
 #include "daemon/service/rpcbind.h"
 #include "daemon/service/service.h"
+#include "daemon/upgrade/handover.h"
+#include "daemon/upgrade/keeper.h"
+#include "daemon/upgrade/restart.h"
+#include "daemon/upgrade/successor.h"
 #include "nfs/exports/probe.h"
 #include "nfs/fs/cred.h"
 #include "rpc/util/log.h"
@@ -64,7 +68,7 @@ static void on_signal(evutil_socket_t fd, short what, void *unused)
 	while (read(fd, &info, sizeof(info)) == sizeof(info)) {
 		if (info.ssi_signo == SIGHUP)
 			service_reload_soon();
-		else
+		else if (!restart_save_soon())
 			event_base_loopbreak(base);
 	}
 }
@@ -112,8 +116,6 @@ static bool start_core(void)
 
 	rpc.memory_budget = MIN(service_settings.memory_budget_mib, SIZE_MAX / MiB) * MiB;
 	nfs.state_dir = service_settings.state_dir;
-	raise_limit(RLIMIT_NOFILE);
-	raise_limit(RLIMIT_MEMLOCK);
 
 	err = open_base() ? 0 : -errno;
 	err = err ?: rpc_start(&rpc, base) ?: exports_match_init() ?: tls_start() ?: start_watchdog();
@@ -131,26 +133,47 @@ static void confine_exports(void)
 	exports_confine(geteuid(), getegid());
 }
 
-static int serve(void)
+/* An upgrade is like a reload, in that a refused line must not take an export out of service. */
+static bool start_serving(bool upgrading)
 {
-	const char *directory = service_command_line.directory;
+	bool local = service_command_line.directory && !*service_command_line.allow;
 	struct exports_table *table;
 
 	confine_exports();
 	table = service_read_exports(false, &report_to_log);
-	if (!table || !certificates_start(&report_to_log) || !start_core()) {
+	if (!table || (upgrading && table->refused) || !certificates_start(&report_to_log) ||
+	    !start_core()) {
 		exports_free(table);
-		return EXIT_FAILURE;
+		return false;
 	}
 	exports_report_closed(table, &report_to_log);
-	if (!service_publish(table, &report_to_log) ||
-	    !listeners_open(&service_settings, directory && !*service_command_line.allow) ||
-	    !metrics_start(&service_settings))
-		return EXIT_FAILURE;
+	if (!service_publish(table, &report_to_log))
+		return false;
+	successor_prepare();
+	return listeners_open(&service_settings, local) && metrics_start(&service_settings);
+}
+
+static void announce(void)
+{
 	rpcbind_start();
 	nfs_announce();
+}
+
+static int serve(void)
+{
+	bool upgrading;
+
+	raise_limit(RLIMIT_NOFILE);
+	raise_limit(RLIMIT_MEMLOCK);
+	upgrading = successor_begin();
+	if (!start_serving(upgrading)) {
+		successor_give_up();
+		return EXIT_FAILURE;
+	}
+	successor_take_over();
 	control_start(service_settings.control_socket);
-	if (directory)
+	successor_finish(announce);
+	if (service_command_line.directory && !upgrading)
 		mount_hint_for_directory();
 
 	/* Scripts wait for this line, whatever the level. */
@@ -179,6 +202,8 @@ int main(int argc, char **argv)
 	sigaddset(&hangup, SIGHUP);
 	pthread_sigmask(SIG_BLOCK, &hangup, NULL);
 
+	keeper_run_if_chosen();
+	handover_init(argv);
 	xprt_rdma_init();
 	tables_start();
 	command_line_parse(argc, argv, &service_command_line);

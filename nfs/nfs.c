@@ -30,7 +30,9 @@ int nfs_start(const struct nfs_settings *settings)
 	int err;
 
 	nfs_settings = *settings;
-	err = nfs_open_state(settings->state_dir) ?: records_start();
+	err = nfs_open_state(settings->state_dir);
+	if (!err && !statedir_is_inherited())
+		err = records_start();
 	if (err)
 		return err;
 
@@ -53,7 +55,7 @@ int nfs_start(const struct nfs_settings *settings)
 		err = nlm_start() ?: nsm_start();
 	if (!err && settings->v4)
 		err = nfs4_start();
-	return err ?: grace_start();
+	return err || statedir_is_inherited() ? err : grace_start();
 }
 
 void nfs_announce(void)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "daemon/control/hosts.h"
+#include "daemon/service/service.h"
 #include "nfs/common/kernel_users.h"
 #include "nfs/nlm/nlm.h"
 #include "nfs/v4/state/inspect.h"
@@ -152,7 +153,7 @@ static bool evict(const char *id)
 								: nfs4_evict(number);
 }
 
-bool command_evict(struct command *command)
+static bool evict_all_named(struct command *command)
 {
 	json_t *clients = clients_by_id(), *evicted = json_array(), *client;
 	const char *wanted = command->argv[1], *id;
@@ -184,4 +185,15 @@ bool command_evict(struct command *command)
 	return report(&command->to_caller, LOG_ERR,
 		      "no client has the id, name or address \"%s\"; see 'rnfsctl clients'",
 		      wanted);
+}
+
+/* It counts as a change, so that no upgrade saves a client that is half gone. */
+bool command_evict(struct command *command)
+{
+	bool good;
+
+	service_begin_change();
+	good = evict_all_named(command);
+	service_end_change();
+	return good;
 }

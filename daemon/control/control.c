@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <libgen.h>
+#include <poll.h>
 #include <semaphore.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -11,12 +12,14 @@
 #include "daemon/service/listeners.h"
 #include "daemon/service/service.h"
 #include "rpc/sched/thread.h"
+#include "rpc/util/inherit.h"
 #include "rpc/util/log.h"
 
 enum {
 	MAX_COMMANDS = 64, /* at once; further callers wait */
 	PEER_TIMEOUT_S = 30,
 	RETRY_US = 100000,
+	POLL_US = 200,
 };
 
 #define TABLE_ROW(name, handler, fewest, most, ...) { name, handler, fewest, most },
@@ -30,6 +33,7 @@ static const struct {
 static struct sockaddr_un address;
 static int listener = -1;
 static sem_t slots;
+static atomic_bool handed_over;
 
 json_t *json_text(const char *text)
 {
@@ -165,18 +169,21 @@ static bool accept_one(void)
 	return false;
 }
 
-static void *accept_forever(void *unused)
+/* A successor shares the socket, so this thread must not be inside accept() once that listens. */
+static void *accept_commands(void *unused)
 {
 	for (;;) {
+		poll(&(struct pollfd){ .fd = listener, .events = POLLIN }, 1, -1);
+		if (handed_over)
+			return NULL;
 		if (sem_wait(&slots) == 0 && !accept_one()) {
 			sem_post(&slots);
 			usleep(RETRY_US); /* out of descriptors or threads */
 		}
 	}
-	return NULL;
 }
 
-/* The lock, held until exit, tells the socket of a live daemon from one that was left behind. */
+/* Returns a lock, which tells the socket of a live daemon from one that was left behind. */
 static int claim(const char *path)
 {
 	char name[PATH_MAX];
@@ -195,27 +202,43 @@ static int claim(const char *path)
 	}
 	if (lstat(path, &st) == 0 && S_ISSOCK(st.st_mode))
 		unlink(path);
-	return 0;
+	return lock;
 }
 
-static int open_socket(const char *path)
+static int listen_anew(const char *path)
 {
-	int fd, err = control_address(path, &address) ? claim(path) : -ENAMETOOLONG;
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), err;
 
-	if (err)
-		return err;
-	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	if (fd < 0)
 		return -errno;
 	/* Nobody can connect before listen(), by when the mode is right. */
-	if (bind(fd, (struct sockaddr *)&address, sizeof(address)) || chmod(path, 0600) ||
-	    listen(fd, SOMAXCONN)) {
-		err = -errno;
-		close(fd);
-		return err;
-	}
+	if (bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0 && chmod(path, 0600) == 0 &&
+	    listen(fd, SOMAXCONN) == 0)
+		return fd;
+	err = -errno;
+	close(fd);
+	return err;
+}
+
+/* A predecessor's socket is of no use once its path has been removed. */
+static int open_socket(const char *path)
+{
+	char lock_name[PATH_MAX];
+	int fd, lock;
+
+	if (!control_address(path, &address))
+		return -ENAMETOOLONG;
+	snprintf(lock_name, sizeof(lock_name), "%s.lock", path);
+	lock = access(lock_name, F_OK) == 0 ? inherit_take(lock_name) : -1;
+	fd = lock >= 0 && access(path, F_OK) == 0 ? inherit_take(path) : -1;
+	if (lock < 0)
+		lock = claim(path);
+	if (fd < 0)
+		fd = lock < 0 ? lock : listen_anew(path);
+	if (fd < 0)
+		return fd;
 	listener = fd;
-	return 0;
+	return inherit_leave(lock_name, lock) && inherit_leave(path, fd) ? 0 : -ENOMEM;
 }
 
 void control_start(const char *path)
@@ -223,7 +246,7 @@ void control_start(const char *path)
 	int err;
 
 	sem_init(&slots, 0, MAX_COMMANDS);
-	err = open_socket(path) ?: thread_spawn(accept_forever, NULL);
+	err = open_socket(path) ?: thread_spawn(accept_commands, NULL);
 	if (err)
 		log_warn("rnfsctl will not reach this server: %s: %s; name another path with "
 			 "control_socket in rnfsd.conf, or $RNFSD_SOCKET",
@@ -234,4 +257,18 @@ void control_stop(void)
 {
 	if (listener >= 0)
 		unlink(address.sun_path);
+}
+
+void control_hand_over(void)
+{
+	handed_over = true;
+}
+
+void control_await_commands(int64_t timeout_ms)
+{
+	int64_t deadline = clock_ms() + timeout_ms;
+	int unused;
+
+	while (sem_getvalue(&slots, &unused) == 0 && unused < MAX_COMMANDS && clock_ms() < deadline)
+		usleep(POLL_US);
 }

@@ -40,3 +40,7 @@ void control_answer_offline(void);
 /* Main thread. Serving does not depend on the socket, so a failure is only logged. */
 void control_start(const char *path);
 void control_stop(void);
+
+/* Leaves further commands to a successor, and waits for those that are running here. */
+void control_hand_over(void);
+void control_await_commands(int64_t timeout_ms);

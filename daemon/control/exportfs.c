@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "daemon/control/control.h"
+#include "daemon/control/export_edits.h"
 #include "daemon/service/listeners.h"
 #include "daemon/service/service.h"
 #include "nfs/exports/edit.h"
@@ -178,10 +179,11 @@ static bool export_targets(const struct exportfs *call, const struct exports_tab
 	return good;
 }
 
-static bool change(const struct exportfs *call)
+/* Sets *@changed if a new table is in force, which can be so after a warning too. */
+static bool change(const struct exportfs *call, bool *changed)
 {
 	const struct reporter *to = &call->command->to_caller;
-	struct exports_table *live;
+	struct exports_table *live, *after;
 	bool good;
 
 	service_begin_change();
@@ -198,9 +200,37 @@ static bool change(const struct exportfs *call)
 	} else {
 		good = export_targets(call, live);
 	}
+	after = service_exports();
+	*changed = after != live;
+	if (*changed)
+		export_edits_note(&(struct export_edit){ call->flags, call->options, call->targets,
+							 call->count });
+	exports_free(after);
 	exports_free(live);
 	service_end_change();
 	return good;
+}
+
+bool exportfs_repeat(const struct export_edit *edit)
+{
+	struct reporter errors = { pass_errors, (void *)&report_to_log };
+	struct command command = { .to_caller = errors,
+				   .to_both = errors,
+				   .text = fopen("/dev/null", "we") };
+	struct exportfs call = { &command, edit->flags, edit->options, edit->targets, edit->count };
+	bool changed = false;
+
+	/* What was unexported may since have left the files. */
+	if (has(&call, 'u'))
+		command.to_caller = report_to_nobody;
+	if (command.text) {
+		change(&call, &changed);
+		fclose(command.text);
+	}
+	if (!changed)
+		log_error("cannot repeat a change that exportfs has made; `rnfsctl reload` gives "
+			  "those up");
+	return changed;
 }
 
 /*
@@ -265,7 +295,7 @@ bool command_exportfs(struct command *command)
 		.targets = calloc(command->argc, sizeof(*call.targets)),
 		.count = command->argc - FIRST_TARGET,
 	};
-	bool good = true;
+	bool good = true, changed;
 
 	if (!call.targets)
 		return report(&command->to_caller, LOG_ERR, "out of memory");
@@ -285,7 +315,7 @@ bool command_exportfs(struct command *command)
 		good = reexport(&call);
 	else if (good)
 		good = call.count || has(&call, 'a') || has(&call, 'f')
-			       ? change(&call)
+			       ? change(&call, &changed)
 			       : list(&call, service_exports());
 	free(call.targets);
 	return good;

@@ -30,6 +30,7 @@
 	ROW("opens", command_opens, 0, 1, "[PATH]", "who has a file open") \
 	ROW("evict", command_evict, 1, 1, "ID|HOST", "take a dead client's opens and locks") \
 	ROW("reload", command_reload, 0, 1, "[--dry-run]", "read the files again; all or nothing") \
+	ROW("upgrade", command_upgrade, 0, 0, "", "hand over to the installed rnfsd, with no outage") \
 	ROW("exportfs", command_exportfs, 2, CONTROL_MAX_WORDS, "[-afiorsuv] [HOST:/PATH]...", "list or change exports") \
 	ROW("explain", command_explain, 2, 3, "HOST PATH [FLAVOR]", "whether a client may mount, why, and how") \
 	ROW("log-level", command_log_level, 0, 1, "[LEVEL]", "show it, or set error, warning, info or debug")

@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include "rpc/util/log.h"
+#include "rpc/util/timer.h"
 #include "xprt/rdma/rdma.h"
+#include "xprt/socket/socket.h"
 #include "xprt/tcp/tcp.h"
 #include "xprt/udp/udp.h"
 
@@ -16,6 +18,8 @@
 enum {
 	MAX_ADDRESSES = 64,
 	LISTENERS_PER_ADDRESS = 5,
+	DEFERRED_RETRY_MS = 100,
+	DEFERRED_TRIES = 50,
 };
 
 struct addresses {
@@ -32,6 +36,11 @@ static const struct xprt_ops *const transports[XPRT_KINDS] = {
 
 static struct listener listeners[MAX_ADDRESSES * LISTENERS_PER_ADDRESS];
 static unsigned int nlisteners;
+
+/* RDMA ports cannot be shared, so these wait until a running predecessor has given them up. */
+static bool predecessor_has_ports;
+static union net_addr deferred[MAX_ADDRESSES];
+static unsigned int ndeferred, deferred_tries;
 
 const struct listener *listener_at(unsigned int index)
 {
@@ -139,7 +148,7 @@ static int start_listening(const struct listener *listener)
 	for (int fd = SD_LISTEN_FDS_START; fd < end; fd++) {
 		if (sd_is_socket_sockaddr(fd, type, &listener->addr.sa, addr_size(&listener->addr),
 					  -1) > 0)
-			return fcntl(fd, F_SETFL, O_NONBLOCK) ? -errno : transport->adopt(fd);
+			return fcntl(fd, F_SETFL, O_NONBLOCK) ? -errno : socket_leave(fd, &listener->addr, type) ?: transport->adopt(fd);
 	}
 	return transport->listen(&listener->addr);
 }
@@ -153,6 +162,10 @@ static bool open_one(struct listener listener, unsigned int port, bool chosen)
 
 	addr_set_port(&listener.addr, port);
 	err = start_listening(&listener);
+	if (err == -EADDRINUSE && listener.kind == XPRT_RDMA && predecessor_has_ports) {
+		deferred[ndeferred++] = listener.addr;
+		err = 0;
+	}
 	if (!err) {
 		listeners[nlisteners++] = listener;
 		log_info("listening on %s %s for %s", kind, addr_endpoint(&listener.addr).text,
@@ -193,6 +206,37 @@ static bool open_address(const struct settings *settings, union net_addr addr, b
 	}
 	return !rdma || open_one((struct listener){ XPRT_RDMA, addr, true, false },
 				 settings->rdma_port, chosen);
+}
+
+void listeners_expect_predecessor(void)
+{
+	predecessor_has_ports = true;
+}
+
+static void open_deferred(evutil_socket_t fd, short events, void *unused)
+{
+	while (ndeferred > 0) {
+		const union net_addr *addr = &deferred[ndeferred - 1];
+		int err = rdma_ops.listen(addr);
+
+		if (err == -EADDRINUSE && deferred_tries++ < DEFERRED_TRIES &&
+		    rpc_timer_once(DEFERRED_RETRY_MS, open_deferred, NULL))
+			return;
+		if (err && err != -ENODEV)
+			log_error("cannot listen on rdma %s: %s", addr_endpoint(addr).text,
+				  listen_strerror(err));
+		ndeferred--;
+	}
+}
+
+void listeners_open_deferred(void)
+{
+	open_deferred(-1, 0, NULL);
+}
+
+void listeners_hand_over(void)
+{
+	rdma_ops.stop();
 }
 
 bool listeners_open(const struct settings *settings, bool local)

@@ -13,6 +13,15 @@ struct listener {
 /* Opens and logs all that @settings asks for, or logs why not. @local is for `rnfsd DIR`. */
 bool listeners_open(const struct settings *settings, bool local);
 
+/*
+ * In an upgrade, sockets are inherited, but an RDMA port must be closed before it is opened again.
+ * The successor calls the first before listeners_open(), and the last once the second has run in
+ * its predecessor.
+ */
+void listeners_expect_predecessor(void);
+void listeners_hand_over(void);
+void listeners_open_deferred(void);
+
 /* Takes no further connections. */
 void listeners_close(void);
 

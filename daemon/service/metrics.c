@@ -16,6 +16,7 @@
 #include "daemon/service/service.h"
 #include "rpc/sched/thread.h"
 #include "rpc/util/log.h"
+#include "xprt/socket/socket.h"
 
 #define LATENCY "rnfsd_call_duration_seconds"
 
@@ -203,14 +204,13 @@ static void *run(void *base)
 
 static int listen_on(struct event_base *base, struct evhttp *http, const union net_addr *addr)
 {
-	struct evconnlistener *listener = evconnlistener_new_bind(
-		base, NULL, NULL,
-		LEV_OPT_REUSEABLE | LEV_OPT_CLOSE_ON_EXEC |
-			(addr->sa.sa_family == AF_INET6 ? LEV_OPT_BIND_IPV6ONLY : 0),
-		BACKLOG, &addr->sa, (int)addr_size(addr));
+	int fd = socket_bind(addr, SOCK_STREAM);
+	struct evconnlistener *listener =
+		fd < 0 ? NULL
+		       : evconnlistener_new(base, NULL, NULL, LEV_OPT_CLOSE_ON_EXEC, BACKLOG, fd);
 
 	if (!listener)
-		return -errno;
+		return fd < 0 ? fd : -errno;
 	evconnlistener_set_error_cb(listener, on_accept_error);
 	return evhttp_bind_listener(http, listener) ? 0 : -ENOMEM;
 }

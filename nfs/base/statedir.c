@@ -11,6 +11,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "rpc/util/inherit.h"
 #include "rpc/util/log.h"
 #include "rpc/util/mutex.h"
 #include "rpc/util/xdr.h"
@@ -18,6 +19,7 @@
 #define MAGIC	      "rnfsdsta"
 #define IDENTITY_FILE "identity"
 #define RESERVE_FILE  "reserve"
+#define INHERITED_AS  "state directory"
 #define TEMP_PREFIX   "new."
 
 enum {
@@ -31,6 +33,7 @@ struct server_identity server_identity;
 
 static const char *dir_path;
 static int dir_fd = -1;
+static bool inherited;
 static bool unsynced; /* statedir_remove_all() has removed a file */
 
 static void checksum(uint8_t sum[SUM_SIZE], const uint8_t header[HEADER_SIZE], struct slice body)
@@ -255,11 +258,10 @@ static int make_directory(const char *path)
 	return err;
 }
 
-int statedir_open(const char *path)
+static int open_and_lock(const char *path)
 {
 	int err = make_directory(path);
 
-	dir_path = path;
 	if (!err && (dir_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
 		err = -errno;
 	if (err) {
@@ -275,5 +277,34 @@ int statedir_open(const char *path)
 	/* The last daemon may have been killed between a change and its sync. */
 	if (fsync(dir_fd) && errno != EINVAL)
 		return complain("sync", ".", -errno);
-	return statedir_remove_all(TEMP_PREFIX) ?: load_identity();
+	return statedir_remove_all(TEMP_PREFIX);
+}
+
+static int check_inherited(const char *path)
+{
+	struct stat theirs, ours;
+
+	if (fstat(dir_fd, &theirs) == 0 && stat(path, &ours) == 0 && theirs.st_dev == ours.st_dev &&
+	    theirs.st_ino == ours.st_ino)
+		return 0;
+	log_error("%s is not the last server's state directory; a change needs a stop and a start",
+		  path);
+	return -ESTALE;
+}
+
+/* The lock comes with a predecessor's descriptor, so no other server can slip in between. */
+int statedir_open(const char *path)
+{
+	int err;
+
+	dir_path = path;
+	dir_fd = inherit_take(INHERITED_AS);
+	inherited = dir_fd >= 0;
+	err = inherited ? check_inherited(path) : open_and_lock(path);
+	return err ?: inherit_leave(INHERITED_AS, dir_fd) ? load_identity() : -ENOMEM;
+}
+
+bool statedir_is_inherited(void)
+{
+	return inherited;
 }

@@ -27,6 +27,9 @@ extern struct server_identity server_identity;
 /* Creates and locks @path, and loads or makes the identity. Main thread. Logs any failure. */
 int statedir_open(const char *path);
 
+/* Whether it came from a predecessor, which may still be writing there. */
+bool statedir_is_inherited(void);
+
 /* Returns the length of the body. Logs a damaged file, and returns -EBADMSG. */
 ssize_t statedir_read(const char *name, uint8_t body[STATEDIR_MAX_BODY]);
 

@@ -342,6 +342,11 @@ static int publish(struct nfs_export_set *exports)
 	return 0;
 }
 
+const struct nfs_export_set *nfs_exports_in_service(void)
+{
+	return current;
+}
+
 void nfs_exports_watch(struct nfs_export_watcher *watcher)
 {
 	watcher->next = watchers;

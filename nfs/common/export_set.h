@@ -73,6 +73,9 @@ int nfs_exports_start(void);
  */
 int nfs_set_exports(struct exports_table *table);
 
+/* The set that was served last. Only for the thread that may call nfs_set_exports(). */
+const struct nfs_export_set *nfs_exports_in_service(void);
+
 /* What a request that reaches @config has as its subject. */
 uint64_t nfs_export_id(const struct export_config *config);
 

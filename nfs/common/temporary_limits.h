@@ -63,3 +63,5 @@ static inline enum limit_unit limit_stage_unit(uint64_t stage)
 {
 	return stage % LIMIT_UNITS;
 }
+
+extern const struct snapshot_section temporary_limits_section;

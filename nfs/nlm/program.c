@@ -4,6 +4,7 @@
  * the results sent as a call of their own.
  */
 #include "nfs/base/settings.h"
+#include "nfs/base/statedir.h"
 #include "nfs/fs/delegation.h"
 #include "nfs/nlm/private.h"
 #include "nfs/state/grace.h"
@@ -366,5 +367,5 @@ int nlm_start(void)
 
 	rpc_program_add(&program);
 	nlm_hosts_start();
-	return nlm_records_start();
+	return statedir_is_inherited() ? 0 : nlm_records_start();
 }

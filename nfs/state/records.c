@@ -17,6 +17,7 @@
 #define RECORDS_FILE "records"
 
 enum {
+	SETTLE_MS = 500,
 	WAIT_MS = 5000
 };
 
@@ -152,6 +153,21 @@ int records_flush(void)
 	while (last_ended < commit)
 		mutex_wait(&mutex, &commit_ended);
 	err = last_error;
+	mutex_unlock(&mutex);
+	return err;
+}
+
+int records_settle(void)
+{
+	int64_t deadline = clock_ms() + SETTLE_MS;
+	int err;
+
+	mutex_lock(&mutex);
+	if (last_error)
+		order_commit(last_ended + 1);
+	while (last_ended < last_ordered && mutex_wait_until(&mutex, &commit_ended, deadline))
+		continue;
+	err = last_ended < last_ordered ? -EBUSY : last_error;
 	mutex_unlock(&mutex);
 	return err;
 }

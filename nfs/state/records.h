@@ -38,3 +38,6 @@ int records_remove(const char *name, struct waiter *waiter);
 
 /* Waits for the changes ordered so far, and returns the latest commit's result. It blocks. */
 int records_flush(void);
+
+/* As records_flush(), but tries a failed commit again, and gives -EBUSY if the disk is slow. */
+int records_settle(void);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "rpc/sched/private.h"
+#include "rpc/sched/rate_limiter.h"
 #include "rpc/util/timer.h"
 
 enum {
@@ -138,6 +139,7 @@ static const char *freeze(int64_t timeout_ms, bool on_main_thread)
 	int64_t deadline = clock_ms() + timeout_ms;
 	const char *obstacle = NULL;
 
+	rate_limits_suspend(true);
 	if (!reach(DRAINING, loops_have_followed, deadline))
 		obstacle = "a call has not finished";
 	else if (!on_main_thread && !stop_main_thread(deadline))
@@ -163,6 +165,7 @@ const char *rpc_freeze_at_start(int64_t timeout_ms)
 
 void rpc_thaw(void)
 {
+	rate_limits_suspend(false);
 	thread_pool_open();
 	mutex_lock(&mutex);
 	wanted = SERVING;

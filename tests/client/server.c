@@ -183,6 +183,7 @@ static pid_t spawn(const struct server *server, const char *const argv[], const 
 		fd = open(program.s, O_PATH | O_CLOEXEC);
 		if (fd >= 0 && (strcmp(argv[0], "rnfsd") != 0 || confine(server))) {
 			prctl(PR_SET_PDEATHSIG, SIGKILL);
+			execv(program.s, (char **)argv); /* An upgrade needs the path. */
 			fexecve(fd, (char **)argv, environ);
 		}
 		perror(program.s);
@@ -285,6 +286,18 @@ json_t *server_command(struct server *server, const char *command)
 {
 	expect(control(server, command), "rnfsctl %s failed", command);
 	return json_load_file(server_path(server, "answer").s, 0, NULL);
+}
+
+pid_t server_upgrade(struct server *server)
+{
+	bool good = control(server, "upgrade");
+	struct buffer answer = local_read(server_path(server, "answer").s);
+	const char *pid = strstr((const char *)answer.data, "\"pid\":");
+	pid_t serving = good && pid ? (pid_t)strtol(pid + strlen("\"pid\":"), NULL, 10) : 0;
+
+	expect(serving, "rnfsctl upgrade failed: %s", answer.data);
+	free(answer.data);
+	return serving;
 }
 
 static uint64_t sum(json_t *value)

@@ -62,6 +62,10 @@ void server_restart(struct server *server);
 /* Whether the daemon took the files as they now are. */
 bool server_reload(struct server *server);
 
+/* `rnfsctl upgrade`, which must succeed. Returns the new process; server->pid stays, as its keeper.
+ */
+pid_t server_upgrade(struct server *server);
+
 /* Fails unless the daemon is running and no sanitizer has spoken. */
 void server_check(struct server *server);
 

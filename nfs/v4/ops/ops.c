@@ -1,5 +1,6 @@
 /* The NFSv4 program, and its table of operations. */
 #include "nfs/v4/ops/ops.h"
+#include "nfs/base/statedir.h"
 
 #include "nfs/idmap/names.h"
 #include "nfs/nfs.h"
@@ -143,5 +144,5 @@ int nfs4_start(void)
 		return err;
 	}
 	rpc_program_add(&program);
-	return nfs4_records_load();
+	return statedir_is_inherited() ? 0 : nfs4_records_load();
 }

@@ -7,10 +7,6 @@
 /* It refers to nodes and connections. */
 extern const struct snapshot_section nfs4_section;
 
-/* Puts a restored client back among the waiters for a lock. */
-int nfs4_restore_waiter(struct fs_node *node, const struct lock_owner *owner,
-			const struct lock_range *range);
-
 /* The parts of that section. The last four need the client's mutex. */
 
 void nfs4_put_principal(struct xdr_out *out, const struct nfs4_principal *principal);
