@@ -56,6 +56,8 @@ int fs_getattr(const struct fs_caller *caller, struct fs_node *node, struct fs_a
 		node_removed(node);
 		return -ESTALE;
 	}
+	if (node->info.type == S_IFDIR)
+		change_attr_settle(node, attr->stx.stx_ctime, read_at);
 	change_attr_set(attr, caller, node->mnt, node->info.inode, read_at);
 	return 0;
 }

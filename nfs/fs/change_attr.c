@@ -130,6 +130,13 @@ static int64_t time_of_state(const struct fs_caller *caller, const struct fs_mou
 	return local_changes_name_state(inode, timestamp_ns(ctime), in_tick);
 }
 
+void change_attr_settle(const struct fs_node *dir, struct statx_timestamp ctime,
+			struct fs_instant read_at)
+{
+	if (is_coarse(dir->mnt, ctime) && !may_recur(ctime, read_at))
+		local_changes_settle(dir, timestamp_ns(ctime));
+}
+
 void change_attr_set(struct fs_attr *attr, const struct fs_caller *caller,
 		     const struct fs_mount *mnt, struct fs_inode *inode, struct fs_instant read_at)
 {

@@ -38,6 +38,10 @@ void change_attr_note_client(struct fs_inode *inode, uint64_t client);
 /* Whether the changes of two clients may both have left @node with the ctime in @attr. */
 bool change_attr_ctime_is_shared(const struct fs_node *node, const struct fs_attr *attr);
 
+/* Makes change_attr_set() cheaper for @dir while it keeps this @ctime. It can block. */
+void change_attr_settle(const struct fs_node *dir, struct statx_timestamp ctime,
+			struct fs_instant read_at);
+
 /* Completes @attr, whose stx was read after @read_at. @inode is NULL if the file has no object. */
 void change_attr_set(struct fs_attr *attr, const struct fs_caller *caller,
 		     const struct fs_mount *mnt, struct fs_inode *inode, struct fs_instant read_at);

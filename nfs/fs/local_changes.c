@@ -1,7 +1,5 @@
 #include "nfs/fs/local_changes.h"
 
-#include <sys/xattr.h>
-
 #include "nfs/fs/private.h"
 #include "nfs/fs/watch.h"
 
@@ -54,6 +52,22 @@ void local_changes_watch(struct fs_node *dir)
 	inode->local.watched_until_ns = INT64_MAX;
 }
 
+/*
+ * Delivers the notice of every change that has begun to show. The kernel makes a change and queues
+ * its notice under the directory's lock, so it is enough to pass through that lock first. Looking
+ * up a name that is too long does so with no other effect, and is never answered from a cache.
+ */
+static bool hear_all(const struct fs_node *dir)
+{
+	static const char too_long[NAME_MAX + 2] = { [0 ... NAME_MAX] = 'x' };
+	struct statx stx;
+
+	if (stat_at(dir->fd, too_long, &stx) != -ENAMETOOLONG)
+		return false;
+	watch_drain(WATCH_ON_DEMAND);
+	return true;
+}
+
 void local_changes_unwatch(struct fs_node *node)
 {
 	struct inode_local_changes *local = &fs_inode_of(node)->local;
@@ -62,48 +76,39 @@ void local_changes_unwatch(struct fs_node *node)
 	if (!node->watch)
 		return;
 	now = clock_ns();
-	watch_drain(WATCH_ON_DEMAND);
-	local->watched_until_ns = now;
+	local->watched_until_ns = local->last_heard_ns && hear_all(node) ? now : 0;
 	local->count++;
 	watch_stop(node->watch);
 	free(node->watch);
 }
 
-/*
- * A change shows before its notice is queued, but the kernel does both under the directory's lock.
- * Removing an extended attribute takes that lock before it checks anything, and this attempt is
- * then refused with no other effect. A listing would take the lock too, but also set the atime.
- */
-static bool await_changes_under_way(struct fs_node *dir)
-{
-	int fd = node_read_fd(dir);
-
-	return fd >= 0 && errno_unless(fremovexattr(fd, "trusted.")) == -EPERM;
-}
-
-bool local_changes_none_since(struct fs_node *dir, uint32_t count)
+bool local_changes_none_since(const struct fs_node *dir, uint32_t count)
 {
 	const struct fs_inode *inode = fs_inode_of(dir);
 
-	if (!await_changes_under_way(dir))
-		return false;
-	watch_drain(WATCH_ON_DEMAND);
-	return inode_is_watched(inode) && inode->local.count == count;
+	return hear_all(dir) && inode_is_watched(inode) && inode->local.count == count;
+}
+
+void local_changes_settle(const struct fs_node *dir, int64_t ctime_ns)
+{
+	struct fs_inode *inode = fs_inode_of(dir);
+
+	/* A change of ours may hold the lock for as long as the disk hangs. */
+	if (inode_is_watched(inode) && inode->local.settled_ctime_ns != ctime_ns &&
+	    inode->changes.in_progress == 0 && hear_all(dir))
+		inode->local.settled_ctime_ns = ctime_ns;
 }
 
 /* A change whose notice is yet to come has not returned, so it may count as later than this. */
-static void catch_up(struct fs_inode *inode, int64_t ctime_ns, bool may_recur)
+static void catch_up(struct fs_inode *inode, int64_t ctime_ns)
 {
 	struct inode_local_changes *local = &inode->local;
 	int64_t own_change = inode->changes.last_ended_ns;
 
 	if (own_change >= local->watched_since_ns)
 		advance_time(&local->last_heard_ns, own_change);
-	if (local->settled_ctime_ns == ctime_ns)
-		return;
-	watch_drain(WATCH_ON_DEMAND);
-	if (!may_recur)
-		local->settled_ctime_ns = ctime_ns;
+	if (local->settled_ctime_ns != ctime_ns)
+		watch_drain(WATCH_ON_DEMAND);
 }
 
 int64_t local_changes_name_state(struct fs_inode *inode, int64_t ctime_ns, bool may_recur)
@@ -113,7 +118,7 @@ int64_t local_changes_name_state(struct fs_inode *inode, int64_t ctime_ns, bool 
 	int64_t last_heard;
 
 	if (watched)
-		catch_up(inode, ctime_ns, may_recur);
+		catch_up(inode, ctime_ns);
 	last_heard = local->last_heard_ns;
 	if (may_recur)
 		return watched && last_heard >= local->watched_since_ns ? last_heard : 0;

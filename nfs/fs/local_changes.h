@@ -23,7 +23,10 @@ static inline bool inode_is_watched(const struct fs_inode *inode)
  * Whether @dir has been watched since its inode's local.count was @count, and no local change has
  * so much as begun to show in that time. It can block.
  */
-bool local_changes_none_since(struct fs_node *dir, uint32_t count);
+bool local_changes_none_since(const struct fs_node *dir, uint32_t count);
+
+/* Once the tick of @ctime_ns is over: spares the call below its system call. It can block. */
+void local_changes_settle(const struct fs_node *dir, int64_t ctime_ns);
 
 /*
  * For coarse timestamps: a time on clock_ns() that tells the present state of @inode from all the

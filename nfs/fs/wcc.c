@@ -44,10 +44,15 @@ static int read_before(const struct fs_caller *caller, struct fs_node *node,
 	return err;
 }
 
-int fs_read_before(const struct fs_caller *caller, struct fs_node *node, struct fs_before *before)
+static void watch_if_needed(const struct fs_caller *caller, struct fs_node *node)
 {
 	if (node->info.type == S_IFDIR && !caller->exclusive && !caller->read_only)
 		local_changes_watch(node);
+}
+
+int fs_read_before(const struct fs_caller *caller, struct fs_node *node, struct fs_before *before)
+{
+	watch_if_needed(caller, node);
 	return read_before(caller, node, before);
 }
 
@@ -98,8 +103,9 @@ void fs_prepare_wcc(const struct fs_caller *caller, struct fs_node *node,
 {
 	before->proof = FS_PROOF_NONE;
 	before->sattr = sattr;
-	if (caller->exclusive || (node->info.type == S_IFDIR && node->mnt->is_local))
-		fs_read_before(caller, node, before);
+	watch_if_needed(caller, node);
+	if (caller->exclusive || inode_is_watched(fs_inode_of(node)))
+		read_before(caller, node, before);
 	else if (sattr && !(sattr->valid & FS_SET_SIZE) && is_worth_comparing(node) &&
 		 read_before(caller, node, before) == 0 && take_digest(caller, before))
 		before->proof = FS_PROOF_COMPARISON;

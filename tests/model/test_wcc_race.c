@@ -235,6 +235,8 @@ static struct fh export_ext4(const char *dir, const char *inode_size, const char
 
 	local_run((const char *[]){ "sh", "-c", "mkfs.ext4 -q -I \"$1\" \"$0\" 8M >/dev/null 2>&1",
 				    image.s, inode_size, NULL });
+	if (!local_exists("/dev/loop-control"))
+		local_run((const char *[]){ "modprobe", "loop", NULL });
 	local_run((const char *[]){ "mount", "-o", mount_options, image.s, dir, NULL });
 	return rig_export(dir);
 }
