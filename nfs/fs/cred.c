@@ -21,9 +21,10 @@
 
 /* None of these bears on files. Every identity keeps them, to switch and to register memory. */
 #define CAPS_USER (CAP(SETUID) | CAP(SETGID) | CAP(IPC_LOCK))
+/* Not CAP_SYS_RESOURCE, with which ext4 would let a client's root write past a project's quota. */
 #define CAPS_ROOT                                                                          \
 	(CAPS_USER | CAP(CHOWN) | CAP(DAC_OVERRIDE) | CAP(DAC_READ_SEARCH) | CAP(FOWNER) | \
-	 CAP(FSETID) | CAP(MKNOD) | CAP(SYS_RESOURCE))
+	 CAP(FSETID) | CAP(MKNOD))
 #define CAPS_TO_SWITCH (CAP(SETUID) | CAP(SETGID) | CAP(DAC_OVERRIDE))
 
 #define NO_ID ((uid_t)-1)
