@@ -1,7 +1,7 @@
 # Installing packages, trying the server out, and checking it. See docs/testing.md.
 # The goals that install packages start before there is a configuration, so they build in sub-makes.
 
-.PHONY: deps run demo lint test test-builds check check-full
+.PHONY: deps run demo lint quick test test-builds check check-full
 
 # What `make run` serves. Anyone may write to this one, since the client's root acts as nobody.
 DIR = /var/tmp/rnfsd-share
@@ -40,6 +40,12 @@ check check-full:
 	@$(if $(filter check-full,$@),$(prepare_other_guests))
 	@$(MAKE) -s $(PARALLEL) test-builds lint
 	$(SUDO) tests/run $(if $(filter check-full,$@),-f)
+
+# Most of a test's time is spent waiting, so it runs several to a CPU.
+QUICK_PROGRAMS = $(filter $(O)/tests/unit/% $(O)/tests/wire/%,$(TEST_PROGRAMS) $(TEST_NSS_MODULES))
+quick:
+	@$(MAKE) -s $(PARALLEL) all $(QUICK_PROGRAMS)
+	tests/run -q -j$$((3 * $$(nproc))) $(T)
 
 # make test T='mount/test_io VERS=3': the cells of the full matrix that have these words.
 test:

@@ -7,6 +7,9 @@
 # PLACE is host, guest (Linux 6.12 with Soft-RoCE), guest-iwarp (the same with Soft-iWARP) or
 # guest-newest (the newest kernel, with Soft-RoCE). The last two are for `full` cells only.
 # The cells of `make check` are part of `make check-full` too.
+#
+# A first line "Run: needs real-root" keeps a program out of the user namespace of `make quick`, and
+# "Run: needs sanitizer" out of a run on the plain build alone.
 
 # wire_cells TRANSPORT...: those on the host, with and without deferral, and RDMA in the guest.
 wire_cells() {

@@ -1,6 +1,7 @@
 /*
  * The checks of rpc/util/mutex.h. Each breach is made in a child, which must abort.
  *
+ * Run: needs sanitizer
  * Run: cell check host asan
  */
 #include <signal.h>

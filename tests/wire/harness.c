@@ -282,7 +282,9 @@ int wire_main(const struct wire_test *tests, size_t count, const char *filter)
 	}
 	for (const struct wire_test *test = tests; test < tests + count; test++)
 		if ((!test->only || (test->only & 1U << server->transport)) &&
-		    !(test->many_users && server->squashed) && strstr(test->name, filter ?: ""))
+		    !(test->many_users && server->squashed) &&
+		    !(test->real_root && getenv("USER_NAMESPACE")) &&
+		    strstr(test->name, filter ?: ""))
 			chosen[nchosen++] = (struct CMUnitTest){ test->name, run, set_up, tear_down,
 								 (void *)test };
 	failed =

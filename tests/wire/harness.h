@@ -53,6 +53,7 @@ struct wire_test {
 	const char *settings;  /* rnfsd.conf */
 	unsigned int defer_ms; /* --force-defer, whatever FORCE_DEFER says */
 	bool many_users;       /* has no meaning under DAEMON=user */
+	bool real_root;	       /* cannot run in the user namespace of `make quick` */
 	bool fresh;	       /* needs a daemon that no other test has used or will use */
 };
 

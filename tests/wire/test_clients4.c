@@ -267,10 +267,11 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_host_that_no_export_admits_touches_no_client),
 	WIRE_TEST(a_high_port_touches_no_client_of_a_low_one),
 	WIRE_TEST(a_host_that_is_no_longer_admitted_can_unmount),
-	WIRE_TEST(a_special_file_is_left_for_the_client_to_open),
+	WIRE_TEST(a_special_file_is_left_for_the_client_to_open, .real_root = true),
 	WIRE_TEST(a_stranger_cannot_spoil_a_reclaim, .fresh = true),
 	WIRE_TEST(a_dead_clients_lock_gives_way_to_a_local_process, SHORT_LEASE),
-	WIRE_TEST(a_dead_clients_lock_gives_way_on_btrfs, SHORT_LEASE, .fresh = true),
+	WIRE_TEST(a_dead_clients_lock_gives_way_on_btrfs, SHORT_LEASE, .fresh = true,
+		  .real_root = true),
 	WIRE_TEST(a_hung_lock_holds_up_no_other_client_nor_the_reaper, SHORT_LEASE, .fresh = true),
 };
 

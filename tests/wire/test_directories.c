@@ -356,7 +356,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(create_follows_no_symlink),
 	WIRE_TEST(create_exclusive_knows_its_verifier),
 	WIRE_TEST(mkdir_and_rmdir),
-	WIRE_TEST(mknod_makes_special_files, .many_users = true),
+	WIRE_TEST(mknod_makes_special_files, .many_users = true, .real_root = true),
 	WIRE_TEST(remove_takes_only_the_name),
 	WIRE_TEST(rename_moves_and_replaces),
 	WIRE_TEST(link_adds_a_name, .many_users = true),

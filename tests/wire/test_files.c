@@ -413,7 +413,7 @@ static void fsinfo_and_pathconf_describe_the_export(void)
 }
 
 static const struct wire_test tests[] = {
-	WIRE_TEST(getattr_reports_every_type),
+	WIRE_TEST(getattr_reports_every_type, .real_root = true),
 	WIRE_TEST(local_changes_show_at_once),
 	WIRE_TEST(setattr_sets_everything_at_once, .many_users = true),
 	WIRE_TEST(setattr_takes_the_servers_time),
@@ -424,7 +424,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(reads_race_with_truncation),
 	WIRE_TEST(offsets_have_64_bits),
 	WIRE_TEST(an_empty_write_changes_nothing),
-	WIRE_TEST(io_is_for_regular_files_only),
+	WIRE_TEST(io_is_for_regular_files_only, .real_root = true),
 	WIRE_TEST(a_full_disk_says_so),
 	WIRE_TEST(stable_writes_and_commits_sync),
 	WIRE_TEST(a_sync_export_syncs_every_change),

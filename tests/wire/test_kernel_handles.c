@@ -2,6 +2,7 @@
  * kernel_handles, with handles that are built here as nfsd builds them, and forged ones.
  * tests/peer/full_takeover.sh gets them from nfsd itself.
  *
+ * Run: needs real-root
  * Run: cell check host asan TRANSPORT=tcp FORCE_DEFER=1
  * Run: cell full host tsan TRANSPORT=tcp
  */

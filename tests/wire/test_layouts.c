@@ -257,7 +257,7 @@ static void one_client_never_has_one_fsid_twice(void)
 static const struct wire_test tests[] = {
 	WIRE_TEST(the_outer_export_holds_unless_the_inner_is_meant),
 	WIRE_TEST(a_mount_point_ends_the_outer_export),
-	WIRE_TEST(nfs4_reaches_an_export_beyond_a_mount_that_is_not_exported),
+	WIRE_TEST(nfs4_reaches_an_export_beyond_a_mount_that_is_not_exported, .real_root = true),
 	WIRE_TEST(an_old_mount_keeps_the_handles_of_an_inner_export),
 	WIRE_TEST(an_fsid_lasts_when_another_clients_entry_goes),
 	WIRE_TEST(an_old_mount_keeps_the_first_fsid),

@@ -368,7 +368,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(directories_guard_their_names),
 	WIRE_TEST(only_the_owner_sets_attributes),
 	WIRE_TEST(a_creator_cannot_give_a_file_away),
-	WIRE_TEST(changing_content_clears_set_id_bits),
+	WIRE_TEST(changing_content_clears_set_id_bits, .real_root = true),
 	WIRE_TEST(a_setgid_directory_passes_on_its_group),
 	WIRE_TEST(id_minus_one_is_not_root),
 	WIRE_TEST(unmanaged_groups_are_the_requests),

@@ -16,7 +16,7 @@
 /* Each test that needs a miss takes a user whom no other has asked about. */
 static uint32_t fresh_user(void)
 {
-	static uint32_t next = 100000;
+	static uint32_t next = 30000;
 
 	return next++;
 }
