@@ -75,7 +75,7 @@ no_keytab() {
 }
 scenario 'it warns of Kerberos without a keytab' no_keytab
 
-# tests/manual/full_first_hour.sh does this beside the real kernel server.
+# tests/manual/full_beside_others.sh does this beside the real kernel server.
 kernel_table() {
 	local rest=sync,wdelay,hide,nocrossmnt,secure,root_squash,no_all_squash,no_subtree_check,secure_locks
 	mount -t tmpfs fs /proc/fs

@@ -28,6 +28,21 @@ installs() {
 }
 scenario 'an installed copy serves, keeps the settings, and can be removed' installs
 
+aliases() {
+	local units=/srv/a/lib/systemd/system name
+	run_make install-aliases prefix=/srv/a
+	for name in rnfsd nfs-server nfs-kernel-server; do
+		same "$(systemd-analyze verify --man=no $units/$name.service 2>&1 | grep -E 'rnfsd|nfs-.*server')" ''
+		systemctl --root=/srv/a enable $name
+		systemctl --root=/srv/a is-enabled rnfsd
+		systemctl --root=/srv/a disable $name
+		fails_with disabled systemctl --root=/srv/a is-enabled rnfsd
+	done
+	run_make uninstall prefix=/srv/a
+	same "$(find /srv/a ! -type d)" ''
+}
+scenario "it can be enabled and disabled under the kernel server's names" aliases
+
 stages() {
 	run_make install DESTDIR='/srv/a/stage here' prefix=/usr
 	[[ -x '/srv/a/stage here/usr/sbin/rnfsctl' && -f '/srv/a/stage here/etc/rnfsd.conf' ]]
@@ -45,6 +60,7 @@ completes() {
 completion() {
 	. etc/completion.bash
 	completes 'status stats' rnfsctl stat
+	same "$(rnfsctl help)" "$(rnfsctl --help)"
 	completes debug rnfsctl log-level d
 	completes '--state-dir' rnfsd --st
 }
