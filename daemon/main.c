@@ -21,6 +21,8 @@
 #include "daemon/service/mount_hint.h"
 #include "daemon/service/rpcbind.h"
 #include "daemon/service/service.h"
+#include "daemon/service/statuses.h"
+#include "daemon/service/trouble.h"
 #include "daemon/upgrade/handover.h"
 #include "daemon/upgrade/keeper.h"
 #include "daemon/upgrade/restart.h"
@@ -119,6 +121,7 @@ static bool start_core(void)
 
 	err = open_base() ? 0 : -errno;
 	err = err ?: rpc_start(&rpc, base) ?: exports_match_init() ?: tls_start() ?: start_watchdog();
+	err = err ?: error_counts_start() ?: trouble_start(service_settings.slow_call_ms);
 	if (err)
 		log_error("cannot start: %s", strerror(-err));
 	return !err && nfs_start(&nfs) == 0;

@@ -27,6 +27,7 @@ struct settings {
 	struct nfs_settings nfs; /* Its state_dir is set later, from the array below. */
 	unsigned int memory_budget_mib;
 	unsigned int port, mount_port, rdma_port;
+	unsigned int slow_call_ms;
 	unsigned int metrics_port; /* 0 for none */
 	bool rdma;
 	struct xprt_rdma_settings rdma_clients;

@@ -1,7 +1,7 @@
 /* The commands that concern the daemon as a whole. */
 #include <unistd.h>
 
-#include "daemon/control/control.h"
+#include "daemon/control/calls.h"
 #include "daemon/control/reload.h"
 #include "daemon/service/counters.h"
 #include "daemon/service/listeners.h"
@@ -78,6 +78,7 @@ bool command_status(struct command *command)
 	json_object_set_new(command->result, "awaited", json_array());
 	nfs_awaited_each(describe_one_awaited, command);
 	describe_pending_settings(command);
+	describe_trouble(command);
 	describe_load(command);
 	json_object_update_new(command->result,
 			       json_pack("{ss si sI ss sI si sI sI sb ss ss so}", "version",

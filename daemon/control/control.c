@@ -1,6 +1,7 @@
 #include "daemon/control/control.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <poll.h>
 #include <semaphore.h>
@@ -47,6 +48,12 @@ json_t *json_text(const char *text)
 	string = json_string(escaped);
 	free(escaped);
 	return string;
+}
+
+json_t *json_u64(uint64_t value)
+{
+	return value <= INT64_MAX ? json_integer((json_int_t)value)
+				  : json_sprintf("%" PRIu64, value);
 }
 
 static void tell_caller(void *messages, int level, const char *message)

@@ -31,6 +31,9 @@ CONTROL_COMMANDS(DECLARE_HANDLER)
 /* A JSON string of any bytes: if they are not UTF-8, those past ASCII become octal escapes. */
 json_t *json_text(const char *text);
 
+/* JSON's integers stop at 2^63 here, so a larger number becomes a string. */
+json_t *json_u64(uint64_t value);
+
 /* { path, client, options, file, line } */
 json_t *describe_entry(const struct export_config *exp, const struct export_entry *entry);
 

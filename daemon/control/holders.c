@@ -64,13 +64,6 @@ static bool find_holding(const struct listing *listing, const struct fs_node *no
 	return asked.dev == inode.dev && asked.ino == inode.ino;
 }
 
-/* JSON's integers stop at 2^63 here. */
-static json_t *json_u64(uint64_t value)
-{
-	return value <= INT64_MAX ? json_integer((json_int_t)value)
-				  : json_sprintf("%" PRIu64, value);
-}
-
 /* Takes @details, and puts @columns between the client and the path. */
 static void add_row(const struct listing *listing, const struct holding *holding, json_t *details,
 		    const char *columns)

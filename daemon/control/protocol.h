@@ -22,7 +22,9 @@
 	/*  name, handler, fewest and most arguments, their names, summary */ \
 	ROW("status", command_status, 0, 0, "", "listeners, exports, grace and busy threads") \
 	ROW("stats", command_stats, 0, 0, "", "counters since the start") \
-	ROW("top", command_top, 0, 2, "[SECONDS [COUNT]]", "live traffic by client and export") \
+	ROW("top", command_top, 0, 4, "[--by KEYS] [SECS [COUNT]]", "load by client, user, export, file, operation") \
+	ROW("trace", command_trace, 0, 1, "[ADDRESS]", "each call as it ends, and where its time went") \
+	ROW("requests", command_requests, 0, 1, "[ADDRESS]", "unanswered calls, and what they wait for") \
 	ROW("limit", command_limit, 0, 5, "[KIND NAME RATE...|off]", "slow a client, user or export for a while") \
 	ROW("rdma", command_rdma, 0, 0, "", "RDMA connections: device, fabric and limits") \
 	ROW("clients", command_clients, 0, 0, "", "NFSv4 clients, and NFSv3 clients that lock") \

@@ -1,6 +1,7 @@
 /* `rnfsctl stats`: every counter, as JSON. */
 #include "daemon/control/control.h"
 #include "daemon/service/counters.h"
+#include "daemon/service/statuses.h"
 
 static void set_count(json_t *object, const char *name, uint64_t count)
 {
@@ -61,12 +62,19 @@ static void add_waits(json_t *waits)
 	}
 }
 
+static void add_error(const char *status, uint64_t count, void *errors)
+{
+	if (count)
+		set_count(errors, status, count);
+}
+
 bool command_stats(struct command *command)
 {
 	const struct counter *counter;
 	struct counters counters;
 
 	counters_read(&counters);
+	counters_take_census(&counters);
 	for (unsigned int i = 0; (counter = counter_at(i)); i++) {
 		const uint64_t *values = counter_values(counter, &counters);
 		json_t *by_transport;
@@ -79,6 +87,7 @@ bool command_stats(struct command *command)
 		for (enum xprt_kind kind = 0; kind < XPRT_KINDS; kind++)
 			set_count(by_transport, xprt_kind_name(kind), values[kind]);
 	}
+	error_counts_each(add_error, add_object(command->result, "errors"));
 	add_upcalls(add_object(command->result, "upcalls"));
 	add_waits(add_object(command->result, "waits"));
 	add_procs(add_object(command->result, "procs"), &counters.rpc);

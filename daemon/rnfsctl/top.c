@@ -1,4 +1,4 @@
-/* `rnfsctl top [SECONDS [COUNT]]`: asks for one sample after another. */
+/* `rnfsctl top [--by KEYS] [SECONDS [COUNT]]`: asks for one sample after another. */
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -24,19 +24,43 @@ static void fit_to_screen(json_t *reply)
 	json_object_set_new(reply, "text", json_stringn(text, end - text));
 }
 
+/* Takes --by out of the words, and returns its value. */
+static char *take_keys(int *argc, char **argv)
+{
+	char *keys = "client,export";
+	int kept = 1;
+
+	for (int i = 1; i < *argc; i++) {
+		if (strcmp(argv[i], "--by") == 0)
+			keys = i + 1 < *argc ? argv[++i] : "";
+		else if (strncmp(argv[i], "--by=", strlen("--by=")) == 0)
+			keys = argv[i] + strlen("--by=");
+		else
+			argv[kept++] = argv[i];
+	}
+	*argc = kept;
+	return keys;
+}
+
 int top_main(const char *path, int argc, char **argv, bool json)
 {
+	char *keys = take_keys(&argc, argv);
+	char *words[] = { argv[0], argc > 1 ? argv[1] : "1", keys };
 	bool live = argc < 3 && !json && isatty(STDOUT_FILENO);
 	int status = EXIT_SUCCESS;
 	char *end = "";
 	long samples = argc < 3 ? 1 : strtol(argv[2], &end, 10);
 
+	if (argc > 3) {
+		log_error("usage: rnfsctl top [--by KEYS] [SECONDS [COUNT]] [--json]");
+		return EXIT_USAGE;
+	}
 	if (*end || samples < 1) {
 		log_error("bad count \"%s\"; give a number of samples, from 1", argv[2]);
 		return EXIT_USAGE;
 	}
 	while (status == EXIT_SUCCESS && (live || samples-- > 0)) {
-		json_t *reply = client_call(path, MIN(argc, 2), argv);
+		json_t *reply = client_call(path, ARRAY_SIZE(words), words);
 
 		if (live)
 			fit_to_screen(reply);

@@ -1,9 +1,14 @@
 #include "daemon/service/counters.h"
 
-#define RPC(field)  #field, offsetof(struct counters, rpc.field)
-#define NFS(field)  #field, offsetof(struct counters, nfs.field)
-#define RDMA(field) "rdma_" #field, offsetof(struct counters, rdma.field)
-#define TLS(field)  "tls_" #field, offsetof(struct counters, tls.field)
+#include "nfs/nlm/nlm.h"
+#include "nfs/state/lock/lock.h"
+#include "nfs/v4/state/inspect.h"
+
+#define CENSUS(field) #field, offsetof(struct counters, census.field)
+#define RPC(field)    #field, offsetof(struct counters, rpc.field)
+#define NFS(field)    #field, offsetof(struct counters, nfs.field)
+#define RDMA(field)   "rdma_" #field, offsetof(struct counters, rdma.field)
+#define TLS(field)    "tls_" #field, offsetof(struct counters, tls.field)
 
 static const struct counter table[] = {
 	{ RPC(calls), COUNTER_BY_TRANSPORT, "RPC calls received" },
@@ -51,6 +56,9 @@ static const struct counter table[] = {
 	{ NFS(delegation_recalls), 0, "Delegations recalled" },
 	{ NFS(delegation_revocations), 0,
 	  "Delegations taken from clients that did not return them" },
+	{ CENSUS(clients), COUNTER_GAUGE, "NFSv4 clients, and NFSv3 clients that lock" },
+	{ CENSUS(opens), COUNTER_GAUGE, "NFSv4 opens" },
+	{ CENSUS(locks), COUNTER_GAUGE, "Locked byte ranges" },
 	{ NFS(grace_seconds), COUNTER_GAUGE, "The most that is left of the grace period" },
 };
 
@@ -60,6 +68,36 @@ void counters_read(struct counters *counters)
 	nfs_stats_read(&counters->nfs);
 	xprt_rdma_stats_read(&counters->rdma);
 	tls_stats_read(&counters->tls);
+}
+
+static void count_client(const struct nfs4_client_info *client, void *count)
+{
+	++*(uint64_t *)count;
+}
+
+static void count_host(const struct nlm_host_info *host, void *count)
+{
+	*(uint64_t *)count += !host->awaited;
+}
+
+static void count_open(const struct nfs4_open_info *open, void *count)
+{
+	++*(uint64_t *)count;
+}
+
+static void count_lock(struct fs_node *node, const struct lock_owner *owner,
+		       const struct lock_range *range, bool held, void *count)
+{
+	*(uint64_t *)count += held;
+}
+
+void counters_take_census(struct counters *counters)
+{
+	memset(&counters->census, 0, sizeof(counters->census));
+	nfs4_inspect_clients(count_client, &counters->census.clients);
+	nlm_each_host(count_host, &counters->census.clients);
+	nfs4_inspect_opens(count_open, &counters->census.opens);
+	lock_each(count_lock, &counters->census.locks);
 }
 
 const struct counter *counter_at(unsigned int index)

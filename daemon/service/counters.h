@@ -11,6 +11,9 @@ struct counters {
 	struct nfs_stats nfs;
 	struct xprt_rdma_stats rdma;
 	struct tls_stats tls;
+	struct {
+		uint64_t clients, opens, locks;
+	} census;
 };
 
 enum counter_flags {
@@ -25,8 +28,11 @@ struct counter {
 	const char *help;
 };
 
-/* Any thread. */
+/* All but the census. Any thread. */
 void counters_read(struct counters *counters);
+
+/* Counts what clients hold, by walking through it. Any thread that may block. */
+void counters_take_census(struct counters *counters);
 
 /* NULL past the last. */
 const struct counter *counter_at(unsigned int index);

@@ -1,6 +1,6 @@
 /*
  * The listener has a thread and an event base of its own, so that no scraper can delay the timers
- * of the main thread. Every label value is one of our own constants, and needs no escaping.
+ * of the main thread. Every label value but an export's path is one of our own constants.
  */
 #include "daemon/service/metrics.h"
 
@@ -9,16 +9,21 @@
 #include <event2/http.h>
 #include <event2/listener.h>
 #include <inttypes.h>
+#include <jansson.h>
 #include <unistd.h>
 
 #include "daemon/service/counters.h"
 #include "daemon/service/listeners.h"
 #include "daemon/service/service.h"
+#include "daemon/service/statuses.h"
+#include "daemon/service/trouble.h"
 #include "rpc/sched/thread.h"
+#include "rpc/stats/histograms.h"
 #include "rpc/util/log.h"
 #include "xprt/socket/socket.h"
 
-#define LATENCY "rnfsd_call_duration_seconds"
+#define LATENCY	       "rnfsd_call_duration_seconds"
+#define EXPORT_LATENCY "rnfsd_export_call_duration_seconds"
 
 enum {
 	MAX_HEADER_BYTES = 8192,
@@ -90,35 +95,125 @@ static void put_operations(struct evbuffer *out)
 				    stats.name, stats.runs);
 }
 
-static void put_histogram(struct evbuffer *out, const char *program, const uint64_t *buckets,
-			  uint64_t sum_ns)
+/* Gives the bound of one bucket in every @step. */
+static void put_histogram(struct evbuffer *out, const char *name, const char *labels,
+			  const uint64_t *buckets, uint64_t sum_ns, unsigned int step)
 {
 	uint64_t count = 0;
 
 	for (unsigned int i = 0; i < RPC_LATENCY_BUCKETS; i++) {
 		char bound[32] = "+Inf";
 
+		count += buckets[i];
+		if (i + 1 < RPC_LATENCY_BUCKETS && i % step != 0)
+			continue;
 		if (i + 1 < RPC_LATENCY_BUCKETS)
 			snprintf(bound, sizeof(bound), "%.9g",
 				 (double)((uint64_t)RPC_LATENCY_FIRST_NS << i) / NS_PER_S);
-		count += buckets[i];
-		evbuffer_add_printf(out, LATENCY "_bucket{program=\"%s\",le=\"%s\"} %" PRIu64 "\n",
-				    program, bound, count);
+		evbuffer_add_printf(out, "%s_bucket{%s,le=\"%s\"} %" PRIu64 "\n", name, labels,
+				    bound, count);
 	}
-	evbuffer_add_printf(out, LATENCY "_sum{program=\"%s\"} %.9f\n", program,
-			    (double)sum_ns / NS_PER_S);
-	evbuffer_add_printf(out, LATENCY "_count{program=\"%s\"} %" PRIu64 "\n", program, count);
+	evbuffer_add_printf(out, "%s_sum{%s} %.9f\n", name, labels, (double)sum_ns / NS_PER_S);
+	evbuffer_add_printf(out, "%s_count{%s} %" PRIu64 "\n", name, labels, count);
 }
 
 static void put_latency(struct evbuffer *out, const struct rpc_stats *stats)
 {
 	const struct rpc_program *program;
+	char labels[64];
 
 	evbuffer_add_printf(out,
 			    "# HELP " LATENCY " Time from the arrival of a call to its reply.\n"
 			    "# TYPE " LATENCY " histogram\n");
-	for (unsigned int i = 0; (program = rpc_program_at(i)); i++)
-		put_histogram(out, program->name, stats->latency[i], stats->latency_ns[i]);
+	for (unsigned int i = 0; (program = rpc_program_at(i)); i++) {
+		snprintf(labels, sizeof(labels), "program=\"%s\"", program->name);
+		put_histogram(out, LATENCY, labels, stats->latency[i], stats->latency_ns[i], 1);
+	}
+}
+
+struct path_label {
+	char text[sizeof("\\\\377") * PATH_MAX];
+};
+
+/* A label must be UTF-8. What cannot stand in one is written in octal, as in an exports file. */
+static void make_path_label(struct path_label *label, const char *path)
+{
+	json_t *as_utf8 = json_string(path);
+	char *end = label->text;
+
+	for (const unsigned char *c = (const unsigned char *)path; *c; c++) {
+		if (*c < ' ' || *c == '"' || *c == '\\' || (*c >= 0x7f && !as_utf8))
+			end += sprintf(end, "\\\\%03o", *c);
+		else
+			*end++ = (char)*c;
+	}
+	*end = '\0';
+	json_decref(as_utf8);
+}
+
+struct page {
+	struct evbuffer *out;
+	struct family family;
+	struct export_names names;
+};
+
+static void put_export_latency(struct page *page)
+{
+	struct rpc_histogram *all;
+	ssize_t count = rpc_histograms_read(&all);
+	struct path_label path;
+	char labels[sizeof(path) + 128];
+
+	evbuffer_add_printf(page->out,
+			    "# HELP " EXPORT_LATENCY " The same, by export and operation.\n"
+			    "# TYPE " EXPORT_LATENCY " histogram\n");
+	for (ssize_t i = 0; i < count; i++) {
+		const struct rpc_histogram *each = &all[i];
+		const char *export =
+			each->program ? export_name(&page->names, each->subject) : "others";
+
+		if (!export)
+			continue;
+		make_path_label(&path, export);
+		snprintf(labels, sizeof(labels), "export=\"%s\",program=\"%s\",operation=\"%s\"",
+			 path.text, each->program ?: "", each->operation ?: "");
+		put_histogram(page->out, EXPORT_LATENCY, labels, each->buckets, each->sum_ns, 2);
+	}
+	free(all);
+}
+
+static void put_error(const char *status, uint64_t count, void *arg)
+{
+	struct page *page = arg;
+
+	evbuffer_add_printf(page->out, "%s{status=\"%s\"} %" PRIu64 "\n", page->family.name, status,
+			    count);
+}
+
+static void put_trouble(const struct trouble *trouble, void *arg)
+{
+	struct page *page = arg;
+	const char *export = export_name(&page->names, trouble->subject);
+	struct path_label path;
+
+	if (!export && trouble->subject)
+		return;
+	make_path_label(&path, export ?: "-");
+	evbuffer_add_printf(page->out, "%s{export=\"%s\",kind=\"%s\"} 1\n", page->family.name,
+			    path.text, trouble_kind_name(trouble->kind));
+}
+
+static void put_outcomes(struct evbuffer *out)
+{
+	struct page page = { .out = out };
+
+	put_export_latency(&page);
+	page.family = begin_family(out, "errors", false, "NFS replies with each error status");
+	error_counts_each(put_error, &page);
+	page.family = begin_family(out, "export_trouble", true,
+				   "Present while an export is stalled, full or slow");
+	troubles_each(put_trouble, &page);
+	export_names_free(&page.names);
 }
 
 static void put_upcalls(struct evbuffer *out, const char *name, bool gauge, const char *help,
@@ -166,11 +261,13 @@ static void on_scrape(struct evhttp_request *request, void *unused)
 	struct counters counters;
 
 	counters_read(&counters);
+	counters_take_census(&counters);
 	for (unsigned int i = 0; (counter = counter_at(i)); i++)
 		put_counter(out, counter, counter_values(counter, &counters));
 	put_procs(out, &counters.rpc);
 	put_operations(out);
 	put_latency(out, &counters.rpc);
+	put_outcomes(out);
 	put_upcalls(out, "upcalls", false, "Questions put to a name service",
 		    offsetof(struct upcall_stats, upcalls));
 	put_upcalls(out, "upcall_timeouts", false, "Questions that were not answered in time",
@@ -227,7 +324,7 @@ bool metrics_start(const struct settings *settings)
 		return true;
 	base = event_base_new();
 	http = base ? evhttp_new(base) : NULL;
-	if (!http || evhttp_set_cb(http, "/metrics", on_scrape, NULL)) {
+	if (!http || evhttp_set_cb(http, "/metrics", on_scrape, NULL) || rpc_histograms_start()) {
 		log_error("cannot serve metrics: out of memory");
 		return false;
 	}

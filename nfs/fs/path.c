@@ -16,6 +16,25 @@ bool fs_node_path(const struct fs_node *node, char path[PATH_MAX])
 	return false;
 }
 
+bool fs_inode_path(struct fs_inode_id id, char path[PATH_MAX])
+{
+	struct fs_inode *inode = fs_inode_obtain(id);
+	struct fs_node *node;
+	bool known;
+
+	if (!inode)
+		return false;
+	mutex_lock(&inode->mutex);
+	node = LIST_FIRST(&inode->nodes);
+	while (node && !node_try_get(node))
+		node = LIST_NEXT(node, in_inode);
+	mutex_unlock(&inode->mutex);
+	known = node && fs_node_path(node, path);
+	fs_node_put(node);
+	fs_inode_put(inode);
+	return known;
+}
+
 int fs_identify(const char *path, struct statx *stx, char real_path[PATH_MAX])
 {
 	return realpath(path, real_path) ? stat_at(AT_FDCWD, real_path, stx) : -errno;

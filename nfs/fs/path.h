@@ -9,5 +9,8 @@
  */
 bool fs_node_path(const struct fs_node *node, char path[PATH_MAX]);
 
+/* The same for any file that the server holds open. After false, @path may hold anything. */
+bool fs_inode_path(struct fs_inode_id id, char path[PATH_MAX]);
+
 /* What @path leads to for the calling thread, and that path without symbolic links. */
 int fs_identify(const char *path, struct statx *stx, char real_path[PATH_MAX]);

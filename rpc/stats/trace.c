@@ -1,17 +1,11 @@
-/* Logs one line for each call that ends, while the log level is debug. */
 #include "rpc/stats/trace.h"
 
 #include <stdio.h>
 
 #include "rpc/proto/dispatch.h"
-#include "rpc/sched/loop_stats.h"
 #include "rpc/util/log.h"
 
-struct tracer {
-	struct loop_observer observer;
-	struct rpc_loop *loop;
-	struct rpc_task task;
-};
+struct feed rpc_trace_feed = FEED_INIT;
 
 struct caller_text {
 	char text[sizeof("uid 4294967295")];
@@ -29,50 +23,37 @@ static struct caller_text describe_caller(const struct rpc_cred *cred)
 	return caller;
 }
 
-static const char *outcome_of(const struct rpc_req *req)
+static void log_call(const struct rpc_req *req, const struct call_info *call)
 {
-	if (!req->answered || req->xprt->closed)
-		return "not answered";
-	return req->rejected ? "rejected" : "answered";
+	const char *transport = xprt_kind_name(call->transport);
+	const char *outcome = call->outcome ?: "answered";
+
+	if (!req->program) {
+		log_debug("%s %s: xid %#010x reached no procedure: %s", transport,
+			  addr_endpoint(&call->client).text, call->xid, outcome);
+		return;
+	}
+	log_debug("%s %s: xid %#010x %s %s %s: %s in %jd us, %u waits, %zu bytes in, %zu out",
+		  transport, addr_endpoint(&call->client).text, call->xid, req->program->name,
+		  req->proc->name, describe_caller(&req->cred).text, outcome,
+		  (intmax_t)call->total_ns / 1000, req->runs - 1, call->bytes_in, call->bytes_out);
 }
 
 static void trace_call(struct loop_observer *observer, const struct rpc_req *req, size_t bytes_out)
 {
-	const char *transport;
+	struct rpc_trace_record record;
 
-	if (log_level() < LOG_DEBUG)
+	if (log_level() < LOG_DEBUG && !feed_is_followed(&rpc_trace_feed))
 		return;
-	transport = xprt_kind_name(req->xprt->ops->kind);
-	if (!req->program) {
-		log_debug("%s %s: xid %#010x reached no procedure: %s", transport,
-			  addr_endpoint(&req->peer->addr).text, req->xid, outcome_of(req));
-		return;
-	}
-	log_debug("%s %s: xid %#010x %s %s %s: %s in %jd us, %u waits, %zu bytes in, %zu out",
-		  transport, addr_endpoint(&req->peer->addr).text, req->xid, req->program->name,
-		  req->program->procs[req->procedure].name, describe_caller(&req->cred).text,
-		  outcome_of(req), (intmax_t)(clock_ns() - req->arrived_ns) / 1000, req->runs - 1,
-		  req->call.len, bytes_out);
-}
-
-static void attach(struct rpc_task *task)
-{
-	struct tracer *tracer = container_of(task, struct tracer, task);
-
-	loop_observer_add(tracer->loop, &tracer->observer);
+	record.call = call_info_ended(req, bytes_out);
+	clock_gettime(CLOCK_REALTIME, &record.ended_at);
+	if (log_level() >= LOG_DEBUG)
+		log_call(req, &record.call);
+	if (feed_is_followed(&rpc_trace_feed))
+		feed_publish(&rpc_trace_feed, slice_make(&record, sizeof(record)));
 }
 
 int rpc_trace_start(void)
 {
-	static struct tracer *tracers;
-
-	tracers = calloc(rpc_loop_count(), sizeof(*tracers));
-	if (!tracers)
-		return -ENOMEM;
-	for (unsigned int i = 0; i < rpc_loop_count(); i++) {
-		tracers[i] = (struct tracer){ .observer.call_ended = trace_call,
-					      .loop = rpc_loop_at(i) };
-		rpc_loop_post(tracers[i].loop, &tracers[i].task, attach);
-	}
-	return 0;
+	return rpc_observe_calls(trace_call);
 }

@@ -4,102 +4,121 @@
  */
 #include "rpc/stats/traffic.h"
 
-#include <semaphore.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-#include "rpc/sched/loop_stats.h"
+#include "rpc/util/table.h"
+
+#define WAITING_AFTER_NS (100 * NS_PER_MS)
 
 enum {
-	SLOT_BITS = 13,
-	SLOTS = 1 << SLOT_BITS,
+	SLOTS = 8192,
 	MAX_PROBES = 16,
 	TABLE_ROWS = SLOTS + 1, /* the last takes what finds no slot */
 };
 
 struct traffic_table {
-	struct rpc_loop *loop;
-	struct rpc_traffic *rows; /* one without calls is free */
+	enum rpc_traffic_keys keys;
+	struct rpc_traffic *rows;
 	struct loop_observer observer;
-	struct rpc_task task;
-	sem_t done;
 };
 
-static int compare_keys(const struct rpc_traffic *row, const union net_addr *client,
-			uint64_t subject)
+static bool is_free(const struct rpc_traffic *row)
 {
-	struct slice host = addr_bytes(client);
-
-	if (row->subject != subject)
-		return row->subject < subject ? -1 : 1;
-	return row->client.sa.sa_family - client->sa.sa_family
-		       ?: memcmp(addr_bytes(&row->client).data, host.data, host.len);
+	return row->calls == 0 && row->waiting == 0;
 }
 
-static struct rpc_traffic *row_for(struct rpc_traffic *rows, const struct rpc_req *req)
+static void make_key(struct rpc_traffic_key *key, enum rpc_traffic_keys keys,
+		     const struct call_info *call)
 {
-	const union net_addr *client = &req->peer->addr;
-	struct slice host = addr_bytes(client);
-	uint64_t hash = req->activity.subject;
-
-	for (size_t at = 0; at < host.len; at += XDR_UNIT)
-		hash = (hash ^ load_be32(host.data + at)) * HASH_GOLDEN;
-	for (size_t probe = 0; probe < MAX_PROBES; probe++) {
-		struct rpc_traffic *row = &rows[((hash >> (64 - SLOT_BITS)) + probe) % SLOTS];
-
-		if (row->calls == 0) {
-			row->client = *client;
-			row->subject = req->activity.subject;
-			addr_set_port(&row->client, 0);
-			return row;
-		}
-		if (compare_keys(row, client, req->activity.subject) == 0)
-			return row;
+	memset(key, 0, sizeof(*key));
+	if (keys & TRAFFIC_BY_CLIENT) {
+		memcpy(&key->client, &call->client, addr_size(&call->client));
+		addr_set_port(&key->client, 0);
 	}
-	return &rows[SLOTS];
-}
-
-static void count_call(struct loop_observer *observer, const struct rpc_req *req, size_t bytes_out)
-{
-	struct traffic_table *table = container_of(observer, struct traffic_table, observer);
-	struct rpc_traffic *row = row_for(table->rows, req);
-
-	row->calls++;
-	row->bytes_in += req->call.len;
-	row->bytes_out += bytes_out;
-}
-
-static void lend(struct rpc_task *task)
-{
-	struct traffic_table *table = container_of(task, struct traffic_table, task);
-
-	table->observer.call_ended = count_call;
-	loop_observer_add(table->loop, &table->observer);
-	sem_post(&table->done);
-}
-
-static void take_back(struct rpc_task *task)
-{
-	struct traffic_table *table = container_of(task, struct traffic_table, task);
-
-	loop_observer_remove(&table->observer);
-	sem_post(&table->done);
-}
-
-static void on_every_loop(struct traffic_table *tables, void (*run)(struct rpc_task *task))
-{
-	for (unsigned int i = 0; i < rpc_loop_count(); i++)
-		rpc_loop_post(tables[i].loop, &tables[i].task, run);
-	for (unsigned int i = 0; i < rpc_loop_count(); i++)
-		while (sem_wait(&tables[i].done))
-			continue;
+	if (keys & TRAFFIC_BY_USER)
+		key->user = call->user;
+	if (keys & TRAFFIC_BY_OPERATION) {
+		key->program = call->program;
+		key->operation = call->operation;
+	}
+	if (keys & (TRAFFIC_BY_EXPORT | TRAFFIC_BY_FILE))
+		key->subject = call->subject;
+	if (keys & TRAFFIC_BY_FILE) {
+		key->device = call->device;
+		key->inode = call->inode;
+	}
 }
 
 static int by_key(const void *left, const void *right)
 {
-	const struct rpc_traffic *other = right;
+	return memcmp(left, right, sizeof(struct rpc_traffic_key));
+}
 
-	return compare_keys(left, &other->client, other->subject);
+static void add_to_row(struct rpc_traffic *row, const struct rpc_traffic *more)
+{
+	row->calls += more->calls;
+	row->bytes_in += more->bytes_in;
+	row->bytes_out += more->bytes_out;
+	row->total_ns += more->total_ns;
+	row->held_ns += more->held_ns;
+	row->longest_ns = MAX(row->longest_ns, more->longest_ns);
+	row->waiting += more->waiting;
+	row->held_by = more->held_by ?: row->held_by;
+}
+
+static struct rpc_traffic *row_for(const struct traffic_table *table, const struct call_info *call)
+{
+	struct rpc_traffic_key key;
+	uint64_t hash;
+
+	make_key(&key, table->keys, call);
+	hash = table_hash(TABLE_KEY(key));
+	for (size_t probe = 0; probe < MAX_PROBES; probe++) {
+		struct rpc_traffic *row = &table->rows[(hash + probe) % SLOTS];
+
+		if (is_free(row))
+			memcpy(&row->key, &key, sizeof(key));
+		if (by_key(&row->key, &key) == 0)
+			return row;
+	}
+	table->rows[SLOTS].key.is_others = true;
+	return &table->rows[SLOTS];
+}
+
+static void count_call(struct loop_observer *observer, const struct rpc_req *req, size_t bytes_out)
+{
+	struct call_info call = call_info_ended(req, bytes_out);
+	struct rpc_traffic one = {
+		.calls = 1,
+		.bytes_in = call.bytes_in,
+		.bytes_out = bytes_out,
+		.total_ns = call.total_ns,
+		.held_ns = call.held_ns,
+		.longest_ns = call.total_ns,
+		.held_by = call.held_by,
+	};
+
+	add_to_row(row_for(container_of(observer, struct traffic_table, observer), &call), &one);
+}
+
+static void count_waiting(const struct call_info *call, void *table)
+{
+	add_to_row(row_for(table, call),
+		   &(struct rpc_traffic){ .waiting = 1, .held_by = call->held_by });
+}
+
+static void lend(struct rpc_loop *loop, void *arg)
+{
+	struct traffic_table *tables = arg;
+
+	loop_observer_add(loop, &tables[rpc_loop_index(loop)].observer);
+}
+
+static void take_back(struct rpc_loop *loop, void *arg)
+{
+	struct traffic_table *tables = arg;
+
+	loop_observer_remove(&tables[rpc_loop_index(loop)].observer);
 }
 
 /* One client may have connections on several loops. */
@@ -108,22 +127,19 @@ static size_t merge(struct rpc_traffic *rows, size_t slots)
 	size_t used = 0, count = 0;
 
 	for (size_t i = 0; i < slots; i++)
-		if (rows[i].calls)
-			rows[used++] = rows[i];
+		if (!is_free(&rows[i]))
+			memmove(&rows[used++], &rows[i], sizeof(*rows));
 	qsort(rows, used, sizeof(*rows), by_key);
 	for (size_t i = 0; i < used; i++) {
-		if (count == 0 || by_key(&rows[count - 1], &rows[i]) != 0) {
-			rows[count++] = rows[i];
-			continue;
-		}
-		rows[count - 1].calls += rows[i].calls;
-		rows[count - 1].bytes_in += rows[i].bytes_in;
-		rows[count - 1].bytes_out += rows[i].bytes_out;
+		if (count > 0 && by_key(&rows[count - 1], &rows[i]) == 0)
+			add_to_row(&rows[count - 1], &rows[i]);
+		else
+			memmove(&rows[count++], &rows[i], sizeof(*rows));
 	}
 	return count;
 }
 
-ssize_t rpc_traffic_watch(unsigned int ms, struct rpc_traffic **rows)
+ssize_t rpc_traffic_watch(unsigned int ms, enum rpc_traffic_keys keys, struct rpc_traffic **rows)
 {
 	size_t loops = rpc_loop_count();
 	struct traffic_table *tables = calloc(loops, sizeof(*tables));
@@ -133,14 +149,14 @@ ssize_t rpc_traffic_watch(unsigned int ms, struct rpc_traffic **rows)
 		free(tables);
 		return -ENOMEM;
 	}
-	for (size_t i = 0; i < loops; i++) {
-		tables[i].loop = rpc_loop_at(i);
-		tables[i].rows = *rows + i * TABLE_ROWS;
-		sem_init(&tables[i].done, 0, 0);
-	}
-	on_every_loop(tables, lend);
+	for (size_t i = 0; i < loops; i++)
+		tables[i] = (struct traffic_table){ keys,
+						    *rows + i * TABLE_ROWS,
+						    { .call_ended = count_call } };
+	rpc_on_every_loop(lend, tables);
 	usleep(ms * 1000);
-	on_every_loop(tables, take_back);
+	rpc_on_every_loop(take_back, tables);
+	rpc_calls_each(WAITING_AFTER_NS, count_waiting, &tables[0]);
 	free(tables);
 	return (ssize_t)merge(*rows, loops * TABLE_ROWS);
 }

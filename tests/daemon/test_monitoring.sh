@@ -65,7 +65,7 @@ sees_both() {
 }
 
 shows_text() {
-	rnfsctl top 0.3 | grep -E '^::1( +[0-9.]+){3}  /srv/b\\040c$'
+	rnfsctl top 0.3 | grep -E '^::1( +[0-9.]+){6} - +/srv/b\\040c$'
 }
 
 top() {

@@ -66,6 +66,7 @@ static void get_owner(struct xdr_in *in, struct lock_owner *owner)
 
 static nfs4_status_t lock_status(const struct compound *c, int err)
 {
+	c->req->out_of_state = err == -ENOLCK;
 	return err == -ENOLCK ? nfs4_since_4_1(c, NFSERR_NOSPC, NFS4ERR_RESOURCE)
 			      : nfs4_status(err);
 }

@@ -20,6 +20,7 @@ nfs4_status_t nfs4_check_room(const struct compound *c, size_t count, enum rpc_r
 			    addr_host(&c->client->origin.addr).text, nfs_settings.max_client_state);
 	else if (peer_quota_asks(c->client->quota, resource, amount))
 		return NFS_OK;
+	c->req->out_of_state = true;
 	return nfs4_since_4_1(c, NFSERR_NOSPC, NFS4ERR_RESOURCE);
 }
 
