@@ -16,7 +16,7 @@ small_files() {
 
 prepare_files() {
 	small_files "$work/files" 10
-	tar cf "$work/files.tar" -C "$work" files
+	(cd "$work" && tar cf files.tar files/*/*)
 }
 
 run_files() {
