@@ -31,7 +31,8 @@ install: all
 	$(INSTALL_DATA) -D -t '$(DESTDIR)$(mandir)/man5' $(MAN5)
 	$(INSTALL_DATA) -D -t '$(DESTDIR)$(mandir)/man8' $(MAN8)
 	$(INSTALL_DATA) -D -t '$(DESTDIR)$(docdir)' CHANGELOG.md SECURITY.md $(wildcard docs/*.md docs/*.svg)
-	$(INSTALL_DATA) -D -t '$(DESTDIR)$(docdir)/examples' etc/exports etc/rnfsd.conf etc/kubernetes.yaml
+	$(INSTALL_DATA) -D -t '$(DESTDIR)$(docdir)/examples' etc/exports etc/rnfsd.conf etc/kubernetes.yaml \
+		$(wildcard etc/monitoring/*)
 	$(INSTALL_DATA) -D etc/completion.bash '$(DESTDIR)$(completiondir)/rnfsctl'
 	ln -sf rnfsctl '$(DESTDIR)$(completiondir)/rnfsd'
 	[ -e '$(DESTDIR)/etc/rnfsd.conf' ] || { [ -z '$(DESTDIR)' ] && [ ! -w /etc ]; } || \

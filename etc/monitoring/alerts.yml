@@ -58,6 +58,11 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The name service is not answering questions about {{ $labels.cache }}."
+      - alert: RnfsdCertificateExpires
+        expr: (rnfsd_tls_certificate_expiry_seconds > 0) - time() < 14 * 86400
+        labels: { severity: warning }
+        annotations:
+          summary: "The TLS certificate of {{ $labels.instance }} expires within two weeks."
       - alert: RnfsdLimitTooLow
         expr: rate(rnfsd_wait_timeouts_total{reason=~".*_(iops|bandwidth)"}[5m]) > 0
         for: 30m
