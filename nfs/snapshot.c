@@ -3,6 +3,7 @@
 #include "nfs/base/settings.h"
 #include "nfs/base/statedir.h"
 #include "nfs/common/export_set.h"
+#include "nfs/fs/pause.h"
 #include "nfs/nlm/snapshot.h"
 #include "nfs/programs.h"
 #include "nfs/state/grace.h"
@@ -13,6 +14,8 @@ static unsigned int inherited_lease_s;
 
 bool nfs_can_hand_over(const struct reporter *reporter)
 {
+	if (fs_any_paused())
+		return report(reporter, LOG_ERR, "an export is paused; resume it first");
 	if (!grace_active())
 		return true;
 	return report(reporter, LOG_ERR,

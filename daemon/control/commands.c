@@ -79,6 +79,7 @@ bool command_status(struct command *command)
 	nfs_awaited_each(describe_one_awaited, command);
 	describe_pending_settings(command);
 	describe_trouble(command);
+	describe_pauses(command);
 	describe_load(command);
 	json_object_update_new(command->result,
 			       json_pack("{ss si sI ss sI si sI sI sb ss ss so}", "version",

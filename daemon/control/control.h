@@ -40,6 +40,9 @@ json_t *describe_entry(const struct export_config *exp, const struct export_entr
 /* For `rnfsd --offline`, which serves nothing: answers the one command on standard input. */
 void control_answer_offline(void);
 
+/* Adds what is paused to the status. */
+void describe_pauses(struct command *command);
+
 /* Main thread. Serving does not depend on the socket, so a failure is only logged. */
 void control_start(const char *path);
 void control_stop(void);

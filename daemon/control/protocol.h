@@ -33,6 +33,8 @@
 	ROW("evict", command_evict, 1, 1, "ID|HOST", "take a dead client's opens and locks") \
 	ROW("reload", command_reload, 0, 1, "[--dry-run]", "read the files again; all or nothing") \
 	ROW("upgrade", command_upgrade, 0, 0, "", "hand over to the installed rnfsd, with no outage") \
+	ROW("pause", command_pause, 1, 1, "PATH", "have clients wait, so that a disk can be unmounted") \
+	ROW("resume", command_resume, 1, 2, "[--force] PATH", "serve a paused disk again") \
 	ROW("exportfs", command_exportfs, 2, CONTROL_MAX_WORDS, "[-afiorsuv] [HOST:/PATH]...", "list or change exports") \
 	ROW("explain", command_explain, 2, 3, "HOST PATH [FLAVOR]", "whether a client may mount, why, and how") \
 	ROW("log-level", command_log_level, 0, 1, "[LEVEL]", "show it, or set error, warning, info or debug")

@@ -4,6 +4,7 @@
 #include "nfs/common/awaited.h"
 #include "nfs/common/kernel_handles.h"
 #include "nfs/common/limits.h"
+#include "nfs/fs/pause.h"
 #include "nfs/idmap/groups.h"
 #include "nfs/idmap/kerberos.h"
 #include "rpc/proto/dispatch.h"
@@ -193,6 +194,8 @@ void nfs_note_file(struct rpc_req *req, const struct nfs_object *object)
 
 static int enter_limiter(struct rpc_req *req, const struct nfs_object *object)
 {
+	if (unlikely(fs_export_is_shut(object->exp->fs)))
+		return -EAGAIN;
 	return io_limiter_enter(fs_export_limiter(object->exp->fs), req);
 }
 

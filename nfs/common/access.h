@@ -5,7 +5,7 @@
  * Besides the file layer's errors, these return:
  *
  *   -EPARKED    the request is parked; nothing has changed, and the handler must defer
- *   -EAGAIN     a name service or the file system is not answering or is awaited; retry later
+ *   -EAGAIN     a name service or the file system is not answering, awaited or paused; retry later
  *   -EACCES     no entry of the export admits this client
  *   -EPERM      the entry demands a reserved port
  *   -EWRONGSEC  the entry does not allow this security flavor, or this xprtsec

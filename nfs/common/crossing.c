@@ -1,5 +1,6 @@
 /* Look-ups, and where they cross into another export or onto a mounted file system. */
 #include "nfs/common/access.h"
+#include "nfs/fs/pause.h"
 
 static bool is_inside(const struct nfs_pseudo_node *pseudo, const struct nfs_export *exp)
 {
@@ -72,6 +73,16 @@ static int enter_mount_point(const struct nfs_object *dir, const char *name,
 	return fs_lookup_covered(dir->node, name, &child->node);
 }
 
+/* A client that saw what lies under a paused disk would drop its mount of that disk. */
+static bool leads_to_pause(struct rpc_req *req, const struct nfs_object *dir, const char *name,
+			   const struct fs_attr *attr)
+{
+	const struct nfs_pseudo_node *nested = find_nested(req, dir, name, attr, true);
+
+	return nested && (fs_path_is_paused(nested->path_text) ||
+			  (nested->exp && fs_export_pause(nested->exp->fs)));
+}
+
 int nfs_lookup(struct rpc_req *req, const struct nfs_object *dir, const char *name,
 	       enum nfs_crossing crossing, struct nfs_object *child, struct fs_attr *attr)
 {
@@ -84,6 +95,11 @@ int nfs_lookup(struct rpc_req *req, const struct nfs_object *dir, const char *na
 	child->covered_by = NULL;
 	err = fs_lookup(&dir->caller, dir->node, name, &child->node, attr);
 	mount_point = err == -EXDEV;
+	if (unlikely(fs_any_paused()) && (mount_point || !err) &&
+	    leads_to_pause(req, dir, name, attr)) {
+		nfs_object_put(child);
+		return -EAGAIN;
+	}
 	if (mount_point || (!err && crossing == NFS_CROSS_ALL && S_ISDIR(attr->stx.stx_mode)))
 		nested = find_nested(req, dir, name, attr, mount_point);
 	if (!nested && !mount_point)

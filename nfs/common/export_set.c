@@ -353,6 +353,20 @@ void nfs_exports_watch(struct nfs_export_watcher *watcher)
 	watchers = watcher;
 }
 
+const struct nfs_export *nfs_exports_first(void)
+{
+	return current->exports;
+}
+
+void nfs_exports_tell_paused(void)
+{
+	for (const struct nfs_export_watcher *watcher = watchers; watcher;
+	     watcher = watcher->next) {
+		if (watcher->on_pause)
+			watcher->on_pause();
+	}
+}
+
 static void tell_watchers(struct timed_call *call)
 {
 	for (const struct nfs_export_watcher *watcher = watchers; watcher; watcher = watcher->next)
@@ -365,7 +379,7 @@ static void free_call(struct timed_call *call)
 }
 
 /* Closing a file of a hung export can take for ever, so the wait for it is limited. */
-static void release_retired_nodes(void)
+void nfs_exports_release_withdrawn(void)
 {
 	struct timed_call *call = malloc(sizeof(*call));
 	int err = -ENOMEM;
@@ -417,7 +431,7 @@ static void retire_dropped(const struct nfs_export_set *old, const struct nfs_ex
 	}
 	if (!dropped)
 		return;
-	release_retired_nodes();
+	nfs_exports_release_withdrawn();
 	deadline = clock_ms() + RETIRE_WAIT_MS;
 	for (const struct nfs_export *exp = old->exports; exp; exp = exp->next) {
 		if (fs_export_retired(exp->fs))

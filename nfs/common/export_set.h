@@ -81,7 +81,9 @@ uint64_t nfs_export_id(const struct export_config *config);
 
 /* For a module that holds files beyond one request, and so would keep a disk from unmounting. */
 struct nfs_export_watcher {
-	void (*on_unexport)(void); /* Puts every node of a retired export. It may block. */
+	void (*on_unexport)(void); /* Puts every node that is withdrawn. It may block. */
+	void (*on_pause)(
+		void); /* Optional: sets about putting its unpinned nodes of paused exports. */
 	/* If set, it is told of each new set, once the exports that it drops are retired. */
 	void (*on_reload)(const struct nfs_export_set *old, const struct nfs_export_set *new);
 	struct nfs_export_watcher *next;
@@ -93,6 +95,13 @@ void nfs_exports_watch(struct nfs_export_watcher *watcher);
 /* Whether both sets serve the export of @node, to the same clients and in the same way. */
 bool nfs_export_keeps_rules(const struct nfs_export_set *old, const struct nfs_export_set *new,
 			    const struct fs_node *node);
+
+/* These call the watchers. */
+void nfs_exports_release_withdrawn(void);
+void nfs_exports_tell_paused(void);
+
+/* The first of the exports in service, for a thread that keeps nfs_set_exports() from running. */
+const struct nfs_export *nfs_exports_first(void);
 
 /* The set for @req. This takes the request's cleanup hook. */
 const struct nfs_export_set *nfs_export_set_of(struct rpc_req *req);

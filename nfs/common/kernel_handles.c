@@ -4,6 +4,7 @@
 #include "nfs/fs/background.h"
 #include "nfs/fs/handle/kernel_form.h"
 #include "nfs/fs/handle/submounts.h"
+#include "nfs/fs/pause.h"
 #include "rpc/util/log.h"
 
 enum {
@@ -210,6 +211,8 @@ static int survey_ancestors(const struct survey *survey)
 /* What lies under a disk that has yet to be mounted must not be taken for the export. */
 static bool awaits_disk(const struct nfs_export *exp)
 {
+	if (fs_export_is_shut(exp->fs))
+		return true;
 	for (unsigned int i = 0; i < exp->config->nentries; i++) {
 		const struct export_entry *entry = &exp->config->entries[i];
 		const char *mount_point = export_entry_mount_point(exp->config, entry);

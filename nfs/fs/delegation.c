@@ -354,7 +354,8 @@ int fs_delegation_begin(struct fs_delegation *delegation, struct fs_node *node)
 	struct fs_delegated *file = NULL;
 	int err;
 
-	if (is_backing_off(inode) || (!delegation->writes && inode->writers > 0))
+	if (node->info.exp->pause || is_backing_off(inode) ||
+	    (!delegation->writes && inode->writers > 0))
 		return -EBUSY;
 	delegation->node = node;
 	mutex_lock(&inode->mutex);

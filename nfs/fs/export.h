@@ -13,7 +13,11 @@ struct fs_export {
 	uint64_t fsid;
 	atomic_uint refs;
 	atomic_bool retired;
-	atomic_uint searches; /* threads that are scanning one of its mounts */
+	struct fs_pause *_Atomic pause;
+	atomic_bool shut;      /* A pause admits no request. */
+	atomic_bool closing;   /* A pause allows no new use of its mounts. */
+	atomic_uint attaching; /* threads that are opening a mount */
+	atomic_uint searches;  /* threads that are scanning one of its mounts */
 
 	struct export_syncs syncs;
 	struct sweeper sweeper;
@@ -24,3 +28,9 @@ struct fs_export {
 
 	LIST_ENTRY(fs_export) link; /* under export.c's mutex */
 };
+
+/* Whether the descriptor cache and the searches must let go of @exp. */
+static inline bool export_is_letting_go(const struct fs_export *exp)
+{
+	return exp->retired || exp->closing;
+}

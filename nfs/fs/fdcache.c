@@ -190,7 +190,7 @@ struct fs_node *fdcache_add(struct fs_node *node)
 	if (found) {
 		surplus = node;
 		node = found;
-	} else if (!exp->retired) {
+	} else if (!export_is_letting_go(exp)) {
 		if (is_full())
 			surplus = evict_locked(shard, exp);
 		if (link_locked(shard, node))
@@ -272,7 +272,7 @@ void fdcache_sweep(void)
 
 static void drop_if_retired_locked(struct cache_shard *shard, struct fs_node *node)
 {
-	if (node->info.exp->retired)
+	if (export_is_letting_go(node->info.exp))
 		fs_node_put(unlink_locked(shard, node));
 }
 

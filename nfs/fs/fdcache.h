@@ -25,7 +25,7 @@ void fdcache_forget_unused(struct fs_node *node);
 /* Passes idle nodes to their exports' sweepers. Call it once a second. It never blocks. */
 void fdcache_sweep(void);
 
-/* Drops all the nodes of retired exports. It never blocks. */
+/* Drops all the nodes of exports that are retired or closing. It never blocks. */
 void fdcache_drop_retired(void);
 
 /* How many nodes the cache has room for at present, even if each has all its descriptors. */

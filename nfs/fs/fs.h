@@ -157,6 +157,9 @@ int fs_resolve(struct fs_export *exp, struct slice handle, bool submounts, struc
 int fs_check_subtree(const struct fs_caller *caller, const struct fs_node *node,
 		     struct waiter *waiter);
 
+/* Its export is retired, or its file did not come back from a pause. Holders should let go. */
+bool fs_node_is_withdrawn(const struct fs_node *node);
+
 struct fs_node *fs_node_get(struct fs_node *node);
 
 /* Accepts NULL. It never blocks, and may be called under any mutex up to RANK_WAITQ. */

@@ -29,9 +29,10 @@ static uint32_t hash_of(struct fs_inode_id id)
 	return (uint32_t)((id.ino + id.dev * HASH_GOLDEN) * HASH_GOLDEN >> 32);
 }
 
-static struct inode_shard *shard_of(struct fs_inode_id id)
+/* An inode stays in its shard when a pause changes its device number. */
+static struct inode_shard *shard_of(uint64_t ino)
 {
-	return &shards[hash_of(id) >> (32 - SHARD_BITS)];
+	return &shards[ino * HASH_GOLDEN >> (64 - SHARD_BITS)];
 }
 
 static struct fs_inode *find_locked(const struct inode_shard *shard, struct fs_inode_id id)
@@ -39,6 +40,19 @@ static struct fs_inode *find_locked(const struct inode_shard *shard, struct fs_i
 	struct table_node *entry = table_find_hashed(&shard->inodes, TABLE_KEY(id), hash_of(id));
 
 	return entry ? fs_inode_get(container_of(entry, struct fs_inode, in_table)) : NULL;
+}
+
+static bool link_locked(struct inode_shard *shard, struct fs_inode *inode)
+{
+	inode->is_in_table = table_add_hashed(&shard->inodes, &inode->in_table,
+					      TABLE_KEY(inode->id), hash_of(inode->id));
+	return inode->is_in_table;
+}
+
+static void unlink_locked(struct inode_shard *shard, struct fs_inode *inode)
+{
+	if (inode->is_in_table)
+		table_remove(&shard->inodes, &inode->in_table);
 }
 
 static struct fs_inode *add_locked(struct inode_shard *shard, struct fs_inode_id id)
@@ -49,7 +63,7 @@ static struct fs_inode *add_locked(struct inode_shard *shard, struct fs_inode_id
 		return NULL;
 	*inode = (struct fs_inode){ .id = id, .mutex = MUTEX_INIT(RANK_INODE), .refs = 1 };
 	waitq_init(&inode->mode_waiters, &for_mode);
-	if (table_add_hashed(&shard->inodes, &inode->in_table, TABLE_KEY(inode->id), hash_of(id)))
+	if (link_locked(shard, inode))
 		return inode;
 	free(inode);
 	return NULL;
@@ -57,7 +71,7 @@ static struct fs_inode *add_locked(struct inode_shard *shard, struct fs_inode_id
 
 void inode_note_changed(struct fs_inode *inode)
 {
-	atomic_uint *count = &changed_inodes[shard_of(inode->id) - shards];
+	atomic_uint *count = &changed_inodes[shard_of(inode->id.ino) - shards];
 
 	if (inode->was_changed)
 		return;
@@ -69,7 +83,7 @@ void inode_note_changed(struct fs_inode *inode)
 
 struct fs_inode *inode_find_changed(struct fs_inode_id id)
 {
-	struct inode_shard *shard = shard_of(id);
+	struct inode_shard *shard = shard_of(id.ino);
 	struct fs_inode *inode;
 
 	if (changed_inodes[shard - shards] == 0)
@@ -82,7 +96,7 @@ struct fs_inode *inode_find_changed(struct fs_inode_id id)
 
 struct fs_inode *fs_inode_obtain(struct fs_inode_id id)
 {
-	struct inode_shard *shard = shard_of(id);
+	struct inode_shard *shard = shard_of(id.ino);
 	struct fs_inode *inode;
 
 	mutex_lock(&shard->mutex);
@@ -97,16 +111,58 @@ void fs_inode_put(struct fs_inode *inode)
 
 	if (!inode)
 		return;
-	shard = shard_of(inode->id);
+	shard = shard_of(inode->id.ino);
 	mutex_lock(&shard->mutex);
 	if (--inode->refs == 0) {
 		assert(!inode->shares && !inode->locks && !inode->delegated);
 		if (inode->was_changed)
 			changed_inodes[shard - shards]--;
-		table_remove(&shard->inodes, &inode->in_table);
+		unlink_locked(shard, inode);
 		free(inode);
 	}
 	mutex_unlock(&shard->mutex);
+}
+
+static bool renumber_locked(struct inode_shard *shard, struct fs_inode *inode, uint64_t dev)
+{
+	unlink_locked(shard, inode);
+	inode->id.dev = dev;
+	return link_locked(shard, inode);
+}
+
+/* No device has a major number as high as these. */
+static uint64_t unused_device(void)
+{
+	static _Atomic uint64_t next = UINT64_MAX;
+
+	return next--;
+}
+
+void inode_detach(struct fs_inode *inode)
+{
+	struct inode_shard *shard = shard_of(inode->id.ino);
+
+	mutex_lock(&shard->mutex);
+	renumber_locked(shard, inode, unused_device());
+	mutex_unlock(&shard->mutex);
+}
+
+int inode_attach(struct fs_inode *inode, struct fs_inode_id id)
+{
+	struct inode_shard *shard = shard_of(id.ino);
+	struct fs_inode *other;
+	bool linked;
+
+	if (id.ino != inode->id.ino)
+		return -ESTALE;
+	mutex_lock(&shard->mutex);
+	other = find_locked(shard, id);
+	if (other)
+		renumber_locked(shard, other, unused_device());
+	linked = renumber_locked(shard, inode, id.dev);
+	mutex_unlock(&shard->mutex);
+	fs_inode_put(other);
+	return linked ? 0 : -ENOMEM;
 }
 
 void inode_retain(struct fs_inode *inode)

@@ -55,6 +55,7 @@ struct fs_inode {
 	/* The rest is private to nfs/fs. */
 	atomic_uint refs;
 	struct table_node in_table;
+	bool is_in_table; /* unless memory ran out when it got another id */
 	struct inode_changes changes;
 	struct inode_local_changes local;
 	atomic_uint writers; /* see fs_writer_add() */

@@ -17,6 +17,7 @@ static void mount_free(struct fs_mount *mnt)
 	if (mnt->fd >= 0)
 		close(mnt->fd);
 	fs_export_put(mnt->exp);
+	free(mnt->paused_path);
 	free(mnt);
 }
 
@@ -45,7 +46,7 @@ static struct fs_mount *find_mount(struct fs_export *exp, enum fs_handle_form fo
 					    same_inode(mnt->top, fs_inode_id_of(top))
 				: mnt->fs_id == fs_id;
 
-		if (same && serves_form(mnt, form)) {
+		if (same && serves_form(mnt, form) && !exp->closing) {
 			mount_get(mnt);
 			break;
 		}
@@ -118,7 +119,7 @@ int mount_attach(struct fs_export *exp, int fd, bool is_submount, enum fs_handle
 /* The path has no links in it, unless a client of an enclosing export has since made one. */
 static int open_top(const struct fs_export *exp, const char *path)
 {
-	int err = exp->retired ? -ESTALE : cred_assume_server();
+	int err = exp->retired ? -ESTALE : exp->closing ? -EAGAIN : cred_assume_server();
 
 	CRED_RAISED_SCOPE();
 	might_block();
@@ -128,13 +129,16 @@ static int open_top(const struct fs_export *exp, const char *path)
 static int attach_path(struct fs_export *exp, const char *path, bool is_submount,
 		       enum fs_handle_form form, struct fs_mount **mnt)
 {
-	int fd = open_top(exp, path), err;
+	int fd, err;
 
-	if (fd < 0)
-		return fd;
-	CRED_RAISED_SCOPE();
-	err = mount_attach(exp, fd, is_submount, form, mnt);
-	close(fd);
+	exp->attaching++;
+	err = fd = open_top(exp, path);
+	if (fd >= 0) {
+		CRED_RAISED_SCOPE();
+		err = mount_attach(exp, fd, is_submount, form, mnt);
+		close(fd);
+	}
+	exp->attaching--;
 	return err;
 }
 
@@ -142,7 +146,7 @@ int mount_of_root(struct fs_export *exp, enum fs_handle_form form, struct fs_mou
 {
 	int err = attach_path(exp, exp->path, false, form, mnt);
 
-	if (err && !exp->retired)
+	if (err && !exp->retired && !exp->pause)
 		log_limited(LOG_ERR, "cannot serve %s: %s", exp->path, strerror(-err));
 	return err;
 }

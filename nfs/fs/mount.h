@@ -21,6 +21,7 @@ struct fs_mount {
 	struct fs_inode_id top;
 	uint64_t mount_id;
 	bool is_submount;
+	char *paused_path; /* where a submount was, when a pause closed it */
 	atomic_bool lacks_nowait;
 	_Atomic enum mount_journal journal; /* journal.c's */
 	LIST_ENTRY(fs_mount) link;

@@ -90,8 +90,9 @@ struct fs_node *node_next_of_inode(struct fs_inode *inode, struct fs_node *node)
 
 struct fs_node *fs_node_pin(struct fs_node *node)
 {
-	node->pins++;
-	return fs_node_get(node);
+	/* In this order, there are never fewer references than pins. */
+	fs_node_get(node)->pins++;
+	return node;
 }
 
 void node_removed(struct fs_node *node)

@@ -14,7 +14,8 @@ struct fs_node {
 	struct fs_node_info info; /* first, for fs_info() */
 	struct fs_mount *mnt;
 	atomic_uint refs, pins;
-	uint64_t serial;    /* fdcache_last_serial(), once the node was open */
+	uint64_t serial;		/* fdcache_last_serial(), once the node was open */
+	atomic_bool is_closed, is_lost; /* by a pause: see pause.h */
 	bool hides_removal; /* It is on an overlay, and its link count may never fall to zero. */
 
 	/* All three may be one descriptor. The last two are -1 until they are opened on demand. */

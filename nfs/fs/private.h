@@ -34,3 +34,7 @@ struct fs_inode *inode_find_changed(struct fs_inode_id id);
 
 /* inode.c. Keeps the object of @inode after its last node, until many others have been retained. */
 void inode_retain(struct fs_inode *inode);
+
+/* inode.c. For a pause: no file leads to @inode, and then the file @id does, and to no other. */
+void inode_detach(struct fs_inode *inode);
+int inode_attach(struct fs_inode *inode, struct fs_inode_id id);

@@ -114,7 +114,7 @@ struct nlm_lockowner {
 
 /* An owner and a file as one run of bytes, the key of a host's lock owners and of its shares. */
 struct nlm_owner_key {
-	struct fs_inode_id id;
+	const struct fs_inode *inode;
 	uint32_t svid;
 	uint8_t oh[NLM_MAX_NETOBJ];
 };
@@ -122,7 +122,7 @@ struct nlm_owner_key {
 static inline struct slice nlm_owner_key(struct nlm_owner_key *key, const struct fs_node *node,
 					 const struct lock_owner *owner)
 {
-	key->id = fs_info(node)->id;
+	key->inode = fs_info(node)->inode;
 	key->svid = owner->pid;
 	memcpy(key->oh, owner->name.data, owner->name.len);
 	return slice_make(key, offsetof(struct nlm_owner_key, oh) + owner->name.len);
@@ -137,7 +137,7 @@ struct nlm_selection {
 static inline bool nlm_selects(const struct nlm_selection *selection, const struct fs_node *node,
 			       uint32_t state)
 {
-	return (!selection->only_unexported || fs_export_retired(fs_info(node)->exp)) &&
+	return (!selection->only_unexported || fs_node_is_withdrawn(node)) &&
 	       (!selection->spared_state || state != selection->spared_state);
 }
 

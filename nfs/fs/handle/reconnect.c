@@ -273,7 +273,7 @@ static void run(void *arg)
 			judge_locked(search, disturbed, ended - began);
 		next = charge_locked(search, began, ended);
 		mutex_unlock(&search->mutex);
-		while (clock_ns() < next && !exp->retired)
+		while (clock_ns() < next && !export_is_letting_go(exp))
 			usleep(REST_STEP_MS * 1000);
 		mutex_lock(&search->mutex);
 	}

@@ -127,7 +127,7 @@ static void scan_directory(struct scan *scan, int path_fd, const struct step *st
 			note_error(scan, step, -errno);
 			break;
 		}
-		if (scan->mnt->exp->retired)
+		if (export_is_letting_go(scan->mnt->exp))
 			scan->err = -ESTALE;
 		else if (!fs_name_is_dots(entry->d_name))
 			visit(scan, fd, step, entry);

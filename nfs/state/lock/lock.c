@@ -43,7 +43,7 @@ static int local_conflict(struct fs_node *node, const struct lock_holder *self,
  * system and lets the file be run. For its first exclusive lock they move to a new description,
  * which takes them all before the old one lets go.
  */
-static int prepare_locker(struct lock_holder *holder, bool writable)
+int lock_prepare_locker(struct lock_holder *holder, bool writable)
 {
 	struct fs_locker fresh = FS_NO_LOCKER;
 	int err;
@@ -102,12 +102,13 @@ int lock_release_in_kernel(struct lock_holder *holder, const struct lock_range *
 
 static int change_in_kernel(struct lock_holder *holder, const struct lock_range *range, bool held)
 {
+	/* While its export is paused, the kernel has none of a holder's locks. */
 	if (!held)
-		return lock_release_in_kernel(holder, range);
+		return holder->locker.fd < 0 ? 0 : lock_release_in_kernel(holder, range);
 	/* Moving to a writable description takes quadratic time, so it is tried early. */
 	if (holder->ranges.count == FEW_RANGES)
-		prepare_locker(holder, true);
-	return prepare_locker(holder, range->exclusive) ?: fs_lock(&holder->locker, range);
+		lock_prepare_locker(holder, true);
+	return lock_prepare_locker(holder, range->exclusive) ?: fs_lock(&holder->locker, range);
 }
 
 static int plan_change(struct lock_holder *holder, const struct lock_range *range, bool held,

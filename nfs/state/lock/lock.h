@@ -13,6 +13,7 @@
 #pragma once
 
 #include "nfs/fs/lock.h"
+#include "nfs/fs/pause.h"
 #include "rpc/mem/peer_quota.h"
 #include "rpc/sched/waitq.h"
 
@@ -122,6 +123,16 @@ int lock_wait(struct fs_node *node, const struct lock_owner *owner, const struct
 /* Withdraws a lock_wait(). A call of @wake that is already on its way still comes. */
 void lock_cancel_wait(struct fs_node *node, const struct lock_owner *owner,
 		      const struct lock_range *range);
+
+/* Has all waiters looked at again. Those on a paused export are passed over until then. */
+void lock_review_all(void);
+
+/*
+ * Give up the kernel's locks on the files of @pause, and take them again; both block. Where one
+ * cannot be taken, *@failed is a reference to its file, and -EBUSY means a local process's lock.
+ */
+int lock_pause(const struct fs_pause *pause);
+int lock_resume(const struct fs_pause *pause, struct fs_node **failed);
 
 /* Calls @visit for every range that is @held or waited for, under its inode's mutex. */
 typedef void lock_visit_fn(struct fs_node *node, const struct lock_owner *owner,

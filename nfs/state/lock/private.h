@@ -93,6 +93,9 @@ struct lock_holder *lock_holder_find(struct lock_file *locks, const struct lock_
 
 /* lock.c */
 
+/* In a transaction. Makes sure of a description that has all of @holder's ranges. */
+int lock_prepare_locker(struct lock_holder *holder, bool writable);
+
 /* Under no mutex. It leaves what other holders have locked through the same description. */
 int lock_release_in_kernel(struct lock_holder *holder, const struct lock_range *range);
 

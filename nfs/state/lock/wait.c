@@ -60,7 +60,7 @@ static void free_waiter(struct lock_file *locks, struct lock_waiter *waiter)
 	TAILQ_REMOVE(&locks->waiters, waiter, link);
 	mutex_unlock(&locks->inode->mutex);
 	lock_account_close(waiter->account, &waiter->owner, LOCK_WAITER);
-	fs_node_put(waiter->node);
+	fs_node_unpin(waiter->node);
 	free(waiter);
 	mutex_lock(&locks->inode->mutex);
 }
@@ -78,14 +78,14 @@ static void review_waiter(struct review *review, struct lock_waiter *waiter)
 	struct lock_conflict conflict;
 	int err;
 
-	if (clock_ms() >= waiter->deadline || fs_export_retired(fs_info(waiter->node)->exp)) {
+	if (clock_ms() >= waiter->deadline || fs_node_is_withdrawn(waiter->node)) {
 		wake_waiter(locks, waiter, true);
 		return;
 	}
 	review->next_at = MIN(review->next_at, waiter->deadline);
 	if (locks->busy)
 		review->held_back = locks->review_when_idle = true;
-	if (review->held_back)
+	if (review->held_back || fs_export_pause(fs_info(waiter->node)->exp))
 		return;
 
 	err = lock_find_conflict(locks, waiter->node, &waiter->owner, &waiter->range, NULL,
@@ -105,8 +105,12 @@ static int64_t review_waiters(struct lock_file *locks)
 
 	for (struct lock_waiter *waiter = TAILQ_FIRST(&locks->waiters), *next; waiter;
 	     waiter = next) {
+		/* A pause waits for this reference, as it does not for the pin. */
+		struct fs_node *node = fs_node_get(waiter->node);
+
 		if (!waiter->ended)
 			review_waiter(&review, waiter);
+		fs_node_put(node);
 		next = TAILQ_NEXT(waiter, link);
 		if (waiter->ended)
 			free_waiter(locks, waiter);
@@ -195,7 +199,7 @@ static int add_waiter(struct lock_file *locks, struct fs_node *node, const struc
 	}
 	if (owner->name.len)
 		memcpy(waiter->name, owner->name.data, owner->name.len);
-	waiter->node = fs_node_get(node);
+	waiter->node = fs_node_pin(node);
 	waiter->owner = *owner;
 	waiter->owner.name.data = waiter->name;
 	waiter->range = *range;
@@ -271,15 +275,15 @@ static void review_inode(struct fs_inode *inode, void *unused)
 	mutex_unlock(&inode->mutex);
 }
 
-/* A review times out the waiters on exports that have been withdrawn. */
-static void on_unexport(void)
+void lock_review_all(void)
 {
 	fs_inode_for_each(review_inode, NULL);
 }
 
 int lock_start(void)
 {
-	static struct nfs_export_watcher watcher = { .on_unexport = on_unexport };
+	/* A review times out the waiters on exports that have been withdrawn. */
+	static struct nfs_export_watcher watcher = { .on_unexport = lock_review_all };
 
 	nfs_exports_watch(&watcher);
 	return 0;

@@ -51,6 +51,7 @@ static bool send_question(struct nfs4_delegation *delegation)
 {
 	uint8_t operation[NFS4_HANDLE_MAX + 4 * XDR_UNIT];
 	struct xdr_out out = xdr_out_make(operation, sizeof(operation));
+	struct fs_handle handle = fs_client_handle(delegation->fs.node);
 	struct nfs4_callback_args args = {
 		.referring = &delegation->granted_by,
 		.read_results = read_results,
@@ -59,7 +60,7 @@ static bool send_question(struct nfs4_delegation *delegation)
 	};
 
 	xdr_put_u32(&out, OP_CB_GETATTR);
-	xdr_put_opaque(&out, fs_handle_bytes(&fs_info(delegation->fs.node)->handle));
+	xdr_put_opaque(&out, fs_handle_bytes(&handle));
 	xdr_put_u32(&out, 1);
 	xdr_put_u32(&out, WANTED);
 	args.operation = xdr_written(&out);

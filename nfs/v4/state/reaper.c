@@ -1,4 +1,5 @@
 /* What happens to clients with time, and when an export is withdrawn. Nothing here blocks. */
+#include "nfs/fs/pause.h"
 #include "nfs/state/lock/lock.h"
 #include "nfs/v4/state/copy.h"
 #include "nfs/v4/state/delegation.h"
@@ -64,16 +65,11 @@ static void on_timer(evutil_socket_t fd, short events, void *arg)
 		reaping = false;
 }
 
-static bool is_unexported(const struct fs_node *node)
-{
-	return fs_export_retired(fs_info(node)->exp);
-}
-
 static void revoke_unexported(struct nfs4_client *client, void *context)
 {
 	mutex_lock(&client->mutex);
-	nfs4_copies_cancel(client, is_unexported);
-	nfs4_opens_revoke(client, is_unexported);
+	nfs4_copies_cancel(client, fs_node_is_withdrawn);
+	nfs4_opens_revoke(client, fs_node_is_withdrawn);
 	mutex_unlock(&client->mutex);
 }
 
@@ -100,9 +96,28 @@ static void on_reload(const struct nfs_export_set *old, const struct nfs_export_
 	nfs4_clients_each(recall_for_reload, &(struct reload){ old, new });
 }
 
+static bool is_paused(const struct fs_node *node)
+{
+	return fs_export_pause(fs_info(node)->exp);
+}
+
+/* A copy that is cut short says how far it got, and the client asks for the rest. */
+static void stop_paused(struct nfs4_client *client, void *context)
+{
+	mutex_lock(&client->mutex);
+	nfs4_copies_cancel(client, is_paused);
+	mutex_unlock(&client->mutex);
+}
+
+static void on_pause(void)
+{
+	nfs4_clients_each(stop_paused, NULL);
+}
+
 int nfs4_reaper_start(void)
 {
 	static struct nfs_export_watcher watcher = { .on_unexport = on_unexport,
+						     .on_pause = on_pause,
 						     .on_reload = on_reload };
 
 	nfs_exports_watch(&watcher);

@@ -76,6 +76,7 @@ static void send_recall(struct nfs4_delegation *delegation)
 	uint8_t operation[NFS4_STATEID_SIZE + NFS4_HANDLE_MAX + 3 * XDR_UNIT];
 	struct xdr_out out = xdr_out_make(operation, sizeof(operation));
 	struct nfs4_stateid stateid = nfs4_stateid_of(&delegation->stid);
+	struct fs_handle handle = fs_client_handle(delegation->fs.node);
 	struct nfs4_callback_args args = {
 		.referring = &delegation->granted_by,
 		.done = on_answer,
@@ -88,7 +89,7 @@ static void send_recall(struct nfs4_delegation *delegation)
 	xdr_put_u32(&out, OP_CB_RECALL);
 	nfs4_put_stateid(&out, &stateid);
 	xdr_put_bool(&out, false); /* The file may not be about to be truncated. */
-	xdr_put_opaque(&out, fs_handle_bytes(&fs_info(delegation->fs.node)->handle));
+	xdr_put_opaque(&out, fs_handle_bytes(&handle));
 	args.operation = xdr_written(&out);
 	delegation->recall_is_sent = nfs4_call_back(delegation->stid.client, &args);
 }
