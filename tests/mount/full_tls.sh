@@ -18,9 +18,15 @@ transfers() {
 	nfs_umount_all
 }
 
+logged_after() {
+	grep -Eq "$2" <(tail -n +$(($1 + 1)) "$work/log")
+}
+
 refused() {
-	fails_with 'denied|not permitted' nfs_mount "$share" "$mnt"
-	await 10 logged "$1"
+	local before
+	before=$(wc -l <"$work/log")
+	fails_with mount.nfs nfs_mount "$share" "$mnt"
+	await 10 logged_after "$before" "$1"
 }
 
 certificate_is_refused() {

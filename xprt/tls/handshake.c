@@ -11,6 +11,7 @@
 
 enum {
 	TIMEOUT_S = 10, /* as long as the Linux client waits */
+	LINGER_S = 1,
 };
 
 struct handshake {
@@ -34,14 +35,25 @@ static void release(struct handshake *handshake)
 	free(handshake);
 }
 
+static void hang_up(evutil_socket_t fd, short events, void *handshake)
+{
+	close(fd);
+	release(handshake);
+}
+
+/*
+ * In TLS 1.3 the client has finished before it hears of a refusal. Linux is then passing the socket
+ * from tlshd to the kernel, and would miss a close until its call timed out. So the close waits.
+ */
 static void give_up(struct handshake *handshake, const char *reason)
 {
 	log_limited(LOG_NOTICE, "refused TLS from %s: %s", addr_endpoint(&handshake->peer).text,
 		    reason);
 	failed++;
 	tls_session_free(handshake->session);
-	close(handshake->fd);
-	release(handshake);
+	if (event_base_once(base, handshake->fd, EV_CLOSED, hang_up, handshake,
+			    &(struct timeval){ .tv_sec = LINGER_S }))
+		hang_up(handshake->fd, 0, handshake);
 }
 
 static void on_ready(evutil_socket_t fd, short events, void *arg);
