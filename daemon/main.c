@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "daemon/control/control.h"
+#include "daemon/service/audit_setting.h"
 #include "daemon/service/certificates.h"
 #include "daemon/service/check.h"
 #include "daemon/service/listeners.h"
@@ -27,6 +28,7 @@
 #include "daemon/upgrade/keeper.h"
 #include "daemon/upgrade/restart.h"
 #include "daemon/upgrade/successor.h"
+#include "nfs/audit/log.h"
 #include "nfs/exports/probe.h"
 #include "nfs/fs/cred.h"
 #include "rpc/util/log.h"
@@ -150,6 +152,7 @@ static bool start_serving(bool upgrading)
 		return false;
 	}
 	exports_report_closed(table, &report_to_log);
+	audit_setting_start();
 	if (!service_publish(table, &report_to_log))
 		return false;
 	successor_prepare();
@@ -191,6 +194,7 @@ static int serve(void)
 	rpcbind_stop();
 	listeners_close();
 	rpc_stop();
+	audit_log_stop();
 	return EXIT_SUCCESS;
 }
 

@@ -48,6 +48,7 @@ static const struct setting table[] = {
 	{ "state_dir", PATH(state_dir, 1, SETTING_MAX_TEXT - 1) },
 	{ "nfs_conf", PATH(nfs_conf, 0, SETTING_MAX_TEXT - 1) },
 	{ "control_socket", PATH(control_socket, 1, CONTROL_MAX_PATH) },
+	{ "audit_log", PATH(audit_log, 1, SETTING_MAX_TEXT - 1) },
 	{ "log_level", SETTING_LOG_LEVEL, FIELD(log_level), 0, 0 },
 	{ "slow_call_ms", NUMBER(slow_call_ms, 10, 3600000) },
 	{ "metrics_port", NUMBER(metrics_port, 0, UINT16_MAX) },
@@ -257,6 +258,7 @@ static void set_defaults(struct settings *settings, const struct command_line *l
 		.metrics_listen = "127.0.0.1",
 		.exports = DEFAULT_EXPORTS,
 		.nfs_conf = "/etc/nfs.conf",
+		.audit_log = "/var/log/rnfsd-audit.log",
 	};
 	settings->memory_budget_mib = settings->rpc.memory_budget / MiB;
 	control_default_path(settings->control_socket, sizeof(settings->control_socket));

@@ -38,6 +38,7 @@ struct settings {
 	char state_dir[SETTING_MAX_TEXT];
 	char exports[SETTING_MAX_TEXT];
 	char nfs_conf[SETTING_MAX_TEXT];
+	char audit_log[SETTING_MAX_TEXT];
 	char control_socket[SETTING_MAX_TEXT];
 
 	/* By position in the table: the line or flag that last set each, or "" for a default. */

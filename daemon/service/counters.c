@@ -9,6 +9,7 @@
 #define NFS(field)    #field, offsetof(struct counters, nfs.field)
 #define RDMA(field)   "rdma_" #field, offsetof(struct counters, rdma.field)
 #define TLS(field)    "tls_" #field, offsetof(struct counters, tls.field)
+#define AUDIT(field)  "audit_" #field, offsetof(struct counters, audit.field)
 
 static const struct counter table[] = {
 	{ RPC(calls), COUNTER_BY_TRANSPORT, "RPC calls received" },
@@ -44,6 +45,9 @@ static const struct counter table[] = {
 	  "When tls_certificate expires, in seconds since 1970, or 0" },
 	{ TLS(crl_expiry_seconds), COUNTER_GAUGE,
 	  "When tls_crl expires, in seconds since 1970, or 0" },
+	{ AUDIT(lines), 0, "Lines made for the audit log" },
+	{ AUDIT(lost_lines), 0, "Lines left out of the audit log, which says so" },
+	{ AUDIT(backlog_bytes), COUNTER_GAUGE, "Bytes of the audit log that are not written yet" },
 	{ NFS(exports), COUNTER_GAUGE, "Exported paths" },
 	{ NFS(awaited_exports), COUNTER_GAUGE, "Exports whose directory or disk is missing" },
 	{ NFS(cached_files), COUNTER_GAUGE, "Files held open by the descriptor cache" },
@@ -68,6 +72,7 @@ void counters_read(struct counters *counters)
 	nfs_stats_read(&counters->nfs);
 	xprt_rdma_stats_read(&counters->rdma);
 	tls_stats_read(&counters->tls);
+	audit_stats_read(&counters->audit);
 }
 
 static void count_client(const struct nfs4_client_info *client, void *count)

@@ -1,6 +1,7 @@
 /* The counters of rpc/, xprt/ and nfs/ by name, for `rnfsctl stats` and the metrics. */
 #pragma once
 
+#include "nfs/audit/log.h"
 #include "nfs/nfs.h"
 #include "rpc/stats/stats.h"
 #include "xprt/rdma/rdma.h"
@@ -11,6 +12,7 @@ struct counters {
 	struct nfs_stats nfs;
 	struct xprt_rdma_stats rdma;
 	struct tls_stats tls;
+	struct audit_stats audit;
 	struct {
 		uint64_t clients, opens, locks;
 	} census;

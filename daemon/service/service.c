@@ -4,6 +4,7 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "daemon/service/audit_setting.h"
 #include "nfs/common/awaited.h"
 #include "nfs/common/export_set.h"
 #include "nfs/exports/probe.h"
@@ -144,8 +145,13 @@ struct exports_table *service_read_exports(bool resolve_hosts, const struct repo
 bool service_publish(struct exports_table *table, const struct reporter *reporter)
 {
 	struct exports_table *old;
-	int err = nfs_set_exports(exports_hold(table));
+	int err;
 
+	if (!audit_setting_apply(table, reporter)) {
+		exports_free(table);
+		return false;
+	}
+	err = nfs_set_exports(exports_hold(table));
 	if (err) {
 		exports_free(table);
 		return report(reporter, LOG_ERR, "cannot serve the exports: %s", strerror(-err));

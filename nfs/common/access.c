@@ -1,6 +1,7 @@
 #include "nfs/common/access.h"
 
 #include "nfs/base/settings.h"
+#include "nfs/common/audit.h"
 #include "nfs/common/awaited.h"
 #include "nfs/common/kernel_handles.h"
 #include "nfs/common/limits.h"
@@ -18,12 +19,13 @@ uint64_t nfs_refusal_count(void)
 	return refusals;
 }
 
-void nfs_log_refusal(const struct rpc_req *req, enum nfs_rules rules, const char *path,
+void nfs_log_refusal(struct rpc_req *req, enum nfs_rules rules, const char *path,
 		     const struct export_entry *entry, const char *reason)
 {
 	const char *kind = rules & NFS_RULE_MOUNTING ? "mount" : req->program->name;
 
 	refusals++;
+	audit_export_refusal(req, path, entry, reason);
 	if (entry)
 		log_limited(LOG_NOTICE, "refused %s request from %s for %s (%s at %s:%u): %s", kind,
 			    addr_endpoint(&req->peer->addr).text, path, entry->client, entry->file,
@@ -33,14 +35,13 @@ void nfs_log_refusal(const struct rpc_req *req, enum nfs_rules rules, const char
 			    addr_endpoint(&req->peer->addr).text, path, reason);
 }
 
-static int refuse(const struct rpc_req *req, const struct nfs_object *object, int err,
-		  const char *reason)
+static int refuse(struct rpc_req *req, const struct nfs_object *object, int err, const char *reason)
 {
 	nfs_log_refusal(req, object->rules, object->exp->config->path, object->entry, reason);
 	return err;
 }
 
-static int refuse_flavor(const struct rpc_req *req, const struct nfs_object *object)
+static int refuse_flavor(struct rpc_req *req, const struct nfs_object *object)
 {
 	if (object->rules & NFS_RULE_FLAVOR_EXCUSED)
 		return -EWRONGSEC;
@@ -48,7 +49,7 @@ static int refuse_flavor(const struct rpc_req *req, const struct nfs_object *obj
 }
 
 /* No client sends MOUNT or NLM under TLS, whatever it has mounted with. */
-static int check_xprtsec(const struct rpc_req *req, const struct nfs_object *object)
+static int check_xprtsec(struct rpc_req *req, const struct nfs_object *object)
 {
 	static const char *const reasons[XPRTSEC_MODES] = {
 		[XPRTSEC_NONE] = "it came in clear text, and xprtsec= demands TLS",
@@ -132,7 +133,7 @@ static const char *why_unmatched(const struct nfs_export *exp)
 					 : "unmatched host";
 }
 
-static int refer(const struct rpc_req *req, const struct nfs_object *object)
+static int refer(struct rpc_req *req, const struct nfs_object *object)
 {
 	if (object->rules & NFS_RULE_REFERRALS)
 		return -EMOVED;
@@ -179,7 +180,10 @@ static int admit(struct rpc_req *req, const struct nfs_export *exp, enum nfs_rul
 	object->caller.read_only = flavor->read_only;
 	object->caller.sync = !object->entry->async;
 	object->caller.exclusive = object->entry->exclusive;
+	object->caller.observer = NULL;
 	err = map_identity(req, flavor, object);
+	if (!err && unlikely(object->entry->audit))
+		err = audit_attach(req, object);
 	if (!err)
 		ACTIVITY_NOTE(req, user, object->caller.cred.uid + UINT64_C(1));
 	return err;

@@ -56,7 +56,7 @@ struct nfs_object {
 };
 
 /* Logs and counts a refusal. @entry is the one that was considered, or NULL. */
-void nfs_log_refusal(const struct rpc_req *req, enum nfs_rules rules, const char *path,
+void nfs_log_refusal(struct rpc_req *req, enum nfs_rules rules, const char *path,
 		     const struct export_entry *entry, const char *reason);
 uint64_t nfs_refusal_count(void);
 

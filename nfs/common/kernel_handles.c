@@ -323,7 +323,7 @@ static int choose_export(struct rpc_req *req, const struct finding *finding,
 	return best ? 0 : -ESTALE;
 }
 
-static int refuse_unknown(const struct rpc_req *req)
+static int refuse_unknown(struct rpc_req *req)
 {
 	nfs_log_refusal(req, NFS_RULES_PLAIN, "a file handle from the kernel's server", NULL,
 			"no export with kernel_handles has its fsid and admits this client");

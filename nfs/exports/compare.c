@@ -66,8 +66,9 @@ bool entry_grants_no_more(const struct export_entry *entry, const struct export_
 static bool same_options(const struct export_entry *a, const struct export_entry *b)
 {
 	return entry_grants_no_more(a, b) && entry_grants_no_more(b, a) && a->async == b->async &&
-	       a->exclusive == b->exclusive && a->nordirplus == b->nordirplus &&
-	       limits_equal(&a->limits, &b->limits) && (!b->mountpoint || a->mountpoint) &&
+	       a->audit == b->audit && a->exclusive == b->exclusive &&
+	       a->nordirplus == b->nordirplus && limits_equal(&a->limits, &b->limits) &&
+	       (!b->mountpoint || a->mountpoint) &&
 	       strcmp(a->locations ?: "", b->locations ?: "") == 0;
 }
 

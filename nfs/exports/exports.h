@@ -55,6 +55,12 @@ static inline int export_fsid_compare(const struct export_fsid *a, const struct 
 /* fsid=0, which makes an export the root of NFSv4. */
 #define EXPORT_FSID_ROOT ((struct export_fsid){ .len = sizeof(uint32_t) })
 
+enum export_audit {
+	EXPORT_AUDIT_NONE,
+	EXPORT_AUDIT_CHANGES, /* and refusals */
+	EXPORT_AUDIT_ALL,
+};
+
 /* One client(options) entry. */
 struct export_entry {
 	char *client; /* as the table prints it */
@@ -66,6 +72,7 @@ struct export_entry {
 	struct export_flavor flavors[EXPORT_MAX_FLAVORS]; /* in order of preference */
 	unsigned int nflavors;				  /* at least 1 */
 	unsigned int xprtsec; /* a bit for each enum xprtsec that it admits */
+	enum export_audit audit;
 	uid_t anonuid;
 	gid_t anongid;
 	bool async;
@@ -166,6 +173,10 @@ void exports_report_closed(const struct exports_table *table, const struct repor
 
 /* The export of exactly @path, or NULL. */
 const struct export_config *exports_find(const struct exports_table *table, const char *path);
+
+/* Whether any entry of @config, or of @table, has the option "audit". */
+bool export_is_audited(const struct export_config *config);
+bool exports_are_audited(const struct exports_table *table);
 
 /* Whether a line for exactly @path was refused. */
 bool exports_closed(const struct exports_table *table, const char *path);

@@ -268,6 +268,21 @@ static bool take_xprtsec(struct option_list *list, char *value)
 	return true;
 }
 
+static bool take_audit(struct option_list *list, char *value)
+{
+	if (!*value)
+		list->entry->audit = EXPORT_AUDIT_CHANGES;
+	else if (strcmp(value, "all") == 0)
+		list->entry->audit = EXPORT_AUDIT_ALL;
+	else if (strcmp(value, "none") == 0)
+		list->entry->audit = EXPORT_AUDIT_NONE;
+	else
+		return draft_error(
+			list->draft, list->at,
+			"unknown audit level \"%s\"; write audit, audit=all or audit=none", value);
+	return true;
+}
+
 static bool take_reexport(struct option_list *list, char *value)
 {
 	if (strcmp(value, "none") == 0)
@@ -326,6 +341,7 @@ static const struct {
 	{ "client_iops", take_limit }, { "client_bandwidth", take_limit },
 	{ "user_iops", take_limit },   { "user_bandwidth", take_limit },
 	{ "export_iops", take_limit }, { "export_bandwidth", take_limit },
+	{ "audit", take_audit },
 };
 
 void options_each_name(void (*visit)(const char *name))

@@ -61,6 +61,8 @@ void exports_print_options(const struct export_entry *entry, bool complete, FILE
 	fputs(entry->insecure_locks ? ",insecure_locks" : "", out);
 	fputs(entry->exclusive ? ",exclusive" : "", out);
 	fputs(entry->kernel_handles ? ",kernel_handles" : "", out);
+	if (entry->audit)
+		fputs(entry->audit == EXPORT_AUDIT_ALL ? ",audit=all" : ",audit", out);
 	fputs(entry->nordirplus ? ",nordirplus" : "", out);
 	fputs(entry->security_label ? ",security_label" : "", out);
 	fputs(entry->no_acl ? ",no_acl" : "", out);

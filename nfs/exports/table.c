@@ -377,3 +377,21 @@ struct exports_table *draft_finish(struct draft *draft)
 	draft_abandon(draft);
 	return table;
 }
+
+bool export_is_audited(const struct export_config *config)
+{
+	for (unsigned int i = 0; i < config->nentries; i++) {
+		if (config->entries[i].audit)
+			return true;
+	}
+	return false;
+}
+
+bool exports_are_audited(const struct exports_table *table)
+{
+	for (size_t i = 0; i < table->count; i++) {
+		if (export_is_audited(&table->exports[i]))
+			return true;
+	}
+	return false;
+}

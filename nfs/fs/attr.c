@@ -130,7 +130,7 @@ static int set_all(const struct fs_caller *caller, const struct fs_node *node,
 		err = CHANGE_CALL(&change, chmod(fd_path(node->fd).text, sattr->mode & ALLPERMS));
 	if (!err && sattr->valid & (FS_SET_ATIME | FS_SET_MTIME))
 		err = set_times(&change, node);
-	change_end(&change, true);
+	change_end(&change, true, err);
 	return err;
 }
 

@@ -130,11 +130,29 @@ static bool pauses_lease(const struct change *change, const struct fs_inode *ino
 	return unlikely(inode->delegated) && change->op != CHANGE_WRITE;
 }
 
+static const struct change_observer *observer_of(const struct change *change)
+{
+	return unlikely(change->caller->observer) && change->op != CHANGE_WRITE
+		       ? change->caller->observer
+		       : NULL;
+}
+
+/* Returns 0 with the thread acting for the caller. */
+static int admit(const struct change *change)
+{
+	const struct change_observer *observer = observer_of(change);
+	int err = refusal_of(change) ?: caller_assume(change->caller, NULL, 0);
+
+	if (observer && err)
+		observer->end(change, err);
+	return err ?: observer ? observer->begin(change) : 0;
+}
+
 int change_begin(const struct change *change)
 {
 	const struct fs_caller *caller = change->caller;
 	struct fs_inode *inodes[MAX_INODES];
-	int err = refusal_of(change) ?: caller_assume(caller, NULL, 0) ?: force_park(caller->waiter);
+	int err = admit(change) ?: force_park(caller->waiter);
 	size_t count = err ? 0 : inodes_of(change, inodes);
 
 	for (size_t i = 0; i < count; i++)
@@ -152,8 +170,11 @@ int change_begin(const struct change *change)
 	return err;
 }
 
-void change_set_inode(struct change *change, struct fs_inode *inode)
+void change_set_node(struct change *change, const struct fs_node *node)
 {
+	struct fs_inode *inode = fs_inode_of(node);
+
+	change->node = node;
 	change->inode = inode;
 	note_begun(inode, change->caller);
 	inode->changes.in_progress++;
@@ -166,11 +187,13 @@ static void publish(struct inode_changes *changes, const struct fs_caller *calle
 	changes->count++;
 }
 
-void change_end(const struct change *change, bool changed)
+void change_end(const struct change *change, bool changed, int result)
 {
 	struct fs_inode *inodes[MAX_INODES];
 	int64_t now = clock_ns();
 
+	if (observer_of(change))
+		observer_of(change)->end(change, MIN(result, 0));
 	for (size_t count = inodes_of(change, inodes); count > 0; count--) {
 		struct inode_changes *changes = &inodes[count - 1]->changes;
 

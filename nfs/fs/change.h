@@ -7,12 +7,14 @@
  *	if (err)
  *		return err;
  *	err = CHANGE_CALL(&change, setxattr(...));
- *	change_end(&change, true);
+ *	change_end(&change, true, err);
  *
  * Whatever may refuse a change or make it wait belongs in change_begin(), and whatever must hear of
  * one in change_end().
  */
 #pragma once
+
+#include <sys/acl.h>
 
 #include "nfs/fs/fd.h"
 #include "nfs/fs/inode.h"
@@ -40,15 +42,28 @@ struct change {
 	enum change_op op;
 	const struct fs_caller *caller;
 	struct fs_inode *inode;	      /* the file itself, if it exists */
+	const struct fs_node *node;   /* the same, unless it is known only by its name */
 	struct change_name from, to;  /* the name that it loses, and the one that it gains */
 	struct fs_inode *replaced;    /* the file that had the name @to */
 	const struct fs_sattr *sattr; /* for CHANGE_SETATTR */
+	const struct fs_create *how;  /* for CHANGE_CREATE */
+	acl_t acl, default_acl;	      /* for CHANGE_SET_ACL */
+};
+
+/* Hears of a caller's changes, but for those of CHANGE_WRITE. */
+struct change_observer {
+	/* May refuse or park the change, as change_begin() does. */
+	int (*begin)(const struct change *change);
+	/* Follows each change that is made, fails or is refused, on the thread that made it. */
+	void (*end)(const struct change *change, int result);
 };
 
 static inline struct change change_of_node(enum change_op op, const struct fs_caller *caller,
 					   const struct fs_node *node)
 {
-	return (struct change){ .op = op, .caller = caller, .inode = fs_inode_of(node) };
+	return (struct change){
+		.op = op, .caller = caller, .inode = fs_inode_of(node), .node = node
+	};
 }
 
 /*
@@ -61,7 +76,10 @@ int change_begin(const struct change *change);
 #define CHANGE_CALL(change, call) (cred_assert(&(change)->caller->cred), errno_unless(call))
 
 /* Gives a CHANGE_CREATE the file that it has made. */
-void change_set_inode(struct change *change, struct fs_inode *inode);
+void change_set_node(struct change *change, const struct fs_node *node);
 
-/* @changed is false only if the attempt is known to have left everything as it was. */
-void change_end(const struct change *change, bool changed);
+/*
+ * @changed is false only if the attempt is known to have left everything as it was. @result is
+ * negative, an errno, if it has failed.
+ */
+void change_end(const struct change *change, bool changed, int result);

@@ -54,7 +54,7 @@ static int unmake(const struct fs_caller *caller, const struct fs_node *dir, con
 		return -EIO;
 	removed =
 		!CHANGE_CALL(&change, unlinkat(dir->fd, name, type == S_IFDIR ? AT_REMOVEDIR : 0));
-	change_end(&change, removed);
+	change_end(&change, removed, removed ? 0 : -EIO);
 	return removed ? err : -EIO;
 }
 
@@ -190,7 +190,9 @@ static int finish_object(const struct fs_caller *caller, struct fs_node *dir, co
 static int make_object(const struct fs_caller *caller, struct fs_node *dir, const char *name,
 		       const struct fs_create *how, struct fs_node **node)
 {
-	struct change change = { .op = CHANGE_CREATE, .caller = caller, .to = { dir, name } };
+	struct change change = {
+		.op = CHANGE_CREATE, .caller = caller, .to = { dir, name }, .how = how
+	};
 	int made, err = change_begin(&change);
 
 	if (err)
@@ -198,12 +200,12 @@ static int make_object(const struct fs_caller *caller, struct fs_node *dir, cons
 	made = make_name(&change, how);
 	err = made < 0 ? made : open_made(dir, name, how->type, made, node);
 	if (!err)
-		change_set_inode(&change, (*node)->info.inode);
+		change_set_node(&change, *node);
 	/* Otherwise its first change attribute is provisional, and the client soon drops its cache.
 	 */
 	if (!err && how->type == S_IFDIR && !caller->exclusive && change_attr_is_coarse(dir->mnt))
 		local_changes_watch(*node);
-	change_end(&change, made >= 0);
+	change_end(&change, made >= 0, made);
 	return err && made >= 0 ? unmake(caller, dir, name, how->type, err) : err;
 }
 

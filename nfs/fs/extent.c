@@ -26,9 +26,9 @@ static int begin_slow_write(const struct change *change, struct fs_node *node)
 	return fd;
 }
 
-static void end_slow_write(const struct change *change, struct fs_node *node)
+static void end_slow_write(const struct change *change, struct fs_node *node, int result)
 {
-	change_end(change, true);
+	change_end(change, true, result);
 	if (change->caller->sync)
 		unstable_admit(node);
 	node_release_write_fd(node);
@@ -44,7 +44,7 @@ int fs_allocate(const struct fs_caller *caller, struct fs_node *node, uint64_t o
 	if (fd < 0)
 		return fd;
 	err = CHANGE_CALL(&change, fallocate(fd, mode, (off_t)offset, (off_t)len));
-	end_slow_write(&change, node);
+	end_slow_write(&change, node, err);
 	return err ?: commit_if_asked(caller, node);
 }
 
@@ -82,7 +82,7 @@ int fs_clone(const struct fs_caller *caller, const struct fs_copy *range)
 	if (fd < 0)
 		return fd;
 	err = CHANGE_CALL(&change, ioctl(fd, FICLONERANGE, &clone));
-	end_slow_write(&change, range->to);
+	end_slow_write(&change, range->to, err);
 	return err ?: commit_if_asked(caller, range->to);
 }
 
@@ -102,6 +102,6 @@ ssize_t fs_copy(const struct fs_caller *caller, const struct fs_copy *range, uin
 		return fd;
 	copied =
 		CHANGE_CALL(&change, copy_file_range(range->from->read_fd, &from, fd, &to, len, 0));
-	end_slow_write(&change, range->to);
+	end_slow_write(&change, range->to, copied);
 	return copied;
 }

@@ -34,7 +34,9 @@ struct fs_caller {
 	uint64_t client;   /* tells the calling hosts apart; 0 is the server itself */
 	uint64_t clientid; /* of an NFSv4.1 session, whose own delegations are no conflict; or 0 */
 	struct waiter *waiter; /* the request's; with NULL, a call blocks instead of parking */
-	struct rpc_batch_epoch batch; /* whose calls may share a reading of attributes */
+	struct rpc_batch_epoch batch;		/* whose calls may share a reading of attributes */
+	const struct change_observer *observer; /* or NULL; see change.h */
+	void *observer_arg;
 	bool read_only;
 	bool sync;	/* Changes must be stable before they are reported. */
 	bool exclusive; /* Nothing but this server changes the files. */

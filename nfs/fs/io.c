@@ -117,7 +117,7 @@ static int write_data(const struct fs_caller *caller, struct fs_node *node, int 
 		return result;
 	/* The caller must be the writer, or quotas would not bind nor set-id bits be cleared. */
 	result = CHANGE_CALL(&change, pwrite(fd, data.data, data.len, (off_t)offset));
-	change_end(&change, true);
+	change_end(&change, true, result);
 	if (result == -EIO)
 		commit_note_failure(node, -EIO);
 	return result;

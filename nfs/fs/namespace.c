@@ -114,7 +114,7 @@ static int remove_named(const struct fs_caller *caller, struct named *victim, bo
 	begin_removal(victim);
 	err = CHANGE_CALL(&change,
 			  unlinkat(victim->dir->fd, victim->name, is_directory ? AT_REMOVEDIR : 0));
-	change_end(&change, !err);
+	change_end(&change, !err, err);
 	end_removal(victim, !err);
 	return err;
 }
@@ -154,7 +154,7 @@ static int rename_named(const struct fs_caller *caller, struct named *from, stru
 	changed = !err && !(from->inode && from->inode == to->inode);
 	if (changed && from->inode)
 		note_name(to->dir, to->name, &from->stx, NULL);
-	change_end(&change, changed);
+	change_end(&change, changed, err);
 	end_removal(to, changed);
 	return changed ? commit_both_if_asked(caller, to->dir, from->dir) : err;
 }
@@ -203,7 +203,7 @@ int fs_link(const struct fs_caller *caller, struct fs_node *node, struct fs_node
 					  AT_SYMLINK_FOLLOW));
 	if (name_use_end(use))
 		delegations_recall_all(change.inode);
-	change_end(&change, !err);
+	change_end(&change, !err, err);
 	if (err)
 		return err == -ENOENT ? -ESTALE : err;
 	/* The usual next step is to remove the old name. */

@@ -7,7 +7,7 @@
 
 bool fs_node_path(const struct fs_node *node, char path[PATH_MAX])
 {
-	ssize_t len = readlink(fd_path(node->fd).text, path, PATH_MAX - 1);
+	ssize_t len = fd_read_link(node->fd, path, PATH_MAX - 1);
 
 	path[MAX(len, 0)] = '\0';
 	if (len > 1 && strcmp(path, "/ (deleted)") != 0)
@@ -33,6 +33,23 @@ bool fs_inode_path(struct fs_inode_id id, char path[PATH_MAX])
 	fs_node_put(node);
 	fs_inode_put(inode);
 	return known;
+}
+
+/* The kernel marks a lost name with a suffix, which a real name can have too. */
+bool fs_node_live_path(const struct fs_node *node, char path[PATH_MAX])
+{
+	const char *last_word = fs_node_path(node, path) ? strrchr(path, ' ') ?: path : NULL;
+	struct statx stx;
+
+	if (!last_word || strcmp(last_word, " (deleted)") != 0)
+		return last_word != NULL;
+	return stat_at(AT_FDCWD, path, &stx) == 0 &&
+	       same_inode(fs_inode_id_of(&stx), node->info.id);
+}
+
+const char *fs_export_path(const struct fs_export *exp)
+{
+	return exp->path;
 }
 
 int fs_identify(const char *path, struct statx *stx, char real_path[PATH_MAX])

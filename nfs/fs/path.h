@@ -12,5 +12,10 @@ bool fs_node_path(const struct fs_node *node, char path[PATH_MAX]);
 /* The same for any file that the server holds open. After false, @path may hold anything. */
 bool fs_inode_path(struct fs_inode_id id, char path[PATH_MAX]);
 
+/* As fs_node_path(), but also false if the file has lost that name. It can block. */
+bool fs_node_live_path(const struct fs_node *node, char path[PATH_MAX]);
+
+const char *fs_export_path(const struct fs_export *exp);
+
 /* What @path leads to for the calling thread, and that path without symbolic links. */
 int fs_identify(const char *path, struct statx *stx, char real_path[PATH_MAX]);

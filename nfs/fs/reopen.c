@@ -64,7 +64,7 @@ static int open_as_owner(const struct fs_node *node, int flags)
 	if (fd < 0)
 		return fd;
 	fd = open_with_lent_mode(node, flags, &changed);
-	change_end(&change, changed);
+	change_end(&change, changed, fd);
 	return fd;
 }
 

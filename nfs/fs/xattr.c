@@ -55,7 +55,7 @@ ssize_t fs_xattr_list(const struct fs_caller *caller, struct fs_node *node,
 
 static int end_change(const struct change *change, struct fs_node *node, int err)
 {
-	change_end(change, true);
+	change_end(change, true, err);
 	return err ?: commit_if_asked(change->caller, node);
 }
 
@@ -108,12 +108,14 @@ static int set_default_acl(const struct change *change, const char *path, acl_t 
 
 int fs_acl_set(const struct fs_caller *caller, struct fs_node *node, acl_t access, acl_t inherited)
 {
-	const struct change change = change_of_node(CHANGE_SET_ACL, caller, node);
+	struct change change = change_of_node(CHANGE_SET_ACL, caller, node);
 	struct fd_path path = fd_path(node->fd);
 	int err;
 
 	if (inherited && node->info.type != S_IFDIR && acl_entries(inherited) > 0)
 		return -ENOTDIR;
+	change.acl = access;
+	change.default_acl = inherited;
 	err = change_begin(&change);
 	if (err)
 		return err;

@@ -37,6 +37,7 @@ enum rpc_verdict nfs3_read(struct rpc_req *req)
 	if (err)
 		return nfs3_fail(req, start, &file, err);
 
+	audit_io(&file, R_OK);
 	nfs3_observed(&file, &post);
 	nfs3_put_status(req, 0);
 	nfs3_put_post_op(out, &post);
@@ -72,6 +73,8 @@ enum rpc_verdict nfs3_write(struct rpc_req *req)
 	else if (!err)
 		err = fs_authorise_io(&file.caller, file.node, W_OK, false, &attr)
 			      ?: nfs_write(req, &file, offset, data, stable);
+	if (!err)
+		audit_io(&file, W_OK);
 	err = nfs3_put_wcc_result(req, &file, NULL, err);
 	if (!err) {
 		xdr_put_u32(&req->reply, (uint32_t)write->result);

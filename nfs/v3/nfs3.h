@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "nfs/common/access.h"
+#include "nfs/common/audit.h"
 #include "nfs/common/status.h"
 #include "rpc/proto/dispatch.h"
 
@@ -77,6 +77,7 @@ int nfs3_put_wcc_result(struct rpc_req *req, const struct nfs_object *object,
 /* The end of every procedure: lets go of @object, and turns @err into a verdict. */
 static inline enum rpc_verdict nfs3_finish(struct nfs_object *object, int err)
 {
+	audit_outcome(object, err);
 	nfs_object_put(object);
 	return err == -EPARKED ? RPC_DEFER : RPC_REPLY;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "nfs/base/settings.h"
+#include "nfs/common/audit.h"
 #include "nfs/v4/accounting.h"
 #include "nfs/v4/ops/ops.h"
 #include "nfs/v4/referral.h"
@@ -196,6 +197,15 @@ static nfs4_status_t execute(struct compound *c, const struct nfs4_op *op)
 	return status;
 }
 
+/* 0 unless @status is a refusal. */
+static int refusal_errno(nfs4_status_t status)
+{
+	return status == NFSERR_ACCES  ? -EACCES
+	       : status == NFSERR_PERM ? -EPERM
+	       : status == NFSERR_ROFS ? -EROFS
+				       : 0;
+}
+
 /* Runs the next operation, and encodes its result unless it is deferred. */
 static nfs4_status_t step(struct compound *c, const struct nfs4_op *op)
 {
@@ -210,6 +220,9 @@ static nfs4_status_t step(struct compound *c, const struct nfs4_op *op)
 		rpc_reply_truncate(c->req, start);
 		return status;
 	}
+	if (unlikely(status))
+		audit_outcome(&c->current.object, refusal_errno(status));
+	c->req->refusal_audited = false;
 	if (!c->finished)
 		xdr_patch_u32(c->out, status_at, status);
 	if (op)

@@ -141,6 +141,9 @@ struct rpc_req {
 	/* Set by a handler whose reply says "try again": the reply cache must not keep it. */
 	bool changed_nothing;
 
+	/* Set by a handler: the audit log has been told that the present operation is refused. */
+	bool refusal_audited;
+
 	/* Set by a handler whose "no space" is about the client's state, and not about a disk. */
 	bool out_of_state;
 

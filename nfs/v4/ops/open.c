@@ -1,4 +1,5 @@
 /* OPEN: RFC 7530, 16.16 and RFC 8881, 18.16. RFC 9754 adds an open that is only a delegation. */
+#include "nfs/common/audit.h"
 #include "nfs/v4/attr/attr.h"
 #include "nfs/v4/ops/delegation.h"
 #include "nfs/v4/ops/ops.h"
@@ -477,6 +478,8 @@ static nfs4_status_t open_file(struct compound *c, struct opening *opening)
 	status = status ?: conclude(c, opening, &flags);
 	if (status)
 		return status;
+	audit_open(&opening->file->object, args->access & NFS4_SHARE_READ,
+		   args->access & NFS4_SHARE_WRITE);
 	delegate(c, opening);
 	if (leave_only_delegation(c, opening, stateid_at))
 		flags |= RESULT_NO_OPEN_STATEID;

@@ -25,6 +25,7 @@ struct nfs4_copy *nfs4_copy_new(const struct nfs_object *target, const struct fs
 	if (!copy)
 		return NULL;
 	copy->caller = target->caller;
+	copy->caller.observer = NULL;
 	for (size_t i = 0; i < cred->ngroups; i++)
 		copy->groups[i] = cred->groups[i];
 	copy->caller.cred.groups = copy->groups;

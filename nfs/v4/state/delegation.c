@@ -46,6 +46,9 @@ static int check_offer(const struct compound *c, const struct nfs4_offer *offer)
 
 	if (!nfs_settings.delegations || (offer->writes && !nfs_settings.write_delegations))
 		return -EOPNOTSUPP;
+	/* The holder's own opens and reads would never reach the audit log. */
+	if (offer->file->entry->audit == EXPORT_AUDIT_ALL && !offer->reclaim)
+		return -EOPNOTSUPP;
 	mutex_lock(&c->client->mutex);
 	may_hold = client_may_hold(c->client, offer->reclaim);
 	mutex_unlock(&c->client->mutex);

@@ -1,5 +1,6 @@
 #include "nfs/v4/state/stateid.h"
 
+#include "nfs/common/audit.h"
 #include "nfs/fs/inode.h"
 #include "nfs/state/grace.h"
 #include "nfs/v4/state/delegation.h"
@@ -244,7 +245,10 @@ nfs4_status_t nfs4_begin_io(struct compound *c, const struct nfs4_fh *file,
 
 	if (!status)
 		status = nfs4_check_io_stateid(c, file, stateid, access, &opened);
-	return status
-		       ?: nfs4_status(fs_authorise_io(&object->caller, object->node, mode, opened,
-						      attr));
+	status = status
+			 ?: nfs4_status(fs_authorise_io(&object->caller, object->node, mode, opened,
+							attr));
+	if (!status)
+		audit_io(object, mode);
+	return status;
 }
