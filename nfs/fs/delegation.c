@@ -39,26 +39,27 @@ static struct wait_reason for_return = { .name = "delegation" };
 /* Files that were lately recalled: a hash, and the second until which none is to be granted. */
 static _Atomic uint64_t back_offs[1 << BACK_OFF_BITS];
 
-static _Atomic uint64_t *back_off_of(const struct fs_inode *inode, uint32_t *tag)
+/* It goes by the handle, since a new file soon has the number of one that was removed. */
+static _Atomic uint64_t *back_off_of(const struct fs_node *node, uint32_t *tag)
 {
-	uint64_t hash = (inode->id.ino + inode->id.dev * HASH_GOLDEN) * HASH_GOLDEN;
+	uint64_t hash = table_hash(fs_handle_bytes(&node->info.handle));
 
-	*tag = (uint32_t)(hash >> (32 - BACK_OFF_BITS));
+	*tag = (uint32_t)hash;
 	return &back_offs[hash >> (64 - BACK_OFF_BITS)];
 }
 
-static void back_off(const struct fs_inode *inode)
+static void back_off(const struct fs_node *node)
 {
 	uint32_t tag;
-	_Atomic uint64_t *entry = back_off_of(inode, &tag);
+	_Atomic uint64_t *entry = back_off_of(node, &tag);
 
 	*entry = (uint64_t)tag << 32 | (uint32_t)(clock_ms() / 1000 + BACK_OFF_S);
 }
 
-static bool is_backing_off(const struct fs_inode *inode)
+static bool is_backing_off(const struct fs_node *node)
 {
 	uint32_t tag;
-	uint64_t entry = *back_off_of(inode, &tag);
+	uint64_t entry = *back_off_of(node, &tag);
 
 	return entry >> 32 == tag && (uint32_t)entry > clock_ms() / 1000;
 }
@@ -110,6 +111,19 @@ void fs_delegation_recall(struct fs_delegation *delegation)
 	mutex_lock(&inode->mutex);
 	recall_locked(delegation);
 	mutex_unlock(&inode->mutex);
+}
+
+bool fs_is_being_recalled(const struct fs_node *node)
+{
+	struct fs_inode *inode = fs_inode_of(node);
+	bool recalled;
+
+	if (!inode->delegated)
+		return false;
+	mutex_lock(&inode->mutex);
+	recalled = inode->delegated && inode->delegated->is_contended;
+	mutex_unlock(&inode->mutex);
+	return recalled;
 }
 
 static int await_return(const struct fs_caller *caller, struct fs_inode *inode, int access)
@@ -354,7 +368,7 @@ int fs_delegation_begin(struct fs_delegation *delegation, struct fs_node *node)
 	struct fs_delegated *file = NULL;
 	int err;
 
-	if (node->info.exp->pause || is_backing_off(inode) ||
+	if (node->info.exp->pause || is_backing_off(node) ||
 	    (!delegation->writes && inode->writers > 0))
 		return -EBUSY;
 	delegation->node = node;
@@ -397,7 +411,7 @@ struct fs_delegated *fs_delegation_end(struct fs_delegation *delegation)
 	file = inode->delegated;
 	LIST_REMOVE(delegation, in_file);
 	if (file->is_contended)
-		back_off(inode);
+		back_off(file->node);
 	/* A waiter may hold the one that is left, and waits for no other. */
 	if (LIST_EMPTY(&file->delegations) || !LIST_NEXT(LIST_FIRST(&file->delegations), in_file))
 		waitq_wake_all(&file->waiters, 0);

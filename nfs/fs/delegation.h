@@ -54,6 +54,9 @@ void fs_delegated_close_later(struct fs_delegated *file);
 
 void fs_delegation_recall(struct fs_delegation *delegation);
 
+/* Whether someone may be waiting for a delegation of @node to be returned. */
+bool fs_is_being_recalled(const struct fs_node *node);
+
 /* Gives no reference, and so is only for the owner of that client's delegations. */
 struct fs_delegation *fs_delegation_find(const struct fs_node *node, uint64_t clientid);
 
