@@ -28,7 +28,7 @@ struct delegation {
 
 	enum delegation_type type;
 	struct stateid stateid;
-	bool recalled;		     /* already, in the reply */
+	bool recalled;		      /* already, in the reply */
 	uint32_t granted_by_sequence; /* on the session's slot */
 };
 

@@ -420,8 +420,8 @@ static bool kernel_has_delegations(void)
 static void a_local_process_recalls_by_any_change(void)
 {
 	int (*const changes[])(const char *) = {
-		open_for_writing, truncate_it, chmod_it,    set_mtime, set_xattr,
-		rename_away,	  rename_over, link_it, unlink,
+		open_for_writing, truncate_it, chmod_it, set_mtime, set_xattr,
+		rename_away,	  rename_over, link_it,	 unlink,
 	};
 	const size_t always_wait = 2;
 	struct session *session = log_in(2);
