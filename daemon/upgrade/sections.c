@@ -32,6 +32,7 @@ const struct snapshot_section *const state_sections[] = {
 	&nfs_exports_section,
 	&fs_section,
 	&nfs4_section,
+	&nfs4_delegations_section,
 	&nlm_section,
 	&nfs_lock_waiters_section,
 	&mount_list_section,

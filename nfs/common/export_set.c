@@ -246,6 +246,23 @@ static bool index_by_id(struct nfs_export_set *exports, struct nfs_export *exp)
 }
 
 /* Gives @pseudo an export with @fsid, unless it has one. */
+/* If memory is out, the rules count as changed. */
+static uint64_t digest_rules(const struct export_config *config)
+{
+	uint64_t digest = 1;
+
+	for (unsigned int i = 0; i < config->nentries; i++) {
+		char *options = exports_options_text(&config->entries[i]);
+
+		digest = digest * HASH_GOLDEN +
+			 (options ? fs_stable_hash(slice_from_string(config->entries[i].client),
+						   slice_from_string(options))
+				  : arc4random());
+		free(options);
+	}
+	return digest;
+}
+
 static bool add_export(struct nfs_export_set *exports, struct nfs_pseudo_node *pseudo,
 		       const struct export_config *config, const struct export_fsid *fsid)
 {
@@ -264,6 +281,7 @@ static bool add_export(struct nfs_export_set *exports, struct nfs_pseudo_node *p
 		.config = config,
 		.id = fs_export_id_for(config->path, fsid_bytes),
 		.subject = nfs_export_id(config),
+		.rules = digest_rules(config),
 		.fsid = *fsid,
 		.pseudo = pseudo,
 		.next = exports->exports,
@@ -393,27 +411,18 @@ void nfs_exports_release_withdrawn(void)
 		tell_watchers(NULL);
 }
 
-static const struct nfs_export *export_of(const struct nfs_export_set *exports,
-					  const struct fs_node *node)
+uint64_t nfs_export_rules_of(const struct nfs_export_set *exports, const struct fs_node *node)
 {
 	uint64_t id = fs_handle_parse(fs_handle_bytes(&fs_info(node)->handle)).export_id;
 	const struct nfs_export *exp = nfs_export_by_id(exports, id);
 
 	while (exp && exp->fs != fs_info(node)->exp)
 		exp = exp->next_same_id;
-	return exp;
-}
-
-bool nfs_export_keeps_rules(const struct nfs_export_set *old, const struct nfs_export_set *new,
-			    const struct fs_node *node)
-{
-	const struct nfs_export *before = export_of(old, node), *after = export_of(new, node);
-
-	return before && after && export_same_entries(before->config, after->config);
+	return exp ? exp->rules : 0;
 }
 
 /* Waits briefly for their files to be closed, so that a script can go on to unmount the disk. */
-static void retire_dropped(const struct nfs_export_set *old, const struct nfs_export_set *new)
+static void retire_dropped(const struct nfs_export_set *old, struct nfs_export_set *new)
 {
 	bool dropped = false;
 	int64_t deadline;
@@ -427,7 +436,7 @@ static void retire_dropped(const struct nfs_export_set *old, const struct nfs_ex
 	for (const struct nfs_export_watcher *watcher = watchers; watcher;
 	     watcher = watcher->next) {
 		if (watcher->on_reload)
-			watcher->on_reload(old, new);
+			watcher->on_reload(new);
 	}
 	if (!dropped)
 		return;

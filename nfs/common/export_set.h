@@ -19,6 +19,7 @@ struct nfs_export {
 	struct fs_export *fs;
 	uint64_t id;	  /* in its file handles */
 	uint64_t subject; /* nfs_export_id() */
+	uint64_t rules;	  /* a digest of its clients and their options, the same at every start */
 	struct export_fsid fsid;
 	struct nfs_pseudo_node *pseudo;
 	struct nfs_export *next_same_id;
@@ -85,16 +86,15 @@ struct nfs_export_watcher {
 	void (*on_pause)(
 		void); /* Optional: sets about putting its unpinned nodes of paused exports. */
 	/* If set, it is told of each new set, once the exports that it drops are retired. */
-	void (*on_reload)(const struct nfs_export_set *old, const struct nfs_export_set *new);
+	void (*on_reload)(struct nfs_export_set *exports);
 	struct nfs_export_watcher *next;
 };
 
 /* At start. */
 void nfs_exports_watch(struct nfs_export_watcher *watcher);
 
-/* Whether both sets serve the export of @node, to the same clients and in the same way. */
-bool nfs_export_keeps_rules(const struct nfs_export_set *old, const struct nfs_export_set *new,
-			    const struct fs_node *node);
+/* The rules of the export of @node, or 0 if @exports does not have it. */
+uint64_t nfs_export_rules_of(const struct nfs_export_set *exports, const struct fs_node *node);
 
 /* These call the watchers. */
 void nfs_exports_release_withdrawn(void);

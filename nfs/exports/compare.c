@@ -76,15 +76,3 @@ bool export_entry_overrides(const struct export_entry *inner, const struct expor
 {
 	return inner->refer || (is_as_narrow(inner, outer) && !same_options(outer, inner));
 }
-
-bool export_same_entries(const struct export_config *a, const struct export_config *b)
-{
-	if (a->nentries != b->nentries)
-		return false;
-	for (unsigned int i = 0; i < a->nentries; i++) {
-		if (strcmp(a->entries[i].client, b->entries[i].client) != 0 ||
-		    !same_options(&a->entries[i], &b->entries[i]))
-			return false;
-	}
-	return true;
-}

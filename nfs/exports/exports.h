@@ -226,9 +226,6 @@ const struct export_flavor *export_entry_flavor(const struct export_entry *entry
  */
 bool export_entry_overrides(const struct export_entry *inner, const struct export_entry *outer);
 
-/* Whether the two name the same clients in the same order, and serve each in the same way. */
-bool export_same_entries(const struct export_config *a, const struct export_config *b);
-
 /* Creates the upcall caches. Main thread, after rpc_start(). */
 int exports_match_init(void);
 

@@ -1,38 +1,13 @@
-#include "nfs/fs/delegation.h"
-
-#include "nfs/fs/lease.h"
-#include "nfs/fs/private.h"
-#include "nfs/fs/watch.h"
+/* The beginning and the end of a file's delegations. */
+#include "nfs/fs/delegated.h"
 
 enum {
-	/* A parked call keeps one of its client's slots, which that may need for a return of its
-	 * own. */
-	MAX_PARKED_MS = 5000,
-
 	BACK_OFF_S = 30,
 	BACK_OFF_BITS = 14,
 };
 
 /* A write delegation keeps its file open for writing, and such a file cannot be run. */
 #define PROGRAM_BITS (S_IXUSR | S_IXGRP | S_IXOTH | S_ISUID | S_ISGID)
-
-/* What hangs off an inode that has delegations. */
-struct fs_delegated {
-	struct fs_node *node; /* pinned; all the delegations are of this one */
-	atomic_uint refs;     /* the delegations together, and a notice that is queued */
-	struct watch watch;
-	atomic_bool has_notice;
-	struct fs_work notice, closing;
-	atomic_bool is_writer; /* It holds the node's descriptor for writing. */
-
-	/* Under the inode's mutex. */
-	LIST_HEAD(, fs_delegation) delegations;
-	struct waitq waiters;
-	bool is_contended;
-	struct lease lease;
-	bool lease_is_paused;
-	unsigned int own_changes;
-};
 
 static struct wait_reason for_return = { .name = "delegation" };
 
@@ -62,156 +37,6 @@ static bool is_backing_off(const struct fs_node *node)
 	uint64_t entry = *back_off_of(node, &tag);
 
 	return entry >> 32 == tag && (uint32_t)entry > clock_ms() / 1000;
-}
-
-static void recall_locked(struct fs_delegation *delegation)
-{
-	if (!atomic_exchange(&delegation->recalled, true))
-		delegation->recall(delegation);
-}
-
-/* Recalls all but the delegation of @clientid, and returns whether there are any. */
-static bool recall_others_locked(struct fs_delegated *file, uint64_t clientid)
-{
-	struct fs_delegation *delegation;
-	bool any = false;
-
-	LIST_FOREACH(delegation, &file->delegations, in_file) {
-		if (delegation->clientid == clientid)
-			continue;
-		recall_locked(delegation);
-		any = true;
-	}
-	file->is_contended |= any;
-	return any;
-}
-
-void delegations_recall_all(struct fs_inode *inode)
-{
-	if (!inode || !inode->delegated)
-		return;
-	mutex_lock(&inode->mutex);
-	if (inode->delegated)
-		recall_others_locked(inode->delegated, 0);
-	mutex_unlock(&inode->mutex);
-}
-
-/* Nothing holds a local process back from now on, so the delegations cannot stay. */
-static void give_up_lease_locked(struct fs_delegated *file)
-{
-	lease_drop(&file->lease);
-	file->lease_is_paused = false;
-	recall_others_locked(file, 0);
-}
-
-void fs_delegation_recall(struct fs_delegation *delegation)
-{
-	struct fs_inode *inode = fs_inode_of(delegation->node);
-
-	mutex_lock(&inode->mutex);
-	recall_locked(delegation);
-	mutex_unlock(&inode->mutex);
-}
-
-bool fs_is_being_recalled(const struct fs_node *node)
-{
-	struct fs_inode *inode = fs_inode_of(node);
-	bool recalled;
-
-	if (!inode->delegated)
-		return false;
-	mutex_lock(&inode->mutex);
-	recalled = inode->delegated && inode->delegated->is_contended;
-	mutex_unlock(&inode->mutex);
-	return recalled;
-}
-
-static int await_return(const struct fs_caller *caller, struct fs_inode *inode, int access)
-{
-	struct fs_delegated *file;
-	int err = 0;
-
-	mutex_lock(&inode->mutex);
-	while (!err && (file = inode->delegated) && (access == W_OK || file->lease.writes) &&
-	       recall_others_locked(file, caller->clientid)) {
-		if (!caller->waiter)
-			inode_sleep(inode, &file->waiters);
-		else if (waitq_take_result(&file->waiters, caller->waiter) == -ETIMEDOUT)
-			err = -EAGAIN;
-		else
-			err = waitq_park(&file->waiters, caller->waiter, MAX_PARKED_MS);
-	}
-	mutex_unlock(&inode->mutex);
-	return err;
-}
-
-int delegations_admit_change(const struct fs_caller *caller, struct fs_inode *inode)
-{
-	if (caller->clientid && inode->write_holder == caller->clientid)
-		return 0;
-	return inode->delegated ? await_return(caller, inode, W_OK) : 0;
-}
-
-int fs_recall_conflicts(const struct fs_caller *caller, const struct fs_node *node, int access)
-{
-	if (access == W_OK)
-		return delegations_admit_change(caller, fs_inode_of(node));
-	return fs_other_write_holder(caller, node) ? await_return(caller, fs_inode_of(node), R_OK)
-						   : 0;
-}
-
-void delegations_pause(struct fs_inode *inode)
-{
-	struct fs_delegated *file;
-
-	mutex_lock(&inode->mutex);
-	file = inode->delegated;
-	if (file && file->own_changes++ == 0 && file->lease.kind == LEASE_ON_ALL) {
-		lease_drop(&file->lease);
-		file->lease_is_paused = true;
-	}
-	mutex_unlock(&inode->mutex);
-}
-
-/* The watch has heard of whatever a local process did meanwhile. */
-void delegations_resume(struct fs_inode *inode)
-{
-	struct fs_delegated *file;
-
-	mutex_lock(&inode->mutex);
-	file = inode->delegated;
-	if (file && file->own_changes > 0 && --file->own_changes == 0 && file->lease_is_paused) {
-		file->lease_is_paused = false;
-		if (lease_take(&file->lease))
-			give_up_lease_locked(file);
-	}
-	mutex_unlock(&inode->mutex);
-}
-
-void delegations_make_way(struct fs_inode *inode, int flags)
-{
-	struct fs_delegated *file;
-
-	mutex_lock(&inode->mutex);
-	file = inode->delegated;
-	if (file && (file->lease.writes || (flags & O_ACCMODE) != O_RDONLY))
-		give_up_lease_locked(file);
-	mutex_unlock(&inode->mutex);
-}
-
-int delegations_dup(struct fs_inode *inode)
-{
-	struct fs_delegated *file;
-	int fd = -ENOENT;
-
-	mutex_lock(&inode->mutex);
-	file = inode->delegated;
-	if (file && file->lease.writes && (file->lease.kind || file->lease_is_paused)) {
-		fd = fcntl(file->lease.fd, F_DUPFD_CLOEXEC, 0);
-		fd = fd < 0 ? -errno : fd;
-	}
-	mutex_unlock(&inode->mutex);
-	return fd;
 }
 
 static void stop_writing(struct fs_delegated *file)
@@ -248,7 +73,7 @@ void delegations_check_mode(struct fs_inode *inode)
 		return;
 	if (stat_at(file->node->fd, "", &stx) == 0 && stx.stx_mode & PROGRAM_BITS) {
 		mutex_lock(&inode->mutex);
-		give_up_lease_locked(file);
+		delegated_give_up_locked(file);
 		mutex_unlock(&inode->mutex);
 		stop_writing(file);
 	}
@@ -262,7 +87,7 @@ static void act_on_notice(struct fs_work *work)
 
 	file->has_notice = false;
 	mutex_lock(&inode->mutex);
-	recall_others_locked(file, 0);
+	delegated_recall_locked(file, 0);
 	mutex_unlock(&inode->mutex);
 	delegations_check_mode(inode);
 	put_file(file);
@@ -297,13 +122,12 @@ static int prepare_descriptor(struct fs_delegated *file)
 	return fd;
 }
 
-static int open_file(struct fs_node *node, bool writes, struct fs_delegated **result)
+struct fs_delegated *delegated_new(struct fs_node *node, bool writes)
 {
 	struct fs_delegated *file = malloc(sizeof(*file));
-	int err;
 
 	if (!file)
-		return -ENOMEM;
+		return NULL;
 	*file = (struct fs_delegated){
 		.node = fs_node_pin(node),
 		.refs = 1,
@@ -313,6 +137,16 @@ static int open_file(struct fs_node *node, bool writes, struct fs_delegated **re
 		.lease = { .inode = node->info.inode, .writes = writes },
 	};
 	waitq_init(&file->waiters, &for_return);
+	return file;
+}
+
+static int open_file(struct fs_node *node, bool writes, struct fs_delegated **result)
+{
+	struct fs_delegated *file = delegated_new(node, writes);
+	int err;
+
+	if (!file)
+		return -ENOMEM;
 	err = watch_start(&file->watch, node);
 	if (err) {
 		put_file(file);
@@ -334,13 +168,21 @@ static struct fs_delegation *find_locked(const struct fs_delegated *file, uint64
 	return delegation;
 }
 
+void delegated_add_locked(struct fs_delegated *file, struct fs_delegation *delegation)
+{
+	LIST_INSERT_HEAD(&file->delegations, delegation, in_file);
+	file->lease.inode->delegated = file;
+	if (delegation->writes)
+		file->lease.inode->write_holder = delegation->clientid;
+}
+
 static int join_locked(struct fs_delegated *file, struct fs_delegation *delegation)
 {
 	if (delegation->writes || file->lease.writes || file->is_contended ||
 	    file->node != delegation->node || file->lease.inode->changes.in_progress > 0 ||
 	    find_locked(file, delegation->clientid))
 		return -EBUSY;
-	LIST_INSERT_HEAD(&file->delegations, delegation, in_file);
+	delegated_add_locked(file, delegation);
 	return 0;
 }
 
@@ -356,9 +198,7 @@ static int install_locked(struct fs_delegated *file, struct fs_delegation *deleg
 		inode->delegated = NULL;
 		return err == -EBUSY || err == -EAGAIN ? -EBUSY : -EOPNOTSUPP;
 	}
-	LIST_INSERT_HEAD(&file->delegations, delegation, in_file);
-	if (delegation->writes)
-		inode->write_holder = delegation->clientid;
+	delegated_add_locked(file, delegation);
 	return 0;
 }
 

@@ -11,6 +11,7 @@
 #pragma once
 
 #include "nfs/fs/inode.h"
+#include "rpc/util/snapshot.h"
 
 /* Embed it, and set the first three members. Its owner serializes the calls that take it. */
 struct fs_delegation {
@@ -75,6 +76,14 @@ static inline uint64_t fs_other_write_holder(const struct fs_caller *caller,
  * A caller with no waiter does block, until they have ended.
  */
 int fs_recall_conflicts(const struct fs_caller *caller, const struct fs_node *node, int access);
+
+/* For a snapshot section: what all delegations share comes first, and then each of them. */
+void fs_delegations_save(struct snapshot_out *out);
+int fs_delegations_restore(struct snapshot_in *in);
+void fs_delegation_save(struct snapshot_out *out, const struct fs_delegation *delegation);
+/* Under no mutex, in the place of fs_delegation_begin(). -ESTALE if the export is gone. */
+int fs_delegation_restore(struct snapshot_in *in, struct fs_delegation *delegation);
+void fs_delegation_resume(struct fs_delegation *delegation);
 
 /* The rest is for nfs/fs. */
 

@@ -11,7 +11,8 @@
 #define BREAK_SIGNAL SIGRTMIN
 
 enum {
-	SET_DELEGATION = 1040, /* F_SETDELEG, which older headers lack */
+	GET_DELEGATION = 1039, /* F_GETDELEG and F_SETDELEG, which older headers lack */
+	SET_DELEGATION = 1040,
 	USUAL_BREAK_S = 45,
 };
 
@@ -22,12 +23,29 @@ static atomic_bool lacks_delegations;
 static int64_t break_s = USUAL_BREAK_S;
 static pid_t server_pid;
 
+struct delegation_argument {
+	uint32_t flags;
+	uint16_t type, pad;
+};
+
+static int type_of(const struct lease *lease)
+{
+	return lease->writes ? F_WRLCK : F_RDLCK;
+}
+
+/* During a break, this gives the type to which the lease must fall. */
+static int get_lease(int fd, enum lease_kind kind)
+{
+	struct delegation_argument delegation = { 0 };
+
+	if (kind == LEASE_ON_OPENS)
+		return fcntl(fd, F_GETLEASE);
+	return fcntl(fd, GET_DELEGATION, &delegation) ? -1 : delegation.type;
+}
+
 static int set_lease(int fd, enum lease_kind kind, int type)
 {
-	struct {
-		uint32_t flags;
-		uint16_t type, pad;
-	} delegation = { .type = (uint16_t)type };
+	struct delegation_argument delegation = { .type = (uint16_t)type };
 	int result;
 
 	CRED_RAISED_SCOPE();
@@ -38,7 +56,7 @@ static int set_lease(int fd, enum lease_kind kind, int type)
 
 static int take_strongest(struct lease *lease)
 {
-	int type = lease->writes ? F_WRLCK : F_RDLCK;
+	int type = type_of(lease);
 	int err = lacks_delegations ? -EINVAL : set_lease(lease->fd, LEASE_ON_ALL, type);
 	enum lease_kind kind = err == -EINVAL ? LEASE_ON_OPENS : LEASE_ON_ALL;
 
@@ -59,10 +77,10 @@ static void forget(struct lease *lease)
 	mutex_unlock(&mutex);
 }
 
-int lease_take(struct lease *lease)
+/* Has the signal of a break come to this process, and lead to @lease. */
+static int listen_for_break(struct lease *lease)
 {
 	bool listed;
-	int err;
 
 	/* Each release resets these. By default the signal would go to a thread, which may end. */
 	if (fcntl(lease->fd, F_SETSIG, BREAK_SIGNAL) || fcntl(lease->fd, F_SETOWN, server_pid))
@@ -71,12 +89,31 @@ int lease_take(struct lease *lease)
 	listed =
 		table_add_hashed(&leases, &lease->by_fd, TABLE_KEY(lease->fd), (uint32_t)lease->fd);
 	mutex_unlock(&mutex);
-	if (!listed)
-		return -ENOMEM;
+	return listed ? 0 : -ENOMEM;
+}
+
+int lease_take(struct lease *lease)
+{
+	int err = listen_for_break(lease);
+
+	if (err)
+		return err;
 	err = take_strongest(lease);
 	if (err)
 		forget(lease);
 	return err;
+}
+
+/* Taking it again makes the signal name the descriptor by its new number. */
+bool lease_inherit(struct lease *lease, enum lease_kind kind)
+{
+	if (listen_for_break(lease)) {
+		set_lease(lease->fd, kind, F_UNLCK);
+		return false;
+	}
+	lease->kind = kind;
+	return set_lease(lease->fd, kind, type_of(lease)) == 0 &&
+	       get_lease(lease->fd, kind) == type_of(lease);
 }
 
 void lease_drop(struct lease *lease)

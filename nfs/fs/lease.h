@@ -35,6 +35,9 @@ int leases_start(void (*on_break)(struct fs_inode *inode));
 /* Takes the strongest kind to be had. -EAGAIN if the file is in use, -EINVAL if there is none. */
 int lease_take(struct lease *lease);
 
+/* Takes over the lease that a predecessor had on the description. False if it has been broken. */
+bool lease_inherit(struct lease *lease, enum lease_kind kind);
+
 /* Does nothing if the lease is not held. */
 void lease_drop(struct lease *lease);
 

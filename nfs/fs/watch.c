@@ -28,6 +28,7 @@ static struct queue {
 } queues[WATCH_QUEUES] = { [0 ... WATCH_QUEUES - 1] = { MUTEX_INIT(RANK_CACHE), -1 } };
 
 static pid_t own_pid;
+static struct event *readable; /* of WATCH_PROMPT */
 
 static struct watch *watch_of(struct table_node *entry)
 {
@@ -99,11 +100,34 @@ static void on_readable(evutil_socket_t fd, short events, void *arg)
 	mutex_unlock(&queue->mutex);
 }
 
-int watches_start(void)
+static int listen_to_prompt_queue(void)
 {
 	struct queue *prompt = &queues[WATCH_PROMPT];
-	static struct event *readable;
 
+	if (prompt->fd < 0)
+		return 0;
+	readable = event_new(rpc_service_base(), prompt->fd, EV_READ | EV_PERSIST, on_readable,
+			     prompt);
+	return readable && event_add(readable, NULL) == 0 ? 0 : -ENOMEM;
+}
+
+int watch_prompt_queue(void)
+{
+	return queues[WATCH_PROMPT].fd;
+}
+
+int watch_inherit_prompt_queue(int fd)
+{
+	if (readable) {
+		event_free(readable);
+		close(queues[WATCH_PROMPT].fd);
+	}
+	queues[WATCH_PROMPT].fd = fd;
+	return listen_to_prompt_queue();
+}
+
+int watches_start(void)
+{
 	own_pid = getpid();
 	for (size_t i = 0; i < WATCH_QUEUES; i++) {
 		queues[i].fd = fanotify_init(FAN_REPORT_FID | FAN_NONBLOCK | FAN_CLOEXEC, O_RDONLY);
@@ -112,11 +136,7 @@ int watches_start(void)
 			break;
 		}
 	}
-	if (prompt->fd < 0)
-		return 0;
-	readable = event_new(rpc_service_base(), prompt->fd, EV_READ | EV_PERSIST, on_readable,
-			     prompt);
-	return readable && event_add(readable, NULL) == 0 ? 0 : -ENOMEM;
+	return listen_to_prompt_queue();
 }
 
 static int mark(const struct watch *watch, unsigned int action)
@@ -165,19 +185,26 @@ static void leave(struct queue *queue, struct watch *watch)
 	mutex_unlock(&queue->mutex);
 }
 
+int watch_inherit(struct watch *watch, const struct fs_node *node)
+{
+	struct file_handle *handle = &watch->handle.header;
+	int mount_id;
+
+	watch->node = node;
+	handle->handle_bytes = MAX_HANDLE_SZ;
+	return errno_unless(name_to_handle_at(node->fd, "", handle, &mount_id, AT_EMPTY_PATH))
+		       ?: enter(&queues[watch->queue], watch);
+}
+
 int watch_start(struct watch *watch, const struct fs_node *node)
 {
 	struct queue *queue = &queues[watch->queue];
-	struct file_handle *handle = &watch->handle.header;
-	int mount_id, err;
+	int err;
 
 	/* An overlay does not hear of changes that are made to its layers directly. */
 	if (queue->fd < 0 || !node->mnt->is_local || node->mnt->is_overlay)
 		return -EOPNOTSUPP;
-	watch->node = node;
-	handle->handle_bytes = MAX_HANDLE_SZ;
-	err = errno_unless(name_to_handle_at(node->fd, "", handle, &mount_id, AT_EMPTY_PATH))
-		      ?: enter(queue, watch);
+	err = watch_inherit(watch, node);
 	if (err)
 		return err;
 	err = mark_as_server(watch, FAN_MARK_ADD);

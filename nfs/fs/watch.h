@@ -48,3 +48,12 @@ void watch_stop(struct watch *watch);
 
 /* Delivers every notice that was queued before the call. It never blocks. */
 void watch_drain(enum watch_queue queue);
+
+/* For a snapshot: the descriptor of WATCH_PROMPT, with which its marks and notices go, or -1. */
+int watch_prompt_queue(void);
+
+/* Main thread, before any watch is in that queue. Takes @fd. */
+int watch_inherit_prompt_queue(int fd);
+
+/* As watch_start(), for a watch that the predecessor had in that queue. */
+int watch_inherit(struct watch *watch, const struct fs_node *node);

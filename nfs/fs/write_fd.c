@@ -81,6 +81,7 @@ int node_hold_sole_fd(struct fs_node *node)
 
 	if (fd < 0 || fd == node->read_fd)
 		return fd;
+	node_count_descriptor(node, NODE_READ_FD);
 	err = access_mode_of(fd) == O_RDWR ? 0 : make_readable(node, fd);
 	err = err ?: read_through(node, fd);
 	if (err)

@@ -293,6 +293,7 @@ static void moment(char **args)
 		history[0] = '\0';
 		files[0].exists = false;
 		write_file(0, 0);
+		read_file(0, 0);
 		require(chmod(path_of(LOCAL, 0).s, 0) == 0);
 		changed_at = now_us();
 		files[0].mode = 0;

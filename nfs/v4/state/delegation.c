@@ -74,6 +74,47 @@ static int check_again(const struct compound *c, const struct nfs4_offer *offer,
 	return is_contended(c, offer) ? -EBUSY : 0;
 }
 
+struct nfs4_delegation *nfs4_delegation_new(struct nfs4_client *client)
+{
+	struct nfs4_delegation *delegation = malloc(sizeof(*delegation));
+
+	if (!delegation)
+		return NULL;
+	*delegation = (struct nfs4_delegation){
+		.stid = { .client = client, .seqid = 1 },
+		.fs = { .clientid = client->id, .recall = nfs4_recall_soon },
+	};
+	waitq_init(&delegation->attrs.waiters, &for_holder);
+	return delegation;
+}
+
+static void list_as_revoked(struct nfs4_delegation *delegation)
+{
+	delegation->stid.type = NFS4_STID_REVOKED;
+	delegation->revoked_at = clock_ms();
+	LIST_INSERT_HEAD(&delegation->stid.client->delegations.revoked, delegation, of_client);
+}
+
+bool nfs4_delegation_enter(struct nfs4_delegation *delegation, uint32_t id,
+			   enum nfs4_stid_type type)
+{
+	struct nfs4_client *client = delegation->stid.client;
+
+	delegation->stid.type = type;
+	delegation->stid.id = id;
+	if (!nfs4_stid_add(&delegation->stid))
+		return false;
+	if (type == NFS4_STID_REVOKED) {
+		list_as_revoked(delegation);
+		return true;
+	}
+	LIST_INSERT_HEAD(&client->delegations.granted, delegation, of_client);
+	client->delegations.count++;
+	peer_quota_charge(client->quota, RPC_DESCRIPTORS, FS_NODE_DESCRIPTORS);
+	nfs4_delegation_stats.held++;
+	return true;
+}
+
 static int add(const struct compound *c, const struct nfs4_offer *offer,
 	       struct nfs4_delegation *delegation)
 {
@@ -82,16 +123,9 @@ static int add(const struct compound *c, const struct nfs4_offer *offer,
 	/* A change of the exports that comes after this test finds the delegation. */
 	if (delegation->fs.recalled || nfs_export_set_of(c->req)->is_superseded)
 		return -EBUSY;
-	delegation->stid.type = NFS4_STID_DELEGATION;
-	delegation->stid.id = nfs4_stid_new_id(client);
-	if (!client_may_hold(client, offer->reclaim) || !nfs4_stid_add(&delegation->stid)) {
-		delegation->stid.type = 0;
+	if (!client_may_hold(client, offer->reclaim) ||
+	    !nfs4_delegation_enter(delegation, nfs4_stid_new_id(client), NFS4_STID_DELEGATION))
 		return -ENOSPC;
-	}
-	LIST_INSERT_HEAD(&client->delegations.granted, delegation, of_client);
-	client->delegations.count++;
-	peer_quota_charge(client->quota, RPC_DESCRIPTORS, FS_NODE_DESCRIPTORS);
-	nfs4_delegation_stats.held++;
 	nfs4_delegation_stats.grants++;
 	if (offer->reclaim) {
 		nfs4_recall_begin(delegation);
@@ -117,24 +151,19 @@ static struct fs_delegated *leave_file(struct nfs4_delegation *delegation)
 	return file;
 }
 
-static struct nfs4_delegation *delegation_new(const struct compound *c,
+static struct nfs4_delegation *delegation_for(const struct compound *c,
 					      const struct nfs4_offer *offer)
 {
-	struct nfs4_delegation *delegation = malloc(sizeof(*delegation));
+	struct nfs4_delegation *delegation = nfs4_delegation_new(c->client);
 
 	if (!delegation)
 		return NULL;
-	*delegation = (struct nfs4_delegation){
-		.stid = { .client = c->client, .seqid = 1 },
-		.fs = { .clientid = c->client->id,
-			.writes = offer->writes,
-			.recall = nfs4_recall_soon },
-		.opener = nfs4_caller(c),
-		.user = offer->file->caller.cred.uid,
-		.checked_access = offer->checked_access,
-		.granted_by = nfs4_referring_call_of(c),
-	};
-	waitq_init(&delegation->attrs.waiters, &for_holder);
+	delegation->fs.writes = offer->writes;
+	delegation->opener = nfs4_caller(c);
+	delegation->user = offer->file->caller.cred.uid;
+	delegation->checked_access = offer->checked_access;
+	delegation->rules = nfs_export_rules_of(nfs_export_set_of(c->req), offer->file->node);
+	delegation->granted_by = nfs4_referring_call_of(c);
 	return delegation;
 }
 
@@ -146,7 +175,7 @@ int nfs4_delegate(struct compound *c, const struct nfs4_offer *offer, struct nfs
 
 	if (err)
 		return err;
-	delegation = delegation_new(c, offer);
+	delegation = delegation_for(c, offer);
 	err = delegation ? fs_delegation_begin(&delegation->fs, offer->file->node) : -ENOMEM;
 	if (err) {
 		free(delegation);
@@ -193,9 +222,7 @@ void nfs4_delegation_forget(struct nfs4_delegation *delegation)
 void nfs4_delegation_revoke(struct nfs4_delegation *delegation)
 {
 	fs_delegated_close_later(leave_file(delegation));
-	delegation->stid.type = NFS4_STID_REVOKED;
-	delegation->revoked_at = clock_ms();
-	LIST_INSERT_HEAD(&delegation->stid.client->delegations.revoked, delegation, of_client);
+	list_as_revoked(delegation);
 	nfs4_delegation_stats.revocations++;
 }
 

@@ -28,6 +28,7 @@ struct nfs4_delegation {
 	struct nfs4_principal opener; /* before any squashing */
 	uid_t user;		      /* who passed the permission check for checked_access */
 	uint32_t checked_access;
+	uint64_t rules; /* of its export, at the grant */
 	struct nfs4_referring_call granted_by;
 
 	int64_t recalled_at;	 /* on clock_ms(), or 0 */
@@ -68,6 +69,11 @@ struct nfs4_offer {
  */
 int nfs4_delegate(struct compound *c, const struct nfs4_offer *offer, struct nfs4_stateid *stateid);
 
+/* These two are the first and the last step of a grant. The first needs no mutex. */
+struct nfs4_delegation *nfs4_delegation_new(struct nfs4_client *client);
+bool nfs4_delegation_enter(struct nfs4_delegation *delegation, uint32_t id,
+			   enum nfs4_stid_type type);
+
 /* The delegation with the id @id, unless there is none or it has been revoked. */
 struct nfs4_delegation *nfs4_delegation_find(struct nfs4_client *client, uint32_t id);
 
@@ -106,9 +112,8 @@ void nfs4_recall_begin(struct nfs4_delegation *delegation);
 /* Every second, under no mutex: repeats recalls, and revokes what is overdue. */
 void nfs4_recalls_review(struct nfs4_client *client);
 
-/* Recalls the delegations of the exports whose rules differ between the two sets. */
-void nfs4_recall_for_reload(struct nfs4_client *client, const struct nfs_export_set *old,
-			    const struct nfs_export_set *new);
+/* Recalls the delegations whose exports have other rules in @exports. */
+void nfs4_recall_for_reload(struct nfs4_client *client, const struct nfs_export_set *exports);
 
 /* holder_attrs.c */
 

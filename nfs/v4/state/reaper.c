@@ -78,22 +78,16 @@ static void on_unexport(void)
 	nfs4_clients_each(revoke_unexported, NULL);
 }
 
-struct reload {
-	const struct nfs_export_set *old, *new;
-};
-
-static void recall_for_reload(struct nfs4_client *client, void *context)
+static void recall_for_reload(struct nfs4_client *client, void *exports)
 {
-	const struct reload *reload = context;
-
 	mutex_lock(&client->mutex);
-	nfs4_recall_for_reload(client, reload->old, reload->new);
+	nfs4_recall_for_reload(client, exports);
 	mutex_unlock(&client->mutex);
 }
 
-static void on_reload(const struct nfs_export_set *old, const struct nfs_export_set *new)
+static void on_reload(struct nfs_export_set *exports)
 {
-	nfs4_clients_each(recall_for_reload, &(struct reload){ old, new });
+	nfs4_clients_each(recall_for_reload, exports);
 }
 
 static bool is_paused(const struct fs_node *node)

@@ -217,13 +217,12 @@ void nfs4_recalls_review(struct nfs4_client *client)
 }
 
 /* A file that is no longer exported cannot be returned, but its holder still has to let go. */
-void nfs4_recall_for_reload(struct nfs4_client *client, const struct nfs_export_set *old,
-			    const struct nfs_export_set *new)
+void nfs4_recall_for_reload(struct nfs4_client *client, const struct nfs_export_set *exports)
 {
 	struct nfs4_delegation *delegation;
 
 	LIST_FOREACH_SAFE(delegation, &client->delegations.granted, of_client) {
-		if (!nfs_export_keeps_rules(old, new, delegation->fs.node)) {
+		if (nfs_export_rules_of(exports, delegation->fs.node) != delegation->rules) {
 			fs_delegation_recall(&delegation->fs);
 			send_recall(delegation);
 		}

@@ -7,7 +7,10 @@
 /* It refers to nodes and connections. */
 extern const struct snapshot_section nfs4_section;
 
-/* The parts of that section. The last four need the client's mutex. */
+/* It refers to those clients. */
+extern const struct snapshot_section nfs4_delegations_section;
+
+/* The parts of the first section. The last four need the client's mutex. */
 
 void nfs4_put_principal(struct xdr_out *out, const struct nfs4_principal *principal);
 struct nfs4_principal nfs4_get_principal(struct xdr_in *in);

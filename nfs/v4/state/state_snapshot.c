@@ -238,10 +238,6 @@ int nfs4_states_save(struct snapshot_out *out, const struct nfs4_client *client)
 {
 	const struct nfs4_copy *copy;
 
-	if (client->delegations.count > 0 || !LIST_EMPTY(&client->delegations.revoked)) {
-		out->obstacle = "a client holds a delegation";
-		return -ENOTSUP;
-	}
 	put_owners(out, client, NFS4_STID_OPEN);
 	put_owners(out, client, NFS4_STID_LOCK);
 	LIST_FOREACH(copy, &client->copies, link) {
