@@ -12,6 +12,7 @@
 #include "daemon/upgrade/handover.h"
 #include "daemon/upgrade/keeper.h"
 #include "daemon/upgrade/sections.h"
+#include "nfs/audit/log.h"
 #include "nfs/snapshot.h"
 #include "rpc/sched/freeze.h"
 #include "rpc/util/log.h"
@@ -207,6 +208,7 @@ static void retire(const struct successor *successor, struct command *command)
 		log_error("the new server ended as it took over");
 		_exit(EXIT_FAILURE);
 	}
+	audit_log_stop();
 	pass_on_messages(successor, LOG_WARNING);
 	fprintf(command->text, "upgraded: process %d is serving; calls waited for %lld ms\n",
 		successor->pid, pause_ms);

@@ -1,6 +1,7 @@
 #include "daemon/upgrade/sections.h"
 
 #include "daemon/control/export_edits.h"
+#include "nfs/audit/log.h"
 #include "nfs/common/temporary_limits.h"
 #include "nfs/fs/snapshot.h"
 #include "nfs/mount/mount_list.h"
@@ -25,6 +26,7 @@ const struct snapshot_section *const restart_advance_sections[] = { &drc_bulk_se
 /* A section comes after those whose objects it refers to. */
 /* clang-format off */
 const struct snapshot_section *const state_sections[] = {
+	&audit_section,
 	&nfs_server_section,
 	&tcp_section,
 	&drc_latest_section,

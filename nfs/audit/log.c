@@ -16,6 +16,7 @@ enum {
 	RETRY_MS = 250,
 	ROOM_TIMEOUT_MS = 2000,
 	STOP_TIMEOUT_MS = 3000,
+	HAND_OVER_TIMEOUT_MS = 100,
 };
 
 /* The writer's own. */
@@ -36,10 +37,10 @@ static struct wait_reason for_the_log = { .name = "audit_log" };
 static struct waitq room_waiters = WAITQ_INIT(room_waiters, &for_the_log);
 
 static struct mutex mutex = MUTEX_INIT(RANK_SERVICE);
-static pthread_cond_t work = PTHREAD_COND_INITIALIZER, finished = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t work = PTHREAD_COND_INITIALIZER, progress = PTHREAD_COND_INITIALIZER;
 static struct evbuffer *pending; /* NULL until the log is first used */
 static char wanted_path[PATH_MAX];
-static bool idle, stopping, stopped;
+static bool idle, flushing, stopping, stopped;
 static uint64_t lost_and_told;
 static int64_t stuck_at; /* when a log that has no room will count as stuck, or 0 */
 
@@ -268,8 +269,10 @@ static void write_taken(struct output *out)
 		stuck_at = 0;
 		waitq_wake_all(&room_waiters, 0);
 	}
+	pthread_cond_broadcast(&progress);
+	if (err || !flushing)
+		mutex_wait_until(&mutex, &work, clock_ms() + (out->failing ? RETRY_MS : BATCH_MS));
 	mutex_unlock(&mutex);
-	usleep((out->failing ? RETRY_MS : BATCH_MS) * 1000);
 }
 
 static void *writer_thread(void *taken)
@@ -285,7 +288,7 @@ static void *writer_thread(void *taken)
 	sync_output(&out);
 	mutex_lock(&mutex);
 	stopped = true;
-	pthread_cond_signal(&finished);
+	pthread_cond_broadcast(&progress);
 	mutex_unlock(&mutex);
 	return NULL;
 }
@@ -329,8 +332,9 @@ void audit_log_stop(void)
 		tell_of_losses();
 		queue_own("stop", "pid", (uint64_t)getpid());
 	}
-	stopping = true;
-	while (pending && !stopped && mutex_wait_until(&mutex, &finished, deadline))
+	stopping = flushing = true;
+	pthread_cond_signal(&work);
+	while (pending && !stopped && mutex_wait_until(&mutex, &progress, deadline))
 		continue;
 	unwritten = backlog;
 	mutex_unlock(&mutex);
@@ -338,6 +342,25 @@ void audit_log_stop(void)
 		log_error("the last %zu bytes of the audit log could not be written, and are lost",
 			  unwritten);
 }
+
+/* Nothing is handed over: this process writes its own lines, before its successor makes any. */
+static int save(struct snapshot_out *unused)
+{
+	int64_t deadline = clock_ms() + HAND_OVER_TIMEOUT_MS;
+	bool written;
+
+	mutex_lock(&mutex);
+	flushing = true;
+	pthread_cond_signal(&work);
+	while (backlog > 0 && mutex_wait_until(&mutex, &progress, deadline))
+		continue;
+	flushing = false;
+	written = backlog == 0;
+	mutex_unlock(&mutex);
+	return written ? 0 : -EBUSY;
+}
+
+const struct snapshot_section audit_section = { "audit log", 1, true, .save = save };
 
 void audit_stats_read(struct audit_stats *stats)
 {

@@ -10,6 +10,7 @@
 #include "nfs/audit/line.h"
 #include "rpc/sched/waitq.h"
 #include "rpc/util/feed.h"
+#include "rpc/util/snapshot.h"
 
 /* Each record is a line of the log. */
 extern struct feed audit_feed;
@@ -34,6 +35,9 @@ void audit_log_note_lost(void);
 
 /* Writes the last line, and waits briefly until all are stable. */
 void audit_log_stop(void);
+
+/* It puts off an upgrade while lines cannot be written. */
+extern const struct snapshot_section audit_section;
 
 struct audit_stats {
 	uint64_t lines, lost_lines;

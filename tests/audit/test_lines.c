@@ -235,6 +235,28 @@ static void a_stop_writes_everything_and_a_torn_line_spoils_no_other(void)
 	await_text(AUDIT_LOG, "torn\n{\"time\"");
 }
 
+static void an_upgrade_keeps_every_line_in_order(void)
+{
+	size_t made = 0, index;
+	json_t *lines, *line;
+
+	audit_begin("rw,async,audit");
+	for (int i = 0; i < 6; i++) {
+		make(text("%d", i).s);
+		if (i % 2 == 0) {
+			server_upgrade(server);
+			client_reconnect(client);
+		}
+	}
+	lines = audit_lines();
+	json_array_foreach(lines, index, line) {
+		if (strcmp(audit_text(line, "event").s, "stop") != 0)
+			assert_line(line, text("'path':'$/%zu'", made++).s);
+	}
+	assert_int_equal(made, 6);
+	assert_int_equal(json_array_size(lines), made + 3);
+}
+
 static void a_log_that_cannot_be_opened_refuses_the_option(void)
 {
 	server_set_exports(server, "$D/export *(rw,audit)\n");
@@ -257,6 +279,7 @@ static const struct wire_test tests[] = {
 	AUDIT_TEST(rotation_needs_no_signal),
 	AUDIT_TEST(rnfsctl_follows_one_directory),
 	AUDIT_TEST(a_full_log_holds_changes_back_and_loses_none, .fresh = true),
+	AUDIT_TEST(an_upgrade_keeps_every_line_in_order, .fresh = true),
 	AUDIT_TEST(a_stop_writes_everything_and_a_torn_line_spoils_no_other, .fresh = true),
 	WIRE_TEST(a_log_that_cannot_be_opened_refuses_the_option,
 		  .settings = "audit_log = \"/run/absent/log\";"),

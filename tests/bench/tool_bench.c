@@ -30,6 +30,7 @@ struct bench {
 	bool versions[2], contenders[CONTENDERS];
 	enum peer peer;
 	const char *other_build;
+	const char *options; /* further ones, for the export of this build */
 	struct server *other_server;
 	double seconds;
 	int rounds;
@@ -43,7 +44,7 @@ struct bench {
 static _Noreturn void usage(void)
 {
 	fputs("usage: tool_bench [-v 3|4.1] [-s rnfsd|peer] [-k | -b BUILD] [-t SECONDS] "
-	      "[-r ROUNDS] [-d DIR] [ROW...]\n"
+	      "[-r ROUNDS] [-d DIR] [-o OPTIONS] [ROW...]\n"
 	      "rows:",
 	      stderr);
 	for (const struct row *row = bench_rows; row->name; row++)
@@ -62,7 +63,7 @@ static void choose(bool chosen[2], const char *first, const char *second)
 
 static void parse_arguments(struct bench *bench, int argc, char **argv)
 {
-	for (int option; (option = getopt(argc, argv, "v:s:kb:t:r:d:")) != -1;) {
+	for (int option; (option = getopt(argc, argv, "v:s:kb:t:r:d:o:")) != -1;) {
 		if (option == 'v')
 			choose(bench->versions, "3", "4.1");
 		else if (option == 's')
@@ -75,6 +76,8 @@ static void parse_arguments(struct bench *bench, int argc, char **argv)
 			bench->seconds = strtod(optarg, NULL);
 		else if (option == 'r')
 			bench->rounds = (int)strtol(optarg, NULL, 10);
+		else if (option == 'o')
+			bench->options = optarg;
 		else if (option == 'd')
 			bench->path = text("%s", optarg);
 		else
@@ -121,10 +124,11 @@ static struct target rnfsd_start(struct server *server, const char *path, const 
 
 	nfs.port = port;
 	server_set_exports(server, text("%s 127.0.0.1(rw,insecure,%s)\n", path, options).s);
-	server_set_settings(server, text("udp = true; keytab = \"%s\"; port = %u; mount_port = %u; "
-					 "control_socket = \"%s/control\";",
-					 keytab, port, port - 1, server->dir)
-					    .s);
+	server_set_settings(server,
+			    text("udp = true; keytab = \"%s\"; port = %u; mount_port = %u; "
+				 "control_socket = \"%s/control\"; audit_log = \"%s/audit\";",
+				 keytab, port, port - 1, server->dir, server->dir)
+				    .s);
 	server_start(server);
 	return (struct target){
 		.nfs = nfs, .mount_port = port - 1, .path = path, .pid = server->pid
@@ -142,8 +146,9 @@ static void start_servers(struct bench *bench, const struct row *row)
 
 	cpus_pin_to(bench->cpus.server);
 	if (bench->contenders[RNFSD])
-		bench->targets[RNFSD] =
-			rnfsd_start(server, bench->path.s, options, keytab.s, PORT_NFS);
+		bench->targets[RNFSD] = rnfsd_start(server, bench->path.s,
+						    text("%s,%s", options, bench->options ?: "").s,
+						    keytab.s, PORT_NFS);
 	if (has_peer(bench, PEER_KERNEL))
 		bench->targets[PEER] = kernel_start(bench->path.s, options);
 	if (has_peer(bench, PEER_GANESHA))

@@ -2,6 +2,7 @@
 # File data: what the client writes is what the server's disk has, and the other way round.
 #
 # Run: cell full guest plain VERS=4.2 PROTO=rdma DAEMON_UID=0 EXPORT_FS=overlay
+# Run: cell full guest plain VERS=4.2 PROTO=tcp XPRTSEC=mtls
 # Run: mount_cells 1 3 4.0 4.1 4.2
 . tests/mount/lib.sh
 

@@ -187,6 +187,29 @@ static void a_reclaim_needs_the_same_mode(void)
 	assert_ok(reclaim(MTLS, &file->fh));
 }
 
+static void an_upgrade_closes_connections_and_keeps_their_bindings(void)
+{
+	struct session *owner = log_in_with(MTLS, 1, "owner"), thief = *owner;
+	struct v4_file *file = open4(owner, "file");
+	uint32_t xid = client->next_xid;
+
+	assert_ok(v4_lock(file, LOCK_EXCLUSIVE, WHOLE_FILE, NULL));
+	assert_ok(v3_mkdir(client, &root, "dir", V3_MODE(0755), NULL));
+	server_upgrade(server);
+	assert_true(client_await_close(client, PATIENCE_MS));
+
+	thief.client = connect_in(CLEAR);
+	try_to_use(thief, *file);
+	thief.client->next_xid = xid;
+	assert_int_equal(v3_mkdir(thief.client, &root, "dir", V3_MODE(0755), NULL), ST_EXIST);
+
+	client_reconnect(client);
+	client->next_xid = xid;
+	assert_ok(v3_mkdir(client, &root, "dir", V3_MODE(0755), NULL));
+	client_reconnect(owner->client);
+	assert_ok(v4_unlock(file, WHOLE_FILE));
+}
+
 static void assert_dropped(struct client *stranger, const char *reason)
 {
 	assert_int_equal(call_try(v3_start(call_scratch(stranger), V3_GETATTR, &root, NULL)),
@@ -265,6 +288,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(udp_is_refused, .settings = "udp = true;"),
 	WIRE_TEST(nfs3_locks_need_insecure_locks, .settings = "udp = true;"),
 	WIRE_TEST(a_reclaim_needs_the_same_mode, .fresh = true),
+	WIRE_TEST(an_upgrade_closes_connections_and_keeps_their_bindings, .fresh = true),
 	WIRE_TEST(a_reload_drops_only_the_revoked, .fresh = true),
 	WIRE_TEST(a_bad_certificate_leaves_the_old_in_force, .fresh = true),
 };
