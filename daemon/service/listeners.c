@@ -158,14 +158,13 @@ static bool open_one(struct listener listener, unsigned int port, bool chosen)
 {
 	const char *kind = xprt_kind_name(listener.kind);
 	bool no_ipv6, no_device;
-	int err;
+	int err = 0;
 
 	addr_set_port(&listener.addr, port);
-	err = start_listening(&listener);
-	if (err == -EADDRINUSE && listener.kind == XPRT_RDMA && predecessor_has_ports) {
+	if (listener.kind == XPRT_RDMA && predecessor_has_ports)
 		deferred[ndeferred++] = listener.addr;
-		err = 0;
-	}
+	else
+		err = start_listening(&listener);
 	if (!err) {
 		listeners[nlisteners++] = listener;
 		log_info("listening on %s %s for %s", kind, addr_endpoint(&listener.addr).text,

@@ -72,6 +72,30 @@ serves_v4() {
 }
 check 'NFSv4 with a lock, and an ACL by NFSv3' serves_v4
 
+# keeps_state COMMAND...: a client's lock and open file outlast the command, which replaces the daemon.
+keeps_state() {
+	local before
+	before=$(property MainPID)
+	mount -t nfs -o "vers=4.2,$over" 192.0.2.1:/srv/nfs/share /mnt/v4
+	exec 4>/mnt/v4/held
+	flock 4
+	inside "$@" 4>&-
+	[[ $(property MainPID) != "$before" ]]
+	grep -q "OFDLCK.*:$(stat -c %i /srv/nfs/share/held) " /proc/locks
+	echo after >&4
+	exec 4>&-
+	same "$(</srv/nfs/share/held) $(property ActiveState)" 'after active'
+	fails_with '' grep -E 'reclaim|discarding' /run/log.txt
+	umount /mnt/v4
+}
+
+rnfsctl=$(PATH=/run/usr/sbin:/usr/sbin command -v rnfsctl)
+for over in proto=tcp proto=rdma,port=20049; do
+	check "an upgrade keeps a client's state, with $over" keeps_state "$rnfsctl" upgrade
+	check "so does a restart, with $over" keeps_state systemctl restart rnfsd
+done
+[[ ! ${PACKAGE-} ]] || check "so does the package's upgrade" keeps_state dpkg -i --force-confold "$PACKAGE"
+
 reloads() {
 	echo '/srv/nfs/share * (ro)' >/etc/exports
 	fails_with failed inside systemctl reload rnfsd
@@ -87,6 +111,7 @@ stops() {
 	umount /mnt/share
 	inside systemctl stop rnfsd
 	same "$(property Result) $(property ExecMainStatus) $(property NRestarts)" 'success 0 0'
+	await 30 fails_with refused bash -c ': </dev/tcp/127.0.0.1/2049'
 }
 check 'stops cleanly' stops
 

@@ -1,6 +1,7 @@
 /*
  * $UPGRADES upgrades in a row, while clients make calls that fail if they run twice or find their
- * state gone. $CROWD more clients hold ten opens each. It prints how long calls waited.
+ * state gone. $CROWD more clients each hold a lock and $OPENS opens, of $FILES files in all.
+ * It prints how long calls waited.
  *
  * Run: cell check host asan
  * Run: cell full host tsan
@@ -13,7 +14,6 @@
 #include "tests/upgrade/rig.h"
 
 enum {
-	OPENS_EACH = 10,
 	CLIENTS_AT_AN_ADDRESS = 100,
 	SOME_CALLS = 3,
 	WORKERS = 4,
@@ -36,7 +36,9 @@ static atomic_bool inside; /* someone has the contended lock */
 
 static unsigned int number_from(const char *variable, unsigned int usual)
 {
-	return getenv(variable) ? strtoul(getenv(variable), NULL, 10) : usual;
+	const char *number = getenv(variable);
+
+	return number ? strtoul(number, NULL, 10) : usual;
 }
 
 static void use_the_lock(void)
@@ -104,8 +106,9 @@ static void *work(void *arg)
 	return NULL;
 }
 
-static struct v4_file **gather_crowd(unsigned int count)
+static struct v4_file **gather_crowd(unsigned int count, unsigned int opens)
 {
+	unsigned int names = number_from("FILES", count * opens);
 	struct v4_file **files = test_memory((count + 1) * sizeof(struct v4_file *));
 
 	for (unsigned int i = 0; i < count; i++) {
@@ -113,15 +116,17 @@ static struct v4_file **gather_crowd(unsigned int count)
 		struct session *session = test_memory(sizeof(*session));
 		struct text source = text("127.0.9.%u", 1 + i / CLIENTS_AT_AN_ADDRESS);
 
-		options.source = strcpy(test_memory(strlen(source.s) + 1), source.s);
+		options.source =
+			memcpy(test_memory(strlen(source.s) + 1), source.s, strlen(source.s));
+		options.unreserved = true;
 		v4_login(session, connect_with(options), i % 3, text("crowd%u", i).s);
-		for (unsigned int j = 0; j < OPENS_EACH; j++) {
-			struct text name = text("crowd%u.%u", i, j);
+		for (unsigned int j = 0; j < opens; j++) {
+			struct text name = text("crowd%u", (i * opens + j) % names);
 
 			local_write(name.s, TEXT, 0666);
 			files[i] = open4(session, name.s);
 		}
-		assert_ok(v4_lock(files[i], LOCK_EXCLUSIVE, WHOLE_FILE, NULL));
+		assert_ok(v4_lock(files[i], LOCK_SHARED, WHOLE_FILE, NULL));
 	}
 	return files;
 }
@@ -157,6 +162,7 @@ static int compare(const void *a, const void *b)
 static void upgrades_go_unnoticed(void)
 {
 	unsigned int upgrades = number_from("UPGRADES", 10), crowd = number_from("CROWD", 6);
+	unsigned int opens = number_from("OPENS", 10);
 	int64_t *pauses = test_memory(upgrades * sizeof(*pauses));
 	struct worker workers[WORKERS];
 	struct v4_file **files;
@@ -164,7 +170,8 @@ static void upgrades_go_unnoticed(void)
 
 	must(getrlimit(RLIMIT_NOFILE, &limit));
 	must(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max }));
-	files = gather_crowd(crowd);
+	export_to("*(rw,no_root_squash,insecure)");
+	files = gather_crowd(crowd, opens);
 	locked_file(1, "held");
 	prepare(workers);
 	for (size_t i = 0; i < WORKERS; i++)
@@ -183,7 +190,7 @@ static void upgrades_go_unnoticed(void)
 	qsort(pauses, upgrades, sizeof(*pauses), compare);
 	print_message("%u upgrades, %u clients, %u opens: the longest wait in each has a median of "
 		      "%jd us, and is %jd us at most\n",
-		      upgrades, crowd, crowd * OPENS_EACH, (intmax_t)pauses[upgrades / 2],
+		      upgrades, crowd, crowd * opens, (intmax_t)pauses[upgrades / 2],
 		      (intmax_t)pauses[upgrades - 1]);
 	assert_no_grace();
 	for (unsigned int i = 0; i < crowd; i++)

@@ -42,20 +42,21 @@ static ssize_t collect_splice(struct stream *stream, int pipe_fd, size_t len)
 }
 
 /* Takes @bytes, and queues them as a reply whose mark has already left. */
-static void queue_unsent(struct tcp_conn *conn, uint8_t *bytes, size_t len)
+static bool queue_unsent(struct tcp_conn *conn, uint8_t *bytes, size_t len)
 {
 	struct rpc_req *req = rpc_req_new(&conn->xprt);
 
 	if (!req) {
 		free(bytes);
 		tcp_close(conn, "out of memory");
-		return;
+		return false;
 	}
 	container_of(req, struct tcp_req, req)->unsent = bytes;
 	req->reply = (struct xdr_out){ .base = bytes, .len = len, .capacity = len };
 	tcp_send(&conn->xprt, req);
 	conn->output_done = XDR_UNIT;
 	xprt_want_flush(&conn->xprt);
+	return true;
 }
 
 void tcp_release(struct xprt *xprt, struct rpc_req *req)
@@ -85,10 +86,9 @@ static struct slice flatten_output(struct tcp_conn *conn)
 		conn->stream.ops = &plain_stream_ops;
 	}
 	whole = collected && fclose(collected) == 0;
-	if (whole && !conn->xprt.closed) {
-		queue_unsent(conn, (uint8_t *)bytes, len);
-		return slice_make(bytes, len);
-	}
+	if (whole && !conn->xprt.closed)
+		return queue_unsent(conn, (uint8_t *)bytes, len) ? slice_make(bytes, len)
+								 : slice_from_string("");
 	free(bytes);
 	if (!conn->xprt.closed)
 		tcp_close(conn, "out of memory");
