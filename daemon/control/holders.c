@@ -1,5 +1,5 @@
 /*
- * `rnfsctl locks` and `rnfsctl opens`: who holds which file.
+ * `rnfsctl locks`, `opens` and `delegations`: who holds which file.
  *
  * The rows are made under the mutexes that guard the state, so the clients are listed first.
  */
@@ -158,6 +158,36 @@ bool command_opens(struct command *command)
 		"DENY");
 	nfs4_inspect_opens(add_nfs4_open, &listing);
 	nlm_each_share(add_nlm_share, &listing);
+	json_decref(listing.clients);
+	return true;
+}
+
+#define DELEGATION_COLUMNS "%-8s %-9s"
+
+static void add_delegation(const struct nfs4_delegation_info *held, void *listing)
+{
+	const char *state = held->recalled ? "recalled" : "held";
+	const char *type = held->writes ? "write" : "read";
+	struct holding holding;
+	char columns[32];
+
+	if (!find_holding(listing, held->node, client_id(LOCK_NFS4, held->client), &holding))
+		return;
+	if (fs_info(held->node)->type == S_IFDIR)
+		type = "directory";
+	snprintf(columns, sizeof(columns), DELEGATION_COLUMNS, state, type);
+	add_row(listing, &holding, json_pack("{ss ss}", "state", state, "type", type), columns);
+}
+
+bool command_delegations(struct command *command)
+{
+	struct listing listing;
+
+	if (!begin_listing(&listing, command, "delegations"))
+		return false;
+	fprintf(command->text, "%-21s %-15s " DELEGATION_COLUMNS " PATH\n", "CLIENT", "ADDRESS",
+		"STATE", "TYPE");
+	nfs4_inspect_delegations(add_delegation, &listing);
 	json_decref(listing.clients);
 	return true;
 }

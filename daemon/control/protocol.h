@@ -31,6 +31,7 @@
 	ROW("locks", command_locks, 0, 1, "[PATH]", "who holds or waits for a lock") \
 	ROW("opens", command_opens, 0, 1, "[PATH]", "who has a file open") \
 	ROW("audit", command_audit, 0, 1, "[PATH]", "follow the audit log") \
+	ROW("delegations", command_delegations, 0, 1, "[PATH]", "who has a delegation") \
 	ROW("evict", command_evict, 1, 1, "ID|HOST", "take a dead client's opens and locks") \
 	ROW("reload", command_reload, 0, 1, "[--dry-run]", "read the files again; all or nothing") \
 	ROW("upgrade", command_upgrade, 0, 0, "", "hand over to the installed rnfsd, with no outage") \

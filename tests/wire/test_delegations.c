@@ -687,6 +687,38 @@ static void a_reload_recalls_only_where_the_rules_change(void)
 	assert_int_equal(open_for_writing("g"), 0);
 }
 
+static void assert_listed(const char *name, const char *state, const char *type)
+{
+	struct text path = server_path(server, text("export/%s", name).s);
+	json_t *result = server_command(server, text("delegations %s", path.s).s);
+	const char *found[3];
+
+	assert_int_equal(json_unpack(result, "{s[{ss ss ss}!]}", "delegations", "path", &found[0],
+				     "state", &found[1], "type", &found[2]),
+			 0);
+	assert_string_equal(found[0], path.s);
+	assert_string_equal(found[1], state);
+	assert_string_equal(found[2], type);
+	json_decref(result);
+}
+
+static void rnfsctl_lists_them(void)
+{
+	struct session *session = log_in(2);
+	struct delegation *written = hold(session, "w", SHARE_BOTH);
+	struct delegation *dir = hold_directory(session, "dir");
+	struct call *call = read3("w");
+
+	assert_listed("dir", "held", "directory");
+	assert_listed("w", "held", "write");
+	send_now(call);
+	v4_await_recall(written);
+	assert_listed("w", "recalled", "write");
+	assert_ok(v4_return_delegation(written));
+	assert_ok(v4_return_delegation(dir));
+	assert_ok(v3_get_read(call, NULL));
+}
+
 static const struct wire_test tests[] = {
 	WIRE_TEST(whatever_changes_the_file_waits_for_a_read_delegation),
 	WIRE_TEST(whatever_uses_the_file_waits_for_a_write_delegation),
@@ -700,6 +732,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_file_that_becomes_a_program_can_be_run_at_once),
 	WIRE_TEST(a_recall_names_its_grant_and_is_repeated_if_it_overtook_it),
 	WIRE_TEST(a_directory_is_recalled_when_another_changes_its_entries),
+	WIRE_TEST(rnfsctl_lists_them),
 	WIRE_TEST(a_reload_recalls_only_where_the_rules_change),
 	WIRE_TEST(others_hear_of_what_the_holder_has_not_sent, .fresh = true),
 	WIRE_TEST(none_is_granted_when_they_are_off, .settings = "delegations = false;"),

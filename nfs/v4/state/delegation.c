@@ -226,6 +226,18 @@ void nfs4_delegation_revoke(struct nfs4_delegation *delegation)
 	nfs4_delegation_stats.revocations++;
 }
 
+void nfs4_delegations_each(const struct nfs4_client *client,
+			   void (*visit)(const struct nfs4_delegation *delegation, void *arg),
+			   void *arg)
+{
+	const struct nfs4_delegation *delegation;
+
+	LIST_FOREACH(delegation, &client->delegations.granted, of_client)
+		visit(delegation, arg);
+	LIST_FOREACH(delegation, &client->delegations.recalled, of_client)
+		visit(delegation, arg);
+}
+
 void nfs4_delegations_forget(struct nfs4_client *client)
 {
 	struct nfs4_delegation *delegation;

@@ -86,6 +86,11 @@ void nfs4_delegation_forget(struct nfs4_delegation *delegation);
 /* Takes the file from the client, which hears of that from SEQUENCE. */
 void nfs4_delegation_revoke(struct nfs4_delegation *delegation);
 
+/* Visits those that have not been revoked. */
+void nfs4_delegations_each(const struct nfs4_client *client,
+			   void (*visit)(const struct nfs4_delegation *delegation, void *arg),
+			   void *arg);
+
 /* For a client that is gone. */
 void nfs4_delegations_forget(struct nfs4_client *client);
 

@@ -8,8 +8,9 @@
 #include "nfs/v4/state/delegation.h"
 #include "nfs/v4/state/snapshot.h"
 
-static void put_delegation(struct snapshot_out *snapshot, const struct nfs4_delegation *delegation)
+static void put_delegation(const struct nfs4_delegation *delegation, void *arg)
 {
+	struct snapshot_out *snapshot = arg;
 	bool revoked = delegation->stid.type == NFS4_STID_REVOKED;
 	struct xdr_out *out = &snapshot->xdr;
 
@@ -35,12 +36,9 @@ static void save_client(struct nfs4_client *client, void *out)
 	const struct nfs4_delegation *delegation;
 
 	mutex_lock(&client->mutex);
-	LIST_FOREACH(delegation, &client->delegations.granted, of_client)
-		put_delegation(out, delegation);
-	LIST_FOREACH(delegation, &client->delegations.recalled, of_client)
-		put_delegation(out, delegation);
+	nfs4_delegations_each(client, put_delegation, out);
 	LIST_FOREACH(delegation, &client->delegations.revoked, of_client)
-		put_delegation(out, delegation);
+		put_delegation(delegation, out);
 	mutex_unlock(&client->mutex);
 }
 
