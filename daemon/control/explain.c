@@ -43,13 +43,12 @@ static json_t *show(FILE *out, const struct verdict *verdict, const char *remark
 static void show_mount(FILE *out, json_t *facts, const struct question *question,
 		       const struct verdict *verdict, unsigned int version)
 {
-	char sec[sizeof("sec=unknown")] = "", *line = NULL;
+	char *line = NULL;
 	struct mount_hint hint = {
 		.server = mount_hint_server(&question->addr),
 		.path = question->path,
 		.version = version,
 		.rpcbind = rpcbind_finds_us(),
-		.options = sec,
 	};
 	size_t len;
 	FILE *stream = verdict->admitted ? open_memstream(&line, &len) : NULL;
@@ -57,7 +56,9 @@ static void show_mount(FILE *out, json_t *facts, const struct question *question
 	if (!stream)
 		return;
 	if (verdict->entry->nflavors > 1 || verdict->flavor->flavor != RPC_AUTH_SYS)
-		snprintf(sec, sizeof(sec), "sec=%s", options_flavor_name(verdict->flavor->flavor));
+		hint.flavor = options_flavor_name(verdict->flavor->flavor);
+	while (!export_entry_admits(verdict->entry, hint.xprtsec))
+		hint.xprtsec++;
 	mount_hint_print(&hint, stream);
 	if (fclose(stream) == 0) {
 		fprintf(out, "NFSv%u: %s\n", version, line);
@@ -66,8 +67,7 @@ static void show_mount(FILE *out, json_t *facts, const struct question *question
 	free(line);
 }
 
-/* Under fsid=0, NFSv4 may refuse the server's name for a directory, and know it by a shorter one.
- */
+/* Under fsid=0, NFSv4 knows a directory by a shorter path than the server does. */
 static void show_nfs4_mount(FILE *out, json_t *facts, struct question question,
 			    struct verdict *verdict)
 {

@@ -52,7 +52,7 @@ static void print_nfs3_options(const struct mount_hint *hint, struct option_list
 	if (!hint->rpcbind)
 		fprintf(next_option(list), "mountproto=tcp%s,mountport=%u", six,
 			settings->mount_port);
-	if (!hint->rpcbind || !settings->nfs.nlm)
+	if (!hint->rpcbind || !settings->nfs.nlm || hint->xprtsec != XPRTSEC_NONE)
 		fputs("nolock", next_option(list));
 }
 
@@ -72,8 +72,10 @@ void mount_hint_print(const struct mount_hint *hint, FILE *out)
 	if (hint->rdma)
 		fprintf(next_option(&list), "proto=rdma%s,port=%u", ipv6 ? "6" : "",
 			settings->rdma_port);
-	if (hint->options && *hint->options)
-		fputs(hint->options, next_option(&list));
+	if (hint->flavor)
+		fprintf(next_option(&list), "sec=%s", hint->flavor);
+	if (hint->xprtsec != XPRTSEC_NONE)
+		fprintf(next_option(&list), "xprtsec=%s", options_xprtsec_name(hint->xprtsec));
 
 	snprintf(source, sizeof(source), ipv6 ? "[%s]:%s" : "%s:%s", addr_host(&hint->server).text,
 		 hint->path);

@@ -3,15 +3,16 @@
 
 #include <stdio.h>
 
-#include "rpc/util/addr.h"
+#include "rpc/sched/req.h"
 
 struct mount_hint {
 	union net_addr server;
 	const char *path;
 	unsigned int version; /* 3 or 4 */
 	bool rdma;
-	bool rpcbind;	     /* NFSv3 clients can find this server's ports and locks through it */
-	const char *options; /* what the export demands of the client, or NULL */
+	bool rpcbind;	    /* NFSv3 clients can find this server's ports and locks through it */
+	const char *flavor; /* for sec=, or NULL */
+	enum xprtsec xprtsec;
 };
 
 /* Prints the shortest command that works under the settings in force, with no newline. */

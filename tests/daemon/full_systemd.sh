@@ -115,4 +115,24 @@ stops() {
 }
 check 'stops cleanly' stops
 
+# As the package installs it. The second unit succeeds only if it runs once the server is ready.
+answers_to_other_names() {
+	rm $units/nfs-server.service
+	if [[ ${PACKAGE-} ]]; then
+		cp -P /lib/systemd/system/{rnfsd,nfs-server,nfs-kernel-server}.service $units
+	else
+		MAKEFLAGS='' make -s -o all -o build/config.mk O="${BUILD:-build}" install-aliases prefix=/run/usr \
+			unitdir=$units
+	fi
+	printf '[Unit]\nWants=nfs-server.service\nAfter=nfs-server.service\n[Service]\nType=oneshot\n%s\n' \
+		'ExecStart=/usr/bin/test -S /run/rnfsd/control' >$units/later.service
+	inside systemctl daemon-reload
+	inside systemctl start later
+	same "$(property Id nfs-kernel-server) $(property ActiveState nfs-kernel-server)" 'rnfsd.service active'
+	inside systemctl reload nfs-kernel-server
+	inside systemctl stop nfs-server
+	same "$(property ActiveState)" inactive
+}
+check "with its aliases, it is the kernel server's units, and others are ordered on it" answers_to_other_names
+
 done_testing

@@ -54,6 +54,7 @@ alone() {
 	outlasts rnfsd run_again
 	unmount_all
 	podman rm -f rnfsd
+	podman volume rm rnfsd-state
 }
 check 'a container serves, and a mount with its locks outlasts it' alone
 

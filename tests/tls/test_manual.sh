@@ -19,7 +19,8 @@ recipe() {
 	start
 	eval "$(block 1)"
 	eval "$(block 2)"
-	says 'only over TCP with xprtsec=mtls' rnfsctl explain 192.0.2.9 /srv/secret
+	says 'only over TCP with xprtsec=mtls.*NFSv4: mount -t nfs -o xprtsec=mtls .*nolock,xprtsec=mtls ' \
+		rnfsctl explain 192.0.2.9 /srv/secret
 	logged 'TLSv1.3 .* the certificate CN=alder'
 	eval "$(block 3)"
 	fails_with 'refuses our certificate: certificate revoked' \
