@@ -18,7 +18,7 @@ native_tests() {
 }
 check 'the native test programs build' native_tests "$@"
 
-# Some libraries' headers cannot be installed for both architectures, so the native ones are put back.
+# The headers of libevent cannot be installed for both architectures, so the native ones are put back.
 cross_build() {
 	inside 'dpkg --add-architecture arm64 && apt-get -qq update
 		rm -rf /src/package && git clone -q . /src/package/rnfsd && cd /src/package/rnfsd
@@ -31,6 +31,7 @@ cross_build() {
 		make deps'
 }
 check 'the package builds for arm64, without a warning' cross_build
+((tap_failed == 0)) || bail 'there is nothing to test'
 
 for program; do
 	check "$program passes under qemu-user" inside "timeout 600 tests/lab/isolate \
