@@ -7,7 +7,8 @@
 use_root "$SUITE"
 
 check 'make deps finds its packages' inside 'make deps FOR="build client test"'
-check 'it builds without a warning' inside "$make all test-programs"
+check 'it builds without a warning' inside \
+	"make -j$(nproc) WERROR=1 CFLAGS=-O1 FLAGS_=-D_FORTIFY_SOURCE=2 all test-programs"
 check 'the host tests pass' inside "tests/run -p 'host ' ${*@Q} >build/log || { tail -n 300 build/log; false; }"
 diag "$(tail -n 1 "$root/src/rnfsd/build/log")"
 
@@ -19,7 +20,7 @@ check 'make quick passes for an ordinary user' as_a_user
 
 # The package is built in a clone of its own, since that begins by removing build/.
 installs() {
-	inside 'rm -rf /src/package && git clone -q . /src/package/rnfsd && cd /src/package/rnfsd
+	inside 'rm -rf /src/package && git -c advice.detachedHead=false clone -q . /src/package/rnfsd && cd /src/package/rnfsd
 		apt-get -qq -y --no-install-recommends build-dep .
 		DEB_BUILD_OPTIONS="noopt noautodbgsym" dpkg-buildpackage -b -uc
 		apt-get -qq -y --no-install-recommends --reinstall install ../rnfsd_*.deb'

@@ -5,10 +5,6 @@
 PATH=$PATH:/usr/sbin:/sbin
 : "${ROOTS:=/var/tmp/roots}" "${SUITE:=trixie}" "${MIRROR:=http://deb.debian.org/debian}"
 
-# A build that is quick to make.
-# shellcheck disable=SC2034
-make="make -j$(nproc) WERROR=1 CFLAGS=-O1 FLAGS_=-D_FORTIFY_SOURCE=2"
-
 # Prints the path of a minimal root, which nothing changes.
 base_root() {
 	local root=$ROOTS/$SUITE-base
