@@ -71,6 +71,13 @@ void live_settings_start(const struct settings *initial)
 	in_force = latest = *initial;
 }
 
+void live_settings_note_lease(void)
+{
+	mutex_lock(&mutex);
+	in_force.nfs.lease_s = nfs_settings.lease_s;
+	mutex_unlock(&mutex);
+}
+
 static bool hook_applies(const struct reload_hook *hook, const char *name)
 {
 	char *rest = strdupa(hook->settings);

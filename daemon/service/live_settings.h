@@ -46,6 +46,9 @@ typedef void setting_change_fn(const struct setting_change *change, void *arg);
 /* At start, with the settings that the daemon has started on. */
 void live_settings_start(const struct settings *initial);
 
+/* After a hand-over, which may have kept a longer lease than the settings ask for. */
+void live_settings_note_lease(void);
+
 /* After this has succeeded, one of the next two must follow. */
 bool live_settings_prepare(const struct settings *fresh, const struct reporter *reporter);
 void live_settings_commit(const struct settings *fresh);

@@ -199,8 +199,9 @@ static void retire(const struct successor *successor, struct command *command)
 {
 	json_int_t pause_ms = (clock_ns() - successor->frozen_at) / 1000000;
 
+	/* The successor waits a whole interval before its first word to the watchdog. */
 	if (handover_is_supervised())
-		sd_notifyf(0, "MAINPID=%d", successor->pid);
+		sd_notifyf(0, "WATCHDOG=1\nMAINPID=%d", successor->pid);
 	control_hand_over();
 	listeners_hand_over();
 	handover_tell(successor->channel, HANDOVER_PORTS_FREE);

@@ -18,10 +18,15 @@ const struct snapshot_section *const startup_sections[] = { &inherit_section, NU
 const struct snapshot_section *const advance_sections[] = {
 	&export_edits_section,
 	&drc_bulk_section,
+	&hints_bulk_section,
 	NULL,
 };
 
-const struct snapshot_section *const restart_advance_sections[] = { &drc_bulk_section, NULL };
+const struct snapshot_section *const restart_advance_sections[] = {
+	&drc_bulk_section,
+	&hints_bulk_section,
+	NULL,
+};
 
 /* A section comes after those whose objects it refers to. */
 /* clang-format off */
@@ -32,6 +37,7 @@ const struct snapshot_section *const state_sections[] = {
 	&drc_latest_section,
 	&rpcsec_section,
 	&nfs_exports_section,
+	&hints_latest_section,
 	&fs_section,
 	&nfs4_section,
 	&nfs4_delegations_section,

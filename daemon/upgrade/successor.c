@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/service/listeners.h"
+#include "daemon/service/live_settings.h"
 #include "daemon/upgrade/handover.h"
 #include "daemon/upgrade/keeper.h"
 #include "daemon/upgrade/restart.h"
@@ -117,6 +118,7 @@ void successor_take_over(void)
 			(*section)->resume();
 	}
 	rpc_thaw();
+	live_settings_note_lease();
 	transfer_fini(&transfer);
 	log_set_level(MAX(log_level(), LOG_INFO));
 	log_info("rnfsd " RNFSD_VERSION " has taken over, with every client's state");

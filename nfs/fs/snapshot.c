@@ -147,6 +147,10 @@ static int restore_node(struct snapshot_in *in)
 		return 0;
 	}
 	node->hides_removal = hides_removal;
+	if (read_fd >= 0 && read_fd != fd)
+		node_count_descriptor(node, NODE_READ_FD);
+	if (write_fd >= 0 && write_fd != fd)
+		node_count_descriptor(node, NODE_WRITE_FD);
 	node->read_fd = read_fd;
 	node->write_fd = write_fd;
 	if (unstable)
@@ -156,7 +160,7 @@ static int restore_node(struct snapshot_in *in)
 
 static bool is_needed(const struct fs_node *node)
 {
-	return (node->refs > node->cached || node->syncs.unstable) && !node->info.exp->retired;
+	return (node->refs > node->cached || node->syncs.unstable) && !fs_node_is_withdrawn(node);
 }
 
 /* Those in the cache go first, so that they are the ones to stay if two have one handle. */

@@ -38,6 +38,7 @@ new_settings() {
 	echo 'metrics_port = 9101; mount_port = 701; lease = 20;' >/etc/rnfsd.conf
 	echo '/srv/b 127.0.0.1(ro)' >/etc/exports
 	says 'the lease stays at 30 s' rnfsctl upgrade
+	says 'lease.*a stop and a start' rnfsctl status
 	listens_on 701
 	listens_on 9101
 	await 30 is_closed 700

@@ -96,6 +96,18 @@ static void unstable_writes_need_not_be_sent_again(void)
 	assert_true(server_stat(server, "syncs") > syncs);
 }
 
+/* It matters to a server without privilege, which finds files by their names. */
+static void no_export_needs_a_scan(void)
+{
+	const struct fh *file;
+
+	make_dir("dir", 0755);
+	file = make_file("dir/file", TEXT, 0644);
+	server_upgrade(server);
+	assert_ok(v3_getattr(client, file, NULL));
+	assert_int_equal(server_stat(server, "scans"), 0);
+}
+
 /* A record of two fragments is cut at each kind of place. */
 static void a_call_may_be_half_sent(void)
 {
@@ -238,6 +250,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_lock_ends_with_its_open),
 	WIRE_TEST(no_call_runs_twice),
 	WIRE_TEST(unstable_writes_need_not_be_sent_again),
+	WIRE_TEST(no_export_needs_a_scan),
 	WIRE_TEST(a_call_may_be_half_sent),
 	WIRE_TEST(replies_may_be_half_sent),
 	WIRE_TEST(a_waiter_is_called_back_on_its_old_connection),

@@ -206,6 +206,23 @@ bool hint_candidate(uint32_t fs_id, uint32_t ino, unsigned int nth,
 	return found;
 }
 
+void hints_each(uint64_t since, void (*visit)(uint32_t fs_id, const struct hint *hint, void *arg),
+		void *arg)
+{
+	for (struct shard *shard = shards; shard < shards + SHARDS; shard++) {
+		mutex_lock(&shard->mutex);
+		TABLE_FOREACH(node, &shard->entries) {
+			const struct entry *entry = container_of(node, struct entry, node);
+			struct hint hint = { entry->id, entry->parent, entry->is_directory,
+					     entry->name, entry->handle_tag };
+
+			if (entry->epoch >= since)
+				visit(entry->key >> 32, &hint, arg);
+		}
+		mutex_unlock(&shard->mutex);
+	}
+}
+
 uint64_t hints_new_epoch(void)
 {
 	return ++epoch;

@@ -43,6 +43,10 @@ bool hint_of_inode(uint32_t fs_id, struct fs_inode_id id, struct hint *hint, str
 bool hint_candidate(uint32_t fs_id, uint32_t ino, unsigned int nth,
 		    struct hint_candidate *candidate);
 
+/* Calls @visit, under a mutex, for each hint that was last noted in the epoch @since or later. */
+void hints_each(uint64_t since, void (*visit)(uint32_t fs_id, const struct hint *hint, void *arg),
+		void *arg);
+
 /* Begins an epoch, as each scan does, and returns its number. */
 uint64_t hints_new_epoch(void);
 
