@@ -4,9 +4,10 @@
 #include "nfs/fs/private.h"
 #include "rpc/util/mutex.h"
 
-int fs_locker_open(struct fs_locker *locker, struct fs_node *node, bool writable)
+int fs_locker_open(struct fs_locker *locker, struct fs_node *node, uint64_t clientid, bool writable)
 {
-	int fd = node->info.inode->write_holder ? delegations_dup(node->info.inode) : -ENOENT;
+	struct fs_inode *inode = node->info.inode;
+	int fd = clientid && inode->write_holder == clientid ? delegations_dup(inode) : -ENOENT;
 	bool shared = fd != -ENOENT;
 
 	might_block();

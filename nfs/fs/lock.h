@@ -28,8 +28,12 @@ struct fs_locker {
 
 #define FS_NO_LOCKER ((struct fs_locker){ .fd = -1 })
 
-/* Only a @writable locker takes exclusive locks, and while it is open the file cannot be run. */
-int fs_locker_open(struct fs_locker *locker, struct fs_node *node, bool writable);
+/*
+ * Only a @writable locker takes exclusive locks, and while it is open the file cannot be run.
+ * @clientid is the owner's NFSv4 client, or 0.
+ */
+int fs_locker_open(struct fs_locker *locker, struct fs_node *node, uint64_t clientid,
+		   bool writable);
 
 /* Releases all of @locker's locks, unless it is shared. It need not be open. */
 void fs_locker_close(struct fs_locker *locker);

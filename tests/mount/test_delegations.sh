@@ -47,6 +47,17 @@ a_new_program_runs_on_the_server() {
 	same "$("$share/second")" ran
 }
 
+# Were it not recalled, the client would remember for a minute that the name is missing.
+a_delegated_directory_shows_a_local_change() {
+	mkdir "$mnt/dir"
+	: >"$mnt/dir/first"
+	as 1000 ls "$mnt/dir" >/dev/null
+	[[ ! -e $mnt/dir/second ]]
+	"$BUILD/rnfsctl" delegations "$share/dir" | grep -w directory
+	: >"$share/dir/second"
+	[[ -e $mnt/dir/second ]]
+}
+
 # The clients cache no directory's attributes, so only a delegation could make a name stale.
 mount_strictly() {
 	umount -i "$mnt"
@@ -72,7 +83,7 @@ model() {
 
 all_are_returned() {
 	nfs_umount_all
-	await 30 test "$(counter delegations)" = 0
+	same "$(counter delegations)" 0
 }
 
 begin
@@ -81,6 +92,9 @@ check 'files are read again with no call, until a local process writes one' rere
 [[ $VERS != 4.2 ]] || check 'a new file needs no CLOSE' creating_needs_no_close
 check "another client sees the size of data that is not yet sent" unsent_data_shows_in_the_size
 check 'a file that is made executable runs on the server at once' a_new_program_runs_on_the_server
+[[ ! -e /sys/module/nfsv4/parameters/directory_delegations ]] ||
+	check 'a delegated directory shows a local change at once' \
+		a_delegated_directory_shows_a_local_change
 check 'both clients mount again' mount_strictly
 check 'two clients and a local process agree with a model' model
 check 'a client soon loses the rights that a local chmod takes' parties moment "$ROUNDS"

@@ -6,7 +6,7 @@
  */
 #include "tests/wire/delegated.h"
 
-#define SHORT_LEASE .settings = "lease = 2;", .fresh = true
+#define SHORT_LEASE .settings = "lease = 3;", .fresh = true
 
 static uint32_t status_flags(struct session *session)
 {
@@ -37,6 +37,7 @@ static void a_client_that_ignores_a_recall_loses_the_file_and_is_told(void)
 	assert_int_equal(status_flags(session), STATUS_STATE_REVOKED);
 	assert_int_equal(v4_test_stateid(session, &held->stateid), ST_DELEG_REVOKED);
 	assert_ok(v4_test_stateid(session, &kept->stateid));
+	v4_await_recall(kept);
 
 	late.stateid = held->stateid;
 	assert_int_equal(v4_write(&late, 0, TEXT), ST_DELEG_REVOKED);
@@ -46,6 +47,22 @@ static void a_client_that_ignores_a_recall_loses_the_file_and_is_told(void)
 	assert_int_equal(status_flags(session), 0);
 	assert_int_equal(v4_test_stateid(session, &held->stateid), ST_BAD_STATEID);
 	assert_ok(v4_return_delegation(kept));
+}
+
+static void a_write_delegation_is_recalled_when_it_is_a_lease_old(void)
+{
+	struct session *session = log_in(2);
+	struct delegation *kept = hold(session, "r", SHARE_READ);
+	struct delegation *held = hold(session, "w", SHARE_BOTH);
+
+	for (int waited = 0; !server_stat(server, "delegation_recalls") && waited < PATIENCE_MS;
+	     waited += 100) {
+		assert_ok(v4_renew(session));
+		sleep_ms(100);
+	}
+	v4_await_recall(held);
+	assert_ok(v4_return_delegation(held));
+	assert_not_called_back(kept);
 }
 
 static void a_recall_waits_for_a_new_backchannel(void)
@@ -77,12 +94,13 @@ static void a_dead_client_holds_others_up_for_a_lease_and_cannot_reclaim(void)
 	uint32_t status;
 
 	assert_ok(v4_close(&held->file));
+	assert_ok(v4_close(&hold(session, "g", SHARE_READ)->file));
 	client_disconnect(session->client);
 	do
 		status = v3_write(client, handle("f"), 0, TEXT, WRITE_FILE_SYNC, NULL);
 	while (status == ST_DELAY);
 	assert_ok(status);
-	assert_int_equal(server_stat(server, "delegations"), 0);
+	server_await_stat(server, "delegations", 0, 0);
 
 	server_kill(server);
 	start_again();
@@ -146,6 +164,7 @@ static void a_reclaimed_delegation_lets_its_opens_and_locks_be_made_known(void)
 static const struct wire_test tests[] = {
 	WIRE_TEST(a_client_that_ignores_a_recall_loses_the_file_and_is_told, SHORT_LEASE),
 	WIRE_TEST(a_dead_client_holds_others_up_for_a_lease_and_cannot_reclaim, SHORT_LEASE),
+	WIRE_TEST(a_write_delegation_is_recalled_when_it_is_a_lease_old, SHORT_LEASE),
 	WIRE_TEST(a_recall_waits_for_a_new_backchannel, .fresh = true),
 	WIRE_TEST(a_client_that_is_evicted_during_a_recall_leaves_nothing_behind, .fresh = true),
 	WIRE_TEST(a_delegation_that_the_client_disowns_goes_without_a_trace, .fresh = true),

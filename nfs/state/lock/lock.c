@@ -45,12 +45,13 @@ static int local_conflict(struct fs_node *node, const struct lock_holder *self,
  */
 int lock_prepare_locker(struct lock_holder *holder, bool writable)
 {
+	uint64_t clientid = holder->owner.protocol == LOCK_NFS4 ? holder->owner.client : 0;
 	struct fs_locker fresh = FS_NO_LOCKER;
 	int err;
 
 	if (holder->locker.fd >= 0 && (holder->locker.writable || !writable))
 		return 0;
-	err = fs_locker_open(&fresh, holder->node, writable);
+	err = fs_locker_open(&fresh, holder->node, clientid, writable);
 	/* The last range goes first, since the kernel searches its list from the start. */
 	for (size_t i = holder->ranges.count; !err && i-- > 0;)
 		err = fs_lock(&fresh, &holder->ranges.items[i]);

@@ -55,7 +55,9 @@ enum nfs4_record_state {
 /* See delegation.h. */
 struct nfs4_delegations {
 	LIST_HEAD(, nfs4_delegation) granted, recalled, revoked;
-	unsigned int count; /* without those that are revoked */
+	unsigned int count;	 /* without those that are revoked */
+	int64_t oldest_write_at; /* No write delegation that is not recalled is older. 0 for none.
+				  */
 };
 
 struct nfs4_client {

@@ -110,6 +110,9 @@ bool nfs4_delegation_enter(struct nfs4_delegation *delegation, uint32_t id,
 	}
 	LIST_INSERT_HEAD(&client->delegations.granted, delegation, of_client);
 	client->delegations.count++;
+	delegation->granted_at = clock_ms();
+	if (delegation->fs.writes && !client->delegations.oldest_write_at)
+		client->delegations.oldest_write_at = delegation->granted_at;
 	peer_quota_charge(client->quota, RPC_DESCRIPTORS, FS_NODE_DESCRIPTORS);
 	nfs4_delegation_stats.held++;
 	return true;

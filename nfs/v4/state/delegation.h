@@ -31,10 +31,10 @@ struct nfs4_delegation {
 	uint64_t rules; /* of its export, at the grant */
 	struct nfs4_referring_call granted_by;
 
-	int64_t recalled_at;	 /* on clock_ms(), or 0 */
+	/* These are on clock_ms(), or 0 until it has happened. */
+	int64_t granted_at, recalled_at, overdue_at, revoked_at, told_at;
 	bool recall_is_sent;	 /* and has not failed */
 	unsigned int disownings; /* how often the client has answered that it knows of none */
-	int64_t revoked_at, told_at;
 
 	/* Under recall.c's mutex. */
 	bool is_due;
@@ -114,7 +114,7 @@ void nfs4_recall_cancel(struct nfs4_delegation *delegation);
 /* Starts the time within which the delegation must be returned. */
 void nfs4_recall_begin(struct nfs4_delegation *delegation);
 
-/* Every second, under no mutex: repeats recalls, and revokes what is overdue. */
+/* Every second, under no mutex: recalls what is old, repeats recalls, revokes what is overdue. */
 void nfs4_recalls_review(struct nfs4_client *client);
 
 /* Recalls the delegations whose exports have other rules in @exports. */

@@ -137,27 +137,61 @@ static void send_due(evutil_socket_t fd, short events, void *unused)
 	}
 }
 
-/* For how long the return has been overdue. It is negative while there is still time. */
-static int64_t overdue_ms(const struct nfs4_delegation *delegation)
+static int64_t lease_ms(void)
 {
-	int64_t allowed = MIN(nfs_settings.lease_s * INT64_C(1000), fs_recall_ms() - MARGIN_MS);
+	return nfs_settings.lease_s * INT64_C(1000);
+}
 
-	if (nfs4_lease_has_expired(delegation->stid.client))
-		allowed = 0;
-	return clock_ms() - delegation->recalled_at - MAX(allowed, 0);
+/* For a recall that no conflict has asked for. */
+static void recall_unasked(struct nfs4_delegation *delegation)
+{
+	fs_delegation_recall(&delegation->fs);
+	send_recall(delegation);
+}
+
+/*
+ * While a file has a write delegation, a local open with O_NONBLOCK fails, and no one hears that
+ * the file has been closed. So none lasts for long.
+ */
+static void recall_old_writes(struct nfs4_client *client)
+{
+	int64_t *oldest = &client->delegations.oldest_write_at, limit = clock_ms() - lease_ms();
+	struct nfs4_delegation *delegation;
+
+	if (!*oldest || *oldest > limit)
+		return;
+	*oldest = 0;
+	/* The list is in order, with the newest first. */
+	LIST_FOREACH_SAFE(delegation, &client->delegations.granted, of_client) {
+		if (delegation->fs.writes && delegation->granted_at <= limit)
+			recall_unasked(delegation);
+		else if (delegation->fs.writes)
+			*oldest = delegation->granted_at;
+	}
+}
+
+/* While its lease lasts, a client loses nothing that no one else wants. */
+static bool is_overdue(const struct nfs4_delegation *delegation)
+{
+	return nfs4_lease_has_expired(delegation->stid.client) ||
+	       (clock_ms() - delegation->recalled_at >=
+			MIN(lease_ms(), fs_recall_ms() - MARGIN_MS) &&
+		fs_is_being_recalled(delegation->fs.node));
 }
 
 /* Returns whether any recall is overdue. */
 static bool repeat_recalls(struct nfs4_client *client)
 {
 	struct nfs4_delegation *delegation;
-	bool overdue = false;
+	bool any = false;
 
 	LIST_FOREACH(delegation, &client->delegations.recalled, of_client) {
 		send_recall(delegation);
-		overdue |= overdue_ms(delegation) >= 0;
+		delegation->overdue_at =
+			is_overdue(delegation) ? delegation->overdue_at ?: clock_ms() : 0;
+		any |= delegation->overdue_at != 0;
 	}
-	return overdue;
+	return any;
 }
 
 /* Linux tests all its delegations whenever SEQUENCE says that one is revoked, so that must end. */
@@ -168,8 +202,7 @@ static void forget_revocations(struct nfs4_client *client)
 	LIST_FOREACH_SAFE(delegation, &client->delegations.revoked, of_client) {
 		if (!delegation->told_at && client->renewed_at > delegation->revoked_at)
 			delegation->told_at = client->renewed_at;
-		if (delegation->told_at &&
-		    client->renewed_at - delegation->told_at > nfs_settings.lease_s * INT64_C(1000))
+		if (delegation->told_at && client->renewed_at - delegation->told_at > lease_ms())
 			nfs4_delegation_forget(delegation);
 	}
 }
@@ -190,11 +223,15 @@ static void revoke_overdue(struct nfs4_client *client)
 
 	mutex_lock(&client->mutex);
 	LIST_FOREACH_SAFE(delegation, &client->delegations.recalled, of_client) {
-		if (overdue_ms(delegation) < (off_record ? 0 : RECORD_WAIT_MS))
+		if (!delegation->overdue_at ||
+		    (!off_record && clock_ms() - delegation->overdue_at < RECORD_WAIT_MS))
 			continue;
 		nfs4_delegation_revoke(delegation);
 		count++;
 	}
+	/* Otherwise a process that goes through this client's files would wait anew for each. */
+	while (count && !LIST_EMPTY(&client->delegations.granted))
+		recall_unasked(LIST_FIRST(&client->delegations.granted));
 	mutex_unlock(&client->mutex);
 	if (count)
 		log_limited(
@@ -210,26 +247,32 @@ void nfs4_recalls_review(struct nfs4_client *client)
 
 	mutex_lock(&client->mutex);
 	forget_revocations(client);
+	recall_old_writes(client);
 	overdue = repeat_recalls(client);
 	mutex_unlock(&client->mutex);
 	if (overdue)
 		revoke_overdue(client);
 }
 
-/* A file that is no longer exported cannot be returned, but its holder still has to let go. */
+/*
+ * A file that is no longer exported cannot be returned, so its delegation ends at once. The holder
+ * hears of that from the recall, or else from SEQUENCE.
+ */
 void nfs4_recall_for_reload(struct nfs4_client *client, const struct nfs_export_set *exports)
 {
 	struct nfs4_delegation *delegation;
 
 	LIST_FOREACH_SAFE(delegation, &client->delegations.granted, of_client) {
-		if (nfs_export_rules_of(exports, delegation->fs.node) != delegation->rules) {
-			fs_delegation_recall(&delegation->fs);
-			send_recall(delegation);
-		}
+		if (nfs_export_rules_of(exports, delegation->fs.node) != delegation->rules)
+			recall_unasked(delegation);
 	}
 	LIST_FOREACH_SAFE(delegation, &client->delegations.recalled, of_client) {
-		if (fs_export_retired(fs_info(delegation->fs.node)->exp))
+		if (!fs_export_retired(fs_info(delegation->fs.node)->exp))
+			continue;
+		if (delegation->recall_is_sent && nfs4_can_call_back(client))
 			nfs4_delegation_forget(delegation);
+		else
+			nfs4_delegation_revoke(delegation);
 	}
 }
 
