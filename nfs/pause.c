@@ -75,7 +75,7 @@ struct fs_pause *nfs_pause_begin(const char *path,
 	if (grace_active()) {
 		report(reporter, LOG_ERR,
 		       "clients are still reclaiming their locks; try again in %u s",
-		       grace_seconds_left());
+		       grace_seconds_to_deadline());
 		return NULL;
 	}
 	for (const struct nfs_export *exp = nfs_exports_first(); exp; exp = exp->next)

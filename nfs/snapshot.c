@@ -12,17 +12,6 @@
 
 static unsigned int inherited_lease_s;
 
-bool nfs_can_hand_over(const struct reporter *reporter)
-{
-	if (fs_any_paused())
-		return report(reporter, LOG_ERR, "an export is paused; resume it first");
-	if (!grace_active())
-		return true;
-	return report(reporter, LOG_ERR,
-		      "clients are still reclaiming their state; try again in %u s",
-		      grace_seconds_left());
-}
-
 /* Shows whether two processes sign handles alike, and does not give the key away. */
 static uint64_t identity_digest(void)
 {

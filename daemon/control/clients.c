@@ -26,8 +26,7 @@ struct client_id client_id(enum lock_protocol protocol, uint64_t number)
 	return id;
 }
 
-/* A client chooses its name, and may put any bytes in it. */
-static json_t *printable(struct slice name)
+json_t *client_name_text(struct slice name)
 {
 	char text[4 * MAX_NAME + 1] = "", *end = text;
 
@@ -53,10 +52,10 @@ static void add_client(json_t *clients, const struct client_row *row)
 {
 	json_object_set_new(clients, row->id.text,
 			    json_pack("{ss ss so ss ss ss so}", "id", row->id.text, "address",
-				      addr_host(row->addr).text, "name", printable(row->name),
-				      "version", row->version, "transport",
-				      xprt_kind_name(row->transport), "state", row->state,
-				      "lease_left", row->lease_left));
+				      addr_host(row->addr).text, "name",
+				      client_name_text(row->name), "version", row->version,
+				      "transport", xprt_kind_name(row->transport), "state",
+				      row->state, "lease_left", row->lease_left));
 }
 
 static void add_nlm_host(const struct nlm_host_info *host, void *clients)

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "daemon/control/calls.h"
+#include "daemon/control/clients.h"
 #include "daemon/control/reload.h"
 #include "daemon/service/counters.h"
 #include "daemon/service/listeners.h"
@@ -56,6 +57,7 @@ static void describe_load(struct command *command)
 		fprintf(command->text, "grace      at most %lld s left\n", grace);
 	else
 		fputs("grace      over\n", command->text);
+	describe_awaited_clients(command);
 	fprintf(command->text, "threads    %lld busy of %lld\n", busy, threads);
 	json_object_update_new(command->result,
 			       json_pack("{sI sI sI}", "grace_seconds", grace, "busy_threads", busy,

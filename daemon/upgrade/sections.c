@@ -7,6 +7,7 @@
 #include "nfs/mount/mount_list.h"
 #include "nfs/nlm/snapshot.h"
 #include "nfs/snapshot.h"
+#include "nfs/state/grace.h"
 #include "nfs/v4/state/snapshot.h"
 #include "rpc/gss/gss.h"
 #include "rpc/proto/drc.h"
@@ -42,6 +43,7 @@ const struct snapshot_section *const state_sections[] = {
 	&nfs4_section,
 	&nfs4_delegations_section,
 	&nlm_section,
+	&grace_section,
 	&nfs_lock_waiters_section,
 	&mount_list_section,
 	&temporary_limits_section,

@@ -8,6 +8,8 @@ enum {
 	MODE_TURN_TIMEOUT_MS = 2000,
 };
 
+static bool (*holds_back)(const struct fs_inode *inode, uint32_t volume);
+
 static struct wait_reason for_testing = { .name = "forced_change" };
 static struct waitq forced_waiters = WAITQ_INIT(forced_waiters, &for_testing);
 
@@ -27,6 +29,22 @@ static bool leads_to_hidden(const struct fs_inode *inode)
 	return inode && fs_leads_to_hidden(inode->id);
 }
 
+void change_hold_back(bool (*is_held_back)(const struct fs_inode *inode, uint32_t volume))
+{
+	holds_back = is_held_back;
+}
+
+static bool must_wait(const struct change *change)
+{
+	const struct fs_node *near = change->node ?: change->from.dir;
+	uint32_t volume = near ? fs_info(near)->volume : 0;
+
+	if (!holds_back || change->op == CHANGE_LEND_MODE)
+		return false;
+	return (change->inode && holds_back(change->inode, volume)) ||
+	       (change->replaced && holds_back(change->replaced, volume));
+}
+
 static int refusal_of(const struct change *change)
 {
 	if (change->caller->read_only)
@@ -36,7 +54,7 @@ static int refusal_of(const struct change *change)
 	if (change->from.dir &&
 	    (leads_to_hidden(change->inode) || leads_to_hidden(change->replaced)))
 		return -EACCES;
-	return 0;
+	return must_wait(change) ? -EAGAIN : 0;
 }
 
 /* Under --force-defer, a request is parked once at its first change, and woken at once. */
@@ -176,6 +194,7 @@ void change_set_node(struct change *change, const struct fs_node *node)
 
 	change->node = node;
 	change->inode = inode;
+	inode->is_new = true;
 	note_begun(inode, change->caller);
 	inode->changes.in_progress++;
 }

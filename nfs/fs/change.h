@@ -66,6 +66,9 @@ static inline struct change change_of_node(enum change_op op, const struct fs_ca
 	};
 }
 
+/* At start. A change to a file for which @is_held_back is true gets -EAGAIN. */
+void change_hold_back(bool (*is_held_back)(const struct fs_inode *inode, uint32_t volume));
+
 /*
  * Returns 0 with the thread acting for the caller, and change_end() must follow. Otherwise nothing
  * has changed: it returns the reason for a refusal, or -EPARKED. A caller with no waiter blocks.

@@ -191,9 +191,11 @@ struct fs_node_info {
 	struct fs_inode *inode;
 	struct fs_handle handle;
 	struct fs_inode_id id;
-	uint64_t fsid; /* to report: stable across restarts */
-	mode_t type;   /* S_IFREG, S_IFDIR and so on */
-	bool is_root;  /* of its export */
+	uint32_t volume; /* its file system, whatever the export and across restarts; 0 if not known
+			  */
+	uint64_t fsid;	 /* to report: stable across restarts */
+	mode_t type;	 /* S_IFREG, S_IFDIR and so on */
+	bool is_root;	 /* of its export */
 
 	/* For the top of a submount or subvolume, its fileid in the outer file system; else 0. */
 	uint64_t mounted_on;

@@ -52,6 +52,8 @@ struct fs_inode {
 	struct fs_delegated *_Atomic delegated;
 	_Atomic uint64_t write_holder; /* the client that has a write delegation, or 0 */
 
+	atomic_bool is_new; /* This process is known to have made the file. */
+
 	/* The rest is private to nfs/fs. */
 	atomic_uint refs;
 	struct table_node in_table;

@@ -28,7 +28,7 @@ struct fs_mount {
 	struct reconnect reconnect;
 
 	/* mount_identify() sets the rest. */
-	uint32_t fs_id;
+	uint32_t fs_id, volume;
 	uint64_t fsid;
 	struct fs_limits limits;
 	const struct fs_locator *locator;

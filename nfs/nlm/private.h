@@ -11,6 +11,7 @@
 #include "nfs/common/access.h"
 #include "nfs/nlm/callback.h"
 #include "nfs/nlm/nlm.h"
+#include "nfs/state/file_list.h"
 #include "nfs/state/lock/lock.h"
 #include "rpc/util/mutex.h"
 #include "rpc/util/table.h"
@@ -81,8 +82,8 @@ struct nlm_host {
 	uint32_t notified_state; /* that of its latest restart notice, or 0 */
 	bool may_be_on_record;	 /* A record has been ordered, and its removal is not yet stable. */
 	bool is_on_record;	 /* The record is stable, and no removal has been ordered. */
-	bool may_reclaim;	 /* It was on record at the start. */
 	bool reclaim_pending;	 /* It may reclaim, and has not been heard from yet. */
+	struct file_list *files; /* while it may be on record */
 
 	uint8_t name_bytes[];
 };
@@ -180,11 +181,15 @@ void nlm_host_drop(struct nlm_host *host, const struct nlm_selection *selection,
 
 int nlm_records_start(void);
 
-/* Under the host's mutex. 0 once it is sure to be told if we restart; else as records_put(). */
-int nlm_host_record(struct nlm_host *host, struct waiter *waiter);
+/* These three are under the host's mutex. */
 
-/* Under the host's mutex. -EPARKED, behind any LOCK that waits for the host's record; or else 0. */
-int nlm_host_await_record(struct nlm_host *host, struct waiter *waiter);
+/* 0 once it is sure to be told if we restart, and may reclaim @holding; else as records_put(). */
+int nlm_host_record(struct nlm_host *host, struct holding holding, struct waiter *waiter);
+
+/* -EPARKED, behind any LOCK of @node that waits for the host's record; or else 0. */
+int nlm_host_await_record(struct nlm_host *host, const struct fs_node *node, struct waiter *waiter);
+
+int nlm_host_restore_files(struct snapshot_in *in, struct nlm_host *host);
 
 /* lockowners.c: all under the host's mutex. Those that take a waiter let go of it meanwhile. */
 

@@ -7,7 +7,6 @@
 #include "nfs/base/statedir.h"
 #include "nfs/fs/delegation.h"
 #include "nfs/nlm/private.h"
-#include "nfs/state/grace.h"
 #include "nfs/state/shares.h"
 #include "rpc/proto/dispatch.h"
 #include "rpc/sched/reply.h"
@@ -116,7 +115,7 @@ static int test(struct nlm_call *call)
 
 	if (err)
 		return err;
-	if (grace_active())
+	if (grace_holds_back(call->file.node, held_against_lock(args->range.exclusive)))
 		return -EAGAIN;
 	args->owner.client = nlm_host_number(call->req->peer, args->caller_name);
 	return lock_probe(call->file.node, &args->owner, &args->range, &call->req->waiter,
@@ -124,38 +123,70 @@ static int test(struct nlm_call *call)
 }
 
 /* The checks that come before a lock or a share. Success leaves the host open. */
-static int admit(struct nlm_call *call, bool exclusive)
+static int admit(struct nlm_call *call, bool exclusive, bool held_back)
 {
-	bool reclaim = call->args.reclaim;
 	int err = authorise(call, exclusive);
 
 	if (err)
 		return err;
 	if (exclusive && call->file.caller.read_only)
 		return -EROFS;
-	if (!reclaim && grace_active())
+	if (held_back && !call->args.reclaim)
 		return -EAGAIN;
-	if (!open_host(call, NLM_CREATE))
-		return -ENOLCK;
-	return reclaim && !(grace_allows_reclaim() && call->host->may_reclaim) ? -EBUSY : 0;
+	return open_host(call, NLM_CREATE) ? 0 : -ENOLCK;
+}
+
+/* New state goes on record, and what is reclaimed must be there. */
+static int record(struct nlm_call *call, struct holding holding)
+{
+	struct nlm_host *host = call->host;
+	int err = 0;
+
+	if (!call->args.reclaim)
+		err = nlm_host_record(host, holding, &call->req->waiter);
+	else if (!file_list_allows_reclaim(host->files, call->file.node, holding.kind))
+		return -EBUSY;
+	if (!err)
+		host->reclaim_pending = false;
+	return !err || err == -EPARKED || err == -EAGAIN ? err : -ENOLCK;
+}
+
+/* A client that hears of the restart late reclaims the locks that it has taken since, too. */
+static bool is_held_already(const struct nlm_call *call)
+{
+	struct nlm_lockowner *lockowner =
+		nlm_lockowner_find(call->host, call->file.node, &call->args.owner);
+
+	return lockowner && lock_holder_covers(lockowner->holder, &call->args.range);
 }
 
 static int lock(struct nlm_call *call)
 {
 	struct nlm_args *args = &call->args;
-	struct waiter *waiter = &call->req->waiter;
-	bool monitored = call->procedure == NLM_LOCK;
-	int err = admit(call, args->range.exclusive);
+	struct fs_node *node = call->file.node;
+	bool monitored = call->procedure == NLM_LOCK, exclusive = args->range.exclusive;
+	int err = admit(call, exclusive, grace_holds_back(node, held_against_lock(exclusive)));
 
-	if (err)
+	if (err || (args->reclaim && is_held_already(call)))
 		return err;
-	err = monitored ? nlm_host_record(call->host, waiter) : 0;
-	if (err)
-		return err == -EPARKED || err == -EAGAIN ? err : -ENOLCK;
+	if (monitored || args->reclaim)
+		err = record(call, holding_of(node, HELD_LOCKS,
+					      lock_digest(node, &args->owner, &args->range)));
 	/* A host that is not monitored has no state number, and takes no calls. */
 	args->state = monitored ? args->state : 0;
 	args->block = args->block && monitored && !args->reclaim;
-	return nlm_lock(call->host, call->file.node, args, waiter);
+	return err ?: nlm_lock(call->host, node, args, &call->req->waiter);
+}
+
+static int share(struct nlm_call *call)
+{
+	const struct nlm_args *args = &call->args;
+	struct fs_node *node = call->file.node;
+	int err = admit(call, args->share_access & SHARE_WRITE,
+			grace_holds_back_open(node, args->share_access, args->share_deny));
+
+	err = err ?: record(call, holding_of(node, HELD_SHARES, 0));
+	return err ?: nlm_share(call->host, node, args, &call->req->waiter);
 }
 
 /* Letting go needs no permission on the file, which may have changed since. */
@@ -174,17 +205,16 @@ static int run(struct nlm_call *call)
 	case NLM_NM_LOCK:
 		return lock(call);
 	case NLM_SHARE:
-		return admit(call, args->share_access & SHARE_WRITE)
-			       ?: nlm_share(call->host, node, args, waiter);
+		return share(call);
 	case NLM_CANCEL:
 		if (!open_host(call, NLM_FAIL))
 			return -EBUSY;
-		return nlm_host_await_record(call->host, waiter)
+		return nlm_host_await_record(call->host, node, waiter)
 			       ?: nlm_cancel(call->host, node, args, waiter);
 	case NLM_UNLOCK:
 		if (!open_host(call, NLM_FAIL))
 			return 0;
-		return nlm_host_await_record(call->host, waiter)
+		return nlm_host_await_record(call->host, node, waiter)
 			       ?: nlm_unlock(call->host, node, args, waiter);
 	default:
 		if (open_host(call, NLM_FAIL))
@@ -306,6 +336,8 @@ static enum rpc_verdict nlm_call(struct rpc_req *req)
 		return err == -EPARKED ? RPC_DEFER : RPC_DROP;
 	err = nfs_resolve_with(req, call.args.handle, NFS_RULE_LOCKING, &call.file);
 	err = err ?: run(&call);
+	if (!err && call.args.reclaim && call.host)
+		file_list_note_reclaim(call.host->files);
 
 	/* The host is still open, so a grant cannot overtake a message that says "blocked". */
 	verdict = err == -EPARKED ? RPC_DEFER : respond(&call, status_from_errno(err));

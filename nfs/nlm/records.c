@@ -2,7 +2,7 @@
  * The hosts' records, and their part in the grace period.
  *
  * A host is recorded before its first lock, and forgotten a while after its last. NLM has no way
- * to say that reclaiming is over, so any record costs the next start a whole grace period.
+ * to say that reclaiming is over, so a host is awaited until its locks match its list of files.
  */
 #include "nfs/state/records.h"
 
@@ -12,7 +12,6 @@
 #include "nfs/base/settings.h"
 #include "nfs/nlm/nsm.h"
 #include "nfs/nlm/private.h"
-#include "nfs/state/grace.h"
 #include "rpc/util/log.h"
 #include "rpc/util/timer.h"
 
@@ -26,7 +25,6 @@ struct record_name {
 };
 
 static atomic_bool sweep_planned;
-static atomic_uint reclaimers; /* hosts on record at the start, and not evicted since */
 
 static void plan_sweep(void);
 static bool forget_absent(void);
@@ -41,50 +39,101 @@ static struct record_name record_name(uint64_t number)
 	return name;
 }
 
+static void list_share(const struct nlm_share_info *share, const struct lock_owner *owner,
+		       void *holdings)
+{
+	holdings_add(holdings, share->node, HELD_SHARES,
+		     held_digest(share->node, 0, share->access, share->deny));
+}
+
+/* The locks of an owner that is waiting for one can change at any time. */
+static void list_holdings(void *owner, struct holdings *holdings)
+{
+	struct nlm_host *host = owner;
+
+	TABLE_FOREACH(entry, &host->lockowners) {
+		struct nlm_lockowner *each = container_of(entry, struct nlm_lockowner, in_host);
+		bool in_flux = each->in_transaction || !LIST_EMPTY(&each->blocks);
+
+		holdings_add(holdings, each->node, HELD_LOCKS,
+			     in_flux ? 0 : lock_holder_digest(each->holder));
+	}
+	nlm_host_each_share(host, list_share, holdings);
+}
+
+/* Takes @files, which is NULL if memory is out. */
+static int give_files(struct nlm_host *host, struct file_list *files)
+{
+	if (!files)
+		return -ENOMEM;
+	host->files = files;
+	host->may_be_on_record = true;
+	file_list_set_owner(files, list_holdings, host);
+	plan_sweep();
+	return 0;
+}
+
+static int provide_files(struct nlm_host *host)
+{
+	return host->files ? 0 : give_files(host, file_list_new(record_name(host->number).text));
+}
+
 static int put_record(struct nlm_host *host, struct waiter *waiter)
 {
 	struct nlm_identity identity = nlm_identify(&host->peer, host->name);
-	int err = records_put(record_name(host->number).text,
-			      slice_make(identity.bytes, identity.len), waiter);
+	int err = provide_files(host) ?: file_list_stage(host->files);
 
-	host->may_be_on_record = true;
+	err = err
+		      ?: records_put(record_name(host->number).text,
+				     slice_make(identity.bytes, identity.len), waiter);
 	host->is_on_record = !err;
-	plan_sweep();
 	return err;
 }
 
-int nlm_host_record(struct nlm_host *host, struct waiter *waiter)
+/* A new host's record and its first file share one commit. */
+int nlm_host_record(struct nlm_host *host, struct holding holding, struct waiter *waiter)
 {
-	int err = host->is_on_record ? 0 : put_record(host, waiter);
+	int err = 0;
 
-	if (!err)
-		host->reclaim_pending = false;
-	return err;
+	if (!host->is_on_record) {
+		err = provide_files(host);
+		if (!err)
+			file_list_plan(host->files, holding);
+		err = err ?: put_record(host, waiter);
+	}
+	return err ?: file_list_add(host->files, holding, waiter);
 }
 
-int nlm_host_await_record(struct nlm_host *host, struct waiter *waiter)
+int nlm_host_await_record(struct nlm_host *host, const struct fs_node *node, struct waiter *waiter)
 {
-	if (host->is_on_record || !host->may_be_on_record || host->reclaim_pending)
+	if (!host->may_be_on_record)
 		return 0;
-	return put_record(host, waiter) == -EPARKED ? -EPARKED : 0;
+	if (!host->is_on_record && !host->reclaim_pending)
+		return put_record(host, waiter) == -EPARKED ? -EPARKED : 0;
+	return file_list_queue(host->files, holding_of(node, HELD_LOCKS, 0), waiter);
 }
 
 /* Orders the removal of the host's record, and returns whether that is already stable. */
 static bool forget(struct nlm_host *host)
 {
 	host->is_on_record = false;
-	if (host->may_be_on_record && records_remove(record_name(host->number).text, NULL) == 0)
-		host->may_be_on_record = false;
+	if (host->may_be_on_record && records_remove(record_name(host->number).text, NULL) == 0) {
+		host->may_be_on_record = host->reclaim_pending = false;
+		file_list_free(host->files);
+		host->files = NULL;
+	}
 	return !host->may_be_on_record;
 }
 
-static void forget_if_idle(struct nlm_host *host, void *unused)
+static void sweep_host(struct nlm_host *host, void *unused)
 {
 	int64_t idle_ms = MIN(nfs_settings.lease_s, MAX_IDLE_S) * INT64_C(1000);
 
-	if (!host->may_reclaim && table_count(&host->lockowners) == 0 &&
-	    clock_ms() - host->used_at >= idle_ms)
+	if (!file_list_is_awaited(host->files) && table_count(&host->lockowners) == 0 &&
+	    table_count(&host->shares) == 0 && clock_ms() - host->used_at >= idle_ms)
 		forget(host);
+	else if (host->is_on_record)
+		file_list_sweep(host->files, host->used_at);
 	if (host->may_be_on_record)
 		plan_sweep();
 }
@@ -92,7 +141,7 @@ static void forget_if_idle(struct nlm_host *host, void *unused)
 static void on_sweep_timer(evutil_socket_t fd, short events, void *unused)
 {
 	sweep_planned = false;
-	nlm_hosts_each(NULL, forget_if_idle, NULL);
+	nlm_hosts_each(NULL, sweep_host, NULL);
 }
 
 static void plan_sweep(void)
@@ -119,7 +168,6 @@ static bool forget_now(struct nlm_host *host)
 bool nlm_evict(uint64_t number)
 {
 	struct nlm_host *host = nlm_host_open_number(number);
-	bool last_reclaimer;
 
 	if (!host)
 		return false;
@@ -129,20 +177,15 @@ bool nlm_evict(uint64_t number)
 		return false;
 	}
 	nlm_host_drop(host, &(struct nlm_selection){ 0 }, "it was evicted");
-	last_reclaimer = host->may_reclaim && --reclaimers == 0;
-	host->may_reclaim = host->reclaim_pending = false;
 	nlm_host_close(host);
-	if (last_reclaimer)
-		grace_leave(&participant);
 	return true;
 }
 
 static void end_reclaiming(struct nlm_host *host, void *all_forgotten)
 {
-	if (host->reclaim_pending && !forget(host))
+	if (file_list_is_awaited(host->files) &&
+	    !(host->reclaim_pending ? forget(host) : file_list_give_up(host->files)))
 		*(bool *)all_forgotten = false;
-	else
-		host->may_reclaim = host->reclaim_pending = false;
 }
 
 static bool try_to_forget_absent(void)
@@ -159,24 +202,16 @@ static bool forget_absent(void)
 	return try_to_forget_absent() || (records_flush() == 0 && try_to_forget_absent());
 }
 
-static bool get_address(struct xdr_in *in, union net_addr *addr)
-{
-	struct addr_text address = { "" };
-	struct slice text = xdr_get_opaque(in, sizeof(address.text) - 1);
-
-	memcpy(address.text, text.data, text.len);
-	return addr_parse(address.text, addr);
-}
-
 static int load_host(const char *record, struct slice body)
 {
 	struct xdr_in in = xdr_in_make(body);
 	struct rpc_peer peer = { 0 };
-	bool valid = get_address(&in, &peer.addr);
+	bool valid = records_get_address(&in, &peer.addr);
 	struct nlm_host *host;
 	struct slice name;
+	int err;
 
-	get_address(&in, &peer.called);
+	records_get_address(&in, &peer.called);
 	peer.reserved_port = xdr_get_bool(&in);
 	name = xdr_get_opaque(&in, NLM_MAX_NAME);
 	/* Its interface is gone, or the server has a new identity and so its handles are stale. */
@@ -191,19 +226,24 @@ static int load_host(const char *record, struct slice body)
 	host = nlm_host_open(&peer, name, NLM_RESTORE);
 	if (!host)
 		return -ENOMEM;
-	host->may_be_on_record = host->is_on_record = true;
-	host->may_reclaim = host->reclaim_pending = true;
-	reclaimers++;
+	err = give_files(host, file_list_load(record, &(struct grace_identity){ GRACE_NLM,
+										peer.addr, name }));
+	host->is_on_record = !err;
+	host->reclaim_pending = file_list_is_awaited(host->files);
 	nlm_host_close(host);
-	plan_sweep();
-	return nsm_plan_notice(&peer.addr, &peer.called);
+	return err ?: nsm_plan_notice(&peer.addr, &peer.called);
+}
+
+int nlm_host_restore_files(struct snapshot_in *in, struct nlm_host *host)
+{
+	int err = file_list_restore(in, record_name(host->number).text, &host->files);
+
+	grace_join(&participant);
+	return err || !host->files ? err : give_files(host, host->files);
 }
 
 int nlm_records_start(void)
 {
-	int err = records_each(RECORD_PREFIX_NLM, load_host) ?: records_flush();
-
-	if (reclaimers)
-		grace_join(&participant);
-	return err;
+	grace_join(&participant);
+	return records_each(RECORD_PREFIX_NLM, load_host) ?: records_flush();
 }

@@ -133,6 +133,7 @@ static void save_host(struct nlm_host *host, void *arg)
 	xdr_put_bool(&out->xdr, host->may_be_on_record);
 	xdr_put_bool(&out->xdr, host->is_on_record);
 	xdr_put_bool(&out->xdr, host->reclaim_pending);
+	file_list_save(out, host->files);
 	TABLE_FOREACH(entry, &host->lockowners) {
 		xdr_put_bool(&out->xdr, true);
 		put_lockowner(out, container_of(entry, struct nlm_lockowner, in_host));
@@ -146,7 +147,7 @@ static int restore_host(struct snapshot_in *in)
 {
 	struct rpc_peer peer = { .addr = snapshot_get_addr(in) };
 	struct nlm_host *host;
-	int err = 0;
+	int err;
 
 	peer.called = snapshot_get_addr(in);
 	peer.reserved_port = xdr_get_bool(&in->xdr);
@@ -159,6 +160,7 @@ static int restore_host(struct snapshot_in *in)
 	host->may_be_on_record = xdr_get_bool(&in->xdr);
 	host->is_on_record = xdr_get_bool(&in->xdr);
 	host->reclaim_pending = xdr_get_bool(&in->xdr);
+	err = nlm_host_restore_files(in, host);
 	while (!err && xdr_get_bool(&in->xdr))
 		err = restore_lockowner(in, host);
 	while (!err && xdr_get_bool(&in->xdr))

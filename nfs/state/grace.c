@@ -1,9 +1,12 @@
 #include "nfs/state/grace.h"
 
 #include "nfs/base/settings.h"
+#include "nfs/fs/change.h"
 #include "nfs/state/records.h"
 #include "rpc/sched/thread.h"
 #include "rpc/util/log.h"
+#include "rpc/util/mutex.h"
+#include "rpc/util/table.h"
 #include "rpc/util/timer.h"
 #include "rpc/util/xdr.h"
 
@@ -16,18 +19,46 @@ enum {
 	MAX_PROLONGED_MS = 300 * 1000,
 };
 
+/* One holding of an awaited client. The table has it by its scope and first inode number. */
+struct awaited_files {
+	struct table_node node;
+	struct files_key {
+		uint64_t scope, first;
+	} key;
+	struct holding holding;
+	bool reclaimed;
+};
+
+struct grace_client {
+	TAILQ_ENTRY(grace_client) link;
+	struct grace_identity identity; /* its name follows the files */
+	bool returned;
+	size_t count, missing;
+	struct awaited_files files[];
+};
+
 static struct grace_participant *participants;
-static atomic_uint expected; /* participants that have not left */
 static atomic_bool active, reclaiming, forgetting;
 static _Atomic int64_t deadline;
 static int64_t latest_deadline;
 static unsigned int previous_lease_s;
 
+/* The mutex covers the clients, and the changes to the two counts. */
+static struct mutex mutex = MUTEX_INIT(RANK_SERVICE);
+static TAILQ_HEAD(, grace_client) clients = TAILQ_HEAD_INITIALIZER(clients);
+static struct table files;
+static atomic_uint outstanding; /* clients that keep the grace period going */
+static atomic_uint openers;	/* clients that may have opens to reclaim */
+
+static bool holds_back_change(const struct fs_inode *inode, uint32_t volume);
+
 void grace_join(struct grace_participant *participant)
 {
+	for (const struct grace_participant *each = participants; each; each = each->next)
+		if (each == participant)
+			return;
 	participant->next = participants;
 	participants = participant;
-	expected++;
 }
 
 /* Nothing waits for it: the commit that puts a client on record includes it. */
@@ -48,13 +79,97 @@ static int load_lease(const char *name, struct slice body)
 	return 0;
 }
 
-static void end_grace(const char *reason)
+static bool is_outstanding(const struct grace_client *client)
 {
-	reclaiming = false;
-	if (!atomic_exchange(&active, false))
+	return !client->returned || client->missing > 0;
+}
+
+/* Under the mutex, for a client that was outstanding. */
+static void count_out(void)
+{
+	if (--outstanding == 0 && active)
+		log_info("the grace period has ended: %s",
+			 reclaiming ? "all that was on record is back" : "its time is up");
+}
+
+struct grace_client *grace_await(const struct grace_identity *identity,
+				 const struct holding *holdings, size_t count)
+{
+	struct grace_client *client =
+		calloc(1, sizeof(*client) + count * sizeof(*client->files) + identity->name.len);
+	bool added = true;
+
+	if (!client)
+		return NULL;
+	client->identity = *identity;
+	client->identity.name.data =
+		memcpy(client->files + count, identity->name.data, identity->name.len);
+	client->returned = identity->protocol == GRACE_NLM;
+	mutex_lock(&mutex);
+	for (size_t i = 0; added && i < count; i++) {
+		struct awaited_files *each = &client->files[i];
+
+		each->holding = holdings[i];
+		each->key = (struct files_key){ holdings[i].scope, holdings[i].first };
+		added = table_add(&files, &each->node, TABLE_KEY(each->key));
+		client->missing = client->count += added;
+	}
+	TAILQ_INSERT_TAIL(&clients, client, link);
+	outstanding += is_outstanding(client);
+	openers += identity->protocol != GRACE_NLM;
+	mutex_unlock(&mutex);
+	return added ? client : NULL;
+}
+
+static void stop_holding_back(struct grace_client *client, struct awaited_files *each)
+{
+	if (each->reclaimed)
 		return;
-	log_info("the grace period has ended: %s", reason);
-	record_lease(nfs_settings.lease_s);
+	table_remove(&files, &each->node);
+	each->reclaimed = true;
+	client->missing--;
+	if (!is_outstanding(client))
+		count_out();
+}
+
+static void mark_returned(struct grace_client *client)
+{
+	if (!client->returned && !client->missing)
+		count_out();
+	client->returned = true;
+}
+
+void grace_note_reclaimed(struct grace_client *client, size_t index)
+{
+	mutex_lock(&mutex);
+	stop_holding_back(client, &client->files[index]);
+	mutex_unlock(&mutex);
+}
+
+void grace_note_return(struct grace_client *client)
+{
+	mutex_lock(&mutex);
+	mark_returned(client);
+	mutex_unlock(&mutex);
+}
+
+void grace_release(struct grace_client *client)
+{
+	bool last;
+
+	mutex_lock(&mutex);
+	openers -= client->identity.protocol != GRACE_NLM;
+	for (size_t i = 0; i < client->count; i++)
+		stop_holding_back(client, &client->files[i]);
+	mark_returned(client);
+	TAILQ_REMOVE(&clients, client, link);
+	last = TAILQ_EMPTY(&clients);
+	if (last)
+		active = reclaiming = false;
+	mutex_unlock(&mutex);
+	free(client);
+	if (last)
+		record_lease(nfs_settings.lease_s);
 }
 
 /* A client left on record could reclaim, after the next restart, what another has had since. */
@@ -64,9 +179,7 @@ static void forget_absent(void *unused)
 
 	for (struct grace_participant *each = participants; each; each = each->next)
 		forgotten &= each->forget_absent();
-	if (forgotten)
-		end_grace("its time is up");
-	else
+	if (!forgotten)
 		log_limited(LOG_ERR,
 			    "the grace period goes on until the state directory is repaired");
 	forgetting = false;
@@ -107,28 +220,23 @@ static int begin_grace(void)
 	deadline = clock_ms() + length_s * INT64_C(1000);
 	latest_deadline = deadline + MAX_PROLONGED_MS;
 	active = reclaiming = true;
+	change_hold_back(holds_back_change);
 	log_info("clients may reclaim their opens and locks for up to %u s", length_s);
 	return rpc_timer_once(length_s * INT64_C(1000), on_timer, NULL) ? 0 : -ENOMEM;
 }
 
 int grace_start(void)
 {
+	bool anyone = !TAILQ_EMPTY(&clients);
 	int err;
 
 	previous_lease_s = nfs_settings.lease_s; /* the best guess, if none is on record */
 	err = records_each(LEASE_RECORD, load_lease);
 	if (err)
 		return err;
-	record_lease(participants ? MAX(previous_lease_s, nfs_settings.lease_s)
-				  : nfs_settings.lease_s);
+	record_lease(anyone ? MAX(previous_lease_s, nfs_settings.lease_s) : nfs_settings.lease_s);
 	records_flush(); /* a failure is logged, and refuses only those who need a record */
-	return participants ? begin_grace() : 0;
-}
-
-void grace_leave(struct grace_participant *participant)
-{
-	if (--expected == 0)
-		end_grace("every client has reclaimed");
+	return anyone ? begin_grace() : 0;
 }
 
 void grace_lengthen_lease(unsigned int lease_s)
@@ -158,7 +266,144 @@ bool grace_allows_reclaim(void)
 	return reclaiming;
 }
 
+/* A file system that is not known may be any. */
+static bool is_held(struct holding wanted, unsigned int kinds)
+{
+	struct files_key key = { wanted.scope, wanted.first };
+
+	for (struct table_node *node = table_find(&files, TABLE_KEY(key)); node;
+	     node = table_next_equal(node)) {
+		const struct holding *held =
+			&container_of(node, struct awaited_files, node)->holding;
+
+		if (held->kind & kinds &&
+		    (!held->volume || !wanted.volume || held->volume == wanted.volume))
+			return true;
+	}
+	return false;
+}
+
+/* Nobody can have had state on a file that has been made since the restart. */
+static bool holds_back(const struct fs_inode *inode, struct holding file, unsigned int kinds)
+{
+	bool held = false;
+
+	if (inode && inode->is_new)
+		return false;
+	mutex_lock(&mutex);
+	for (enum held_scope scope = file.scope; !held && scope < SCOPES; scope++)
+		held = is_held(holding_widen(file, scope), kinds);
+	mutex_unlock(&mutex);
+	return held;
+}
+
+bool grace_holds_back(const struct fs_node *node, unsigned int kinds)
+{
+	return unlikely(active) &&
+	       holds_back(node ? fs_inode_of(node) : NULL, holding_of(node, 0, 0), kinds);
+}
+
+/* Whether the file may yet be reclaimed as delegated. */
+static bool holds_back_change(const struct fs_inode *inode, uint32_t volume)
+{
+	return unlikely(active) &&
+	       holds_back(inode, (struct holding){ .volume = volume, .first = inode->id.ino },
+			  HELD_DELEGATIONS);
+}
+
+bool grace_holds_back_open(const struct fs_node *node, uint32_t access, uint32_t deny)
+{
+	return (deny && openers && !fs_inode_of(node)->is_new) ||
+	       grace_holds_back(node, held_against_open(access, deny));
+}
+
+unsigned int grace_seconds_to_deadline(void)
+{
+	return (unsigned int)MAX((deadline - clock_ms() + 999) / 1000, 1);
+}
+
 unsigned int grace_seconds_left(void)
 {
-	return active ? (unsigned int)MAX((deadline - clock_ms() + 999) / 1000, 1) : 0;
+	return outstanding ? grace_seconds_to_deadline() : 0;
 }
+
+void grace_each_client(void (*visit)(const struct grace_client_info *client, void *arg), void *arg)
+{
+	const struct grace_client *client;
+
+	mutex_lock(&mutex);
+	TAILQ_FOREACH(client, &clients, link) {
+		struct holding *holdings = calloc(client->count + 1, sizeof(*holdings));
+		struct grace_client_info info = { client->identity, client->returned, holdings, 0 };
+
+		for (size_t i = 0; holdings && i < client->count; i++)
+			if (!client->files[i].reclaimed)
+				holdings[info.count++] = client->files[i].holding;
+		visit(&info, arg);
+		free(holdings);
+	}
+	mutex_unlock(&mutex);
+}
+
+void grace_client_save(struct snapshot_out *out, const struct grace_client *client)
+{
+	xdr_put_u32(&out->xdr, client->identity.protocol);
+	snapshot_put_addr(out, &client->identity.addr);
+	xdr_put_opaque(&out->xdr, client->identity.name);
+	xdr_put_u32(&out->xdr, (uint32_t)client->count);
+	for (size_t i = 0; i < client->count; i++)
+		holding_put(&out->xdr, &client->files[i].holding);
+	for (size_t i = 0; i < client->count; i++)
+		xdr_put_bool(&out->xdr, client->files[i].reclaimed);
+	xdr_put_bool(&out->xdr, client->returned);
+}
+
+struct grace_client *grace_client_restore(struct snapshot_in *in)
+{
+	struct grace_identity identity = { .protocol = xdr_get_bounded(&in->xdr, GRACE_NFS4_1) };
+	struct grace_client *client;
+	struct holding *holdings;
+	size_t count;
+
+	identity.addr = snapshot_get_addr(in);
+	identity.name = xdr_get_opaque(&in->xdr, UINT16_MAX);
+	count = xdr_get_bounded(&in->xdr, UINT16_MAX);
+	holdings = calloc(count + 1, sizeof(*holdings));
+	if (!holdings)
+		return NULL;
+	for (size_t i = 0; i < count; i++)
+		holdings[i] = holding_get(&in->xdr);
+	client = grace_await(&identity, holdings, count);
+	free(holdings);
+	for (size_t i = 0; client && i < count; i++)
+		if (xdr_get_bool(&in->xdr))
+			grace_note_reclaimed(client, i);
+	if (client && xdr_get_bool(&in->xdr))
+		grace_note_return(client);
+	return client;
+}
+
+static int save(struct snapshot_out *out)
+{
+	if (!active)
+		return 0;
+	xdr_put_bool(&out->xdr, reclaiming);
+	snapshot_put_time(out, deadline);
+	snapshot_put_time(out, latest_deadline);
+	xdr_put_u32(&out->xdr, previous_lease_s);
+	return 0;
+}
+
+/* Nobody is awaited if the successor does not serve their protocol. */
+static int restore(struct snapshot_in *in)
+{
+	active = !TAILQ_EMPTY(&clients);
+	change_hold_back(holds_back_change);
+	reclaiming = xdr_get_bool(&in->xdr) && active;
+	deadline = snapshot_get_time(in);
+	latest_deadline = snapshot_get_time(in);
+	previous_lease_s = xdr_get_u32(&in->xdr);
+	return rpc_timer_once(0, on_timer, NULL) ? 0 : -ENOMEM;
+}
+
+const struct snapshot_section grace_section = { "grace", 1, .save = save, .restore = restore };

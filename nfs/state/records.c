@@ -7,6 +7,8 @@
  */
 #include "nfs/state/records.h"
 
+#include <stdio.h>
+
 #include "nfs/base/statedir.h"
 #include "rpc/sched/thread.h"
 #include "rpc/util/log.h"
@@ -47,6 +49,22 @@ static struct waitq queues[2] = { WAITQ_INIT(queues[0], &commit_wait),
 static struct record *record_find(struct slice name)
 {
 	return container_or_null(table_find(&records, name), struct record, node);
+}
+
+struct record_list_name records_list_name(const char *record)
+{
+	struct record_list_name name;
+
+	snprintf(name.text, sizeof(name.text), RECORD_PREFIX_LIST "%s", record);
+	return name;
+}
+
+/* The name of the record whose list this is, or NULL. */
+static const char *owner_of(const struct record *record)
+{
+	size_t len = strlen(RECORD_PREFIX_LIST);
+
+	return strncmp(record->name, RECORD_PREFIX_LIST, len) == 0 ? record->name + len : NULL;
 }
 
 static void record_free(struct record *record)
@@ -125,21 +143,69 @@ int records_put(const char *name, struct slice body, struct waiter *waiter)
 	return err;
 }
 
-int records_remove(const char *name, struct waiter *waiter)
+int records_stage(const char *name, struct slice body)
 {
 	struct record *record;
 	int err;
 
 	mutex_lock(&mutex);
+	record = record_set(slice_from_string(name), body);
+	err = !record ? -ENOMEM : record->commit <= last_stable ? 0 : -EAGAIN;
+	mutex_unlock(&mutex);
+	return err;
+}
+
+ssize_t records_get(const char *name, uint8_t **body)
+{
+	const struct record *record;
+	ssize_t len = -ENOENT;
+
+	mutex_lock(&mutex);
 	record = record_find(slice_from_string(name));
+	if (record && record->body) {
+		*body = malloc(record->len + 1);
+		len = *body ? (ssize_t)record->len : -ENOMEM;
+		if (*body)
+			memcpy(*body, record->body, record->len);
+	}
+	mutex_unlock(&mutex);
+	return len;
+}
+
+static struct record *record_clear(const char *name)
+{
+	struct record *record = record_find(slice_from_string(name));
+
 	if (record && record->body) {
 		free(record->body);
 		record->body = NULL;
 		record->commit = last_begun + 1;
 	}
-	err = await_commit(record, waiter);
+	return record;
+}
+
+int records_remove(const char *name, struct waiter *waiter)
+{
+	struct record_list_name list = records_list_name(name);
+	int err;
+
+	mutex_lock(&mutex);
+	record_clear(list.text);
+	err = await_commit(record_clear(name), waiter);
 	mutex_unlock(&mutex);
 	return err;
+}
+
+bool records_get_address(struct xdr_in *in, union net_addr *addr)
+{
+	struct addr_text address = { "" };
+	struct slice text = xdr_get_opaque(in, sizeof(address.text) - 1);
+
+	memcpy(address.text, text.data, text.len);
+	if (addr_parse(address.text, addr))
+		return true;
+	*addr = (union net_addr){ 0 };
+	return false;
 }
 
 int records_flush(void)
@@ -187,7 +253,7 @@ static struct xdr_out encode(bool only_stored)
 	TABLE_FOREACH(node, &records) {
 		struct record *record = container_of(node, struct record, node);
 
-		if (!out.base || !record->body)
+		if (!out.base || !record->body || (only_stored && owner_of(record)))
 			continue;
 		if (only_stored && !record->stored) {
 			record->commit = last_begun + 1;
@@ -215,7 +281,8 @@ static void mark_stable(void)
 
 /*
  * Replaces the file. Called with the mutex, which it drops meanwhile. With @on_full_disk it writes
- * no new record, and uses the space that is kept in reserve, so that removals still succeed.
+ * no list and no new record, and uses the space that is kept in reserve, so that removals still
+ * succeed.
  */
 static int write_file(bool on_full_disk)
 {
@@ -263,7 +330,7 @@ static int decode(struct slice file)
 
 	while (xdr_left(&in) > 0) {
 		struct slice name = xdr_get_opaque(&in, NAME_MAX);
-		struct slice body = xdr_get_opaque(&in, STATEDIR_MAX_BODY);
+		struct slice body = xdr_get_opaque(&in, UINT32_MAX);
 		struct record *record;
 
 		if (in.bad)
@@ -273,6 +340,12 @@ static int decode(struct slice file)
 			return -ENOMEM;
 		record->commit = 0;
 		record->stored = true;
+	}
+	TABLE_FOREACH(node, &records) {
+		struct record *record = container_of(node, struct record, node);
+
+		if (owner_of(record) && !record_find(slice_from_string(owner_of(record))))
+			record_free(record);
 	}
 	return 0;
 }
@@ -295,12 +368,17 @@ int records_start(void)
 	return err;
 }
 
+/* A list by the same name would be from before an earlier release ran here. */
 static int import_file(const char *name)
 {
 	uint8_t body[STATEDIR_MAX_BODY];
 	ssize_t len = statedir_read(name, body);
-	int err = len < 0 ? (int)len : records_put(name, slice_make(body, (size_t)len), NULL);
+	int err;
 
+	if (len < 0)
+		return (int)len;
+	records_remove(records_list_name(name).text, NULL);
+	err = records_put(name, slice_make(body, (size_t)len), NULL);
 	return err == -EAGAIN ? 0 : err;
 }
 
@@ -319,7 +397,7 @@ int records_each(const char *prefix, int (*visit)(const char *name, struct slice
 		return -ENOMEM;
 	for (struct xdr_in in = xdr_in_make(xdr_written(&copy)); !err && xdr_left(&in) > 0;) {
 		struct slice name = xdr_get_opaque(&in, NAME_MAX);
-		struct slice body = xdr_get_opaque(&in, STATEDIR_MAX_BODY);
+		struct slice body = xdr_get_opaque(&in, UINT32_MAX);
 		char text[NAME_MAX + 1] = "";
 
 		memcpy(text, name.data, name.len);

@@ -72,6 +72,10 @@ static void a_hung_state_directory_delays_only_those_who_need_a_record(void)
 	struct v4_file first = { .session = log_in(0), .owner = 1 };
 	struct call *open = v4_put_fh(v4_start(call_new(first.session->client), 0), &root);
 
+	/* The second lock puts the file on record for any number of them. */
+	assert_ok(v4_lock(known, LOCK_SHARED, WHOLE_FILE, NULL));
+	assert_ok(v4_lock(known, LOCK_EXCLUSIVE, WHOLE_FILE, NULL));
+	assert_ok(v4_unlock(known, WHOLE_FILE));
 	gate_shut(GATE_SYNC);
 	v4_put_open(open, &first, "file");
 	rig_send(open);
@@ -137,7 +141,9 @@ static void absent_clients_are_forgotten_together(void)
 	assert_int_equal(syncs_counted(), 0);
 	gate_shut(GATE_SYNC);
 	gate_await_waiter(GATE_SYNC);
-	assert_int_equal(v4_open(log_in(1), &root, "file", &(struct v4_file){ 0 }), ST_GRACE);
+	assert_int_equal(
+		v4_open(log_in(1), &root, "file", &(struct v4_file){ .deny = SHARE_WRITE }),
+		ST_GRACE);
 	gate_open(GATE_SYNC);
 	AWAIT(server_logged(server, "grace period has ended"));
 	assert_in_range(syncs_counted(), SYNCS_PER_COMMIT, 2 * SYNCS_PER_COMMIT);
@@ -190,6 +196,9 @@ static void records_of_an_earlier_release_are_taken_over(void)
 	start_again();
 	assert_false(local_exists(old.s));
 	assert_ok(reclaim_as("prompt", file));
+	/* They name no files, so every open waits. */
+	assert_int_equal(v4_open(log_in(1), &root, "new", &(struct v4_file){ .create = true }),
+			 ST_GRACE);
 	assert_int_equal(reclaim_as("unknown", file), ST_RECLAIM_BAD);
 
 	/* A crash can come after the new file is stable, and before all the old ones are gone. */

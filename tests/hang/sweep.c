@@ -136,7 +136,7 @@ static void set_scene(struct round *round)
 	round->other = v3_walk(client, &scene->dir, "other");
 }
 
-/* A first lock and a first open put the host on record, so that later ones need no commit. */
+/* A first lock and a first open put the host on record, so that later opens need no commit. */
 static void ready_bystander(struct bystander *bystander, enum host host, const struct round *round)
 {
 	struct client_options options = options_from(host);
@@ -166,9 +166,13 @@ static void ready_actor(struct round *round)
 	scene->session.slot = 1;
 }
 
-static uint32_t use_nlm(struct lockd_lock lock)
+/* While the state directory hangs, only a lock that is on record already can be taken. */
+static uint32_t use_nlm(const struct round *round, struct lockd_lock lock)
 {
-	return lockd_run(LOCKD_LOCK, lock) ?: lockd_run(LOCKD_UNLOCK, lock);
+	if (!round->operation->hangs_records)
+		return lockd_run(LOCKD_LOCK, lock) ?: lockd_run(LOCKD_UNLOCK, lock);
+	lock.fh = &anchor;
+	return lockd_run(LOCKD_LOCK, lock);
 }
 
 static uint32_t use_nfs3(struct bystander *bystander)
@@ -183,13 +187,15 @@ static uint32_t use_nfs3(struct bystander *bystander)
 		       ?: v3_rmdir(caller, &well_root, "made", NULL);
 }
 
-static uint32_t use_nfs4(struct bystander *bystander)
+static uint32_t use_nfs4(const struct round *round, struct bystander *bystander)
 {
 	struct v4_file file = { 0 };
+	uint32_t status = v4_open(&bystander->session, &well_root, bystander->name.s, &file);
 
-	return v4_open(&bystander->session, &well_root, bystander->name.s, &file)
-		       ?: v4_lock(&file, LOCK_EXCLUSIVE, WHOLE_FILE, NULL)
-		       ?: v4_write(&file, 0, TEXT) ?: v4_unlock(&file, WHOLE_FILE) ?: v4_close(&file);
+	if (!status && !round->operation->hangs_records)
+		status = v4_lock(&file, LOCK_EXCLUSIVE, WHOLE_FILE, NULL)
+				 ?: v4_unlock(&file, WHOLE_FILE);
+	return status ?: v4_write(&file, 0, TEXT) ?: v4_close(&file);
 }
 
 static uint32_t beta_uses_another_sick_file(struct round *round)
@@ -199,17 +205,17 @@ static uint32_t beta_uses_another_sick_file(struct round *round)
 	if (round->operation->unexports)
 		return ST_OK;
 	lock.fh = &round->other;
-	return v3_getattr(lock.client, lock.fh, NULL) ?: use_nlm(lock);
+	return v3_getattr(lock.client, lock.fh, NULL) ?: use_nlm(round, lock);
 }
 
 static uint32_t beta_uses_the_well_export(struct round *round)
 {
-	return use_nfs3(&round->beta) ?: use_nlm(round->beta.lock) ?: use_nfs4(&round->beta);
+	return use_nfs3(&round->beta) ?: use_nlm(round, round->beta.lock) ?: use_nfs4(round, &round->beta);
 }
 
 static uint32_t alpha_uses_the_well_export(struct round *round)
 {
-	return use_nfs3(&round->alpha) ?: use_nlm(round->alpha.lock) ?: use_nfs4(&round->alpha);
+	return use_nfs3(&round->alpha) ?: use_nlm(round, round->alpha.lock) ?: use_nfs4(round, &round->alpha);
 }
 
 static uint32_t the_well_export_is_mounted(struct round *round)

@@ -17,8 +17,10 @@ static size_t hosts_on_record(void)
 	struct buffer records = local_read(server_path(server, "state/records").s);
 	size_t count = 0;
 
-	for (size_t at = 0; at + strlen("nlm.") <= records.len; at++)
-		count += memcmp(records.data + at, "nlm.", strlen("nlm.")) == 0;
+	/* The name of a host's list of files ends in that of its record. */
+	for (size_t at = 1; at + strlen("nlm.") <= records.len; at++)
+		count += memcmp(records.data + at, "nlm.", strlen("nlm.")) == 0 &&
+			 records.data[at - 1] != '.';
 	free(records.data);
 	return count;
 }
@@ -53,13 +55,6 @@ static uint32_t await_notice(void)
 	assert_int_equal(by_name.status, by_address.status);
 	assert_int_equal(by_name.status % 2, 1);
 	return by_name.status;
-}
-
-static void await_end_of_grace(void)
-{
-	for (int64_t deadline = clock_ms() + PATIENCE_MS; lockd_run(LOCKD_TEST, b) == LCK_GRACE;
-	     sleep_ms(50))
-		expect(clock_ms() < deadline, "the grace period does not end");
 }
 
 static void notice_frees_only_its_senders_locks(void)
@@ -213,7 +208,6 @@ static void only_the_holder_reclaims(void)
 	assert_lockd(LOCK, a, GRACE);
 	assert_lockd(LOCK, b, GRACE);
 	assert_lockd(TEST, b, GRACE);
-	assert_lockd(SHARE, b, GRACE);
 	a.reclaim = b.reclaim = true;
 	assert_lockd(LOCK, b, DENIED);
 
@@ -237,7 +231,7 @@ static void reclaimed_lock_outlasts_grace(void)
 	crash();
 	a.reclaim = true;
 	assert_lockd(LOCK, a, GRANTED);
-	await_end_of_grace();
+	server_await_stat(server, "grace_seconds", 0, 0);
 	assert_int_equal(hosts_on_record(), 1);
 
 	absent.client = connect_from(GAMMA);

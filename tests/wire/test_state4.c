@@ -244,6 +244,11 @@ static void crash(void)
 	start_again();
 }
 
+static uint32_t try_lock(struct session *session, const char *name)
+{
+	return v4_test_lock(open4(session, name), LOCK_EXCLUSIVE, WHOLE_FILE, NULL);
+}
+
 /* Comes back under the same name, and reclaims the open and a lock on the whole file. */
 static uint32_t reclaim(struct v4_file *file)
 {
@@ -277,7 +282,7 @@ static void grace_ends_when_the_last_client_has_reclaimed(void)
 
 	assert_ok(reclaim(first));
 	assert_ok(v4_reclaim_complete(first->session));
-	assert_int_equal(try_open(newcomer, "second"), ST_GRACE);
+	assert_int_equal(try_lock(newcomer, "second"), ST_GRACE);
 	assert_true(server_stat(server, "grace_seconds") > 0);
 	assert_ok(reclaim(second));
 	assert_ok(v4_reclaim_complete(second->session));
@@ -302,14 +307,15 @@ static void there_is_no_grace_with_nobody_on_record(void)
 	assert_ok(try_open(log_in(1), "file"));
 }
 
-/* It has no way to say that it has finished. */
+/* It has no way to say that it has finished, so its lock must be known from its record. */
 static void grace_waits_for_a_minor_version_0_client(void)
 {
 	struct v4_file *file = locked_file(0, "file");
 
 	crash();
+	assert_int_equal(try_lock(log_in(1), "file"), ST_GRACE);
 	assert_ok(reclaim(file));
-	assert_int_equal(try_open(log_in(1), "other"), ST_GRACE);
+	assert_int_equal(try_lock(log_in(1), "file"), ST_DENIED);
 
 	/* A crash during grace costs nobody the right to reclaim. */
 	crash();
@@ -326,7 +332,7 @@ static void a_client_that_missed_a_grace_period_may_not_reclaim(void)
 
 	crash();
 	other = log_in(1);
-	while ((status = try_open(other, "file")) == ST_GRACE && clock_ms() < deadline)
+	while ((status = try_lock(other, "file")) == ST_GRACE && clock_ms() < deadline)
 		sleep_ms(100);
 	assert_ok(status);
 	crash();
@@ -340,7 +346,7 @@ static struct call *put_truncating_open(struct call *call, const struct v4_file 
 	size_t begun;
 
 	put_u32(v4_op(call, OP_OPEN), 0);
-	put_u32(call, SHARE_WRITE);
+	put_u32(call, SHARE_WRITE | 0x400); /* and no delegation */
 	put_u32(call, 0);
 	put_u64(call, file->session->clientid);
 	put_opaque(call, &file->owner, sizeof(file->owner));
@@ -400,17 +406,11 @@ static void a_refused_open_puts_nobody_on_record(void)
 static void a_client_cut_off_while_reclaiming_may_not_reclaim_again(void)
 {
 	struct v4_file *cut_off = locked_file(1, "first"), *slow = locked_file(1, "second");
-	int64_t deadline = clock_ms() + PATIENCE_MS;
-	struct session *other;
-	uint32_t status;
 
 	crash();
 	assert_ok(reclaim(cut_off));
 	assert_ok(reclaim(slow));
-	other = log_in(1);
-	while ((status = try_open(other, "file")) == ST_GRACE && clock_ms() < deadline)
-		sleep_ms(100);
-	assert_ok(status);
+	server_await_stat(server, "grace_seconds", 0, 0);
 	assert_ok(v4_reclaim_complete(slow->session));
 	crash();
 	assert_ok(reclaim(slow));

@@ -212,6 +212,9 @@ int mount_identify(struct fs_mount *mnt, enum fs_handle_form form)
 		return err;
 	hash = fs_stable_hash(slice_make(uuid.bytes, uuid.len), slice_make(top.bytes, top.len));
 	mnt->fs_id = (uint32_t)hash;
+	if (uuid.len && mnt->is_local && !mnt->has_subvolumes && !mnt->id_depends_on_form)
+		mnt->volume = (uint32_t)fs_stable_hash(slice_from_string("volume"),
+						       slice_make(uuid.bytes, uuid.len));
 	mnt->fsid = named_by_admin ? exp->fsid : hash ^ exp->id;
 	return form == FS_FORM_KERNEL ? identify_as_kernel(mnt) : 0;
 }
@@ -225,6 +228,7 @@ void mount_set_fsid(const struct fs_mount *mnt, struct fs_node_info *info)
 	struct slice handle = fs_handle_bytes(&info->handle);
 
 	info->fsid = mnt->fsid;
+	info->volume = mnt->volume;
 	if (fs_handle_form(handle) != FS_FORM_USUAL)
 		return;
 	if (mnt->has_subvolumes && info->id.dev != mnt->top.dev) {

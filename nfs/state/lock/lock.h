@@ -78,6 +78,14 @@ bool lock_holder_is_revoked(const struct lock_holder *holder);
 
 bool lock_holder_has_locks(struct lock_holder *holder);
 
+/* Whether @holder has all of @range, and as that type. */
+bool lock_holder_covers(struct lock_holder *holder, const struct lock_range *range);
+
+/* The held_digest() of one lock; and the sum of those of a holder, which is 0 if it has none. */
+uint64_t lock_digest(const struct fs_node *node, const struct lock_owner *owner,
+		     const struct lock_range *range);
+uint64_t lock_holder_digest(struct lock_holder *holder);
+
 /* Whether any owner of that client holds a range. */
 bool lock_client_has_locks(enum lock_protocol protocol, uint64_t client);
 

@@ -8,7 +8,6 @@
 
 #include "nfs/base/settings.h"
 #include "nfs/fs/delegation.h"
-#include "nfs/state/grace.h"
 #include "nfs/v4/ops/ops.h"
 #include "nfs/v4/state/callback.h"
 #include "nfs/v4/state/protection.h"
@@ -30,7 +29,9 @@ struct locking {
 	nfs4_status_t range_status;
 
 	bool new_owner;
-	bool opened; /* the open is this user's, whose permission was checked then */
+	bool opened;		/* the open is this user's, whose permission was checked then */
+	bool on_record;		/* the client's list of files allows for the lock */
+	struct holding holding; /* what that needs; its kind is 0 when unlocking */
 	struct nfs4_stateid stateid; /* of the open if the owner is new, else of the lock state */
 	uint32_t seqid, new_owner_seqid;
 	struct lock_owner owner;
@@ -101,6 +102,24 @@ static nfs4_status_t check_new_owner(const struct compound *c, const struct lock
 									  : NFS_OK;
 }
 
+/* Under the client's mutex. */
+static bool is_awaited(const struct compound *c, const struct locking *locking)
+{
+	return locking->reclaim && nfs4_may_reclaim(c->client, c->current.object.node,
+						    held_behind_lock(locking->range.exclusive));
+}
+
+/* Under the client's mutex. */
+static void consult_record(const struct compound *c, struct locking *locking)
+{
+	const struct fs_node *node = c->current.object.node;
+
+	locking->holding =
+		holding_of(node, HELD_LOCKS, lock_digest(node, &locking->owner, &locking->range));
+	locking->on_record = locking->reclaim ? is_awaited(c, locking)
+					      : file_list_has(c->client->files, locking->holding);
+}
+
 /* Under the client's mutex: checks the stateid and the open's mode, and learns the lock owner. */
 static nfs4_status_t check_state(struct compound *c, struct locking *locking, uint32_t access)
 {
@@ -140,6 +159,8 @@ static nfs4_status_t begin(struct compound *c, struct locking *locking, uint32_t
 		return status;
 	mutex_lock(&c->client->mutex);
 	status = check_state(c, locking, access);
+	if (!status && access)
+		consult_record(c, locking);
 	mutex_unlock(&c->client->mutex);
 	return status;
 }
@@ -169,7 +190,18 @@ static nfs4_status_t enter_new_owner(struct compound *c, const struct locking *l
 	return status;
 }
 
-/* Encodes the lock stateid after a change. If the state has gone meanwhile, so has the lock. */
+/* Under the client's mutex. */
+static int record_lock(const struct compound *c, const struct locking *locking)
+{
+	if (!locking->holding.kind || is_awaited(c, locking))
+		return 0;
+	return nfs4_record_holding(c->client, locking->holding, &c->req->waiter);
+}
+
+/*
+ * Encodes the lock stateid after a change. If the state has gone meanwhile, so has the lock. A
+ * change that was very slow may have been swept from the record, which is then made again.
+ */
 static nfs4_status_t conclude(struct compound *c, const struct locking *locking,
 			      struct lock_holder **holder)
 {
@@ -179,9 +211,13 @@ static nfs4_status_t conclude(struct compound *c, const struct locking *locking,
 	mutex_lock(&c->client->mutex);
 	stid = nfs4_stid_find(c->client, locking->stateid.id);
 	if (stid && stid->type & NFS4_STID_OPEN_OR_LOCK)
-		status = locking->new_owner ? enter_new_owner(c, locking, holder, &stid) : NFS_OK;
+		status = nfs4_status(record_lock(c, locking));
+	if (!status && locking->new_owner)
+		status = enter_new_owner(c, locking, holder, &stid);
 	if (!status)
 		nfs4_put_new_stateid(c, stid);
+	if (!status && locking->reclaim)
+		file_list_note_reclaim(c->client->files);
 	mutex_unlock(&c->client->mutex);
 	return status;
 }
@@ -206,6 +242,24 @@ static bool expire_blocker(struct compound *c, const struct lock_conflict *confl
 	return *err == 0;
 }
 
+/* A lock that would be denied is not put on record. */
+static int try_lock(const struct compound *c, const struct locking *locking,
+		    struct lock_holder *holder, struct lock_conflict *conflict)
+{
+	struct waiter *waiter = &c->req->waiter;
+	int err = 0;
+
+	if (!locking->on_record)
+		err = lock_probe(c->current.object.node, &locking->owner, &locking->range, waiter,
+				 conflict);
+	if (!locking->on_record && !err) {
+		mutex_lock(&c->client->mutex);
+		err = record_lock(c, locking);
+		mutex_unlock(&c->client->mutex);
+	}
+	return err ?: lock_set(holder, &locking->range, waiter, conflict);
+}
+
 static nfs4_status_t acquire(struct compound *c, const struct locking *locking,
 			     struct lock_holder *holder)
 {
@@ -215,8 +269,10 @@ static nfs4_status_t acquire(struct compound *c, const struct locking *locking,
 	/* Authorising the lock may have taken a while. */
 	if (locking->reclaim && !grace_allows_reclaim())
 		return NFS4ERR_NO_GRACE;
+	if (locking->reclaim && !locking->on_record && !lock_holder_covers(holder, &locking->range))
+		return NFS4ERR_RECLAIM_BAD;
 	do
-		err = lock_set(holder, &locking->range, &c->req->waiter, &conflict);
+		err = try_lock(c, locking, holder, &conflict);
 	while (expire_blocker(c, &conflict, &err));
 	if (err == -EBUSY && locking->reclaim)
 		return NFS4ERR_RECLAIM_CONFLICT;
@@ -272,6 +328,13 @@ static nfs4_status_t authorise(const struct compound *c, const struct locking *l
 					   locking->range.exclusive ? W_OK : R_OK, false, &attr));
 }
 
+static nfs4_status_t check_file_grace(const struct compound *c, const struct locking *locking)
+{
+	return grace_holds_back(c->current.object.node, held_against_lock(locking->range.exclusive))
+		       ? NFS4ERR_GRACE
+		       : NFS_OK;
+}
+
 nfs4_status_t nfs4_lock(struct compound *c)
 {
 	struct locking locking;
@@ -292,6 +355,8 @@ nfs4_status_t nfs4_lock(struct compound *c)
 	}
 	status = begin(c, &locking, locking.range.exclusive ? NFS4_SHARE_WRITE : NFS4_SHARE_READ);
 	status = status ?: authorise(c, &locking) ?: nfs4_check_grace(c, locking.reclaim);
+	if (!status && !locking.reclaim)
+		status = check_file_grace(c, &locking);
 	status = status ?: change_locks(c, &locking, acquire);
 	if (status && locking.new_owner && c->sequenced && nfs4_takes_seqid(status))
 		count_refusal(c, &locking);
@@ -302,7 +367,8 @@ nfs4_status_t nfs4_locku(struct compound *c)
 {
 	struct locking locking;
 
-	locking.new_owner = false;
+	locking.new_owner = locking.reclaim = false;
+	locking.holding.kind = 0;
 	get_type(c->in, &locking);
 	locking.seqid = xdr_get_u32(c->in);
 	locking.stateid = nfs4_get_stateid(c->in);
@@ -325,8 +391,9 @@ nfs4_status_t nfs4_lockt(struct compound *c)
 		return NFS4ERR_BADXDR;
 	status = nfs4_need_regular(c, &c->current) ?: locking.range_status;
 	status = status ?: nfs4_use_clientid(c, locking.owner.client);
-	if (status || grace_active())
-		return status ?: NFS4ERR_GRACE;
+	status = status ?: check_file_grace(c, &locking);
+	if (status)
+		return status;
 
 	/* Who holds what is for those who could read or write the file. */
 	err = nfs4_check_some_access(c)

@@ -285,6 +285,19 @@ static uint32_t grant(struct compound *c, const struct opening *opening, struct 
 	       (c->minor > 0 ? RESULT_MAY_NOTIFY_LOCK : 0);
 }
 
+/* Under the client's mutex. A new deny mode goes on record, and a reclaimed one must be there. */
+static nfs4_status_t record_deny(const struct compound *c, const struct opening *opening)
+{
+	const struct fs_node *node = opening->file->object.node;
+
+	if (opening->args->claim == CLAIM_PREVIOUS)
+		return nfs4_may_reclaim(c->client, node, HELD_SHARES | HELD_DELEGATIONS)
+			       ? NFS_OK
+			       : NFS4ERR_RECLAIM_BAD;
+	return nfs4_status(
+		nfs4_record_holding(c->client, holding_of(node, HELD_SHARES, 0), &c->req->waiter));
+}
+
 /* Under the client's mutex. NFS4ERR_SHARE_DENIED fills in @blocker. */
 static nfs4_status_t extend_open(struct compound *c, struct opening *opening, uint32_t *flags,
 				 struct share_blocker *blocker)
@@ -292,9 +305,10 @@ static nfs4_status_t extend_open(struct compound *c, struct opening *opening, ui
 	const struct open_args *args = opening->args;
 	uint32_t access = args->access, deny = args->deny;
 	struct nfs4_open *open;
-	nfs4_status_t status = nfs4_open_obtain(c, args->owner, opening->file->object.node, &open);
+	nfs4_status_t status = deny ? record_deny(c, opening) : NFS_OK;
 	int err;
 
+	status = status ?: nfs4_open_obtain(c, args->owner, opening->file->object.node, &open);
 	if (status)
 		return status;
 	if (opening->reserved) { /* It must not conflict with its own reservation. */
@@ -313,6 +327,8 @@ static nfs4_status_t extend_open(struct compound *c, struct opening *opening, ui
 	err = recall_conflicts(opening);
 	if (!err && flags)
 		*flags = grant(c, opening, open);
+	if (!err && flags && args->deny && args->claim == CLAIM_PREVIOUS)
+		file_list_note_reclaim(c->client->files);
 	return nfs4_status(err);
 }
 
@@ -419,7 +435,8 @@ static bool may_delegate(const struct compound *c, const struct open_args *args)
 	       !(want == NFS4_WANT_READ_DELEGATION && args->access & NFS4_SHARE_WRITE);
 }
 
-static void delegate(struct compound *c, struct opening *opening)
+/* Describes the delegation that may follow the open, and waits for its record if that is due. */
+static nfs4_status_t prepare_offer(struct compound *c, struct opening *opening)
 {
 	const struct open_args *args = opening->args;
 
@@ -432,9 +449,12 @@ static void delegate(struct compound *c, struct opening *opening)
 		.dir = is_by_name(args) ? &c->current.object : NULL,
 		.name = args->name.text,
 	};
-	opening->offer_err = may_delegate(c, args)
-				     ? nfs4_delegate(c, &opening->offer, &opening->delegation)
-				     : -EOPNOTSUPP;
+	opening->offer_err =
+		may_delegate(c, args) ? nfs4_check_offer(c, &opening->offer) : -EOPNOTSUPP;
+	if (opening->offer_err || opening->offer.reclaim)
+		return NFS_OK;
+	return nfs4_await_delegation_record(c, opening->file->object.node, opening->offer.writes,
+					    args->want & NFS4_WANT_MASK);
 }
 
 /*
@@ -466,6 +486,17 @@ static bool leave_only_delegation(struct compound *c, const struct opening *open
 	return true;
 }
 
+static nfs4_status_t check_file_grace(const struct opening *opening)
+{
+	const struct open_args *args = opening->args;
+
+	if (args->claim == CLAIM_PREVIOUS || is_under_delegation(args))
+		return NFS_OK;
+	return grace_holds_back_open(opening->file->object.node, args->access, args->deny)
+		       ? NFS4ERR_GRACE
+		       : NFS_OK;
+}
+
 static nfs4_status_t open_file(struct compound *c, struct opening *opening)
 {
 	const struct open_args *args = opening->args;
@@ -474,13 +505,15 @@ static nfs4_status_t open_file(struct compound *c, struct opening *opening)
 	nfs4_status_t status = nfs4_sattr_init(c, &args->fattr, S_IFREG, &opening->sattr);
 
 	status = status ?: find_file(c, opening) ?: check_permissions(c, opening);
+	status = status ?: check_file_grace(opening) ?: prepare_offer(c, opening);
 	status = status ?: nfs4_record_opener(c, args->claim == CLAIM_PREVIOUS);
 	status = status ?: conclude(c, opening, &flags);
 	if (status)
 		return status;
 	audit_open(&opening->file->object, args->access & NFS4_SHARE_READ,
 		   args->access & NFS4_SHARE_WRITE);
-	delegate(c, opening);
+	if (!opening->offer_err)
+		opening->offer_err = nfs4_delegate(c, &opening->offer, &opening->delegation);
 	if (leave_only_delegation(c, opening, stateid_at))
 		flags |= RESULT_NO_OPEN_STATEID;
 

@@ -78,7 +78,8 @@ struct nfs4_client {
 	_Atomic uint8_t transport; /* the enum xprt_kind of its latest request */
 	atomic_bool confirmed;
 	atomic_bool reclaim_complete;
-	atomic_bool uses_names; /* it has sent an owner by name, and so gets names */
+	atomic_uint delegation_kinds; /* those whose record an OPEN has waited for */
+	atomic_bool uses_names;	      /* it has sent an owner by name, and so gets names */
 
 	/* These change under the registry's mutex. */
 	_Atomic enum nfs4_record_state record;
@@ -93,6 +94,7 @@ struct nfs4_client {
 	/* The mutex covers the rest. */
 	struct mutex mutex;
 	bool dead;
+	struct file_list *files; /* NULL unless it is on record; set under both mutexes */
 	LIST_HEAD(, nfs4_session) sessions;
 	STAILQ_HEAD(, nfs4_callback) callbacks; /* those that wait for a slot */
 	unsigned int callback_count;

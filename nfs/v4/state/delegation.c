@@ -3,7 +3,7 @@
 
 #include "nfs/base/settings.h"
 #include "nfs/fs/name_use.h"
-#include "nfs/state/grace.h"
+#include "nfs/v4/state/record.h"
 #include "nfs/v4/state/stateid.h"
 
 enum {
@@ -40,7 +40,7 @@ static bool is_contended(const struct compound *c, const struct nfs4_offer *offe
 				      offer->writes ? SHARE_BOTH : SHARE_READ);
 }
 
-static int check_offer(const struct compound *c, const struct nfs4_offer *offer)
+int nfs4_check_offer(const struct compound *c, const struct nfs4_offer *offer)
 {
 	bool may_hold;
 
@@ -118,6 +118,18 @@ bool nfs4_delegation_enter(struct nfs4_delegation *delegation, uint32_t id,
 	return true;
 }
 
+/* A directory's delegation is never reclaimed, and so needs no record. */
+static bool is_on_record(struct nfs4_client *client, const struct nfs4_offer *offer)
+{
+	const struct fs_node *node = offer->file->node;
+
+	if (offer->reclaim)
+		return nfs4_may_reclaim(client, node,
+					HELD_WRITE_DELEGATION | held_delegation(offer->writes));
+	return fs_info(node)->type != S_IFREG ||
+	       nfs4_record_delegation(client, node, offer->writes);
+}
+
 static int add(const struct compound *c, const struct nfs4_offer *offer,
 	       struct nfs4_delegation *delegation)
 {
@@ -126,7 +138,7 @@ static int add(const struct compound *c, const struct nfs4_offer *offer,
 	/* A change of the exports that comes after this test finds the delegation. */
 	if (delegation->fs.recalled || nfs_export_set_of(c->req)->is_superseded)
 		return -EBUSY;
-	if (!client_may_hold(client, offer->reclaim) ||
+	if (!client_may_hold(client, offer->reclaim) || !is_on_record(client, offer) ||
 	    !nfs4_delegation_enter(delegation, nfs4_stid_new_id(client), NFS4_STID_DELEGATION))
 		return -ENOSPC;
 	nfs4_delegation_stats.grants++;
@@ -174,7 +186,7 @@ int nfs4_delegate(struct compound *c, const struct nfs4_offer *offer, struct nfs
 {
 	struct nfs4_delegation *delegation;
 	struct fs_delegated *unwanted = NULL;
-	int err = check_offer(c, offer);
+	int err = nfs4_check_offer(c, offer);
 
 	if (err)
 		return err;

@@ -63,6 +63,9 @@ struct nfs4_offer {
 	const char *name;
 };
 
+/* Under no mutex: the first checks of nfs4_delegate(), which touch no file. */
+int nfs4_check_offer(const struct compound *c, const struct nfs4_offer *offer);
+
 /*
  * Under no mutex, and it blocks. Gives 0 and the new @stateid; -EBUSY if the file is contended;
  * -EOPNOTSUPP if it is of a kind that is not delegated; or another error if resources are short.

@@ -1,5 +1,6 @@
 /* What happens to clients with time, and when an export is withdrawn. Nothing here blocks. */
 #include "nfs/fs/pause.h"
+#include "nfs/state/file_list.h"
 #include "nfs/state/lock/lock.h"
 #include "nfs/v4/state/copy.h"
 #include "nfs/v4/state/delegation.h"
@@ -45,6 +46,7 @@ static void reap_client(struct nfs4_client *client, void *unused)
 	nfs4_callbacks_retry(client);
 	nfs4_copies_expire(client);
 	nfs4_owners_expire(client);
+	file_list_sweep(client->files, client->renewed_at);
 	mutex_unlock(&client->mutex);
 	nfs4_recalls_review(client);
 	reason = nfs4_lease_has_expired(client) ? reason_to_expire(client) : NULL;

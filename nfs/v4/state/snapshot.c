@@ -2,6 +2,7 @@
 #include "nfs/v4/state/snapshot.h"
 
 #include "nfs/base/settings.h"
+#include "nfs/v4/state/record.h"
 #include "nfs/v4/state/registry.h"
 #include "rpc/sched/xprt.h"
 
@@ -102,6 +103,7 @@ static void save_client(struct nfs4_client *client, void *arg)
 	put_identity(saving->out, client);
 	put_details(saving->out, client);
 	mutex_lock(&client->mutex);
+	file_list_save(saving->out, client->files);
 	nfs4_sessions_save(saving->out, client);
 	saving->err = saving->err ?: nfs4_states_save(saving->out, client);
 	mutex_unlock(&client->mutex);
@@ -121,7 +123,7 @@ static int restore_client(struct snapshot_in *in)
 	if (!client)
 		return -ENOMEM;
 	mutex_lock(&client->mutex);
-	err = nfs4_sessions_restore(in, client) ?: nfs4_states_restore(in, client);
+	err = nfs4_record_restore_files(in, client) ?: nfs4_sessions_restore(in, client) ?: nfs4_states_restore(in, client);
 	mutex_unlock(&client->mutex);
 	return err;
 }
@@ -133,6 +135,7 @@ static int save(struct snapshot_out *out)
 	if (!nfs_settings.v4)
 		return 0;
 	xdr_put_u64(&out->xdr, nfs4_last_id());
+	nfs4_reclaimers_save(out);
 	nfs4_clients_each(save_client, &saving);
 	/* The walk passes over clients if memory is out. */
 	return saving.err ?: saving.clients == nfs4_client_count() ? 0 : -ENOMEM;
@@ -140,11 +143,12 @@ static int save(struct snapshot_out *out)
 
 static int restore(struct snapshot_in *in)
 {
-	int err = 0;
+	int err;
 
 	if (!nfs_settings.v4)
 		return snapshot_skip(in);
 	nfs4_set_last_id(xdr_get_u64(&in->xdr));
+	err = nfs4_reclaimers_restore(in);
 	while (!err && xdr_left(&in->xdr) > 0)
 		err = restore_client(in);
 	return err;

@@ -191,7 +191,7 @@ static nfs4_status_t check_stateless_io(const struct compound *c, const struct n
 	int err;
 
 	/* A share reservation that denies this I/O may be about to be reclaimed. */
-	if (grace_active())
+	if (file->object.node && grace_holds_back_open(file->object.node, access, 0))
 		return NFS4ERR_GRACE;
 	err = file->object.node ? share_check_io(file->object.node, access, &c->req->waiter) : 0;
 	return err == -EBUSY ? NFS4ERR_LOCKED : nfs4_status(err);
