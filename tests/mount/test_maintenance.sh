@@ -4,7 +4,7 @@
 # Run: cell check guest plain VERS=4.2 PROTO=rdma
 # Run: cell full guest plain VERS=3 PROTO=tcp
 . tests/mount/lib.sh
-. tests/lab/recipe.sh
+. tests/manual/recipe.sh
 
 share=/srv/data
 
@@ -28,10 +28,9 @@ has_grown() {
 	(($(stat -c %s $share/dir/file) > $1))
 }
 
-follow() {
-	recipe docs/maintenance.md "$1" |
-		sed "s|/dev/sdb1|$(<"$work/sdb1")|; s|/dev/sdc1|$(<"$work/sdc1")|" >"$work/recipe"
-	PATH=$PWD/$BUILD:$PATH bash -e "$work/recipe"
+carries_on_after() {
+	PATH=$PWD/$BUILD:$PATH
+	follow docs/maintenance.md "$1" 1 "s|/dev/sdb1|$(<"$work/sdb1")|; s|/dev/sdc1|$(<"$work/sdc1")|"
 	await 60 has_grown "$(stat -c %s $share/dir/file)"
 	same "$(readlink "/proc/$(<"$work/writer.pid")/cwd")" "$mnt/dir"
 	# The guest's NFSv3 mounts keep their locks to themselves.
@@ -48,7 +47,7 @@ nothing_is_lost() {
 
 check 'a client writes under a lock' set_up
 ((tap_failed == 0)) || bail 'nothing is mounted'
-check 'it carries on after its disk has been checked' follow 'Check a disk'
-check 'it carries on after its disk has been replaced' follow 'Replace a disk'
+check 'it carries on after its disk has been checked' carries_on_after 'Check a disk'
+check 'it carries on after its disk has been replaced' carries_on_after 'Replace a disk'
 check 'all that it wrote is on the new disk' nothing_is_lost
 finish

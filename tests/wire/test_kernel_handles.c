@@ -1,6 +1,6 @@
 /*
  * kernel_handles, with handles that are built here as nfsd builds them, and forged ones.
- * tests/peer/full_takeover.sh gets them from nfsd itself.
+ * tests/peer/takeover.sh gets them from nfsd itself.
  *
  * Run: needs real-root
  * Run: cell check host asan TRANSPORT=tcp FORCE_DEFER=1
@@ -166,7 +166,7 @@ static void only_an_entry_with_the_option_takes_them(void)
 	assert_false(server_reload(server));
 }
 
-static void nothing_outside_is_reached(void)
+static void a_forged_handle_reaches_nothing_outside(void)
 {
 	static const char *const outside[] = { ".",	 "secret",	"linked",
 					       "beside", "beside/file", "inner" };
@@ -210,7 +210,7 @@ static void the_state_directory_stays_hidden(void)
 }
 
 /* The kernel itself takes a generation of 0 for any, and ignores what follows a file id. */
-static void a_changed_handle_is_refused(void)
+static void a_handle_forged_from_another_is_refused(void)
 {
 	struct fh top = export_inner();
 	const struct fh *file = under(top, "in/dir/file");
@@ -323,10 +323,10 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(an_old_mount_keeps_its_form),
 	WIRE_TEST(a_new_mount_gets_signed_handles),
 	WIRE_TEST(only_an_entry_with_the_option_takes_them),
-	WIRE_TEST(nothing_outside_is_reached),
+	WIRE_TEST(a_forged_handle_reaches_nothing_outside),
 	WIRE_TEST(a_link_inside_is_enough),
 	WIRE_TEST(the_state_directory_stays_hidden),
-	WIRE_TEST(a_changed_handle_is_refused),
+	WIRE_TEST(a_handle_forged_from_another_is_refused),
 	WIRE_TEST(a_uuid_names_a_whole_disk_or_a_directory_on_it),
 	WIRE_TEST(a_mount_below_needs_crossmnt),
 	WIRE_TEST(a_late_disk_is_awaited),
