@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/client/delegation.h"
 #include "tests/side/nlm.h"
 
 #define OPTIONS "*(rw,no_root_squash)"
@@ -266,6 +267,58 @@ static void an_export_can_be_withdrawn_while_it_is_paused(void)
 	assert_refused("resume", "disk", "is not paused");
 }
 
+static void a_delegation_is_recalled_first(void)
+{
+	struct session *session = log_in(2);
+	struct delegation held = { 0 };
+	int status;
+	pid_t pid;
+
+	export_disk();
+	local_write("disk/file", bytes_of(""), 0666);
+	assert_ok(v4_open_delegated(session, handle4(session, "disk"), "file", &held));
+	assert_int_equal(held.type, WRITE_DELEGATION);
+	pid = server_start_command(server, text("pause %s/export/disk", server->dir).s, "answer");
+	v4_await_recall(&held);
+	assert_ok(v4_write(&held.file, 0, TEXT));
+	assert_ok(v4_lock(&held.file, LOCK_EXCLUSIVE, WHOLE_FILE, NULL));
+	assert_ok(v4_return_delegation(&held));
+	must(waitpid(pid, &status, 0));
+	assert_int_equal(status, 0);
+	must(umount("disk"));
+	mount_image("image", "disk");
+	assert_true(run_on("resume", "disk"));
+	assert_true(local_holds("disk/file", TEXT));
+	assert_int_equal(lock_locally("disk/file"), -1);
+	remove_disk();
+}
+
+static void a_blocked_lock_keeps_waiting_and_an_upgrade_comes_after(void)
+{
+	struct fh top = export_disk(), fh;
+	struct lockd_lock holder, waiter;
+	int status;
+
+	peers_reset();
+	local_write("disk/file", TEXT, 0666);
+	fh = v3_walk(client, &top, "file");
+	holder = lockd_process(ALPHA, &fh);
+	waiter = lockd_process(BETA, &fh);
+	waiter.block = true;
+	assert_lockd(LOCK, holder, GRANTED);
+	assert_lockd(LOCK, waiter, BLOCKED);
+	pause_and_unmount();
+	must(waitpid(server_start_command(server, "upgrade", "answer"), &status, 0));
+	assert_int_not_equal(status, 0);
+	assert_true(local_mentions(server_path(server, "answer").s, "an export is paused"));
+	mount_image("image", "disk");
+	assert_true(run_on("resume", "disk"));
+	server_upgrade(server);
+	assert_lockd(UNLOCK, holder, GRANTED);
+	assert_int_equal(peers_await(PROGRAM_NLM, LOCKD_GRANTED).svid, waiter.svid);
+	remove_disk();
+}
+
 /* Each write is either done or delayed, and the disk is free once the command has returned. */
 static void writes_race_with_pauses(void)
 {
@@ -314,6 +367,8 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_file_that_has_gone_is_stale_and_the_rest_go_on),
 	WIRE_TEST(an_export_that_crosses_onto_the_disk_waits_too),
 	WIRE_TEST(an_export_can_be_withdrawn_while_it_is_paused),
+	WIRE_TEST(a_delegation_is_recalled_first),
+	WIRE_TEST(a_blocked_lock_keeps_waiting_and_an_upgrade_comes_after, .fresh = true),
 	WIRE_TEST(writes_race_with_pauses),
 };
 

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "rpc/util/xdr.h"
-#include "tests/wire/harness.h"
+#include "tests/wire/delegated.h"
 
 #define OPTIONS "rw,no_root_squash,kernel_handles"
 
@@ -303,6 +303,25 @@ static void the_pseudo_root_leads_to_the_same_handles(void)
 	assert_ok(v4_close(&file));
 }
 
+/* The client checks the handle in the recall. */
+static void a_delegation_outlasts_an_upgrade_and_is_recalled(void)
+{
+	struct fh top = export_inner();
+	struct delegation held = { .file.access = SHARE_READ };
+	struct local_job *job;
+
+	assert_ok(v4_open_delegated(log_in(2), under(top, "in/dir"), "file", &held));
+	assert_int_equal(held.type, READ_DELEGATION);
+	assert_true(fh_equal(&held.file.fh, under(top, "in/dir/file")));
+	server_upgrade(server);
+	assert_looks_up(under(top, "in/dir"), "file", &held.file.fh);
+	job = local_job_start(open_for_writing, "in/dir/file");
+	v4_await_recall(&held);
+	assert_ok(v4_return_delegation(&held));
+	assert_int_equal(local_job_finish(job), 0);
+	assert_ok(v4_close(&held.file));
+}
+
 static void rnfsctl_names_who_uses_them(void)
 {
 	struct fh top = export_inner();
@@ -331,6 +350,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_mount_below_needs_crossmnt),
 	WIRE_TEST(a_late_disk_is_awaited),
 	WIRE_TEST(the_pseudo_root_leads_to_the_same_handles),
+	WIRE_TEST(a_delegation_outlasts_an_upgrade_and_is_recalled, .fresh = true),
 	WIRE_TEST(rnfsctl_names_who_uses_them),
 };
 
