@@ -1,5 +1,6 @@
 /* What recalls a file's delegations, and how the server keeps clear of its own lease. */
 #include "nfs/fs/delegated.h"
+#include "rpc/sched/rate_limiter.h"
 
 enum {
 	/* A parked call keeps one of its client's slots, which a return of its own may need. */
@@ -8,8 +9,13 @@ enum {
 
 static void recall_locked(struct fs_delegation *delegation)
 {
-	if (!atomic_exchange(&delegation->recalled, true))
-		delegation->recall(delegation);
+	struct fs_inode_id id = fs_info(delegation->node)->id;
+
+	if (atomic_exchange(&delegation->recalled, true))
+		return;
+	delegation->recall(delegation);
+	/* The holder will wait for its WRITEs before it returns the delegation. */
+	rate_limits_exempt_file(id.dev, id.ino);
 }
 
 bool delegated_recall_locked(struct fs_delegated *file, uint64_t clientid)

@@ -1,6 +1,7 @@
 #include "nfs/v4/accounting.h"
 
 #include "nfs/common/limits.h"
+#include "nfs/fs/delegation.h"
 #include "nfs/v4/attr/attr.h"
 
 enum {
@@ -60,7 +61,8 @@ static bool claims_own_state(const struct compound *c)
 
 static bool is_exempt(const struct compound *c)
 {
-	return precedes_release(c) || claims_own_state(c);
+	return precedes_release(c) || claims_own_state(c) ||
+	       fs_is_being_recalled(c->current.object.node);
 }
 
 /* The call is named after its last piece of work, or failing that after what else it does. */

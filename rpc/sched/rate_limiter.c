@@ -28,6 +28,7 @@ struct bucket {
 	int64_t paid_at;
 	struct fair_queue queue;
 	struct heap by_deadline;
+	LIST_HEAD(, hold) holds;
 	struct event *timer;
 	struct table_node in_table;
 };
@@ -39,11 +40,12 @@ struct hold_flow {
 };
 
 struct hold {
-	struct rate_progress *progress;
+	struct rpc_req *req;
 	struct waitq waiter; /* this call alone, since it may have to leave out of turn */
 	struct hold_flow *flow;
 	int64_t cost_ns, deadline;
 	TAILQ_ENTRY(hold) in_flow;
+	LIST_ENTRY(hold) link;
 	struct heap_node in_bucket;
 };
 
@@ -51,6 +53,7 @@ static struct shard shards[SHARDS] = {
 	[0 ... SHARDS - 1] = { .mutex = MUTEX_INIT(RANK_IO_LIMITER) },
 };
 static atomic_bool suspended;
+static atomic_uint held_calls;
 
 static struct hold_flow *hold_flow_of(struct fair_flow *flow)
 {
@@ -89,13 +92,15 @@ static void end_hold(struct bucket *bucket, struct hold *hold, bool passes)
 	struct hold_flow *flow = hold->flow;
 
 	heap_remove(&bucket->by_deadline, &hold->in_bucket, is_due_sooner);
+	LIST_REMOVE(hold, link);
+	held_calls--;
 	TAILQ_REMOVE(&flow->holds, hold, in_flow);
 	if (TAILQ_EMPTY(&flow->holds))
 		fair_queue_set_backlogged(&bucket->queue, &flow->fair, false);
 	fair_queue_put(&bucket->queue, &flow->fair);
 	if (passes)
-		mark_passed(hold->progress, &bucket->key);
-	hold->progress->overdue = !passes;
+		mark_passed(&hold->req->rate, &bucket->key);
+	hold->req->rate.overdue = !passes;
 	waitq_wake_one(&hold->waiter, 0);
 	free(hold);
 }
@@ -201,12 +206,14 @@ static int hold_call(struct bucket *bucket, struct rpc_req *req, struct wait_rea
 		return -EAGAIN;
 	}
 	*hold = (struct hold){
-		.progress = &req->rate,
+		.req = req,
 		.waiter = WAITQ_INIT(hold->waiter, reason),
 		.flow = flow,
 		.cost_ns = cost_ns,
 		.deadline = req->rate.patient ? INT64_MAX : now + longest,
 	};
+	LIST_INSERT_HEAD(&bucket->holds, hold, link);
+	held_calls++;
 	TAILQ_INSERT_TAIL(&flow->holds, hold, in_flow);
 	fair_queue_set_backlogged(&bucket->queue, &flow->fair, true);
 	heap_insert(&bucket->by_deadline, &hold->in_bucket, is_due_sooner);
@@ -246,23 +253,60 @@ int rate_limit_pass(struct rpc_req *req, const struct rate_key *key, struct wait
 	return err;
 }
 
-void rate_limits_lift(bool (*is_lifted)(const struct rate_key *key, const void *context),
-		      const void *context)
+static void each_bucket(void (*visit)(struct bucket *bucket, const void *arg), const void *arg)
 {
 	for (struct shard *shard = shards; shard < shards + SHARDS; shard++) {
 		mutex_lock(&shard->mutex);
-		TABLE_FOREACH(node, &shard->buckets) {
-			struct bucket *bucket = container_of(node, struct bucket, in_table);
-
-			if (!is_lifted(&bucket->key, context))
-				continue;
-			while (most_urgent(bucket))
-				end_hold(bucket, most_urgent(bucket), true);
-			bucket->paid_at = 0;
-			set_timer(bucket, clock_ns());
-		}
+		TABLE_FOREACH(node, &shard->buckets)
+			visit(container_of(node, struct bucket, in_table), arg);
 		mutex_unlock(&shard->mutex);
 	}
+}
+
+struct lifting {
+	bool (*is_lifted)(const struct rate_key *key, const void *context);
+	const void *context;
+};
+
+static void lift_bucket(struct bucket *bucket, const void *arg)
+{
+	const struct lifting *lifting = arg;
+	struct hold *hold;
+
+	if (!lifting->is_lifted(&bucket->key, lifting->context))
+		return;
+	while ((hold = most_urgent(bucket)))
+		end_hold(bucket, hold, true);
+	bucket->paid_at = 0;
+	set_timer(bucket, clock_ns());
+}
+
+void rate_limits_lift(bool (*is_lifted)(const struct rate_key *key, const void *context),
+		      const void *context)
+{
+	each_bucket(lift_bucket, &(struct lifting){ is_lifted, context });
+}
+
+static void exempt_in_bucket(struct bucket *bucket, const void *arg)
+{
+	const struct rpc_activity *file = arg;
+	struct hold *hold;
+
+	LIST_FOREACH_SAFE(hold, &bucket->holds, link) {
+		const struct rpc_activity *activity = &hold->req->activity;
+
+		if (activity->device == file->device && activity->inode == file->inode) {
+			hold->req->rate = RATE_EXEMPT;
+			end_hold(bucket, hold, true);
+		}
+	}
+}
+
+void rate_limits_exempt_file(uint64_t device, uint64_t inode)
+{
+	if (held_calls > 0)
+		each_bucket(exempt_in_bucket,
+			    &(struct rpc_activity){ .device = device, .inode = inode });
 }
 
 static bool is_any(const struct rate_key *key, const void *context)

@@ -43,5 +43,8 @@ int rate_limit_pass(struct rpc_req *req, const struct rate_key *key, struct wait
 void rate_limits_lift(bool (*is_lifted)(const struct rate_key *key, const void *context),
 		      const void *context);
 
+/* Lets go, past all their limits, the held calls whose activity is on that file. */
+void rate_limits_exempt_file(uint64_t device, uint64_t inode);
+
 /* While the limits are suspended no call is held, so that those in flight can finish. */
 void rate_limits_suspend(bool suspend);

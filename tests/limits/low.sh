@@ -15,9 +15,15 @@ start_all() {
 		echo "$share/$each *(rw,no_root_squash,client_bandwidth=32K,client_iops=5)"
 	done >"$work/exports"
 	head -c 7M /dev/urandom >"$work/data"
+	configure 'delegations = false;' # or the client would keep its locks to itself
 	server_start
 	for each in "${mounts[@]}"; do
-		VERS=${each%-*} mount_over "${each#*-}" "$share/$each" "$mnt/$each" nosharecache
+		if [[ $each == 4.1-rdma ]]; then
+			# It would otherwise join the session that is there, and so use TCP.
+			VERS=4.1 PROTO=rdma other_client "$share/$each" "$mnt/$each"
+		else
+			VERS=${each%-*} mount_over "${each#*-}" "$share/$each" "$mnt/$each"
+		fi
 	done
 }
 

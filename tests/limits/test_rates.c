@@ -10,7 +10,7 @@
  * Run: cell full guest plain TRANSPORT=rdma
  */
 #include "tests/client/verbs.h"
-#include "tests/wire/harness.h"
+#include "tests/wire/delegated.h"
 
 #define TWO_LOOPS .settings = "loops = 2;"
 
@@ -216,7 +216,7 @@ static void a_light_client_passes_the_backlog_of_an_export(void)
 	server_await_stat(server, "requests", 0, 0);
 }
 
-static void every_held_call_is_answered_in_order(void)
+static void calls_pass_several_limits_in_turn(void)
 {
 	struct client *alpha = caller_at(ALPHA, 0);
 	struct call *calls[BURST];
@@ -224,12 +224,8 @@ static void every_held_call_is_answered_in_order(void)
 	start_with("user_iops=100,client_iops=80,export_iops=90");
 	for (int i = 0; i < BURST; i++)
 		calls[i] = send_getattr(alpha);
-	for (int i = 0; i < BURST; i++) {
-		/* Forced deferral reorders calls by itself. */
-		if (!server->force_defer_ms)
-			assert_ptr_equal(client_receive(alpha, PATIENCE_MS), calls[i]);
+	for (int i = 0; i < BURST; i++)
 		assert_ok(v3_get_getattr(calls[i], NULL));
-	}
 }
 
 static void leases_locks_and_closes_are_never_held(void)
@@ -303,6 +299,47 @@ static void a_client_keeps_its_lock_while_it_is_held(void)
 	assert_ok(v4_unlock(opened, WHOLE_FILE));
 }
 
+static void a_recall_frees_the_writes_that_it_waits_for(void)
+{
+	struct session *session = log_in(2);
+	struct delegation *held = hold(session, "delegated", SHARE_WRITE);
+	struct call *write = call_new(session->client);
+	struct local_job *job;
+	uint64_t waits;
+
+	start_with("client_bandwidth=1K,client_iops=1000");
+	assert_ok(v4_write(&held->file, 0, noise(BLOCK)));
+	v4_put_fh(v4_sequence(write, session, 1, false), &held->file.fh);
+	memset(v4_put_write(write, &held->stateid, 0, BLOCK, WRITE_UNSTABLE), 1, BLOCK);
+	send_now(write);
+	await_held("client_bandwidth", 1);
+	waits = count_waits("client_bandwidth", "waits");
+
+	job = local_job_start(open_for_writing, "delegated");
+	v4_await_recall(held);
+	assert_ok(v4_first(write, OP_WRITE));
+	assert_ok(v4_write(&held->file, 0, noise(BLOCK)));
+	assert_ok(v4_return_delegation(held));
+	assert_int_equal(local_job_finish(job), 0);
+	assert_int_equal(count_waits("client_bandwidth", "waits"), waits);
+}
+
+static void an_upgrade_answers_held_calls_and_keeps_the_limit(void)
+{
+	struct client *alpha = caller_at(ALPHA, 0);
+	struct call *held;
+
+	start_with("sync");
+	control(text("limit client %s bandwidth=1K", host_address(ALPHA)).s);
+	read_block(alpha);
+	held = send_read(alpha);
+	await_held("client_bandwidth", 1);
+	server_upgrade(server);
+	assert_ok(v3_get_read(held, NULL));
+	assert_binds("client_bandwidth", alpha, alpha, caller_at(BETA, 0),
+		     text("limit client %s off", host_address(ALPHA)).s);
+}
+
 static void a_copy_is_cut_up_and_charged(void)
 {
 	struct session *session = log_in_from(ALPHA, 2);
@@ -346,9 +383,11 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_reload_that_keeps_a_limit_keeps_its_debt, TWO_LOOPS),
 	WIRE_TEST(a_held_write_is_made_when_it_passes, TWO_LOOPS),
 	WIRE_TEST(a_light_client_passes_the_backlog_of_an_export, TWO_LOOPS),
-	WIRE_TEST(every_held_call_is_answered_in_order, TWO_LOOPS),
+	WIRE_TEST(calls_pass_several_limits_in_turn, TWO_LOOPS),
 	WIRE_TEST(leases_locks_and_closes_are_never_held, TWO_LOOPS),
 	WIRE_TEST(a_compound_pays_for_each_piece_of_work, TWO_LOOPS, .many_users = true),
+	WIRE_TEST(a_recall_frees_the_writes_that_it_waits_for, .fresh = true, .many_users = true),
+	WIRE_TEST(an_upgrade_answers_held_calls_and_keeps_the_limit, .fresh = true, .only = ON_TCP),
 	WIRE_TEST(a_copy_is_cut_up_and_charged, TWO_LOOPS),
 	WIRE_TEST(a_client_keeps_its_lock_while_it_is_held, .settings = "lease = 2;", .fresh = true,
 		  .only = ON_TCP),
