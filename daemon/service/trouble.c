@@ -8,6 +8,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "daemon/service/live_settings.h"
 #include "nfs/common/status.h"
 #include "rpc/util/log.h"
 #include "rpc/util/mutex.h"
@@ -42,7 +43,7 @@ struct export_health {
 
 static struct mutex mutex = MUTEX_INIT(RANK_LEAF);
 static struct table troubled;
-static int64_t slow_ms;
+static _Atomic int64_t slow_ms;
 
 const char *trouble_kind_name(enum trouble_kind kind)
 {
@@ -271,8 +272,16 @@ static void *watch(void *unused)
 	return NULL;
 }
 
+static void apply_setting(const struct settings *fresh)
+{
+	slow_ms = fresh->slow_call_ms;
+}
+
 int trouble_start(unsigned int slow_call_ms)
 {
+	static struct reload_hook hook = { .settings = "slow_call_ms", .commit = apply_setting };
+
+	service_on_reload(&hook);
 	slow_ms = slow_call_ms;
 	return rpc_observe_calls(judge_call) ?: thread_spawn(watch, NULL);
 }

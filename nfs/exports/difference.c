@@ -101,6 +101,11 @@ const char *export_loss(const struct export_config *old, const struct export_con
 		return err == -EACCES ? "access" : "access until the name service answers";
 	if (has->refer)
 		return "access";
+	if (had->xprtsec & ~has->xprtsec)
+		return export_entry_admits(had, XPRTSEC_NONE) &&
+				       !export_entry_admits(has, XPRTSEC_NONE)
+			       ? "access without TLS"
+			       : "access under one mode of xprtsec";
 	if (export_fsid_compare(&had->fsid, &has->fsid) != 0)
 		return "its file handles, as the fsid changes";
 	for (unsigned int i = 0; !loss && i < had->nflavors; i++)

@@ -331,6 +331,15 @@ enum fs_remove_kind {
 	FS_REMOVE_ANY,
 };
 
+/* Has the chance to pin each regular file that a caller removes, but for those that are new. */
+struct fs_removal_keeper {
+	bool (*is_wanted)(void);
+	void (*keep)(struct fs_node *node);
+};
+
+/* At start. */
+void fs_keep_removals(const struct fs_removal_keeper *keeper);
+
 int fs_remove(const struct fs_caller *caller, struct fs_node *dir, const char *name,
 	      enum fs_remove_kind kind);
 int fs_rename(const struct fs_caller *caller, struct fs_node *from_dir, const char *from,

@@ -13,10 +13,18 @@ struct named {
 	struct statx stx;
 	struct name_use use;
 
-	/* For a locator that hears of removals, if this is the file's last name. */
+	/* For the keeper, or a locator that hears of removals, if this is the file's last name. */
 	struct fs_node *node;	  /* held, to see whether the file has gone */
 	struct fs_node_info info; /* in its stead, where the file may not be held */
+	bool is_to_be_kept;
 };
+
+static const struct fs_removal_keeper *removal_keeper;
+
+void fs_keep_removals(const struct fs_removal_keeper *keeper)
+{
+	removal_keeper = keeper;
+}
 
 /* named_fini() must follow, even if this fails. */
 static int named_init(struct named *named, const struct fs_caller *caller, struct fs_node *dir,
@@ -49,8 +57,8 @@ static bool is_last_name(const struct named *named)
 	       !fs_name_is_dots(named->name);
 }
 
-/* A locator that hears of a removal is spared a search, so the file is opened if need be. */
-static void identify_for_locator(struct named *named)
+/* The file is opened if need be: a locator that hears of its removal is spared a search. */
+static void identify(struct named *named)
 {
 	struct fs_mount *mnt = named->dir->mnt;
 	struct statx stx;
@@ -74,8 +82,11 @@ static void begin_removal(struct named *named)
 {
 	const struct fs_mount *mnt = named->dir->mnt;
 
-	if (is_last_name(named) && mnt->locator->removed)
-		identify_for_locator(named);
+	named->is_to_be_kept = removal_keeper && mnt->is_local && is_last_name(named) &&
+			       S_ISREG(named->stx.stx_mode) && !named->inode->is_new &&
+			       removal_keeper->is_wanted();
+	if (named->is_to_be_kept || (is_last_name(named) && mnt->locator->removed))
+		identify(named);
 	if (!named->inode || (mnt->is_local && !is_last_name(named)))
 		return;
 	INODE_FOREACH_NODE(node, named->inode) {
@@ -90,6 +101,8 @@ static void end_removal(struct named *named, bool removed)
 {
 	const struct fs_mount *mnt = named->dir->mnt;
 
+	if (removed && named->is_to_be_kept && named->node)
+		removal_keeper->keep(named->node);
 	if (removed && named->info.exp)
 		mnt->locator->removed(mnt, &named->info);
 	if (removed && is_last_name(named)) {

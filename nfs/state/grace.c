@@ -3,6 +3,7 @@
 #include "nfs/base/settings.h"
 #include "nfs/fs/change.h"
 #include "nfs/state/records.h"
+#include "nfs/state/removed_files.h"
 #include "rpc/sched/thread.h"
 #include "rpc/util/log.h"
 #include "rpc/util/mutex.h"
@@ -50,7 +51,7 @@ static struct table files;
 static atomic_uint outstanding; /* clients that keep the grace period going */
 static atomic_uint openers;	/* clients that may have opens to reclaim */
 
-static bool holds_back_change(const struct fs_inode *inode, uint32_t volume);
+static void watch_changes(void);
 
 void grace_join(struct grace_participant *participant)
 {
@@ -155,10 +156,10 @@ void grace_note_return(struct grace_client *client)
 
 void grace_release(struct grace_client *client)
 {
-	bool last;
+	bool last, last_opener;
 
 	mutex_lock(&mutex);
-	openers -= client->identity.protocol != GRACE_NLM;
+	last_opener = client->identity.protocol != GRACE_NLM && --openers == 0;
 	for (size_t i = 0; i < client->count; i++)
 		stop_holding_back(client, &client->files[i]);
 	mark_returned(client);
@@ -168,6 +169,8 @@ void grace_release(struct grace_client *client)
 		active = reclaiming = false;
 	mutex_unlock(&mutex);
 	free(client);
+	if (last_opener)
+		removed_files_release();
 	if (last)
 		record_lease(nfs_settings.lease_s);
 }
@@ -220,7 +223,7 @@ static int begin_grace(void)
 	deadline = clock_ms() + length_s * INT64_C(1000);
 	latest_deadline = deadline + MAX_PROLONGED_MS;
 	active = reclaiming = true;
-	change_hold_back(holds_back_change);
+	watch_changes();
 	log_info("clients may reclaim their opens and locks for up to %u s", length_s);
 	return rpc_timer_once(length_s * INT64_C(1000), on_timer, NULL) ? 0 : -ENOMEM;
 }
@@ -311,6 +314,17 @@ static bool holds_back_change(const struct fs_inode *inode, uint32_t volume)
 			  HELD_DELEGATIONS);
 }
 
+static void watch_changes(void)
+{
+	change_hold_back(holds_back_change);
+	removed_files_start();
+}
+
+bool grace_awaits_opens(void)
+{
+	return openers > 0;
+}
+
 bool grace_holds_back_open(const struct fs_node *node, uint32_t access, uint32_t deny)
 {
 	return (deny && openers && !fs_inode_of(node)->is_new) ||
@@ -398,7 +412,7 @@ static int save(struct snapshot_out *out)
 static int restore(struct snapshot_in *in)
 {
 	active = !TAILQ_EMPTY(&clients);
-	change_hold_back(holds_back_change);
+	watch_changes();
 	reclaiming = xdr_get_bool(&in->xdr) && active;
 	deadline = snapshot_get_time(in);
 	latest_deadline = snapshot_get_time(in);

@@ -69,6 +69,9 @@ void grace_lengthen_lease(unsigned int lease_s);
 /* Whether any client is awaited. */
 bool grace_active(void);
 
+/* Whether any of them may have opens. */
+bool grace_awaits_opens(void);
+
 /* Whether reclaims are accepted. It turns false before anything stops being held back. */
 bool grace_allows_reclaim(void);
 

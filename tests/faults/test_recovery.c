@@ -167,6 +167,26 @@ static void a_deny_mode_waits_for_opens_that_are_not_on_record(void)
 	assert_ok(reclaim_open(file));
 }
 
+static void a_file_that_is_removed_before_its_open_is_reclaimed_stays_usable(void)
+{
+	struct v4_file *removed = open4(log_in(1), "removed");
+	struct v4_file *replaced = open4(removed->session, "replaced");
+	const struct fh *unopened = make_file("unopened", TEXT, 0666);
+
+	make_file("new", TEXT, 0666);
+	crash();
+	assert_ok(v3_remove(client, &root, "removed", NULL));
+	assert_ok(v3_remove(client, &root, "unopened", NULL));
+	assert_ok(v3_rename(client, &root, "new", &root, "replaced", NULL));
+	come_back(removed->session);
+	assert_ok(reclaim_open(removed));
+	assert_ok(reclaim_open(replaced));
+	assert_ok(v4_reclaim_complete(removed->session));
+	AWAIT(v3_getattr(client, unopened, NULL) == ST_STALE);
+	assert_ok(v4_write(removed, 0, TEXT));
+	assert_ok(v4_write(replaced, 0, TEXT));
+}
+
 static void a_deny_mode_holds_back_opens_and_stateless_io(void)
 {
 	struct v4_file file = { .create = true, .deny = SHARE_WRITE }, anonymous;
@@ -407,6 +427,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(after_a_kill_only_locked_files_wait, LONG_GRACE),
 	WIRE_TEST(after_a_power_cut_only_locked_files_wait, LONG_GRACE),
 	WIRE_TEST(a_deny_mode_waits_for_opens_that_are_not_on_record, LONG_GRACE),
+	WIRE_TEST(a_file_that_is_removed_before_its_open_is_reclaimed_stays_usable, LONG_GRACE),
 	WIRE_TEST(a_deny_mode_holds_back_opens_and_stateless_io, LONG_GRACE),
 	WIRE_TEST(a_delegation_holds_back_whatever_would_recall_it, LONG_GRACE),
 	WIRE_TEST(the_grace_period_goes_on_through_an_upgrade, LONG_GRACE),

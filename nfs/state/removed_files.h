@@ -1,0 +1,14 @@
+/*
+ * Files that are removed during the grace period.
+ *
+ * A client that had one open would have kept the use of it, but for the restart. Opens are not on
+ * record, so each such file stays open until no client can reclaim one, and the removal need not
+ * wait. No call blocks.
+ */
+#pragma once
+
+/* Main thread, when the grace period begins. */
+void removed_files_start(void);
+
+/* Closes them, once grace_awaits_opens() has turned false. */
+void removed_files_release(void);
