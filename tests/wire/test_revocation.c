@@ -149,7 +149,7 @@ static void a_reclaimed_delegation_lets_its_opens_and_locks_be_made_known(void)
 	struct delegation *held = hold(session, "f", SHARE_BOTH);
 	struct v4_file cached = { 0 };
 
-	open4(log_in(2), "keeps-grace-going");
+	assert_ok(v4_lock(open4(log_in(2), "keeps-grace-going"), LOCK_SHARED, WHOLE_FILE, NULL));
 	server_kill(server);
 	start_again();
 	assert_ok(v4_try_login(session, connect_another(), 2, session->owner));
@@ -158,6 +158,7 @@ static void a_reclaimed_delegation_lets_its_opens_and_locks_be_made_known(void)
 	assert_true(held->type == WRITE_DELEGATION && held->recalled);
 	assert_ok(v4_reclaim_complete(session));
 	assert_ok(v4_claim_open(held, &cached));
+	assert_ok(v4_lock(&cached, LOCK_EXCLUSIVE, WHOLE_FILE, NULL));
 	assert_ok(v4_return_delegation(held));
 }
 
