@@ -244,29 +244,22 @@ struct fs_before {
 		FS_PROOF_NONE,
 		FS_PROOF_EXCLUSIVE,
 		FS_PROOF_WATCH,
-		FS_PROOF_COMPARISON,
 	} proof;
 
 	/* Private. */
 	struct fs_node *node;
 	const struct waiter *request;
-	const struct fs_sattr *sattr;
 	uint32_t count, local_count;
-	uint64_t digest;
 };
 
 /* The caller holds @node for as long as it uses @before. */
 int fs_read_before(const struct fs_caller *caller, struct fs_node *node, struct fs_before *before);
 
-/*
- * As fs_read_before(), for NFSv3, whose clients go by the ctime. It reads nothing if there can be
- * no proof. @sattr is what will be set on @node, or NULL, and must last as long as @before.
- */
-void fs_prepare_wcc(const struct fs_caller *caller, struct fs_node *node,
-		    const struct fs_sattr *sattr, struct fs_before *before);
+/* The same for NFSv3, whose clients go by the ctime. It reads nothing if there can be no proof. */
+void fs_prepare_wcc(const struct fs_caller *caller, struct fs_node *node, struct fs_before *before);
 
-/* Whether no other change can lie between @before and @after, which has just been read. */
-bool fs_changed_alone(const struct fs_before *before, const struct fs_attr *after);
+/* Once the attributes have been read again: whether no other change can lie in between. */
+bool fs_changed_alone(const struct fs_before *before);
 
 /* @opened says that the caller holds the file open for writing, which allows a change of size. */
 int fs_setattr(const struct fs_caller *caller, struct fs_node *node, const struct fs_sattr *sattr,

@@ -53,7 +53,7 @@ enum rpc_verdict nfs3_setattr(struct rpc_req *req)
 		return RPC_GARBAGE;
 
 	err = nfs_resolve(req, handle, &object);
-	nfs3_observe_before(&object, &sattr, &before);
+	nfs3_observe_before(&object, &before);
 	if (!err && guarded) {
 		err = fs_getattr(&object.caller, object.node, &post.attr);
 		if (!err && !fs_attr_had_ctime(&post.attr, ctime)) {

@@ -78,7 +78,7 @@ static enum rpc_verdict make(struct rpc_req *req, const struct nfs3_dirop *op,
 	if (req->args.bad)
 		return RPC_GARBAGE;
 	err = nfs3_resolve_dirop(req, op, &dir);
-	nfs3_observe_before(&dir, NULL, &before);
+	nfs3_observe_before(&dir, &before);
 	if (!err) {
 		child.caller = dir.caller;
 		err = fs_create(&dir.caller, dir.node, op->name.text, how, &child.node, &created);
@@ -176,7 +176,7 @@ static enum rpc_verdict remove_name(struct rpc_req *req, enum fs_remove_kind kin
 	if (req->args.bad)
 		return RPC_GARBAGE;
 	err = nfs3_resolve_dirop(req, &op, &dir);
-	nfs3_observe_before(&dir, NULL, &before);
+	nfs3_observe_before(&dir, &before);
 	if (!err)
 		err = fs_remove(&dir.caller, dir.node, op.name.text, kind);
 	return nfs3_finish(&dir, nfs3_put_wcc_result(req, &dir, &before, err));
@@ -225,8 +225,8 @@ enum rpc_verdict nfs3_rename(struct rpc_req *req)
 	if (req->args.bad)
 		return RPC_GARBAGE;
 	err = nfs3_resolve_dirop(req, &from, &from_dir) ?: nfs3_resolve_dirop(req, &to, &to_dir);
-	nfs3_observe_before(&from_dir, NULL, &from_before);
-	nfs3_observe_before(&to_dir, NULL, &to_before);
+	nfs3_observe_before(&from_dir, &from_before);
+	nfs3_observe_before(&to_dir, &to_before);
 	if (!err)
 		err = fs_rename(&to_dir.caller, from_dir.node, from.name.text, to_dir.node,
 				to.name.text);
@@ -246,7 +246,7 @@ enum rpc_verdict nfs3_link(struct rpc_req *req)
 	if (req->args.bad)
 		return RPC_GARBAGE;
 	err = nfs_resolve(req, handle, &file) ?: nfs3_resolve_dirop(req, &op, &dir);
-	nfs3_observe_before(&dir, NULL, &before);
+	nfs3_observe_before(&dir, &before);
 	if (!err)
 		err = fs_link(&dir.caller, file.node, dir.node, op.name.text);
 	return finish_pair(req, &file, NULL, &dir, &before, err);

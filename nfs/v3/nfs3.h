@@ -36,8 +36,7 @@ void nfs3_get_dirop(struct xdr_in *in, struct nfs3_dirop *op);
 int nfs3_resolve_dirop(struct rpc_req *req, const struct nfs3_dirop *op, struct nfs_object *dir);
 
 /* fs_prepare_wcc(), if @object has a node. */
-void nfs3_observe_before(const struct nfs_object *object, const struct fs_sattr *sattr,
-			 struct fs_before *before);
+void nfs3_observe_before(const struct nfs_object *object, struct fs_before *before);
 
 /* An object's attributes after an operation, if they can be had. */
 struct nfs3_post {

@@ -74,12 +74,11 @@ int nfs3_resolve_dirop(struct rpc_req *req, const struct nfs3_dirop *op, struct 
 	return nfs_resolve(req, op->handle, dir) ?: name_err;
 }
 
-void nfs3_observe_before(const struct nfs_object *object, const struct fs_sattr *sattr,
-			 struct fs_before *before)
+void nfs3_observe_before(const struct nfs_object *object, struct fs_before *before)
 {
 	before->proof = FS_PROOF_NONE;
 	if (object->node)
-		fs_prepare_wcc(&object->caller, object->node, sattr, before);
+		fs_prepare_wcc(&object->caller, object->node, before);
 }
 
 void nfs3_observed(const struct nfs_object *object, struct nfs3_post *post)
@@ -161,7 +160,7 @@ static void put_pre_op(struct xdr_out *out, const struct fs_attr *attr)
 void nfs3_put_wcc(struct xdr_out *out, int err, const struct fs_before *before,
 		  const struct nfs3_post *post)
 {
-	bool atomic = !err && before && post->known && fs_changed_alone(before, &post->attr);
+	bool atomic = !err && before && post->known && fs_changed_alone(before);
 
 	xdr_put_bool(out, atomic);
 	if (atomic)

@@ -4,7 +4,6 @@
  * Run: cell check host asan
  */
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "tests/faults/rig.h"
@@ -29,16 +28,6 @@ static bool is_claimed_despite(const struct fh *target, void (*meddle)(void))
 	return wcc.before.present;
 }
 
-static bool file_is_claimed_despite(void (*meddle)(void))
-{
-	struct v3_object file;
-
-	unlink("target");
-	assert_ok(v3_create(client, &root, "target", CREATE_GUARDED, V3_MODE(0644), &file));
-	assert_ok(v3_write(client, &file.fh, 0, TEXT, WRITE_FILE_SYNC, NULL));
-	return is_claimed_despite(&file.fh, meddle);
-}
-
 static bool directory_is_claimed_despite(void (*meddle)(void))
 {
 	struct v3_object dir;
@@ -54,16 +43,11 @@ static void look(void)
 	close((int)must(open("target", O_RDONLY)));
 }
 
-static void store_and_restore_times(void)
+static void set_mtime_alone(void)
 {
-	int fd = (int)must(open("target", O_RDWR));
-	char *mapped = mmap(NULL, 1, PROT_WRITE, MAP_SHARED, fd, 0);
+	const struct timespec mtime[] = { { .tv_nsec = UTIME_OMIT }, times.mtime };
 
-	assert_ptr_not_equal(mapped, MAP_FAILED);
-	*mapped = '!';
-	munmap(mapped, 1);
-	must(futimens(fd, (struct timespec[]){ times.atime, times.mtime }));
-	close(fd);
+	must(utimensat(AT_FDCWD, "target", mtime, 0));
 }
 
 static void change_mode(void)
@@ -81,26 +65,17 @@ static void add_entry(void)
 	must(symlink("text", "target/link"));
 }
 
-static void only_a_file_that_is_left_alone_is_claimed(void)
-{
-	assert_true(file_is_claimed_despite(look));
-	assert_int_equal(local_stat("target").st_atime, times.atime.tv_sec);
-	assert_false(file_is_claimed_despite(store_and_restore_times));
-	assert_false(file_is_claimed_despite(change_mode));
-	assert_false(file_is_claimed_despite(change_acl_but_not_mode));
-}
-
 static void only_a_directory_that_is_left_alone_is_claimed(void)
 {
 	assert_true(directory_is_claimed_despite(look));
 	assert_int_equal(local_stat("target").st_atime, times.atime.tv_sec);
 	assert_false(directory_is_claimed_despite(add_entry));
 	assert_false(directory_is_claimed_despite(change_mode));
+	assert_false(directory_is_claimed_despite(set_mtime_alone));
 	assert_false(directory_is_claimed_despite(change_acl_but_not_mode));
 }
 
 static const struct wire_test tests[] = {
-	WIRE_TEST(only_a_file_that_is_left_alone_is_claimed),
 	WIRE_TEST(only_a_directory_that_is_left_alone_is_claimed),
 };
 

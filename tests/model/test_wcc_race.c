@@ -1,15 +1,13 @@
 /*
- * A local process changes a file at a random moment while a client's change to it is being served.
- * The model is the client's cache: whatever the replies say, it must not go on trusting what it
- * had.
+ * A local process changes a directory at a random moment while a client's change to it is being
+ * served. The model is the client's cache: whatever the replies say, it must not go on trusting
+ * what it had.
  *
  * Run: cell check host asan
  * Run: cell full host plain ROUNDS=3000
  * Run: cell full host tsan
  * Run: cell full guest plain ROUNDS=200
  */
-#include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -25,7 +23,7 @@ struct claim {
 struct scene {
 	struct session *session; /* NULL for NFSv3 */
 	struct fh target;
-	bool is_file, sets_times, has_entry;
+	bool sets_times, has_entry;
 	uint64_t seed, serial;
 };
 
@@ -112,7 +110,7 @@ static struct claim change_remotely(struct scene *scene)
 	return get_claim(scene, send_change(scene));
 }
 
-static void change_directory_locally(struct scene *scene)
+static void change_locally(struct scene *scene)
 {
 	switch (random_below(&scene->seed, 5)) {
 	case 0:
@@ -132,38 +130,6 @@ static void change_directory_locally(struct scene *scene)
 	}
 }
 
-static void change_file_locally(struct scene *scene)
-{
-	int fd = (int)must(open("file", O_RDWR));
-	uint64_t *mapped;
-
-	switch (random_below(&scene->seed, 3)) {
-	case 0:
-		must(write(fd, &scene->serial, sizeof(scene->serial)));
-		break;
-	case 1:
-		mapped = mmap(NULL, sizeof(*mapped), PROT_WRITE, MAP_SHARED, fd, 0);
-		assert_ptr_not_equal(mapped, MAP_FAILED);
-		*mapped = scene->serial;
-		munmap(mapped, sizeof(*mapped));
-		break;
-	default:
-		must(fchown(fd, (uid_t)scene->serial, 0));
-	}
-	close(fd);
-}
-
-/* A new file each time, since only one that was just created is vouched for. */
-static void create_file(struct scene *scene)
-{
-	struct v3_object made;
-
-	unlink("file");
-	assert_ok(v3_create(client, &root, "file", CREATE_GUARDED, V3_MODE(0644), &made));
-	assert_ok(v3_write(client, &made.fh, 0, TEXT, WRITE_UNSTABLE, NULL));
-	scene->target = made.fh;
-}
-
 /* With @exact, every change shows in present_state(). Otherwise the next claim must give it away.
  */
 static void run_round(struct scene *scene, bool exact)
@@ -172,13 +138,11 @@ static void run_round(struct scene *scene, bool exact)
 	int64_t began, duration;
 	struct call *call;
 
-	if (scene->is_file)
-		create_file(scene);
 	first = change_remotely(scene);
 	began = clock_ns();
 	quiet = change_remotely(scene);
 	duration = clock_ns() - began;
-	if (exact && !scene->is_file) {
+	if (exact) {
 		assert_true(quiet.alone);
 		assert_int_equal(quiet.before, first.after);
 		assert_int_equal(present_state(scene), quiet.after);
@@ -189,14 +153,14 @@ static void run_round(struct scene *scene, bool exact)
 	     clock_ns() < at;)
 		continue;
 	scene->serial++;
-	(scene->is_file ? change_file_locally : change_directory_locally)(scene);
+	change_locally(scene);
 	raced = get_claim(scene, call);
 
 	if (!raced.alone || raced.before != quiet.after || present_state(scene) != raced.after)
 		return;
-	/* With coarse timestamps, NFSv3 cannot tell of a write that follows in the same tick. */
+	/* With coarse timestamps, NFSv3 cannot tell of a change that follows in the same tick. */
 	assert_false(exact);
-	assert_true(scene->is_file || !change_remotely(scene).alone);
+	assert_false(change_remotely(scene).alone);
 }
 
 static void race(struct scene scene)
@@ -215,12 +179,6 @@ static void v3_directory(void)
 {
 	export_to("*(rw,no_root_squash,async)");
 	race((struct scene){ .target = root });
-}
-
-static void v3_file(void)
-{
-	export_to("*(rw,no_root_squash,async)");
-	race((struct scene){ .is_file = true, .sets_times = true });
 }
 
 static void v4_directory(void)
@@ -272,7 +230,6 @@ static void directory_whose_notices_come_late(void)
 
 static const struct wire_test tests[] = {
 	WIRE_TEST(v3_directory),
-	WIRE_TEST(v3_file),
 	WIRE_TEST(v4_directory),
 	WIRE_TEST(directory_with_coarse_timestamps),
 	WIRE_TEST(directory_whose_notices_come_late),

@@ -26,15 +26,15 @@ static bool is_alone(int other_begins, int other_ends)
 		if (step == other_begins)
 			assert_int_equal(change_begin(&theirs), 0);
 		if (step == other_ends)
-			change_end(&theirs, true);
+			change_end(&theirs, true, 0);
 		if (step == 0)
 			assert_int_equal(fs_read_before(&we, &node, &before), 0);
 		else if (step == 1)
 			assert_int_equal(change_begin(&ours), 0);
 		else if (step == 2)
-			change_end(&ours, true);
+			change_end(&ours, true, 0);
 		else if (step == 3)
-			alone = fs_changed_alone(&before, &before.attr);
+			alone = fs_changed_alone(&before);
 	}
 	return alone;
 }

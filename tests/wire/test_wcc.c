@@ -30,7 +30,6 @@ static void assert_follows(struct v3_attr *cached, const struct v3_wcc *wcc)
 static void v3_changes_form_a_chain(void)
 {
 	struct v3_object file, dir, other;
-	struct v3_written written;
 	struct v3_wcc wcc[2];
 	struct v3_attr top;
 
@@ -40,10 +39,8 @@ static void v3_changes_form_a_chain(void)
 	assert_follows(&top, &file.dir);
 	assert_ok(v3_mkdir(client, &root, "dir", V3_MODE(0755), &dir));
 	assert_follows(&top, &dir.dir);
-	assert_ok(v3_write(client, &file.fh, 0, TEXT, WRITE_UNSTABLE, &written));
-	file.attr = written.wcc.after;
-	assert_ok(v3_setattr(client, &file.fh, V3_MODE(0600), NULL, wcc));
-	assert_follows(&file.attr, wcc);
+	assert_ok(v3_setattr(client, &dir.fh, V3_MODE(0700), NULL, wcc));
+	assert_follows(&dir.attr, wcc);
 	assert_ok(v3_link(client, &file.fh, &root, "link", &other));
 	assert_follows(&top, &other.dir);
 	assert_ok(v3_rename(client, &root, "link", &dir.fh, "moved", wcc));
@@ -124,13 +121,15 @@ static void v4_changes_form_a_chain(void)
 static void an_exclusive_export_needs_no_proof(void)
 {
 	const struct fh *file = make_file("old", TEXT, 0644);
+	struct v3_attr cached;
 	struct v3_wcc wcc;
 
 	assert_ok(v3_setattr(client, file, V3_MODE(0600), NULL, &wcc));
 	assert_false(wcc.before.present);
+	cached = wcc.after;
 	export_to("*(rw,no_root_squash,exclusive)");
 	assert_ok(v3_setattr(client, file, V3_MODE(0644), NULL, &wcc));
-	assert_true(wcc.before.present);
+	assert_follows(&cached, &wcc);
 	v3_changes_form_a_chain();
 }
 

@@ -35,7 +35,7 @@ void nfs4_put_change(struct xdr_out *out, const struct nfs4_change *change)
 	else if (fs_getattr(&change->object->caller, change->object->node, &after))
 		after.change = before + 1;
 	else
-		atomic = fs_changed_alone(&change->before, &after);
+		atomic = fs_changed_alone(&change->before);
 	xdr_put_bool(out, atomic);
 	xdr_put_u64(out, before);
 	xdr_put_u64(out, after.change);
