@@ -15,6 +15,8 @@ enum {
 	BENCH_PROJECT_GROUP = 9000, /* Every guest is in it. */
 };
 
+#define BENCH_HUGE (UINT64_C(2) << 30) /* the size of the file "huge" */
+
 /* The principal of the Kerberos rows, who is a user everywhere, and the service that it calls. */
 #define BENCH_PRINCIPAL "nobody"
 #define BENCH_SERVICE	"nfs/localhost"
@@ -57,6 +59,9 @@ struct load {
 	unsigned int skew;   /* WORK_SITE picks a file by a uniform number to this power */
 	bool udp;
 	bool cold;	   /* each READ is of a block that is not in the page cache */
+	bool huge;	   /* It reads the file "huge", which is meant to be larger than memory. */
+	bool streams;	   /* Each connection reads its own part of the file from start to end. */
+	bool direct;	   /* The export has direct_read. */
 	bool sync_creates; /* which only the kernel server also has */
 };
 
@@ -82,6 +87,7 @@ struct target {
 struct figures {
 	double rate;		     /* calls, or directory entries, a second */
 	double server_us, client_us; /* processor time for each */
+	double disk_bytes;	     /* that the server read for each */
 	double p99_us;		     /* from a call to its reply */
 };
 
@@ -126,11 +132,15 @@ struct run {
 	uint64_t begun, limit; /* calls; with a limit they go through their files or blocks once */
 	struct fh big, *dirs;  /* the directory of the files, or each of their homes */
 	const struct file_set *files;
-	struct fh *handles; /* of those, if the work needs them; a LOOKUP fills them in */
+	uint64_t *positions; /* of each connection's stream, in calls */
+	struct fh *handles;  /* of those, if the work needs them; a LOOKUP fills them in */
 };
 
 /* data.c. Makes "big" and the set below @path, unless they are there. */
 const struct file_set *data_make(const char *path, enum files files);
+
+/* Makes "huge", unless it is there, and drops it from the page cache. */
+void data_make_huge(const char *path);
 
 /* Writes out all that is dirty; with @cold, also drops "big" from the page cache. */
 void data_settle(const char *path, bool cold);

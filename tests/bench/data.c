@@ -121,7 +121,8 @@ const struct file_set *data_make(const char *path, enum files files)
 	struct file_set *set = &sets[files];
 	struct text big = text("%s/big", path), name = text("%s/%s", path, set->dir);
 
-	make_file(AT_FDCWD, big.s, BENCH_BIG, 0666, BENCH_USER);
+	if (!local_exists(big.s))
+		make_file(AT_FDCWD, big.s, BENCH_BIG, 0666, BENCH_USER);
 	if (set->inodes)
 		return set;
 	set->inodes = must_allocate(set->count * sizeof(*set->inodes));
@@ -130,6 +131,19 @@ const struct file_set *data_make(const char *path, enum files files)
 	for (unsigned int home = 0; home < set->homes; home++)
 		make_directory(text("%s/u%u", name.s, home).s, set, home);
 	return set;
+}
+
+void data_make_huge(const char *path)
+{
+	struct text huge = text("%s/huge", path);
+	int fd;
+
+	if (!local_exists(huge.s))
+		make_file(AT_FDCWD, huge.s, BENCH_HUGE, 0666, BENCH_USER);
+	fd = must(open(huge.s, O_RDONLY | O_CLOEXEC));
+	must(fsync(fd));
+	must(-posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED));
+	close(fd);
 }
 
 void data_settle(const char *path, bool cold)

@@ -1,4 +1,5 @@
 /* Keeping a fixed number of calls in flight on each connection, from one thread. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -230,6 +231,22 @@ static double processor_us(pid_t pid)
 	return (double)spent.tv_sec * 1e6 + (double)spent.tv_nsec / 1e3;
 }
 
+/* What a process has read from disks, or 0 without one. */
+static double disk_bytes(pid_t pid)
+{
+	static const char key[] = "read_bytes:";
+	FILE *file = pid ? fopen(text("/proc/%d/io", pid).s, "re") : NULL;
+	double bytes = 0;
+
+	for (char line[64]; file && fgets(line, sizeof(line), file);) {
+		if (strncmp(line, key, strlen(key)) == 0)
+			bytes = strtod(line + strlen(key), NULL);
+	}
+	if (file)
+		fclose(file);
+	return bytes;
+}
+
 static struct figures perform(struct run *run, const struct target *target, double seconds)
 {
 	unsigned int count = run->load.connections;
@@ -243,21 +260,25 @@ static struct figures perform(struct run *run, const struct target *target, doub
 		connect_to(&conns[i], target, run);
 	root = find_root(conns, run->v4, target);
 	run->dirs = find_dirs(conns, run, &root);
-	run->big = find(conns, run->v4, &root, "big");
+	run->big = find(conns, run->v4, &root, run->load.huge ? "huge" : "big");
+	run->positions = must_allocate(count * sizeof(*run->positions));
 	for (unsigned int i = 0; i < count; i++)
 		prepare_slots(run, &conns[i], i);
 
 	figures.server_us = processor_us(target->pid);
 	figures.client_us = processor_us(getpid());
+	figures.disk_bytes = disk_bytes(target->pid);
 	start = clock_ns();
 	drive(run, conns, start + (int64_t)(seconds * 1e9), tally);
 	figures.rate = (double)tally->work * 1e9 / (double)(clock_ns() - start);
 	figures.server_us = (processor_us(target->pid) - figures.server_us) / (double)tally->work;
 	figures.client_us = (processor_us(getpid()) - figures.client_us) / (double)tally->work;
+	figures.disk_bytes = (disk_bytes(target->pid) - figures.disk_bytes) / (double)tally->work;
 	figures.p99_us = percentile_99(tally);
 
 	for (unsigned int i = 0; i < count; i++)
 		disconnect(&conns[i], run);
+	free(run->positions);
 	free(run->dirs);
 	free(tally);
 	free(conns);
@@ -287,6 +308,9 @@ struct figures bench_measure(struct target *target, struct load load, bool v4, d
 	if (load.cold && load.size)
 		run.limit = BENCH_BIG / load.size;
 	run.random = (uint64_t)clock_ns();
-	data_settle(target->path, load.cold);
+	if (load.huge)
+		data_make_huge(target->path);
+	else
+		data_settle(target->path, load.cold);
 	return perform(&run, target, seconds);
 }

@@ -121,14 +121,15 @@ static struct target rnfsd_start(struct server *server, const char *path, const 
 				 const char *keytab, uint16_t port)
 {
 	struct client_options nfs = server_nfs_options(server);
+	struct text audit = text("audit_log = \"%s/audit\";", server->dir);
 
 	nfs.port = port;
 	server_set_exports(server, text("%s 127.0.0.1(rw,insecure,%s)\n", path, options).s);
-	server_set_settings(server,
-			    text("udp = true; keytab = \"%s\"; port = %u; mount_port = %u; "
-				 "control_socket = \"%s/control\"; audit_log = \"%s/audit\";",
-				 keytab, port, port - 1, server->dir, server->dir)
-				    .s);
+	server_set_settings(server, text("udp = true; keytab = \"%s\"; port = %u; mount_port = %u; "
+					 "control_socket = \"%s/control\"; %s",
+					 keytab, port, port - 1, server->dir,
+					 strstr(options, "audit") ? audit.s : "")
+					    .s);
 	server_start(server);
 	return (struct target){
 		.nfs = nfs, .mount_port = port - 1, .path = path, .pid = server->pid
@@ -146,9 +147,12 @@ static void start_servers(struct bench *bench, const struct row *row)
 
 	cpus_pin_to(bench->cpus.server);
 	if (bench->contenders[RNFSD])
-		bench->targets[RNFSD] = rnfsd_start(server, bench->path.s,
-						    text("%s,%s", options, bench->options ?: "").s,
-						    keytab.s, PORT_NFS);
+		bench->targets[RNFSD] =
+			rnfsd_start(server, bench->path.s,
+				    text("%s,%s%s", options, load.direct ? "direct_read," : "",
+					 bench->options ?: "")
+					    .s,
+				    keytab.s, PORT_NFS);
 	if (has_peer(bench, PEER_KERNEL))
 		bench->targets[PEER] = kernel_start(bench->path.s, options);
 	if (has_peer(bench, PEER_GANESHA))
@@ -199,7 +203,7 @@ static void run_row(struct bench *bench, const struct row *row, bool v4)
 	ours = &figures[RNFSD][bench->rounds / 2];
 	theirs = &figures[PEER][bench->rounds / 2];
 
-	printf("%-13s %-4s %-6s %8.0f %8.0f %8.0f %8.0f %8.2f %9.2f", row->name, v4 ? "4.1" : "3",
+	printf("%-14s %-4s %-6s %8.0f %8.0f %8.0f %8.0f %8.2f %9.2f", row->name, v4 ? "4.1" : "3",
 	       text("%ux%u", row->load.connections, row->load.depth).s, ours->rate, theirs->rate,
 	       ours->p99_us, theirs->p99_us, ours->server_us,
 	       (ours->rate ? ours : theirs)->client_us);
@@ -208,6 +212,9 @@ static void run_row(struct bench *bench, const struct row *row, bool v4)
 	if (ours->rate && theirs->rate && bench->peer == PEER_GANESHA)
 		printf(" %5.1f %6.0f%%", row->goals[v4],
 		       100 * ours->rate / theirs->rate / row->goals[v4]);
+	if (row->load.huge && !theirs->rate)
+		printf(" %6.2f of the bytes served came from the disk",
+		       ours->disk_bytes / row->load.size);
 	putchar('\n');
 	fflush(stdout);
 }
@@ -231,7 +238,7 @@ int main(int argc, char **argv)
 		must(setenv("BUILD", bench.other_build, 1));
 	bench.other_server = server_new();
 
-	printf("%-13s %-4s %-6s %8s %8s %8s %8s %8s %9s %6s %5s %7s\n", "row", "NFS", "load",
+	printf("%-14s %-4s %-6s %8s %8s %8s %8s %8s %9s %6s %5s %7s\n", "row", "NFS", "load",
 	       "rnfsd/s", "peer/s", "p99 us", "peer p99", "rnfsd us", "client us", "ratio", "goal",
 	       "of goal");
 	for (const struct row *row = bench_rows; row->name; row++) {

@@ -104,8 +104,13 @@ static void choose(struct slot *slot, struct run *run)
 	slot->size = load->size ?: BENCH_LISTING;
 	slot->user = run->files->homes ? run->begun / files_per_home(run->files)
 				       : run->begun % MAX(load->users, 1);
-	if (load->size && work_is_on_big(load)) {
-		uint64_t places = BENCH_BIG / load->size;
+	if (load->size && load->streams) {
+		uint64_t stream = slot->number / load->depth;
+		uint64_t places = BENCH_HUGE / load->size / load->connections;
+
+		slot->offset = load->size * (stream * places + run->positions[stream]++ % places);
+	} else if (load->size && work_is_on_big(load)) {
+		uint64_t places = (load->huge ? BENCH_HUGE : BENCH_BIG) / load->size;
 
 		slot->offset = load->size * (run->limit ? run->begun * SCATTER % places
 							: random_below(&run->random, places));
