@@ -36,6 +36,8 @@ int nfs_start(const struct nfs_settings *settings)
 	if (err)
 		return err;
 
+	if (settings->io_uring)
+		fs_use_io_uring();
 	err = fs_hide_directory(settings->state_dir)
 		      ?: fs_start(server_identity.handle_key, rpc_loop_count());
 	err = err ?: nfs_awaited_start(grace_prolong) ?: nfs_exports_start() ?: lock_start();

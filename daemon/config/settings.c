@@ -57,6 +57,7 @@ static const struct setting table[] = {
 	{ "memory_budget_mib", NUMBER(memory_budget_mib, 8, 1024 * 1024) },
 	{ "max_connections", NUMBER(rpc.max_connections, 1, 1024 * 1024) },
 	{ "stall_timeout", NUMBER(rpc.stall_timeout_s, 1, 86400) },
+	{ "io_uring", BOOL(nfs.io_uring) },
 	{ "max_blocked", NUMBER(rpc.max_blocked, 1, 4096) },
 	{ "upcall_timeout_ms", NUMBER(rpc.upcall_timeout_ms, 1, 600000) },
 	{ "upcall_ttl", NUMBER(rpc.upcall_ttl_s, 1, 86400) },

@@ -9,6 +9,7 @@
 #include "daemon/service/rpcbind.h"
 #include "daemon/service/service.h"
 #include "nfs/common/awaited.h"
+#include "nfs/fs/fs.h"
 #include "rpc/util/log.h"
 
 static json_t *describe_listeners(FILE *text)
@@ -79,6 +80,9 @@ bool command_status(struct command *command)
 		getpid(), uptime, status.summary, level, rpcbind);
 	json_object_set_new(command->result, "awaited", json_array());
 	nfs_awaited_each(describe_one_awaited, command);
+	fprintf(command->text, "disk reads %s\n",
+		fs_uses_io_uring() ? "by io_uring" : "by threads");
+	json_object_set_new(command->result, "io_uring", json_boolean(fs_uses_io_uring()));
 	describe_pending_settings(command);
 	describe_trouble(command);
 	describe_pauses(command);

@@ -20,8 +20,9 @@ struct nfs_settings {
 	const char *state_dir; /* created if missing */
 	bool v3, v4;
 	atomic_bool v4_minor[3];
-	bool udp; /* offer NFSv3 over UDP; MOUNT always is */
-	bool nlm; /* with v3: serve locks, and the status monitor that they need */
+	bool udp;      /* offer NFSv3 over UDP; MOUNT always is */
+	bool nlm;      /* with v3: serve locks, and the status monitor that they need */
+	bool io_uring; /* for reads that miss the page cache */
 	atomic_bool manage_gids;
 	atomic_bool insecure_quota; /* "secure" does not apply to RQUOTA */
 	atomic_bool owner_names;    /* Every NFSv4 client gets owners as names. */
@@ -33,12 +34,13 @@ struct nfs_settings {
 	atomic_uint max_client_state; /* opens, locked files and their owners, per NFSv4 client */
 };
 
-#define NFS_DEFAULT_SETTINGS                                                                 \
-	{                                                                                    \
-		.state_dir = "/var/lib/rnfsd", .v3 = true, .v4 = true, .nlm = true,          \
-		.v4_minor = { true, true, true }, .lease_s = 90, .grace_s = GRACE_AUTOMATIC, \
-		.keytab = "/etc/krb5.keytab", .max_gss_contexts = 65536,                     \
-		.max_client_state = 262144, .delegations = true, .write_delegations = true,  \
+#define NFS_DEFAULT_SETTINGS                                                                \
+	{                                                                                   \
+		.state_dir = "/var/lib/rnfsd", .v3 = true, .v4 = true, .nlm = true,         \
+		.io_uring = true, .v4_minor = { true, true, true }, .lease_s = 90,          \
+		.grace_s = GRACE_AUTOMATIC, .keytab = "/etc/krb5.keytab",                   \
+		.max_gss_contexts = 65536, .max_client_state = 262144, .delegations = true, \
+		.write_delegations = true,                                                  \
 	}
 
 /* Written by nfs_start(). A reload changes the atomic ones. */

@@ -115,6 +115,7 @@ struct nfs_req_state {
 	struct export_set_ref *hold;
 	void *data;
 	void (*cleanup)(struct rpc_req *req);
+	struct fs_read read;
 	struct fs_write write;
 };
 

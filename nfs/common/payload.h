@@ -5,10 +5,10 @@
 
 struct nfs_read {
 	uint64_t offset;
-	uint32_t count;	  /* asked for; then, read */
-	uint64_t size;	  /* of the file, from fs_authorise_io() */
-	size_t after;	  /* reply bytes that must still fit after the data */
-	bool may_splice;  /* nothing later in this request can change the file */
+	uint32_t count;		    /* asked for; then, read */
+	const struct fs_attr *attr; /* from fs_authorise_io() */
+	size_t after;		    /* reply bytes that must still fit after the data */
+	bool may_splice;	    /* nothing later in this request can change the file */
 	bool inline_only; /* the result is not one that RFC 8267 lets be placed directly */
 	bool eof;
 };

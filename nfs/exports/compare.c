@@ -67,8 +67,8 @@ static bool same_options(const struct export_entry *a, const struct export_entry
 {
 	return entry_grants_no_more(a, b) && entry_grants_no_more(b, a) && a->async == b->async &&
 	       a->audit == b->audit && a->exclusive == b->exclusive &&
-	       a->nordirplus == b->nordirplus && limits_equal(&a->limits, &b->limits) &&
-	       (!b->mountpoint || a->mountpoint) &&
+	       a->direct_read == b->direct_read && a->nordirplus == b->nordirplus &&
+	       limits_equal(&a->limits, &b->limits) && (!b->mountpoint || a->mountpoint) &&
 	       strcmp(a->locations ?: "", b->locations ?: "") == 0;
 }
 

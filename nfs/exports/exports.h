@@ -77,6 +77,7 @@ struct export_entry {
 	gid_t anongid;
 	bool async;
 	bool exclusive;
+	bool direct_read;
 	bool has_limits;
 	bool kernel_handles;
 	bool nohide;

@@ -42,6 +42,7 @@ static const struct option_switch {
 	{ "all_squash", "no_all_squash", FLAVOR(all_squash) },
 	{ "async", "sync", ENTRY(async) },
 	{ "exclusive", "no_exclusive", ENTRY(exclusive) },
+	{ "direct_read", "no_direct_read", ENTRY(direct_read) },
 	{ "kernel_handles", "no_kernel_handles", ENTRY(kernel_handles) },
 	{ "no_wdelay", "wdelay", ENTRY(no_wdelay) },
 	{ "nohide", "hide", ENTRY(nohide) },

@@ -60,6 +60,7 @@ void exports_print_options(const struct export_entry *entry, bool complete, FILE
 	fputs(entry->subtree_check ? "" : ",no_subtree_check", out);
 	fputs(entry->insecure_locks ? ",insecure_locks" : "", out);
 	fputs(entry->exclusive ? ",exclusive" : "", out);
+	fputs(entry->direct_read ? ",direct_read" : "", out);
 	fputs(entry->kernel_handles ? ",kernel_handles" : "", out);
 	if (entry->audit)
 		fputs(entry->audit == EXPORT_AUDIT_ALL ? ",audit=all" : ",audit", out);

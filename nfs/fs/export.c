@@ -49,6 +49,7 @@ struct fs_export *fs_export_new(const char *path, struct slice fsid)
 	io_limiter_init(&exp->limiter);
 	unstable_init_export(&exp->syncs);
 	sweeper_init(&exp->sweeper);
+	read_ring_init(&exp->read_ring);
 
 	mutex_lock(&exports_mutex);
 	LIST_INSERT_HEAD(&exports, exp, link);

@@ -3,6 +3,7 @@
 
 #include "nfs/fs/commit.h"
 #include "nfs/fs/handle/submounts.h"
+#include "nfs/fs/read_ring.h"
 #include "nfs/fs/sweep.h"
 
 struct fs_export {
@@ -21,6 +22,7 @@ struct fs_export {
 
 	struct export_syncs syncs;
 	struct sweeper sweeper;
+	struct read_ring read_ring;
 
 	struct mutex mounts_mutex; /* RANK_EXPORT */
 	LIST_HEAD(, fs_mount) mounts;

@@ -385,9 +385,43 @@ void fs_dir_close(struct fs_dir *dir);
 int fs_authorise_io(const struct fs_caller *caller, struct fs_node *node, int access, bool opened,
 		    struct fs_attr *attr);
 
-/* Return the count, which is short only at the end of the file. */
-ssize_t fs_read(struct fs_node *node, uint64_t offset, void *buffer, size_t len);
+/* The state of a read. It starts zeroed, and must last while its request is parked. */
+struct fs_read {
+	bool needs_start; /* After -EPARKED: the caller must see to fs_start_reads(). */
+
+	/* Private. */
+	bool has_waited; /* A request is parked for one read at most. */
+	int result;
+	const void *buffer;
+	uint64_t change;
+};
+
+/*
+ * These return the count, which is short only at the end of the file. The first two may park the
+ * caller until the disk has answered, and are then to be called again.
+ */
+ssize_t fs_read(const struct fs_caller *caller, struct fs_node *node, uint64_t offset, void *buffer,
+		size_t len, struct fs_read *read);
+
+/*
+ * Bypasses the page cache where the file system can. @offset and @buffer are aligned, and @buffer
+ * has room for @len rounded up. It must stay while the caller is parked. @attr is from this run.
+ */
+ssize_t fs_read_direct(const struct fs_caller *caller, struct fs_node *node,
+		       const struct fs_attr *attr, uint64_t offset, void *buffer, size_t len,
+		       struct fs_read *read);
 ssize_t fs_read_to_pipe(struct fs_node *node, uint64_t offset, struct rpc_pipe *pipe, size_t len);
+
+enum {
+	FS_DIRECT_ALIGNMENT = 4 * KiB,
+};
+
+/* Submits the parked reads of @node's export. It takes a reference, and never blocks. */
+void fs_start_reads(struct fs_node *node);
+
+/* At start: lets reads wait in an io_uring, if the kernel allows one. Otherwise they block. */
+void fs_use_io_uring(void);
+bool fs_uses_io_uring(void);
 
 /* Whether fs_read_to_pipe() can take this range. */
 bool fs_fits_pipe(uint64_t offset, size_t len);

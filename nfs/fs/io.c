@@ -1,9 +1,6 @@
-/* File data. */
-#include <sys/uio.h>
-
+/* Authorising the use of a file's data, and writing it. */
 #include "nfs/fs/delegation.h"
 #include "nfs/fs/private.h"
-#include "rpc/mem/pipe.h"
 
 static int check_io_permission(const struct fs_caller *caller, struct fs_node *node, int access,
 			       const struct statx *stx)
@@ -51,61 +48,6 @@ int fs_authorise_io(const struct fs_caller *caller, struct fs_node *node, int ac
 	return MIN(fd, 0);
 }
 
-/* Reads what the page cache has. If that is not all, the loop is given away before the rest. */
-static size_t read_cached(struct fs_node *node, uint64_t offset, void *buffer, size_t len)
-{
-	struct iovec iov = { buffer, len };
-	ssize_t got;
-
-	if (node->mnt->lacks_nowait)
-		return 0;
-	got = preadv2(node->read_fd, &iov, 1, (off_t)offset, RWF_NOWAIT);
-	if (got < 0 && errno == EOPNOTSUPP)
-		node->mnt->lacks_nowait = true;
-	else if (got != (ssize_t)len)
-		rpc_will_block();
-	return (size_t)MAX(got, 0);
-}
-
-ssize_t fs_read(struct fs_node *node, uint64_t offset, void *buffer, size_t len)
-{
-	size_t done = len ? read_cached(node, offset, buffer, len) : 0;
-
-	while (done < len) {
-		ssize_t got = pread(node->read_fd, (uint8_t *)buffer + done, len - done,
-				    (off_t)(offset + done));
-
-		if (got < 0)
-			return -errno;
-		if (got == 0)
-			break;
-		done += (size_t)got;
-	}
-	return (ssize_t)done;
-}
-
-bool fs_fits_pipe(uint64_t offset, size_t len)
-{
-	return offset % (uint64_t)getpagesize() + len <= RPC_PIPE_SIZE;
-}
-
-ssize_t fs_read_to_pipe(struct fs_node *node, uint64_t offset, struct rpc_pipe *pipe, size_t len)
-{
-	off_t at = (off_t)offset;
-
-	while (pipe->held < len) {
-		ssize_t got = splice(node->read_fd, &at, pipe->write_fd, NULL, len - pipe->held,
-				     SPLICE_F_NONBLOCK);
-
-		if (got < 0)
-			return -errno;
-		if (got == 0)
-			break;
-		pipe->held += (size_t)got;
-	}
-	return (ssize_t)pipe->held;
-}
-
 /* Returns the count. The caller holds the node's descriptor for writing, which is @fd. */
 static int write_data(const struct fs_caller *caller, struct fs_node *node, int fd, uint64_t offset,
 		      struct slice data)
@@ -147,6 +89,8 @@ int fs_write(const struct fs_caller *caller, struct fs_node *node, uint64_t offs
 		unstable_mark(node);
 	else if (needs_sync)
 		unstable_admit(node);
+	if (needs_sync && !stable)
+		write_behind_note(node, offset, data.len);
 	node_release_write_fd(node);
 	return needs_sync && stable ? stable_write_commit(caller, node, write)
 				    : MIN(write->result, 0);

@@ -56,6 +56,7 @@ void node_free(struct fs_node *node)
 		close(node->write_fd);
 	if (node->read_fd >= 0 && node->read_fd != node->fd)
 		close(node->read_fd);
+	read_fds_free(node->read_fds);
 	close(node->fd);
 	mount_put(node->mnt);
 	further_fds -= (size_t)__builtin_popcount(node->counted_fds);

@@ -4,6 +4,8 @@
 #include "nfs/fs/commit.h"
 #include "nfs/fs/inode.h"
 #include "nfs/fs/mount.h"
+#include "nfs/fs/read_fds.h"
+#include "nfs/fs/write_behind.h"
 
 enum node_fd {
 	NODE_READ_FD = 1 << 0,
@@ -22,6 +24,8 @@ struct fs_node {
 	int fd;
 	atomic_int read_fd, write_fd;
 	atomic_uchar counted_fds; /* the set of enum node_fd that it has ever needed */
+	atomic_uchar miss_score;  /* how often its reads have lately missed the page cache */
+	struct read_fds *_Atomic read_fds;
 	atomic_uint write_fd_users;
 	atomic_uint sweeps_since_write;
 
@@ -36,6 +40,7 @@ struct fs_node {
 	STAILQ_ENTRY(fs_node) in_sweeper;
 	LIST_ENTRY(fs_node) in_inode;
 	struct node_syncs syncs;
+	struct write_behind write_behind;
 
 	/* For local_changes.c. */
 	struct watch *watch;

@@ -43,7 +43,7 @@ enum rpc_verdict nfs3_read(struct rpc_req *req)
 	nfs3_put_post_op(out, &post);
 	count_at = xdr_put_placeholder(out);
 	eof_at = xdr_put_placeholder(out);
-	read.size = post.attr.stx.stx_size;
+	read.attr = &post.attr;
 	err = nfs_put_file_data(req, &file, &read);
 	if (err)
 		return nfs3_fail(req, start, &file, err);

@@ -74,15 +74,11 @@ static int get_buffer(struct rpc_req *req, size_t size, struct rpc_buf **buf)
 	return 0;
 }
 
-int rpc_reply_grow(struct rpc_req *req, size_t more)
+static int move_reply(struct rpc_req *req, size_t size)
 {
-	size_t size = MIN(req->reply.len + more + req->reply_tail, RPC_MAX_MESSAGE);
 	struct rpc_buf *buf = NULL;
-	int err;
+	int err = get_buffer(req, size, &buf);
 
-	if (size <= req->reply.capacity + req->reply_tail)
-		return 0;
-	err = get_buffer(req, size, &buf);
 	if (err)
 		return err;
 	memcpy(buf->data, req->reply.base, req->reply.len);
@@ -90,6 +86,30 @@ int rpc_reply_grow(struct rpc_req *req, size_t more)
 	req->reply_buf = buf;
 	req->reply.base = buf->data;
 	req->reply.capacity = buf->size - req->reply_tail;
+	return 0;
+}
+
+int rpc_reply_grow(struct rpc_req *req, size_t more)
+{
+	size_t size = MIN(req->reply.len + more + req->reply_tail, RPC_MAX_MESSAGE);
+
+	return size <= req->reply.capacity + req->reply_tail ? 0 : move_reply(req, size);
+}
+
+int rpc_reply_align(struct rpc_req *req, size_t gap, size_t more, size_t alignment)
+{
+	struct xdr_out *reply = &req->reply;
+	size_t start = roundup(reply->len + gap, alignment), shift = start - gap - reply->len;
+	int err = 0;
+
+	if (start + more + req->reply_tail > RPC_MAX_MESSAGE)
+		return -ENOSPC;
+	if (!req->reply_buf || start + more + req->reply_tail > req->reply_buf->size)
+		err = move_reply(req, start + more + req->reply_tail);
+	if (err)
+		return err;
+	reply->base = memmove(req->reply_buf->data + shift, reply->base, reply->len);
+	reply->capacity = req->reply_buf->size - shift - req->reply_tail;
 	return 0;
 }
 

@@ -26,6 +26,13 @@ static inline int rpc_reply_reserve(struct rpc_req *req, size_t more)
 	return more <= req->reply.capacity - req->reply.len ? 0 : rpc_reply_grow(req, more);
 }
 
+/*
+ * As rpc_reply_reserve(), for @gap bytes and then @more that start at an address which is a
+ * multiple of @alignment, at most a page. -ENOSPC if no buffer is large enough. A repeat moves
+ * nothing.
+ */
+int rpc_reply_align(struct rpc_req *req, size_t gap, size_t more, size_t alignment);
+
 static inline bool rpc_reply_can_grow(const struct rpc_req *req)
 {
 	return req->reply.capacity + req->reply_tail < RPC_MAX_MESSAGE;

@@ -26,7 +26,7 @@ enum {
 	RPC_MAX_DDP_RESULTS = 8, /* directly placed results in one reply */
 	RPC_SMALL_CALL = 384,	 /* calls and replies up to these sizes */
 	RPC_SMALL_REPLY = 768,	 /* need no buffer of their own */
-	RPC_PROGRAM_STATE = 64,
+	RPC_PROGRAM_STATE = 96,
 	RPC_MAX_PROGRAMS = 12,
 	RPC_MAX_PROCS = 24, /* of one program */
 };

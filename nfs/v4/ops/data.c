@@ -16,7 +16,7 @@ nfs4_status_t nfs4_read(struct compound *c)
 	if (status)
 		return status;
 	eof_at = xdr_put_placeholder(c->out);
-	read.size = attr.stx.stx_size;
+	read.attr = &attr;
 	status = nfs4_put_data(c, &read);
 	xdr_patch_u32(c->out, eof_at, read.eof);
 	return status;

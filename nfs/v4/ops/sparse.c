@@ -99,13 +99,13 @@ static uint64_t segment_end(struct fs_node *node, const struct statx *stx, uint6
 }
 
 /* Encodes one segment from *@offset, and moves that on. Sets @last if no other should follow. */
-static nfs4_status_t put_segment(struct compound *c, const struct statx *stx, uint64_t *offset,
+static nfs4_status_t put_segment(struct compound *c, const struct fs_attr *attr, uint64_t *offset,
 				 uint64_t end, bool *last)
 {
 	bool is_hole;
-	uint64_t until = segment_end(c->current.object.node, stx, *offset, &is_hole);
+	uint64_t until = segment_end(c->current.object.node, &attr->stx, *offset, &is_hole);
 	uint32_t len = (uint32_t)(MIN(until, end) - *offset);
-	struct nfs_read read = { *offset, len, stx->stx_size, .inline_only = true };
+	struct nfs_read read = { *offset, len, attr, .inline_only = true };
 	nfs4_status_t status = nfs4_reserve(c, SEGMENT_HEAD_SIZE);
 
 	if (status)
@@ -139,7 +139,7 @@ nfs4_status_t nfs4_read_plus(struct compound *c)
 	eof_at = xdr_put_placeholder(c->out);
 	segments_at = xdr_put_placeholder(c->out);
 	for (; offset < end && !status && !last && segments < MAX_SEGMENTS; segments++)
-		status = put_segment(c, &attr.stx, &offset, end, &last);
+		status = put_segment(c, &attr, &offset, end, &last);
 	xdr_patch_u32(c->out, eof_at, offset >= attr.stx.stx_size);
 	xdr_patch_u32(c->out, segments_at, segments);
 	return status;
