@@ -1,9 +1,12 @@
 # The benchmarks. Each takes ARGS: see docs/performance.md.
 
-.PHONY: bench bench-exports bench-kernel bench-mounted bench-build bench-guest
+.PHONY: bench bench-cold bench-exports bench-kernel bench-mounted bench-build bench-guest
 
 bench: bench-build
 	$(SUDO) tests/lab/isolate env BUILD=$(O) $(O)/tests/bench/tool_bench $(ARGS)
+
+bench-cold: bench-build
+	$(SUDO) env BUILD=$(O) tests/bench/cold $(ARGS)
 
 bench-exports: bench-build
 	$(SUDO) tests/lab/isolate env BUILD=$(O) tests/bench/many-exports $(ARGS)

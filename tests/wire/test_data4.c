@@ -83,6 +83,12 @@ static void read_plus_reports_holes(void)
 	assert_int_equal(read_plus(file, image.len, &image, &holes), image.len);
 }
 
+static void read_plus_reports_holes_under_direct_read(void)
+{
+	export_to("*(rw,no_root_squash,direct_read)");
+	read_plus_reports_holes();
+}
+
 /* What write_response4 says. */
 struct copied {
 	bool later;
@@ -260,6 +266,7 @@ static void the_daemon_stops_during_a_copy(void)
 
 static const struct wire_test tests[] = {
 	WIRE_TEST(read_plus_reports_holes),
+	WIRE_TEST(read_plus_reports_holes_under_direct_read),
 	WIRE_TEST(a_small_copy_is_done_at_once),
 	WIRE_TEST(a_large_copy_reports_by_callback, SLOW_COPY),
 	WIRE_TEST(a_copy_can_be_cancelled_by_its_client_alone, SLOW_COPY),
