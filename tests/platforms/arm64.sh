@@ -12,7 +12,8 @@ use_root "$SUITE-arm64"
 
 check 'the package builds for arm64, without a warning' inside '
 	dpkg --add-architecture arm64 && apt-get -qq update
-	apt-get -qq -y --no-install-recommends install qemu-user iproute2 lib{cmocka,fuse3}-dev:arm64
+	apt-get -qq -y --no-install-recommends install crossbuild-essential-arm64 qemu-user iproute2 \
+		lib{cmocka,fuse3}-dev:arm64
 	apt-get -qq -y --no-install-recommends -a arm64 build-dep .
 	DEB_BUILD_OPTIONS="nocheck noautodbgsym" DEB_CFLAGS_APPEND=-O1 WERROR=1 dpkg-buildpackage -a arm64 -b -uc'
 
