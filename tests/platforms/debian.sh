@@ -1,6 +1,6 @@
 #!/bin/bash
 # [SUITE=trixie] debian.sh [WORD...]: on a fresh root of that Debian release, builds the last commit
-# from a clone, runs the host cells that have these words, and builds, installs and tries the package.
+# from a clone, runs the host tests that have these words, and builds, installs and tries the package.
 # shellcheck disable=SC2317 # the functions are called through `check`
 . tests/platforms/lib.sh
 
@@ -9,7 +9,7 @@ use_root "$SUITE"
 check 'make deps finds its packages' inside 'make deps FOR="build client test"'
 check 'it builds without a warning' inside \
 	"make -j$(nproc) WERROR=1 CFLAGS=-O1 FLAGS_=-D_FORTIFY_SOURCE=2 all test-programs"
-check 'the host tests pass' inside "tests/run -p 'host ' ${*@Q} >build/log || { tail -n 300 build/log; false; }"
+check 'the host tests pass' inside "tests/run -p -j$((2 * $(nproc))) ${*@Q} >build/log || { tail -n 300 build/log; false; }"
 diag "$(tail -n 1 "$root/src/rnfsd/build/log")"
 
 as_a_user() {
