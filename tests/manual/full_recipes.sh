@@ -1,5 +1,5 @@
 #!/bin/bash
-# The recipes of docs/recipes.md, with the kernel's client.
+# The first steps of README.md and docs/install.md, and docs/recipes.md, with the kernel's client.
 # shellcheck disable=SC2119,SC2317 # the functions are called through `scenario`
 #
 # Run: cell full guest plain
@@ -9,9 +9,32 @@ page=docs/recipes.md
 
 # The unit itself is tested in tests/daemon/full_systemd.sh.
 systemctl() {
-	same "$2" rnfsd
-	[[ $1 == enable ]] || start
+	case $* in
+	'enable rnfsd') ;;
+	'enable --now rnfsd' | 'restart rnfsd') start ;;
+	*) return 1 ;;
+	esac
 }
+
+readme() {
+	follow README.md rnfsd 2
+	follow README.md rnfsd 3
+	mounted_with /mnt vers=4.2
+	touch /mnt/new
+	[[ -e /srv/data/new ]]
+	unmount_all
+	stop
+}
+scenario "the README's first screen" readme
+
+first_export() {
+	follow docs/install.md 'The first export' >"$scratch/said"
+	eval "$(sed -n 's/^NFSv4: //p' "$scratch/said")"
+	mounted_with /mnt vers=4.2
+	unmount_all
+	stop
+}
+scenario 'the first export' first_export
 
 as_alice() {
 	setpriv --reuid alice --regid alice --clear-groups "$@"
