@@ -57,12 +57,15 @@ static FILE *send_command(const char *path, int argc, char **argv)
 	return peer;
 }
 
-static json_t *receive(FILE *peer)
+#define NO_ANSWER "rnfsd closed the connection without an answer; see its log"
+#define NO_MORE	  "rnfsd has stopped or been upgraded; run the command again"
+
+static json_t *receive(FILE *peer, const char *if_closed)
 {
 	json_t *reply = json_loadf(peer, JSON_DISABLE_EOF_CHECK, NULL);
 
 	if (!reply)
-		log_error("rnfsd closed the connection without an answer; see its log");
+		log_error("%s", if_closed);
 	print_messages(reply);
 	return reply;
 }
@@ -70,7 +73,7 @@ static json_t *receive(FILE *peer)
 json_t *client_call(const char *path, int argc, char **argv)
 {
 	FILE *peer = send_command(path, argc, argv);
-	json_t *reply = peer ? receive(peer) : NULL;
+	json_t *reply = peer ? receive(peer, NO_ANSWER) : NULL;
 
 	if (peer)
 		fclose(peer);
@@ -141,10 +144,10 @@ static bool print_part(json_t *part, bool json)
 int client_run(const char *path, int argc, char **argv, bool json)
 {
 	FILE *peer = send_command(path, argc, argv);
-	json_t *reply = peer ? receive(peer) : NULL;
+	json_t *reply = peer ? receive(peer, NO_ANSWER) : NULL;
 
 	while (json_is_true(json_object_get(reply, "more")))
-		reply = print_part(reply, json) ? receive(peer) : NULL;
+		reply = print_part(reply, json) ? receive(peer, NO_MORE) : NULL;
 	if (peer)
 		fclose(peer);
 	return client_finish(reply, json);

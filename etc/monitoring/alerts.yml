@@ -63,6 +63,16 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The TLS certificate of {{ $labels.instance }} expires within two weeks."
+      - alert: RnfsdRevocationListExpires
+        expr: (rnfsd_tls_crl_expiry_seconds > 0) - time() < 86400
+        labels: { severity: warning }
+        annotations:
+          summary: "The TLS revocation list of {{ $labels.instance }} expires within a day."
+      - alert: RnfsdAuditLinesLost
+        expr: increase(rnfsd_audit_lost_lines_total[10m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "The audit log of {{ $labels.instance }} has had to leave lines out."
       - alert: RnfsdLimitTooLow
         expr: rate(rnfsd_wait_timeouts_total{reason=~".*_(iops|bandwidth)"}[5m]) > 0
         for: 30m

@@ -29,7 +29,7 @@ struct rpc_timeline {
 	int64_t since_ns;
 	int64_t queued_ns, held_ns, waited_ns;
 
-	/* The latest rate limit that has held it, and the reason of its longest other wait. */
+	/* The latest limit that has held it, and the reason of its longest other wait. */
 	const struct wait_reason *held_by, *waited_for;
 
 	TAILQ_ENTRY(rpc_req) in_flight;

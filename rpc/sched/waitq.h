@@ -19,7 +19,7 @@ struct event_base;
 /* What requests wait for. Each is a static object, which all queues of its kind share. */
 struct wait_reason {
 	const char *name;
-	bool is_limit;			  /* The wait is meant, and so is no sign of trouble. */
+	bool is_limit; /* The wait paces the client, and is no sign of trouble. */
 	_Atomic uint64_t waits, timeouts; /* since start */
 	atomic_uint waiting;		  /* now */
 

@@ -24,6 +24,7 @@ enum {
 static_assert(ARRAY_SIZE(((struct xprt *)NULL)->links) == LOOP_LISTS, "one link for each list");
 
 static struct wait_reason short_of_memory = { .name = "memory" };
+static const struct wait_reason backed_up = { .name = "connection", .is_limit = true };
 static atomic_uint connections[XPRT_KINDS];
 static _Atomic uint64_t last_serial;
 
@@ -261,6 +262,8 @@ static void hold_back(struct rpc_req *req)
 {
 	if (req->io_flow)
 		io_limiter_give_up_slot(req);
+	latency_enter(req, RPC_PARKED, req->xprt->loop->batch.now_ns);
+	atomic_store_explicit(&req->waiter.reason, &backed_up, memory_order_relaxed);
 	TAILQ_INSERT_TAIL(&req->xprt->held_back, req, link);
 	xprt_list_add(req->xprt, LOOP_HOLDING_BACK);
 }
@@ -275,11 +278,13 @@ static bool must_hold_back(const struct rpc_loop *loop, const struct rpc_req *re
 
 static void release_held_back(struct xprt *xprt)
 {
+	int64_t now_ns = TAILQ_EMPTY(&xprt->held_back) ? 0 : clock_ns();
 	struct rpc_req *req;
 
 	xprt_list_remove(xprt, LOOP_HOLDING_BACK);
 	while ((req = TAILQ_LAST(&xprt->held_back, rpc_req_queue))) {
 		TAILQ_REMOVE(&xprt->held_back, req, link);
+		latency_enter(req, RPC_QUEUED, now_ns);
 		scheduler_prepend(&xprt->loop->scheduler, req);
 	}
 }

@@ -99,6 +99,43 @@ static void a_held_call_says_which_limit_holds_it(void)
 	assert_ok(v4_first(held, OP_READ));
 }
 
+static bool some_call_waits_for(const char *reason)
+{
+	json_t *result = server_command(server, "requests");
+	const json_t *oldest = json_array_get(json_object_get(result, "requests"), 0);
+	bool found = strcmp(string_at(oldest, "waiting_for"), reason) == 0;
+
+	json_decref(result);
+	return found;
+}
+
+static void a_client_that_reads_no_replies_holds_itself(void)
+{
+	const struct fh *file = make_file("file", noise(MiB), 0644);
+	int64_t deadline = clock_ms() + PATIENCE_MS;
+	struct client *deaf = connect_another();
+
+	while (!some_call_waits_for("connection")) {
+		assert_true(clock_ms() < deadline);
+		call_send(v3_put_read(call_new(deaf), file, 0, MiB));
+		assert_true(client_flush(deaf, PATIENCE_MS));
+		sleep_ms(20);
+	}
+	client_disconnect(deaf);
+	server_await_stat(server, "requests", 0, 0);
+}
+
+static void a_trace_does_not_hold_up_an_upgrade(void)
+{
+	struct text output = server_path(server, "ended");
+	pid_t tracer = server_start_command(server, "trace", "ended");
+
+	await_phrase(output.s, "following every client");
+	server_upgrade(server);
+	must(waitpid(tracer, NULL, 0));
+	assert_true(local_mentions(output.s, "has stopped or been upgraded"));
+}
+
 static void what_clients_hold_is_counted(void)
 {
 	struct session *session = log_in(1);
@@ -117,6 +154,8 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(what_clients_hold_is_counted, .fresh = true),
 	WIRE_TEST(a_compound_is_traced_under_the_name_of_its_work),
 	WIRE_TEST(a_held_call_says_which_limit_holds_it),
+	WIRE_TEST(a_client_that_reads_no_replies_holds_itself, .only = ON_TCP),
+	WIRE_TEST(a_trace_does_not_hold_up_an_upgrade, .fresh = true),
 };
 
 WIRE_MAIN(tests)

@@ -99,7 +99,7 @@ static void connect_callers(struct load *load, const char *scope)
 static double measure(struct load *load, const char *scope, const char *option)
 {
 	uint64_t answers;
-	int64_t began;
+	int64_t began, took;
 
 	server_set_exports(server, text("$D/export *(rw,insecure,%s)\n", option).s);
 	expect(server_reload(server), "the reload failed");
@@ -114,9 +114,10 @@ static double measure(struct load *load, const char *scope, const char *option)
 	run_for(load, WARM_UP_MS);
 	began = clock_ns();
 	answers = run_for(load, period_ms);
+	took = clock_ns() - began;
 	for (unsigned int i = 0; i < CONNECTIONS; i++)
 		client_close(load->sessions[i].client);
-	return (double)answers * NS_PER_S / (double)(clock_ns() - began) *
+	return (double)answers * NS_PER_S / (double)took *
 	       (load->moves_data ? (double)BLOCK / MiB : 1);
 }
 
