@@ -1,6 +1,7 @@
 #include "tests/client/tls.h"
 
 #include <fcntl.h>
+#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <signal.h>
 
@@ -66,12 +67,26 @@ static ssize_t outcome(const SSL *ssl, size_t moved)
 	return moved > 0 ? (ssize_t)moved : -1;
 }
 
+static void cork(const SSL *ssl, int on)
+{
+	int saved = errno;
+
+	setsockopt(SSL_get_fd(ssl), IPPROTO_TCP, TCP_CORK, &on, sizeof(on));
+	errno = saved;
+}
+
+/* The records of a large write share segments, as those of the Linux client do. */
 ssize_t client_tls_send(SSL *ssl, const void *data, size_t len)
 {
+	bool large = len > SSL3_RT_MAX_PLAIN_LENGTH;
 	size_t total = 0, sent;
 
+	if (large)
+		cork(ssl, true);
 	while (total < len && SSL_write_ex(ssl, (const uint8_t *)data + total, len - total, &sent))
 		total += sent;
+	if (large)
+		cork(ssl, false);
 	return outcome(ssl, total);
 }
 

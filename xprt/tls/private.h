@@ -22,6 +22,7 @@ struct tls_session {
 	int fd;
 	unsigned int generation; /* of the configuration that last vouched for the client */
 	unsigned int reads_left; /* system calls that the present operation may yet make */
+	struct staging *staging; /* during a read */
 	bool more_follows;	 /* another record comes straight after the one being written */
 	bool wants_input;	 /* the latest read ended for want of bytes from the socket */
 	bool established;

@@ -16,7 +16,9 @@
 
 enum {
 	RECORD_SIZE = SSL3_RT_MAX_PLAIN_LENGTH,
-	MAX_READS = 128,
+	HELD_BY_LIBRARY = 2 * RECORD_SIZE, /* more than its buffer for input */
+	STAGING_SIZE = 128 * KiB,
+	MAX_READS = 32,
 
 	/*
 	 * What one key may protect under AES-GCM: RFC 8446, 5.5. A KeyUpdate makes the Linux client
@@ -25,19 +27,55 @@ enum {
 	MAX_RECORDS = 23000000,
 };
 
+/*
+ * The library asks for a record at a time, and each system call may cost an acknowledgement. So a
+ * large read takes many records at once, and has used them all by the time that it returns.
+ */
+struct staging {
+	size_t room; /* that the caller has left */
+	struct slice left;
+	uint8_t bytes[STAGING_SIZE];
+};
+
 static BIO_METHOD *socket_method;
 static _Atomic uint64_t established;
+
+static ssize_t receive(struct tls_session *session, void *to, size_t size)
+{
+	errno = EAGAIN;
+	if (session->reads_left == 0)
+		return -1;
+	session->reads_left--;
+	return recv(session->fd, to, size, 0);
+}
+
+/* Takes no more than is sure to fit in the caller's room, beside what the library already holds. */
+static ssize_t receive_staged(struct tls_session *session, void *to, size_t size)
+{
+	struct staging *staging = session->staging;
+	ssize_t got;
+
+	if (staging->left.len == 0) {
+		if (staging->room < 2 * HELD_BY_LIBRARY)
+			return receive(session, to, size);
+		got = receive(session, staging->bytes,
+			      MIN(staging->room - HELD_BY_LIBRARY, STAGING_SIZE));
+		if (got <= 0)
+			return got;
+		staging->left = slice_make(staging->bytes, (size_t)got);
+	}
+	size = MIN(size, staging->left.len);
+	memcpy(to, staging->left.data, size);
+	staging->left = slice_make(staging->left.data + size, staging->left.len - size);
+	return (ssize_t)size;
+}
 
 static int socket_read(BIO *bio, char *to, int size)
 {
 	struct tls_session *session = BIO_get_data(bio);
-	ssize_t got = -1;
+	ssize_t got = session->staging ? receive_staged(session, to, (size_t)size)
+				       : receive(session, to, (size_t)size);
 
-	errno = EAGAIN;
-	if (session->reads_left > 0) {
-		session->reads_left--;
-		got = recv(session->fd, to, (size_t)size, 0);
-	}
 	BIO_clear_retry_flags(bio);
 	if (got < 0 && errno == EAGAIN)
 		BIO_set_retry_read(bio);
@@ -203,10 +241,23 @@ static ssize_t result(const struct tls_session *session, size_t moved)
 	return moved > 0 ? (ssize_t)moved : -1;
 }
 
+static size_t size_of(const struct iovec *iov, size_t count)
+{
+	size_t size = 0;
+
+	for (size_t i = 0; i < count; i++)
+		size += iov[i].iov_len;
+	return size;
+}
+
 ssize_t tls_session_readv(struct tls_session *session, const struct iovec *iov, size_t count)
 {
 	size_t total = 0, filled = 0, got;
+	struct staging staging;
 
+	staging.room = size_of(iov, count);
+	staging.left = slice_make(NULL, 0);
+	session->staging = &staging;
 	ERR_clear_error();
 	if (unlikely(session->generation != tls_generation))
 		check_client_again(session);
@@ -219,15 +270,24 @@ ssize_t tls_session_readv(struct tls_session *session, const struct iovec *iov, 
 		}
 		if (!SSL_read_ex(session->ssl, (uint8_t *)iov->iov_base + filled,
 				 iov->iov_len - filled, &got)) {
-			session->wants_input = classify(session) > 0;
+			/* Only a KeyUpdate of ours, which the peer has asked for, can be in the
+			 * way. */
+			if (classify(session) == EV_WRITE)
+				fail(session,
+				     "it asked for a new key, and does not read the answer");
+			session->wants_input = true;
 			break;
 		}
 		filled += got;
 		total += got;
+		staging.room -= got;
 		/* The library read ahead and found nothing, so the socket is probably empty. */
-		if (!SSL_has_pending(session->ssl))
+		if (staging.left.len == 0 && !SSL_has_pending(session->ssl))
 			break;
 	}
+	session->staging = NULL;
+	if (staging.left.len > 0 && !session->failed)
+		fail(session, "its records could not all be read");
 	return result(session, total);
 }
 
@@ -264,10 +324,8 @@ ssize_t tls_session_writev(struct tls_session *session, const struct iovec *iov,
 {
 	struct cursor at = { iov, 0 };
 	uint8_t spare[RECORD_SIZE];
-	size_t total = 0, sent = 0;
+	size_t total = size_of(iov, count), sent = 0;
 
-	for (size_t i = 0; i < count; i++)
-		total += iov[i].iov_len;
 	ERR_clear_error();
 	if (unlikely(session->records_sent >= MAX_RECORDS))
 		return fail(session, "its TLS key has protected as much as one key may");
