@@ -242,7 +242,7 @@ static bool take_work(struct output *out)
 		evbuffer_drain(out->taken, SIZE_MAX);
 		evbuffer_add_buffer(out->taken, pending);
 	}
-	strcpy(out->path, wanted_path);
+	memcpy(out->path, wanted_path, sizeof(out->path));
 	more = backlog > 0 || !stopping;
 	mutex_unlock(&mutex);
 	return more;

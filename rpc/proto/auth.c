@@ -64,15 +64,19 @@ void rpc_auth_add(const struct rpc_auth_ops *ops)
 bool rpc_is_tls_probe(struct slice call)
 {
 	struct xdr_in in = xdr_in_make(call);
+	uint32_t type, rpc_version, procedure, flavor, body_len;
 
 	if (call.len != RPC_TLS_PROBE_SIZE)
 		return false;
 	xdr_get_u32(&in); /* the xid */
-	if (xdr_get_u32(&in) != RPC_MSG_CALL || xdr_get_u32(&in) != RPC_PROTOCOL_VERSION)
-		return false;
+	type = xdr_get_u32(&in);
+	rpc_version = xdr_get_u32(&in);
 	xdr_get_u64(&in); /* any program and version */
-	return xdr_get_u32(&in) == 0 && xdr_get_u32(&in) == RPC_AUTH_TLS && xdr_get_u32(&in) == 0 &&
-	       check_null_verifier(&in) == RPC_AUTH_OK;
+	procedure = xdr_get_u32(&in);
+	flavor = xdr_get_u32(&in);
+	body_len = xdr_get_u32(&in);
+	return type == RPC_MSG_CALL && rpc_version == RPC_PROTOCOL_VERSION && procedure == 0 &&
+	       flavor == RPC_AUTH_TLS && body_len == 0 && check_null_verifier(&in) == RPC_AUTH_OK;
 }
 
 void rpc_put_starttls(struct xdr_out *out, struct slice probe)

@@ -26,6 +26,10 @@ static void assert_all(const char *const *wanted, size_t count)
 
 static void a_line_says_who_did_what(void)
 {
+	static const char first[] =
+		"'event':'create','result':'ok','path':'$/file','type':'file','mode':'0640',"
+		"'owner':77,'export':'$','uid':77,'gid':78,'claimed_uid':0,'claimed_gid':0,"
+		"'client':'127.0.0.1','protocol':'nfs3','certificate':'CN=alder'";
 	struct v3_object made;
 
 	audit_begin("rw,audit,anonuid=77,anongid=78");
@@ -40,10 +44,7 @@ static void a_line_says_who_did_what(void)
 	become(ALICE);
 	assert_ok(v3_remove(client, &root, "link", NULL));
 	assert_int_equal(v3_remove(client, &root, "link", NULL), ST_NOENT);
-	assert_lines("'event':'create','result':'ok','path':'$/file','type':'file','mode':'0640',"
-		     "'owner':77,'export':'$','uid':77,'gid':78,'claimed_uid':0,'claimed_gid':0,"
-		     "'client':'127.0.0.1','protocol':'nfs3','certificate':'CN=alder'",
-		     "'event':'setattr','path':'$/file','mode':'0600'",
+	assert_lines(first, "'event':'setattr','path':'$/file','mode':'0600'",
 		     "'event':'rename','path':'$/file','new_path':'$/new (deleted)'",
 		     "'event':'link','path':'$/new (deleted)','new_path':'$/link'",
 		     "'event':'remove','result':'ok','path':'$/link','uid':1000,'claimed_uid':1000",
@@ -102,6 +103,25 @@ static void all_adds_opens_and_first_reads_and_writes(void)
 		     "'event':'write','path':'$/other'", "'event':'read','path':'$/file','uid':0",
 		     "'event':'write','path':'$/file'",
 		     "'event':'read','path':'$/file','uid':1001");
+}
+
+static void a_new_acl_is_logged_in_posix_form(void)
+{
+	const struct fh *fh = make_file("file", TEXT, 0644);
+	struct call *call;
+	size_t begun;
+
+	audit_begin("rw,no_root_squash,audit");
+	call = v4_op(v4_begin(log_in(1), fh), OP_SETATTR);
+	put_stateid(call, NULL);
+	begun = put_attrs_begin(call, ATTR(ACL));
+	put_u32(call, 1);
+	put_u64(call, 0); /* It allows, and has no flags. */
+	put_u32(call, 1); /* to read */
+	put_string(call, "OWNER@");
+	put_attrs_end(call, begun);
+	assert_ok(v4_run(call, OP_SETATTR));
+	assert_lines("'event':'setacl','result':'ok','path':'$/file','acl':'u::r--,g::---,o::---'");
 }
 
 static void any_name_stays_text_and_can_be_recovered(void)
@@ -212,12 +232,11 @@ static void a_full_log_holds_changes_back_and_loses_none(void)
 	await_text(AUDIT_LOG, "\"lost\"");
 	lines = audit_lines();
 	assert_int_equal(json_array_size(lines), made + 1);
-	for (size_t i = 0; i < made; i++)
-		assert_int_equal(atoi(strrchr(json_string_value(json_object_get(
-						      json_array_get(lines, i), "path")),
-					      '/') +
-				      1),
-				 i);
+	for (size_t i = 0; i < made; i++) {
+		const json_t *logged = json_object_get(json_array_get(lines, i), "path");
+
+		assert_string_equal(strrchr(json_string_value(logged), '/'), text("/%zu", i).s);
+	}
 	assert_line(json_array_get(lines, made), "'event':'lost','count':1");
 	assert_true(server_logged(server, "is being written again"));
 	must(umount2(AUDIT_DIR, MNT_DETACH));
@@ -275,6 +294,7 @@ static const struct wire_test tests[] = {
 	AUDIT_TEST(a_line_says_who_did_what),
 	AUDIT_TEST(each_refusal_appears_once),
 	AUDIT_TEST(all_adds_opens_and_first_reads_and_writes),
+	AUDIT_TEST(a_new_acl_is_logged_in_posix_form),
 	AUDIT_TEST(any_name_stays_text_and_can_be_recovered),
 	AUDIT_TEST(rotation_needs_no_signal),
 	AUDIT_TEST(rnfsctl_follows_one_directory),

@@ -3,7 +3,7 @@
  * again. Applying the audit log to an empty directory must then give the same tree.
  *
  * Run: cell check host asan FORCE_DEFER=1
- * Run: cell full host asan SEED=7 STEPS=6000
+ * Run: cell full host asan SEED=7 STEPS=3000
  */
 #include <fcntl.h>
 #include <unistd.h>

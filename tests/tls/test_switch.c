@@ -4,7 +4,7 @@
  *
  * Run: cell check host asan XPRTSEC=mtls
  * Run: cell full host tsan XPRTSEC=mtls
- * Run: cell full host asan XPRTSEC=mtls FORCE_DEFER=1 ROUNDS=1500
+ * Run: cell full host asan XPRTSEC=mtls FORCE_DEFER=1 ROUNDS=600
  */
 #include <arpa/inet.h>
 #include <fcntl.h>

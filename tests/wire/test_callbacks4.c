@@ -1,6 +1,7 @@
 /*
  * The backchannel: its slots, repeated callbacks, and referring calls.
  *
+ * Run: cell full host asan TRANSPORT=tcp XPRTSEC=tls
  * Run: cell check host asan TRANSPORT=tcp
  */
 #include "tests/wire/harness.h"

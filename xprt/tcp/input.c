@@ -72,8 +72,10 @@ static enum progress advance(struct tcp_conn *conn, size_t len)
 		tcp_close(conn, "it is not speaking RPC");
 		return CLOSED;
 	}
-	if (unlikely(rpc_is_tls_probe(req->call)) && tcp_start_tls(conn))
+	if (unlikely(rpc_is_tls_probe(req->call)) && tcp_offers_tls(conn)) {
+		tcp_start_tls(conn);
 		return CLOSED;
+	}
 	input->after_large = req->call.len > LARGE_CALL;
 	input->req = NULL;
 	conn->stall.input.stalled_s = 0;

@@ -86,9 +86,11 @@ void tcp_reset(struct tcp_conn *conn, const char *reason);
 
 /* starttls.c */
 
-/* The call just received is a probe for TLS. Returns true, having closed @conn, if it is taken up.
- */
-bool tcp_start_tls(struct tcp_conn *conn);
+/* Whether a probe for TLS would be taken up. */
+bool tcp_offers_tls(const struct tcp_conn *conn);
+
+/* Answers the probe that has just been received, and closes @conn. */
+void tcp_start_tls(struct tcp_conn *conn);
 
 /* stall.c */
 

@@ -63,25 +63,27 @@ static bool accept_probe(int fd, struct slice probe)
 	return send(fd, record, sizeof(record), MSG_NOSIGNAL) == sizeof(record);
 }
 
-bool tcp_start_tls(struct tcp_conn *conn)
+bool tcp_offers_tls(const struct tcp_conn *conn)
+{
+	return conn->xprt.peer.xprtsec == XPRTSEC_NONE && tls_is_offered(&conn->xprt.peer.addr);
+}
+
+void tcp_start_tls(struct tcp_conn *conn)
 {
 	const struct rpc_peer peer = conn->xprt.peer;
 	struct rpc_loop *loop = conn->xprt.loop;
 	int fd;
 
-	if (peer.xprtsec != XPRTSEC_NONE || !tls_is_offered(&peer.addr))
-		return false;
 	if (xprt_requests(&conn->xprt) > 1) {
 		tcp_close(conn, "it asked for TLS while it had calls outstanding");
-		return true;
+		return;
 	}
 	if (!accept_probe(conn->stream.fd, conn->input.req->call)) {
 		tcp_close(conn, NULL);
-		return true;
+		return;
 	}
 	fd = fcntl(conn->stream.fd, F_DUPFD_CLOEXEC, 0);
 	tcp_close(conn, fd < 0 ? "there is no descriptor to start TLS with" : NULL);
 	if (fd >= 0)
 		tls_handshake(fd, &peer.addr, on_established, loop);
-	return true;
 }

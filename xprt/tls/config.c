@@ -26,12 +26,16 @@ struct tls_config *tls_config_get(void)
 	return config;
 }
 
-void tls_config_put(struct tls_config *config)
+static void destroy(struct tls_config *config)
 {
-	if (!config || --config->refs > 0)
-		return;
 	SSL_CTX_free(config->context);
 	free(config);
+}
+
+void tls_config_put(struct tls_config *config)
+{
+	if (config && --config->refs == 0)
+		destroy(config);
 }
 
 void tls_config_install(struct tls_config *config)
@@ -51,6 +55,11 @@ static void narrow(struct tls_period *period, const ASN1_TIME *begins, const ASN
 	period->begins = MAX(period->begins, tls_time(begins));
 	if (ends && (!period->ends || tls_time(ends) < period->ends))
 		period->ends = tls_time(ends);
+}
+
+static void narrow_to_certificate(struct tls_period *period, const X509 *certificate)
+{
+	narrow(period, X509_get0_notBefore(certificate), X509_get0_notAfter(certificate));
 }
 
 static bool is_current(const struct tls_period *period, const char *setting,
@@ -118,13 +127,10 @@ static bool load_certificate(struct tls_config *config, const char *path,
 		return report(reporter, LOG_ERR,
 			      "tls_certificate: cannot use %s as a certificate in PEM form: %s",
 			      path, tls_error());
+	narrow_to_certificate(&config->certificate, SSL_CTX_get0_certificate(config->context));
 	SSL_CTX_get0_chain_certs(config->context, &chain);
-	for (int i = -1; i < MAX(sk_X509_num(chain), 0); i++) {
-		const X509 *each =
-			i < 0 ? SSL_CTX_get0_certificate(config->context) : sk_X509_value(chain, i);
-
-		narrow(&config->certificate, X509_get0_notBefore(each), X509_get0_notAfter(each));
-	}
+	for (int i = 0; i < sk_X509_num(chain); i++)
+		narrow_to_certificate(&config->certificate, sk_X509_value(chain, i));
 	return true;
 }
 
@@ -268,6 +274,6 @@ bool tls_config_load(const struct tls_settings *settings, struct tls_config **co
 	if (fill(fresh, settings, reporter))
 		*config = fresh;
 	else
-		tls_config_put(fresh);
+		destroy(fresh);
 	return *config != NULL;
 }
