@@ -148,6 +148,11 @@ static bool pauses_lease(const struct change *change, const struct fs_inode *ino
 	return unlikely(inode->delegated) && change->op != CHANGE_WRITE;
 }
 
+static bool unlinks(const struct change *change, const struct fs_inode *inode)
+{
+	return inode == (change->op == CHANGE_REMOVE ? change->inode : change->replaced);
+}
+
 static const struct change_observer *observer_of(const struct change *change)
 {
 	return unlikely(change->caller->observer) && change->op != CHANGE_WRITE
@@ -183,7 +188,7 @@ int change_begin(const struct change *change)
 		}
 		note_begun(inodes[i], caller);
 		if (pauses_lease(change, inodes[i]))
-			delegations_pause(inodes[i]);
+			delegations_pause(inodes[i], unlinks(change, inodes[i]));
 	}
 	return err;
 }

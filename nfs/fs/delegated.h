@@ -33,6 +33,8 @@ struct fs_delegated *delegated_new(struct fs_node *node, bool writes);
 /* Adds @delegation, and makes @file the inode's. */
 void delegated_add_locked(struct fs_delegated *file, struct fs_delegation *delegation);
 
+void delegation_recall_locked(struct fs_delegation *delegation);
+
 /* Recalls all but the delegation of @clientid, and returns whether there are any. */
 bool delegated_recall_locked(struct fs_delegated *file, uint64_t clientid);
 

@@ -178,9 +178,13 @@ void delegated_add_locked(struct fs_delegated *file, struct fs_delegation *deleg
 
 static int join_locked(struct fs_delegated *file, struct fs_delegation *delegation)
 {
-	if (delegation->writes || file->lease.writes || file->is_contended ||
-	    file->node != delegation->node || file->lease.inode->changes.in_progress > 0 ||
-	    find_locked(file, delegation->clientid))
+	struct fs_delegation *own = find_locked(file, delegation->clientid);
+
+	/* A holder has no need to open its file for writing, but for a mount with another cache. */
+	if (own && delegation->writes)
+		delegation_recall_locked(own);
+	if (own || delegation->writes || file->lease.writes || file->is_contended ||
+	    file->node != delegation->node || file->lease.inode->changes.in_progress > 0)
 		return -EBUSY;
 	delegated_add_locked(file, delegation);
 	return 0;

@@ -93,8 +93,11 @@ int delegations_admit_change(const struct fs_caller *caller, struct fs_inode *in
 /* Accepts NULL. */
 void delegations_recall_all(struct fs_inode *inode);
 
-/* These two enclose a holder's own change to anything but data, which would break the lease. */
-void delegations_pause(struct fs_inode *inode);
+/*
+ * These two enclose a holder's own change to anything but data, which would break the lease.
+ * @unlinks says that the file loses a name, and gains none.
+ */
+void delegations_pause(struct fs_inode *inode, bool unlinks);
 void delegations_resume(struct fs_inode *inode);
 
 /* After a change of mode. It can block. */

@@ -7,7 +7,7 @@ enum {
 	MAX_PARKED_MS = 5000,
 };
 
-static void recall_locked(struct fs_delegation *delegation)
+void delegation_recall_locked(struct fs_delegation *delegation)
 {
 	struct fs_inode_id id = fs_info(delegation->node)->id;
 
@@ -26,7 +26,7 @@ bool delegated_recall_locked(struct fs_delegated *file, uint64_t clientid)
 	LIST_FOREACH(delegation, &file->delegations, in_file) {
 		if (delegation->clientid == clientid)
 			continue;
-		recall_locked(delegation);
+		delegation_recall_locked(delegation);
 		any = true;
 	}
 	file->is_contended |= any;
@@ -55,7 +55,7 @@ void fs_delegation_recall(struct fs_delegation *delegation)
 	struct fs_inode *inode = fs_inode_of(delegation->node);
 
 	mutex_lock(&inode->mutex);
-	recall_locked(delegation);
+	delegation_recall_locked(delegation);
 	mutex_unlock(&inode->mutex);
 }
 
@@ -106,12 +106,23 @@ int fs_recall_conflicts(const struct fs_caller *caller, const struct fs_node *no
 						   : 0;
 }
 
-void delegations_pause(struct fs_inode *inode)
+/*
+ * Linux returns a delegation before it removes the file, or changes one that it only reads. If it
+ * has not, the change comes from another of its mounts, which has a cache of its own.
+ */
+static bool bypasses_holders_cache(const struct fs_delegated *file, bool unlinks)
+{
+	return unlinks || (!file->lease.writes && file->node->info.type == S_IFREG);
+}
+
+void delegations_pause(struct fs_inode *inode, bool unlinks)
 {
 	struct fs_delegated *file;
 
 	mutex_lock(&inode->mutex);
 	file = inode->delegated;
+	if (file && bypasses_holders_cache(file, unlinks))
+		delegation_recall_locked(LIST_FIRST(&file->delegations));
 	if (file && file->own_changes++ == 0 && file->lease.kind == LEASE_ON_ALL) {
 		lease_drop(&file->lease);
 		file->lease_is_paused = true;

@@ -333,8 +333,6 @@ static void the_holders_own_calls_recall_nothing(void)
 	assert_ok(read_under(reading));
 	assert_int_equal(write_under(reading, TEXT), ST_OPENMODE);
 	assert_ok(v4_lock(&reading->file, LOCK_SHARED, WHOLE_FILE, NULL));
-	set_mode_under(reading, 0600);
-	rename_in(session, handle4(session, ""), "r", "r2");
 
 	assert_ok(read_under(writing));
 	assert_ok(write_under(writing, TEXT));
@@ -350,6 +348,26 @@ static void the_holders_own_calls_recall_nothing(void)
 	assert_ok(v4_return_delegation(writing));
 	assert_int_equal(local_job_finish(job), 0);
 	assert_ok(v4_return_delegation(reading));
+}
+
+static void a_holder_that_acts_through_another_mount_is_recalled(void)
+{
+	struct session *session = log_in(2);
+	struct delegation *read = hold(session, "read", SHARE_READ), again = { 0 };
+	struct delegation *replaced = hold(session, "replaced", SHARE_BOTH);
+	struct delegation *written = hold(session, "written", SHARE_BOTH);
+
+	set_mode_under(read, 0600);
+	v4_await_recall(read);
+	assert_ok(v4_return_delegation(read));
+
+	rename_in(session, handle4(session, ""), "read", "replaced");
+	v4_await_recall(replaced);
+	assert_ok(v4_return_delegation(replaced));
+
+	assert_ok(v4_open_delegated(session, &written->file.fh, NULL, &again));
+	v4_await_recall(written);
+	assert_ok(v4_return_delegation(written));
 }
 
 static void a_delegation_lends_no_rights_to_another_user(void)
@@ -725,6 +743,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_writer_waits_for_every_reader_and_none_returns_at_once),
 	WIRE_TEST(none_is_granted_of_a_file_that_others_use),
 	WIRE_TEST(the_holders_own_calls_recall_nothing),
+	WIRE_TEST(a_holder_that_acts_through_another_mount_is_recalled),
 	WIRE_TEST(a_delegation_lends_no_rights_to_another_user),
 	WIRE_TEST(a_local_process_recalls_by_any_change),
 	WIRE_TEST(locks_that_the_holder_kept_are_in_place_before_a_local_open),
