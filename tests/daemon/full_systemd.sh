@@ -73,6 +73,7 @@ serves_v4() {
 check 'NFSv4 with a lock, and an ACL by NFSv3' serves_v4
 
 # keeps_state COMMAND...: a client's lock and open file outlast the command, which replaces the daemon.
+# Under a write delegation the client keeps the lock to itself, and the server has a lease.
 keeps_state() {
 	local before
 	before=$(property MainPID)
@@ -81,7 +82,7 @@ keeps_state() {
 	flock 4
 	inside "$@" 4>&-
 	[[ $(property MainPID) != "$before" ]]
-	grep -q "OFDLCK.*:$(stat -c %i /srv/nfs/share/held) " /proc/locks
+	grep -Eq "(OFDLCK|LEASE).*:$(stat -c %i /srv/nfs/share/held) " /proc/locks
 	echo after >&4
 	exec 4>&-
 	same "$(</srv/nfs/share/held) $(property ActiveState)" 'after active'

@@ -35,12 +35,12 @@ mount_one() {
 	echo lab1 >/proc/sys/kernel/hostname
 }
 
-# job NAME COMMAND...: leaves NAME.out, and in the end NAME.status.
+# job NAME COMMAND...: leaves NAME.out, and in the end NAME.status. The server gets the CPU first.
 job() {
 	{
 		set +eE
 		trap - ERR
-		"${@:2}" >"$jobs/$1.out" 2>&1 &
+		nice "${@:2}" >"$jobs/$1.out" 2>&1 &
 		echo $! >"$jobs/$1.pid"
 		wait $!
 		echo $? >"$jobs/$1.status"
@@ -90,7 +90,7 @@ start_load() {
 	job count-local "$busy" count "$share/counter"
 	for name in "${mounts[@]}"; do
 		job "names-$name" "$busy" names "$work/$name/$name"
-		[[ ! $FSX ]] || job "fsx-$name" nice "$FSX" -q -l 131072 -P "$work" "$work/$name/$name/fsx-$name"
+		[[ ! $FSX ]] || job "fsx-$name" "$FSX" -q -l 131072 -P "$work" "$work/$name/$name/fsx-$name"
 		[[ $name == 4* ]] || continue
 		job "count-$name" "$busy" count "$work/$name/counter"
 		job "hold-$name" "$locks" hold "$work/$name/$name/held"
