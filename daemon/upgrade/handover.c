@@ -37,6 +37,26 @@ char **handover_arguments(void)
 	return arguments;
 }
 
+/* Without $WATCHDOG_PID, systemd's watchdog is for whichever process it follows. */
+char **handover_environment(const char *addition)
+{
+	size_t count = 0;
+	char **copy;
+
+	while (environ[count])
+		count++;
+	copy = calloc(count + 2, sizeof(*copy));
+	if (!copy)
+		return NULL;
+	count = 0;
+	for (char **each = environ; *each; each++) {
+		if (strncmp(*each, "WATCHDOG_PID=", strlen("WATCHDOG_PID=")) != 0)
+			copy[count++] = *each;
+	}
+	copy[count] = (char *)addition;
+	return copy;
+}
+
 bool handover_is_supervised(void)
 {
 	return supervised;

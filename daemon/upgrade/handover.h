@@ -58,6 +58,9 @@ void handover_init(char **argv);
 const char *handover_program(void);
 char **handover_arguments(void);
 
+/* This process's environment and one more "NAME=VALUE", in an array to free. */
+char **handover_environment(const char *addition);
+
 /* Whether systemd follows this process, and can be told to follow another. */
 bool handover_is_supervised(void);
 void handover_set_supervised(void);

@@ -88,13 +88,14 @@ int keeper_prepare(void)
 /* Running the program anew is what gives up the threads, the memory and the descriptors. */
 void keeper_become_or_exit(void)
 {
-	char number[sizeof("2147483647")];
+	char variable[sizeof(KEEPER_VARIABLE "=2147483647")], **environment;
 
 	if (keepers_end < 0)
 		_exit(EXIT_SUCCESS);
-	snprintf(number, sizeof(number), "%d", keepers_end);
-	if (fcntl(keepers_end, F_SETFD, 0) == 0 && setenv(KEEPER_VARIABLE, number, true) == 0)
-		execv("/proc/self/exe", handover_arguments());
+	snprintf(variable, sizeof(variable), KEEPER_VARIABLE "=%d", keepers_end);
+	environment = handover_environment(variable);
+	if (environment && fcntl(keepers_end, F_SETFD, 0) == 0)
+		execve("/proc/self/exe", handover_arguments(), environment);
 	log_error("cannot stay to follow the new server, which will therefore stop: %m");
 	_exit(EXIT_FAILURE);
 }

@@ -1,4 +1,5 @@
 /* `rnfsctl upgrade`: the running server's side of a hand-over. */
+#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -33,6 +34,8 @@ struct successor {
 	const struct reporter *reporter;
 };
 
+static pid_t serving_pid; /* once this process has been succeeded */
+
 static void set_timeout(int channel, int seconds)
 {
 	const struct timeval timeout = { .tv_sec = seconds };
@@ -41,31 +44,19 @@ static void set_timeout(int channel, int seconds)
 	setsockopt(channel, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
 }
 
-/* Without $WATCHDOG_PID, systemd's watchdog is for whichever process it follows. */
-static char **successor_environment(void)
+/* Moves @fd, which may be -1, past the numbers that the successor's own descriptors will have. */
+static int out_of_the_way(int fd)
 {
-	static char marker[] = SUCCESSOR_VARIABLE "=1";
-	size_t count = 0;
-	char **copy;
+	int moved = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, HANDOVER_LOG_FD + 1);
 
-	while (environ[count])
-		count++;
-	copy = calloc(count + 2, sizeof(*copy));
-	if (!copy)
-		return NULL;
-	count = 0;
-	for (char **each = environ; *each; each++) {
-		if (strncmp(*each, "WATCHDOG_PID=", strlen("WATCHDOG_PID=")) != 0)
-			copy[count++] = *each;
-	}
-	copy[count] = marker;
-	return copy;
+	if (fd >= 0)
+		close(fd);
+	return moved;
 }
 
-/* A running server has too many descriptors for a new one to get a number that is a target here. */
 static int spawn(struct successor *successor, int its_channel)
 {
-	char **environment = successor_environment();
+	char **environment = handover_environment(SUCCESSOR_VARIABLE "=1");
 	posix_spawn_file_actions_t files;
 	posix_spawnattr_t attributes;
 	sigset_t none;
@@ -97,10 +88,13 @@ static int start(struct successor *successor)
 	if (err)
 		return err;
 	signal(SIGCHLD, SIG_DFL);
-	successor->messages = memfd_create("messages", MFD_CLOEXEC);
+	successor->messages = out_of_the_way(memfd_create("messages", MFD_CLOEXEC));
 	if (successor->messages < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
 		return -errno;
 	successor->channel = ends[0];
+	ends[1] = out_of_the_way(ends[1]);
+	if (ends[1] < 0)
+		return -errno;
 	err = spawn(successor, ends[1]);
 	close(ends[1]);
 	return err;
@@ -189,9 +183,18 @@ static int hand_over(struct successor *successor)
 	return err;
 }
 
+/* Signals that have come since the main thread stopped were meant for the server. */
 static void *leave(void *unused)
 {
+	static const int passed_on[] = { SIGHUP, SIGINT, SIGTERM };
+	sigset_t pending;
+
 	control_await_commands(LAST_COMMANDS_MS);
+	sigpending(&pending);
+	for (size_t i = 0; i < ARRAY_SIZE(passed_on); i++) {
+		if (sigismember(&pending, passed_on[i]))
+			kill(serving_pid, passed_on[i]);
+	}
 	keeper_become_or_exit();
 }
 
@@ -215,8 +218,9 @@ static void retire(const struct successor *successor, struct command *command)
 		successor->pid, pause_ms);
 	json_object_update_new(command->result, json_pack("{sb si sI}", "upgraded", true, "pid",
 							  successor->pid, "pause_ms", pause_ms));
+	serving_pid = successor->pid;
 	if (thread_spawn(leave, NULL))
-		keeper_become_or_exit();
+		leave(NULL);
 }
 
 static bool upgrade(struct successor *successor)

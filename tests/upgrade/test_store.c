@@ -2,7 +2,7 @@
  * Restarts through systemd's descriptor store. This program plays systemd, so that it can spoil a
  * snapshot on the way; tests/daemon/full_systemd.sh has the real one.
  *
- * Run: cell check host asan
+ * Run: cell full host asan
  */
 #include <sys/un.h>
 #include <sys/wait.h>
