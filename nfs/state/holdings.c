@@ -1,5 +1,7 @@
 #include "nfs/state/holdings.h"
 
+#include <xxhash.h>
+
 #include "nfs/state/shares.h"
 
 /* The bits in which the inode numbers of one holding differ. */
@@ -25,11 +27,20 @@ unsigned int held_behind_lock(bool exclusive)
 	return HELD_LOCKS | (exclusive ? HELD_WRITE_DELEGATION : HELD_DELEGATIONS);
 }
 
+uint64_t held_hash(struct slice bytes, uint64_t salt)
+{
+	static _Atomic uint64_t seed;
+
+	if (unlikely(!seed))
+		seed = fs_stable_hash(slice_from_string("held"), slice_from_string(""));
+	return XXH3_64bits_withSeed(bytes.data, bytes.len, seed + salt);
+}
+
 uint64_t held_digest(const struct fs_node *node, uint64_t owner, uint64_t first, uint64_t last)
 {
 	const uint64_t parts[] = { fs_info(node)->fsid, fs_info(node)->id.ino, owner, first, last };
 
-	return fs_stable_hash(slice_from_string("held"), slice_make(parts, sizeof(parts))) ?: 1;
+	return held_hash(slice_make(parts, sizeof(parts)), 0) ?: 1;
 }
 
 struct holding holding_of(const struct fs_node *node, enum held_kind kind, uint64_t digest)

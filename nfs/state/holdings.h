@@ -60,6 +60,9 @@ unsigned int held_against_open(uint32_t access, uint32_t deny);
 /* The kinds under which such a lock can be reclaimed. */
 unsigned int held_behind_lock(bool exclusive);
 
+/* A quick hash that is the same on every start with this state directory. */
+uint64_t held_hash(struct slice bytes, uint64_t salt);
+
 /* Stands for one piece of state of @node. It is never 0, and the same after a restart. */
 uint64_t held_digest(const struct fs_node *node, uint64_t owner, uint64_t first, uint64_t last);
 

@@ -38,6 +38,7 @@ struct party {
 	uint32_t version; /* NFSv4's minor version, or NLM */
 	struct session *session;
 	struct lockd_lock process;
+	struct text name;
 	bool logged_in, complete;
 	struct stake stakes[FILES];
 };
@@ -240,7 +241,8 @@ static void begin_episode(void)
 			continue;
 		}
 		party->process = lockd_process(ALPHA, NULL);
-		party->process.host = strcpy(test_memory(16), text("host%zu", i).s);
+		party->name = text("host%zu", i);
+		party->process.host = party->name.s;
 	}
 }
 

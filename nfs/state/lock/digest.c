@@ -5,7 +5,7 @@
 /* The client is left out, since its id changes with a restart. */
 static uint64_t hash_owner(const struct lock_owner *owner)
 {
-	return fs_stable_hash(TABLE_KEY(owner->pid), owner->name);
+	return held_hash(owner->name, owner->pid);
 }
 
 static uint64_t digest_range(const struct fs_node *node, uint64_t owner,
