@@ -1,4 +1,10 @@
-# The long runs in guests. See docs/testing.md.
+# A stand-in for CephFS, and the long runs in guests. See docs/testing.md.
+
+$(O)/tests/cluster/ceph.so: tests/cluster/preload/ceph.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) -std=gnu11 $(WARNINGS) $(CFLAGS) -shared -fPIC -o $@ $<
+
+test-programs: $(O)/tests/cluster/ceph.so
 
 .PHONY: failover soak
 

@@ -8,6 +8,7 @@
  */
 #include <stdlib.h>
 
+#include "nfs/fs/eviction.h"
 #include "nfs/fs/private.h"
 #include "rpc/util/log.h"
 
@@ -69,6 +70,7 @@ static int sync_now(struct fs_node *node)
 	/* A file system with no fsync has nothing to make stable. */
 	if (err == -EINVAL)
 		return 0;
+	err = eviction_check(node->mnt) ?: err;
 	if (err)
 		commit_note_failure(node, err);
 	return err;

@@ -74,18 +74,18 @@ struct io_limiter *fs_export_limiter(struct fs_export *exp)
 	return &exp->limiter;
 }
 
-/* Has the unused mounts of @exp closed, and returns whether it has any mounts at all. */
+/* Has the unused mounts of @exp closed and the others checked. Returns whether it has any. */
 static bool sweep_mounts(struct fs_export *exp)
 {
-	bool busy = exp->sweeper.running, has_unused = false, has_any;
+	bool busy = exp->sweeper.running, has_work = false, has_any;
 	struct fs_mount *mnt;
 
 	mutex_lock(&exp->mounts_mutex);
 	has_any = !LIST_EMPTY(&exp->mounts);
 	LIST_FOREACH(mnt, &exp->mounts, link)
-		has_unused |= mnt->refs == 1;
+		has_work |= mnt->refs == 1 || mnt->locked_byte;
 	mutex_unlock(&exp->mounts_mutex);
-	if (has_unused || (has_any && busy))
+	if (has_work || (has_any && busy))
 		sweeper_drop_mounts(exp);
 	return has_any;
 }

@@ -1,4 +1,5 @@
 /* The open mounts of an export, and finding the one that a handle or a directory is on. */
+#include "nfs/fs/eviction.h"
 #include "nfs/fs/private.h"
 #include "rpc/util/log.h"
 
@@ -105,7 +106,7 @@ int mount_attach(struct fs_export *exp, int fd, bool is_submount, enum fs_handle
 	err = mount_new(exp, fd, &top, is_submount, mnt);
 	if (err)
 		return err;
-	err = mount_identify(*mnt, form);
+	err = mount_identify(*mnt, form) ?: eviction_watch(*mnt);
 	if (err) {
 		mount_free(*mnt);
 		return err;

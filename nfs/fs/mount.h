@@ -26,6 +26,7 @@ struct fs_mount {
 	_Atomic enum mount_journal journal; /* journal.c's */
 	LIST_ENTRY(fs_mount) link;
 	struct reconnect reconnect;
+	_Atomic off_t locked_byte; /* of @fd, for eviction.h; or 0 */
 
 	/* mount_identify() sets the rest. */
 	uint32_t fs_id, volume;
@@ -49,7 +50,7 @@ struct fs_mount {
 	bool has_subvolumes;	   /* They are Btrfs's, and repeat each other's inode numbers. */
 	bool shuns_kernel_handles; /* The kernel's handles do not last. */
 	bool may_be_multigrain;	   /* It has multigrain timestamps if the kernel has them. */
-	bool is_overlay, is_fuse;
+	bool is_overlay, is_fuse, is_ceph;
 };
 
 union kernel_handle {

@@ -312,6 +312,7 @@ static void close_mounts(struct fs_export *exp, int placeholder)
 	while ((mnt = LIST_FIRST(&exp->mounts))) {
 		LIST_REMOVE(mnt, link);
 		mutex_unlock(&exp->mounts_mutex);
+		mnt->locked_byte = 0;
 		dup3(placeholder, mnt->fd, O_CLOEXEC);
 		mount_put(mnt);
 		mutex_lock(&exp->mounts_mutex);

@@ -1,3 +1,4 @@
+#include "nfs/fs/eviction.h"
 #include "nfs/fs/private.h"
 
 void sweeper_init(struct sweeper *sweeper)
@@ -45,6 +46,7 @@ static void run(struct fs_work *work)
 		sweeper->drops_mounts = false;
 		mutex_unlock(&sweeper->mutex);
 		mounts_drop_unused(exp);
+		eviction_check_export(exp);
 		mutex_lock(&sweeper->mutex);
 	}
 	sweeper->running = false;

@@ -139,6 +139,17 @@ hangs() {
 }
 node_scenario 'a hung server fails the monitor, and stop frees the storage of it' hangs
 
+loses_storage() {
+	prepare
+	gives 0 '' start
+	gives 0 '' monitor
+	mount -t tmpfs tmpfs $storage
+	gives $generic "the storage at $storage fails" monitor
+	umount $storage
+	gives 0 '' stop
+}
+node_scenario 'storage that cannot be read fails the monitor' loses_storage
+
 dies() {
 	local bystander
 	prepare

@@ -159,6 +159,7 @@ static void classify(struct fs_mount *mnt, const struct statfs *stats)
 	uint32_t type = (uint32_t)stats->f_type;
 
 	mnt->is_overlay = type == OVERLAYFS_SUPER_MAGIC;
+	mnt->is_ceph = type == CEPH_SUPER_MAGIC;
 	mnt->is_fuse = type == FUSE_SUPER_MAGIC;
 	mnt->has_subvolumes = type == BTRFS_SUPER_MAGIC;
 	mnt->is_local = is_local(type);
