@@ -12,6 +12,12 @@
 
 static unsigned int inherited_lease_s;
 
+bool nfs_can_hand_over(const struct reporter *reporter)
+{
+	return !fs_any_paused() ||
+	       report(reporter, LOG_ERR, "an export is paused; resume it first");
+}
+
 /* Shows whether two processes sign handles alike, and does not give the key away. */
 static uint64_t identity_digest(void)
 {

@@ -4,6 +4,9 @@
 #include "rpc/util/report.h"
 #include "rpc/util/snapshot.h"
 
+/* Whether the service is in a state that a snapshot can describe. If not, it reports why. */
+bool nfs_can_hand_over(const struct reporter *reporter);
+
 /* The server's identity and lease. Restoring it loads the client records, and so it comes first. */
 extern const struct snapshot_section nfs_server_section;
 

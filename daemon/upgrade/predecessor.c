@@ -227,6 +227,8 @@ static bool upgrade(struct successor *successor)
 {
 	int err;
 
+	if (!nfs_can_hand_over(successor->reporter))
+		return false;
 	log_info("upgrading to %s", handover_program());
 	err = start(successor);
 	if (err)

@@ -37,7 +37,8 @@ static void *save_and_exit(void *unused)
 	int ends[2];
 
 	service_begin_change();
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0 &&
+	if (nfs_can_hand_over(&report_to_nobody) &&
+	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0 &&
 	    save_into(ends[0])) {
 		log_info("stopping; a restart will carry on from here");
 		sd_pid_notify_with_fds(0, 0, "FDSTORE=1\nFDPOLL=0\nFDNAME=" STORE_NAME, &ends[1],
