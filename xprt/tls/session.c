@@ -34,11 +34,26 @@ enum {
 struct staging {
 	size_t room; /* that the caller has left */
 	struct slice left;
-	uint8_t bytes[STAGING_SIZE];
+	uint8_t *bytes; /* or NULL, if memory is out */
 };
 
 static BIO_METHOD *socket_method;
+static pthread_key_t staging_key;
 static _Atomic uint64_t established;
+
+/* Each thread that reads keeps one, which would be too large for its stack. */
+static uint8_t *staging_buffer(void)
+{
+	uint8_t *bytes = pthread_getspecific(staging_key);
+
+	if (bytes)
+		return bytes;
+	bytes = malloc(STAGING_SIZE);
+	if (pthread_setspecific(staging_key, bytes) == 0)
+		return bytes;
+	free(bytes);
+	return NULL;
+}
 
 static ssize_t receive(struct tls_session *session, void *to, size_t size)
 {
@@ -56,7 +71,7 @@ static ssize_t receive_staged(struct tls_session *session, void *to, size_t size
 	ssize_t got;
 
 	if (staging->left.len == 0) {
-		if (staging->room < 2 * HELD_BY_LIBRARY)
+		if (!staging->bytes || staging->room < 2 * HELD_BY_LIBRARY)
 			return receive(session, to, size);
 		got = receive(session, staging->bytes,
 			      MIN(staging->room - HELD_BY_LIBRARY, STAGING_SIZE));
@@ -99,8 +114,11 @@ static long socket_control(BIO *bio, int command, long number, void *pointer)
 	return command == BIO_CTRL_FLUSH;
 }
 
-static void make_socket_method(void)
+/* After a failure there is no method, and so never a session. */
+static void set_up(void)
 {
+	if (pthread_key_create(&staging_key, free))
+		return;
 	socket_method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "rnfsd socket");
 	if (!socket_method)
 		return;
@@ -153,7 +171,7 @@ struct tls_session *tls_session_new(int fd)
 	if (session)
 		session->ssl = SSL_new(config->context);
 	tls_config_put(config);
-	pthread_once(&once, make_socket_method);
+	pthread_once(&once, set_up);
 	bio = session && session->ssl && socket_method ? BIO_new(socket_method) : NULL;
 	if (!bio) {
 		tls_session_free(session);
@@ -253,10 +271,8 @@ static size_t size_of(const struct iovec *iov, size_t count)
 ssize_t tls_session_readv(struct tls_session *session, const struct iovec *iov, size_t count)
 {
 	size_t total = 0, filled = 0, got;
-	struct staging staging;
+	struct staging staging = { .room = size_of(iov, count), .bytes = staging_buffer() };
 
-	staging.room = size_of(iov, count);
-	staging.left = slice_make(NULL, 0);
 	session->staging = &staging;
 	ERR_clear_error();
 	if (unlikely(session->generation != tls_generation))
