@@ -2,12 +2,14 @@
 
 #include "daemon/control/export_edits.h"
 #include "nfs/audit/log.h"
+#include "nfs/common/kernel_users.h"
 #include "nfs/common/temporary_limits.h"
 #include "nfs/fs/snapshot.h"
 #include "nfs/mount/mount_list.h"
 #include "nfs/nlm/snapshot.h"
 #include "nfs/snapshot.h"
 #include "nfs/state/grace.h"
+#include "nfs/state/removed_files.h"
 #include "nfs/v4/state/snapshot.h"
 #include "rpc/gss/gss.h"
 #include "rpc/proto/drc.h"
@@ -44,9 +46,11 @@ const struct snapshot_section *const state_sections[] = {
 	&nfs4_delegations_section,
 	&nlm_section,
 	&grace_section,
+	&removed_files_section,
 	&nfs_lock_waiters_section,
 	&mount_list_section,
 	&temporary_limits_section,
+	&kernel_users_section,
 	NULL,
 };
 /* clang-format on */

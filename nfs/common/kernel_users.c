@@ -77,3 +77,53 @@ void nfs_kernel_users_each(void (*visit)(void *context, const union net_addr *ad
 	}
 	mutex_unlock(&mutex);
 }
+
+static int save(struct snapshot_out *out)
+{
+	mutex_lock(&mutex);
+	TABLE_FOREACH(node, &users) {
+		const struct user *user = container_of(node, struct user, node);
+
+		xdr_put_u64(&out->xdr, user->key.export_id);
+		snapshot_put_addr(out, &user->addr);
+		xdr_put_string(&out->xdr, user->path);
+		snapshot_put_time(out, user->seen_at);
+	}
+	mutex_unlock(&mutex);
+	return 0;
+}
+
+static int restore_user(struct snapshot_in *in)
+{
+	struct user_key key = { .export_id = xdr_get_u64(&in->xdr) };
+	union net_addr addr = snapshot_get_addr(in);
+	char path[PATH_MAX];
+	struct user *user;
+	bool added;
+
+	memcpy(key.address, addr_bytes(&addr).data, addr_bytes(&addr).len);
+	snapshot_get_string(in, path, sizeof(path));
+	user = user_new(&key, &addr, path);
+	if (!user)
+		return -ENOMEM;
+	user->seen_at = snapshot_get_time(in);
+	mutex_lock(&mutex);
+	added = table_add(&users, &user->node, TABLE_KEY(user->key));
+	mutex_unlock(&mutex);
+	if (!added)
+		free(user);
+	return added ? 0 : -ENOMEM;
+}
+
+static int restore(struct snapshot_in *in)
+{
+	int err = 0;
+
+	while (!err && xdr_left(&in->xdr) > 0)
+		err = restore_user(in);
+	return err;
+}
+
+const struct snapshot_section kernel_users_section = { "users of kernel handles", 1,
+						       .optional = true, .save = save,
+						       .restore = restore };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "nfs/common/export_set.h"
+#include "rpc/util/snapshot.h"
 
 /* It never blocks. */
 void nfs_kernel_user_note(const union net_addr *addr, const struct nfs_export *exp);
@@ -10,3 +11,5 @@ void nfs_kernel_user_note(const union net_addr *addr, const struct nfs_export *e
 void nfs_kernel_users_each(void (*visit)(void *context, const union net_addr *addr,
 					 const char *path, int64_t idle_ms),
 			   void *context);
+
+extern const struct snapshot_section kernel_users_section;

@@ -76,3 +76,28 @@ void removed_files_start(void)
 	nfs_exports_watch(&watcher);
 	fs_keep_removals(&keeper);
 }
+
+static int save(struct snapshot_out *out)
+{
+	const struct kept_file *file;
+
+	mutex_lock(&mutex);
+	LIST_FOREACH(file, &kept, link)
+		snapshot_put_reference(out, file->node);
+	mutex_unlock(&mutex);
+	return 0;
+}
+
+static int restore(struct snapshot_in *in)
+{
+	while (xdr_left(&in->xdr) > 0) {
+		struct fs_node *node = snapshot_get_reference(in);
+
+		if (node)
+			keep(node);
+	}
+	return 0;
+}
+
+const struct snapshot_section removed_files_section = { "removed files", 1, .save = save,
+							.restore = restore };

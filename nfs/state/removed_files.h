@@ -7,8 +7,13 @@
  */
 #pragma once
 
+#include "rpc/util/snapshot.h"
+
 /* Main thread, when the grace period begins. */
 void removed_files_start(void);
 
 /* Closes them, once grace_awaits_opens() has turned false. */
 void removed_files_release(void);
+
+/* It refers to nodes, and comes after the grace period's. */
+extern const struct snapshot_section removed_files_section;

@@ -178,6 +178,8 @@ static void a_file_that_is_removed_before_its_open_is_reclaimed_stays_usable(voi
 	assert_ok(v3_remove(client, &root, "removed", NULL));
 	assert_ok(v3_remove(client, &root, "unopened", NULL));
 	assert_ok(v3_rename(client, &root, "new", &root, "replaced", NULL));
+	server_upgrade(server);
+	server_upgrade(server);
 	come_back(removed->session);
 	assert_ok(reclaim_open(removed));
 	assert_ok(reclaim_open(replaced));

@@ -329,6 +329,7 @@ static void rnfsctl_names_who_uses_them(void)
 	json_t *answer, *users;
 
 	assert_ok(v3_getattr(connect_from(GAMMA), &top, NULL));
+	server_upgrade(server);
 	answer = server_command(server, "clients");
 	users = json_object_get(answer, "kernel_handles");
 	must(json_unpack(json_array_get(users, json_array_size(users) - 1), "{ss ss}", "address",
