@@ -4,9 +4,9 @@
  */
 #include "nfs/common/limits.h"
 
-#define REASON(its_name)                           \
-	{                                          \
-		.name = its_name, .is_limit = true \
+#define REASON(its_name)                             \
+	{                                            \
+		.name = (its_name), .is_limit = true \
 	}
 
 static struct wait_reason reasons[LIMIT_SCOPES][LIMIT_UNITS] = {
