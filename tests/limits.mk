@@ -12,7 +12,7 @@ bench-limits: bench-limits-build
 	$(SUDO) tests/lab/isolate $(call RATES,TRANSPORT=tcp) $(ARGS)
 
 bench-limits-rdma: bench-limits-guest
-	$(SUDO) tests/lab/vm tests/lab/isolate -N $(call RATES,TRANSPORT=rdma) $(or $(ARGS),3 200 4)
+	$(SUDO) tests/lab/vm tests/lab/isolate -N $(call RATES,TRANSPORT=rdma) $(or $(ARGS),3 100 3)
 
 bench-limits-low: bench-limits-guest
 	$(SUDO) env BUILD=$(O) tests/limits/low.sh
