@@ -168,6 +168,35 @@ static void a_waiter_is_called_back_on_its_old_connection(void)
 	}
 }
 
+static void a_copy_ends_early_and_its_client_hears_how_far_it_got(void)
+{
+	struct session *session = log_in(2);
+	struct v4_file *from = open4(session, "from"), *to = open4(session, "to");
+	struct stateid copy;
+	struct call *call;
+	uint64_t copied;
+
+	must(truncate("from", 256 * MiB));
+	call = v4_op(v4_begin(session, &from->fh), OP_SAVEFH);
+	put_stateid(v4_op(v4_put_fh(call, &to->fh), OP_COPY), &from->stateid);
+	put_stateid(call, &to->stateid);
+	for (int i = 0; i < 9; i++)
+		put_u32(call, 0); /* the whole file, in the background, within this server */
+	assert_ok(v4_run(call, OP_COPY));
+	assert_true(get_bool(call));
+	get_stateid(call, &copy);
+
+	server_upgrade(server);
+	call = v4_begin(session, &to->fh);
+	put_stateid(v4_op(call, OP_OFFLOAD_STATUS), &copy);
+	assert_ok(v4_run(call, OP_OFFLOAD_STATUS));
+	copied = get_u64(call);
+	assert_true(copied > 0 && copied == (uint64_t)local_stat("to").st_size);
+	assert_true(get_bool(call));
+	assert_ok(get_u32(call));
+	assert_non_null(v4_await_callback(session, CB_OFFLOAD, PATIENCE_MS));
+}
+
 static void nlm_locks_shares_and_blocks_stay(void)
 {
 	const struct fh *file = make_file("file", TEXT, 0644);
@@ -256,6 +285,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_waiter_is_called_back_on_its_old_connection),
 	WIRE_TEST(nlm_locks_shares_and_blocks_stay),
 	WIRE_TEST(kerberos_contexts_stay_with_their_windows, .many_users = true),
+	WIRE_TEST(a_copy_ends_early_and_its_client_hears_how_far_it_got, .defer_ms = 30),
 	WIRE_TEST(state_on_a_withdrawn_export_is_released, .fresh = true),
 	WIRE_TEST(a_crash_after_an_upgrade_is_recovered_from, .fresh = true),
 };
