@@ -229,6 +229,8 @@ void change_end(const struct change *change, bool changed, int result)
 	}
 	if (needs_mode_turn(change))
 		end_mode_turn(change->inode);
+	if (change->op == CHANGE_WRITE && change->inode->write_holder)
+		delegations_count_write(change->inode);
 	if (sets_mode(change) && unlikely(change->inode->write_holder))
 		delegations_check_mode(change->inode);
 }

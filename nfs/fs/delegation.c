@@ -172,6 +172,7 @@ void delegated_add_locked(struct fs_delegated *file, struct fs_delegation *deleg
 {
 	LIST_INSERT_HEAD(&file->delegations, delegation, in_file);
 	file->lease.inode->delegated = file;
+	file->lease.inode->holder_writes = 0;
 	if (delegation->writes)
 		file->lease.inode->write_holder = delegation->clientid;
 }

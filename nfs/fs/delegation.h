@@ -100,6 +100,9 @@ void delegations_recall_all(struct fs_inode *inode);
 void delegations_pause(struct fs_inode *inode, bool unlinks);
 void delegations_resume(struct fs_inode *inode);
 
+/* After each change to the data of a file that has a write delegation. */
+void delegations_count_write(struct fs_inode *inode);
+
 /* After a change of mode. It can block. */
 void delegations_check_mode(struct fs_inode *inode);
 

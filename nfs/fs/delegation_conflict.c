@@ -5,6 +5,9 @@
 enum {
 	/* A parked call keeps one of its client's slots, which a return of its own may need. */
 	MAX_PARKED_MS = 5000,
+
+	/* Each wakes the reader of the watch, which soon costs more than the delegation saves. */
+	MAX_HOLDER_WRITES = 1024,
 };
 
 void delegation_recall_locked(struct fs_delegation *delegation)
@@ -142,6 +145,16 @@ void delegations_resume(struct fs_inode *inode)
 		if (lease_take(&file->lease))
 			delegated_give_up_locked(file);
 	}
+	mutex_unlock(&inode->mutex);
+}
+
+void delegations_count_write(struct fs_inode *inode)
+{
+	if (++inode->holder_writes != MAX_HOLDER_WRITES)
+		return;
+	mutex_lock(&inode->mutex);
+	if (inode->write_holder)
+		delegation_recall_locked(LIST_FIRST(&inode->delegated->delegations));
 	mutex_unlock(&inode->mutex);
 }
 

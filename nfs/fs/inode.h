@@ -51,6 +51,7 @@ struct fs_inode {
 	/* These change under the mutex: see delegation.h. A test needs none. */
 	struct fs_delegated *_Atomic delegated;
 	_Atomic uint64_t write_holder; /* the client that has a write delegation, or 0 */
+	atomic_uint holder_writes;     /* since its grant; these are counted under no mutex */
 
 	atomic_bool is_new; /* This process is known to have made the file. */
 

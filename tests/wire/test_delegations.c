@@ -17,6 +17,7 @@
 
 enum {
 	OP_BACKCHANNEL_CTL = 40,
+	MOST_WRITES = 1024,
 	SET_DELEGATION = 1040, /* F_SETDELEG */
 };
 
@@ -531,6 +532,19 @@ static void a_delegation_can_stand_for_the_open(void)
 	assert_ok(v4_logout(again.file.session));
 }
 
+static void a_long_run_of_writes_ends_the_delegation(void)
+{
+	struct delegation *held = create_without_open("f");
+
+	for (int i = 1; i < MOST_WRITES; i++)
+		assert_ok(write_under(held, TEXT));
+	assert_not_called_back(held);
+	assert_ok(write_under(held, TEXT));
+	v4_await_recall(held);
+	assert_ok(write_under(held, TEXT));
+	assert_ok(v4_return_delegation(held));
+}
+
 static void a_file_that_becomes_a_program_can_be_run_at_once(void)
 {
 	struct delegation *held = create_without_open("f");
@@ -748,6 +762,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_local_process_recalls_by_any_change),
 	WIRE_TEST(locks_that_the_holder_kept_are_in_place_before_a_local_open),
 	WIRE_TEST(a_delegation_can_stand_for_the_open),
+	WIRE_TEST(a_long_run_of_writes_ends_the_delegation),
 	WIRE_TEST(a_file_that_becomes_a_program_can_be_run_at_once),
 	WIRE_TEST(a_recall_names_its_grant_and_is_repeated_if_it_overtook_it),
 	WIRE_TEST(a_directory_is_recalled_when_another_changes_its_entries),
