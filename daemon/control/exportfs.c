@@ -90,12 +90,12 @@ static bool list(const struct exportfs *call, struct exports_table *live)
 
 static void announce(const struct exportfs *call, const char *client, const char *path)
 {
-	const char *verb = has(call, 'u') ? "unexporting" : "exporting", *colon = client ? ":" : "";
+	const char *verb = has(call, 'u') ? "unexporting" : "exporting";
 
 	if (call->count)
-		log_info("%s %s%s%s", verb, client ?: "", colon, path);
+		log_info("%s %s:%s", verb, client, path);
 	if (has(call, 'v'))
-		fprintf(call->command->text, "%s %s%s%s\n", verb, client ?: "", colon, path);
+		fprintf(call->command->text, "%s %s:%s\n", verb, client, path);
 }
 
 static void announce_table(const struct exportfs *call, const struct exports_table *table)
@@ -304,7 +304,7 @@ bool command_exportfs(struct command *command)
 		char *word = command->argv[FIRST_TARGET + i];
 
 		if (has(&call, 'u') && word[0] == '/' && strlen(word) < PATH_MAX)
-			call.targets[i].path = word;
+			call.targets[i] = (struct export_target){ EXPORT_ALL_CLIENTS, word };
 		else if (!split_target(word, &call.targets[i]))
 			good = report(&command->to_caller, LOG_ERR, "Invalid export syntax: %s",
 				      word);

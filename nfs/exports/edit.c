@@ -118,9 +118,6 @@ static bool parse_target(struct draft *draft, struct export_target target, struc
 	wanted->path = path_resolve(draft, target.path);
 	wanted->entry = options_default();
 	wanted->entry.file = command.file;
-	wanted->has_addr = false;
-	if (!target.client)
-		return true;
 	if (!*target.client)
 		return draft_error(
 			draft, command,
@@ -132,7 +129,7 @@ static bool parse_target(struct draft *draft, struct export_target target, struc
 	return true;
 }
 
-/* A host is the same under any of its names and addresses. */
+/* A host is the same under any of its names and addresses. With no client, @wanted is all. */
 static bool same_client(struct draft *draft, const struct export_entry *entry,
 			const struct wanted *wanted)
 {
@@ -242,11 +239,15 @@ struct exports_table *exports_remove(const struct exports_table *table,
 		return NULL;
 	copy_table(&draft, table);
 	for (size_t i = 0; i < count; i++) {
-		if (parse_target(&draft, targets[i], &wanted) && drop(&draft, &wanted))
+		bool all = strcmp(targets[i].client, EXPORT_ALL_CLIENTS) == 0;
+
+		if (all)
+			wanted = (struct wanted){ .path = path_resolve(&draft, targets[i].path) };
+		if ((all || parse_target(&draft, targets[i], &wanted)) && drop(&draft, &wanted))
 			continue;
 		/* Scripts look for the stock tool's words. */
-		snprintf(message, sizeof(message), "Could not find '%s%s%s' to unexport.",
-			 targets[i].client ?: "", targets[i].client ? ":" : "", targets[i].path);
+		snprintf(message, sizeof(message), "Could not find '%s:%s' to unexport.",
+			 targets[i].client, targets[i].path);
 		reporter->report(reporter->context, LOG_ERR, message);
 		draft.table->warnings++;
 	}

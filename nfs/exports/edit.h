@@ -6,10 +6,13 @@
 
 #include "nfs/exports/exports.h"
 
+/* For exports_remove(): every client of a path. No real client can have this name. */
+#define EXPORT_ALL_CLIENTS "(all)"
+
 /* What "client:/path" names. */
 struct export_target {
-	const char *client; /* for exports_remove(), NULL stands for all the clients of the path */
-	const char *path;   /* absolute, and shorter than PATH_MAX */
+	const char *client;
+	const char *path; /* absolute, and shorter than PATH_MAX */
 };
 
 /* The entries of @first and, for other clients, those of @second. Either may be NULL. */

@@ -6,6 +6,7 @@
 #   SEED      picks the steps, and after which of them each cut comes
 #   CHEAT     if set, a last round runs without syncs, and the audit must find it out
 #
+# Run: needs guests
 # Run: cell check host plain
 set -u
 . tests/lab/tap.sh

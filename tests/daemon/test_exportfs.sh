@@ -121,9 +121,12 @@ whole_path() {
 	ln -s a /srv/link
 	printf '/srv/a 127.0.0.2(rw) *(ro)\n/srv/b *(ro)\n' >/etc/exports
 	start
-	same "$(exportfs -uv /srv/link/)" 'unexporting /srv/link/'
+	same "$(exportfs -uv /srv/link/)" 'unexporting (all):/srv/link/'
 	same "$(entries)" '/srv/b *'
-	fails_with "Could not find '/srv/a' to unexport" exportfs -u /srv/a
+	fails_with "Could not find '.all.:/srv/a' to unexport" exportfs -u /srv/a
+	fails_with 'is not a client' exportfs '(all):/srv/a'
+	rnfsctl upgrade
+	same "$(entries)" '/srv/b *'
 	stop
 }
 scenario '-u with a path alone removes all its entries' whole_path

@@ -29,8 +29,8 @@ installs() {
 scenario 'an installed copy serves, keeps the settings, and can be removed' installs
 
 aliases() {
-	local units=/srv/a/lib/systemd/system name
-	run_make install-aliases prefix=/srv/a
+	local units=/srv/a/usr/lib/systemd/system name
+	run_make install-aliases prefix=/srv/a/usr
 	for name in rnfsd nfs-server nfs-kernel-server; do
 		same "$(systemd-analyze verify --man=no $units/$name.service 2>&1 | grep -E 'rnfsd|nfs-.*server')" ''
 		systemctl --root=/srv/a enable $name
@@ -38,7 +38,7 @@ aliases() {
 		systemctl --root=/srv/a disable $name
 		fails_with disabled systemctl --root=/srv/a is-enabled rnfsd
 	done
-	run_make uninstall prefix=/srv/a
+	run_make uninstall prefix=/srv/a/usr
 	same "$(find /srv/a ! -type d)" ''
 }
 scenario "it can be enabled and disabled under the kernel server's names" aliases

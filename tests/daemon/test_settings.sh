@@ -33,7 +33,8 @@ bad_settings() {
 	refuses $file 'port = 70000;' "$file:1: port cannot be \"70000\"; .* from 1 to 65535"
 	refuses $file 'rdma_port = 1; port =\n4294969345;' 'port cannot be "4294969345"'
 	refuses $file 'lease = 0x10000005A;' 'lease cannot be "4294967386"'
-	refuses $file 'grace = 99999999999999999999;' 'grace cannot be'
+	# libconfig itself refuses this from version 1.7 on.
+	refuses $file 'grace = 99999999999999999999;' 'grace cannot be|1: syntax error'
 	refuses $file 'lease = -1;' 'lease cannot be "-1"'
 	refuses $file 'listen = ["::1", "here"];' 'write numeric addresses'
 	refuses $file 'log_level = "loud";' 'write "error", "warning"'
@@ -121,6 +122,8 @@ scenario 'CRLF, a BOM, case, quotes and blanks change nothing' as_saved
 
 examples() {
 	sed -E 's/^#([a-z0-9_]+ = )/\1/' etc/rnfsd.conf >/etc/rnfsd.conf
+	fails_with '^rnfsd: error: tls_certificate: .*server.pem.*No such file or directory$' complaints
+	sed -i '/^tls_/d' /etc/rnfsd.conf
 	same "$(complaints)" ''
 	mount -t tmpfs media /media
 	mkdir /srv/{data,home,pub} '/media/big disk'

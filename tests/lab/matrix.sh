@@ -8,8 +8,8 @@
 # guest-newest (the newest kernel, with Soft-RoCE). The last two are for `full` cells only.
 # The cells of `make check` are part of `make check-full` too.
 #
-# A first line "Run: needs real-root" keeps a program out of the user namespace of `make quick`, and
-# "Run: needs sanitizer" out of a run on the plain build alone.
+# A first line "Run: needs real-root" keeps a program out of the user namespace of `make quick`.
+# "Run: needs sanitizer" and "Run: needs guests" keep it out of that and of `tests/run -p`.
 
 # wire_cells TRANSPORT...: those on the host, with and without deferral, and RDMA in the guest.
 wire_cells() {

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Locks, their reclaim, and the stock tools of the side protocols, between two machines.
 #
+# Run: needs guests
 # Run: cell check host plain
 . tests/side/lib.sh
 

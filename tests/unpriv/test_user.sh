@@ -12,7 +12,7 @@ serves_a_directory() {
 	launch "${user[@]}" rnfsd /srv/b
 	logged 'all files are used as uid 1000, gid 1001'
 	logged 'its root acts as you'
-	logged 'mount -t nfs .*:/srv/b '
+	logged 'mount -t nfs 127.0.0.1:/srv/b '
 	reaches 127.0.0.1 /srv/b rw
 	says 'anonuid=1000' "${user[@]}" rnfsctl exportfs -s
 	test -s /srv/a/.local/state/rnfsd/identity
