@@ -11,7 +11,7 @@ ours=all_squash,anonuid=1000,anongid=1001
 serves_a_directory() {
 	launch "${user[@]}" rnfsd /srv/b
 	logged 'all files are used as uid 1000, gid 1001'
-	logged 'its root acts as you'
+	logged 'their root acts as you'
 	logged 'mount -t nfs 127.0.0.1:/srv/b '
 	reaches 127.0.0.1 /srv/b rw
 	says 'anonuid=1000' "${user[@]}" rnfsctl exportfs -s
