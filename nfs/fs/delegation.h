@@ -55,6 +55,9 @@ void fs_delegated_close_later(struct fs_delegated *file);
 
 void fs_delegation_recall(struct fs_delegation *delegation);
 
+/* Recalls them as a conflict would. Accepts NULL. */
+void delegations_recall_all(struct fs_inode *inode);
+
 /* Whether someone may be waiting for a delegation of @node to be returned. */
 bool fs_is_being_recalled(const struct fs_node *node);
 
@@ -89,9 +92,6 @@ void fs_delegation_resume(struct fs_delegation *delegation);
 
 /* As fs_recall_conflicts(), for a change that has been counted as in progress. */
 int delegations_admit_change(const struct fs_caller *caller, struct fs_inode *inode);
-
-/* Accepts NULL. */
-void delegations_recall_all(struct fs_inode *inode);
 
 /*
  * These two enclose a holder's own change to anything but data, which would break the lease.

@@ -158,9 +158,13 @@ static void truncate_file(int party, int name)
 {
 	struct file *file = &files[name];
 
-	if (verdict(file, O_WRONLY))
-		return;
 	note("truncate", party, name);
+	if (verdict(file, O_WRONLY)) {
+		/* A client sends nothing for a file that is empty already. */
+		require(file->size == 0 ||
+			open(path_of(party, name).s, O_RDONLY | O_TRUNC | O_CLOEXEC) < 0);
+		return;
+	}
 	file->size = pick(file->size + 1);
 	require(truncate(path_of(party, name).s, (off_t)file->size) == 0);
 }

@@ -532,6 +532,37 @@ static void a_delegation_can_stand_for_the_open(void)
 	assert_ok(v4_logout(again.file.session));
 }
 
+static uint32_t truncate_under(const struct delegation *held, const struct stateid *stateid)
+{
+	struct call *call = v4_op(v4_begin(held->file.session, &held->file.fh), OP_SETATTR);
+	size_t begun;
+
+	put_stateid(call, stateid);
+	begun = put_attrs_begin(call, ATTR(SIZE));
+	put_u64(call, 1);
+	put_attrs_end(call, begun);
+	return v4_run(call, OP_SETATTR);
+}
+
+static void truncating_a_read_only_file_takes_a_real_open(void)
+{
+	struct delegation held = { { SHARE_WRITE, .create = true }, .without_open = true };
+	struct v4_file reader = { .access = SHARE_READ }, writer = { .access = SHARE_WRITE };
+	struct session *session = log_in(2);
+
+	session->client->cred = cred_sys(ALICE, ALICE);
+	assert_ok(v4_open_delegated(session, handle4(session, ""), "f", &held));
+	assert_ok(truncate_under(&held, &held.stateid));
+	set_mode_under(&held, 0444);
+	assert_int_equal(truncate_under(&held, &held.stateid), ST_DELAY);
+	v4_await_recall(&held);
+	assert_ok(v4_claim_open(&held, &reader));
+	assert_ok(v4_claim_open(&held, &writer));
+	assert_ok(v4_return_delegation(&held));
+	assert_int_equal(truncate_under(&held, &reader.stateid), ST_OPENMODE);
+	assert_ok(truncate_under(&held, &writer.stateid));
+}
+
 static void a_long_run_of_writes_ends_the_delegation(void)
 {
 	struct delegation *held = create_without_open("f");
@@ -762,6 +793,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_local_process_recalls_by_any_change),
 	WIRE_TEST(locks_that_the_holder_kept_are_in_place_before_a_local_open),
 	WIRE_TEST(a_delegation_can_stand_for_the_open),
+	WIRE_TEST(truncating_a_read_only_file_takes_a_real_open),
 	WIRE_TEST(a_long_run_of_writes_ends_the_delegation),
 	WIRE_TEST(a_file_that_becomes_a_program_can_be_run_at_once),
 	WIRE_TEST(a_recall_names_its_grant_and_is_repeated_if_it_overtook_it),

@@ -197,6 +197,20 @@ static nfs4_status_t check_stateless_io(const struct compound *c, const struct n
 	return err == -EBUSY ? NFS4ERR_LOCKED : nfs4_status(err);
 }
 
+/*
+ * Linux truncates under a delegation for open(O_RDONLY | O_TRUNC) too, and leaves the check to the
+ * server. If the mode forbids writing, only the stateid of a real open can show whether it may.
+ */
+static nfs4_status_t check_delegated_truncation(const struct nfs_object *file)
+{
+	int granted = fs_access(&file->caller, file->node, W_OK);
+
+	if (granted != 0)
+		return nfs4_status(MIN(granted, 0));
+	delegations_recall_all(fs_inode_of(file->node));
+	return NFSERR_DELAY;
+}
+
 nfs4_status_t nfs4_check_io_stateid(struct compound *c, const struct nfs4_fh *file,
 				    const struct nfs4_stateid *given, enum nfs4_share access,
 				    bool *opened)
@@ -204,7 +218,7 @@ nfs4_status_t nfs4_check_io_stateid(struct compound *c, const struct nfs4_fh *fi
 	struct nfs4_stateid stateid = *given;
 	struct nfs4_stid *stid;
 	nfs4_status_t status;
-	bool covered = false;
+	bool covered = false, delegated = false;
 
 	*opened = false;
 	if (is_stateless(&stateid))
@@ -218,6 +232,7 @@ nfs4_status_t nfs4_check_io_stateid(struct compound *c, const struct nfs4_fh *fi
 	if (!status && stid->type == NFS4_STID_DELEGATION) {
 		const struct nfs4_delegation *delegation = nfs4_delegation_of(stid);
 
+		delegated = true;
 		covered = access == NFS4_SHARE_READ || delegation->fs.writes;
 		*opened = checked_access(delegation, file) & access;
 	} else if (!status) {
@@ -227,6 +242,8 @@ nfs4_status_t nfs4_check_io_stateid(struct compound *c, const struct nfs4_fh *fi
 		*opened = covered && nfs4_was_opened_by(open, file, access);
 	}
 	mutex_unlock(&c->client->mutex);
+	if (covered && delegated && c->opcode == OP_SETATTR)
+		return check_delegated_truncation(&file->object);
 	if (status || covered)
 		return status;
 
