@@ -26,15 +26,14 @@ static int read_before(const struct fs_caller *caller, struct fs_node *node,
 	before->count = inode->changes.count;
 	before->local_count = inode->local.count;
 	watched = inode_is_watched(inode);
-	/* A reading that the batch shares may be older than a local change that was just counted.
-	 */
+	/* The batch's reading may be older than a local change that has been counted. */
 	if (watched)
 		reader.batch = (struct rpc_batch_epoch){ 0 };
 	err = fs_getattr(&reader, node, &before->attr);
-	before->proof = err || !caller->waiter ? FS_PROOF_NONE
-			: caller->exclusive    ? FS_PROOF_EXCLUSIVE
-			: watched	       ? FS_PROOF_WATCH
-					       : FS_PROOF_NONE;
+	if (err || !caller->waiter || !(caller->exclusive || watched))
+		before->proof = FS_PROOF_NONE;
+	else
+		before->proof = caller->exclusive ? FS_PROOF_EXCLUSIVE : FS_PROOF_WATCH;
 	return err;
 }
 

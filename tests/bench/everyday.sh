@@ -139,7 +139,7 @@ everyday() {
 	done
 	tc qdisc add dev lo root netem delay 500us
 	everyday_rounds "${servers[@]}" | tee "$work/figures" |
-		grep --line-buffered ' calls ' >&2
+		grep --line-buffered -E ' (calls|ms) ' >&2
 	tc qdisc del dev lo root
 
 	echo 'Calls over TCP'
