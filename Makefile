@@ -9,7 +9,7 @@ O := build$(if $(SAN),/$(SAN))
 .PHONY: all clean
 
 # These goals must work before the build's own packages are installed.
-UNCONFIGURED_GOALS := clean deps run demo check check-full failover soak bench bench-% \
+UNCONFIGURED_GOALS := clean deps run demo check check-full failover takeover soak bench bench-% \
 	test-debian test-arm64 test-container
 ifneq ($(filter-out $(UNCONFIGURED_GOALS),$(or $(MAKECMDGOALS),all)),)
 include build/config.mk

@@ -7,7 +7,7 @@ AC_PROG_CC
 
 PKG_CHECK_MODULES([DEPS], [libevent_core libevent_pthreads libtirpc librdmacm libibverbs \
 	libconfig libsystemd libacl libcap libsodium libxxhash jansson inih libnfsidmap krb5 krb5-gssapi \
-	blkid liburing >= 2.2 libcrypto >= 3.0 libssl], [],
+	blkid sqlite3 liburing >= 2.2 libcrypto >= 3.0 libssl], [],
 	[AC_MSG_ERROR([$DEPS_PKG_ERRORS
 On Debian, 'make deps' installs what is missing.])])
 AC_CHECK_HEADERS([uthash.h xfs/xfs.h], [],

@@ -6,7 +6,7 @@ $(O)/tests/cluster/ceph.so: tests/cluster/preload/ceph.c
 
 test-programs: $(O)/tests/cluster/ceph.so
 
-.PHONY: failover soak
+.PHONY: failover takeover soak
 
 # Two guests under Pacemaker; see docs/cluster.md.
 failover:
@@ -14,6 +14,13 @@ failover:
 	@$(call fetch_kernel,$(SUDO))
 	@$(MAKE) -s $(PARALLEL) test-build-plain
 	$(SUDO) tests/cluster/failover.sh
+
+# From the kernel's server to rnfsd and back; see docs/migrating.md.
+takeover:
+	@scripts/deps build client guest test peer
+	@$(call fetch_kernel,$(SUDO))
+	@$(MAKE) -s $(PARALLEL) test-build-plain
+	$(SUDO) tests/peer/takeover.sh
 
 MINUTES = 60
 soak:

@@ -5,6 +5,7 @@
 #include "daemon/control/protocol.h"
 #include "daemon/rnfsctl/client.h"
 #include "daemon/rnfsctl/ping.h"
+#include "daemon/rnfsctl/takeover.h"
 #include "rpc/util/log.h"
 
 #define TABLE_ROW(name, handler, ...) { name, __VA_ARGS__ },
@@ -23,6 +24,8 @@ static void print_usage(FILE *out)
 			commands[i].summary);
 	fprintf(out, "  %-9s %s\n%30scheck any NFS server, step by step\n", "ping", PING_ARGUMENTS,
 		"");
+	fprintf(out, "  %-9s %s\n%40stake over from the kernel's server, or go back\n", "takeover",
+		TAKEOVER_ARGUMENTS, "");
 	fprintf(out, "  %-37s this list; `man rnfsctl` says more\n", "help");
 }
 
@@ -75,6 +78,8 @@ int main(int argc, char **argv)
 	if (count > 0 && strcmp(words[0], "ping") == 0)
 		return ping_main(count, words, json);
 	words[count] = NULL;
+	if (count > 0 && !linked && strcmp(words[0], "takeover") == 0)
+		return takeover_main(count, words);
 	if (linked || (count && strcmp(words[0], "exportfs") == 0))
 		return exportfs_main(path, count, words, json);
 	if (count == 0)

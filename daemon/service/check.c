@@ -10,7 +10,6 @@
 #include "rpc/util/text.h"
 
 #define KERNEL_THREADS "/proc/fs/nfsd/threads"
-#define KERNEL_TABLE   "/var/lib/nfs/etab"
 
 static const struct export_entry *find_kerberos_entry(const struct exports_table *table)
 {
@@ -52,7 +51,7 @@ static void check_xprtsec(const struct exports_table *table)
 	}
 }
 
-static bool kernel_server_runs(void)
+bool kernel_server_runs(void)
 {
 	char *threads;
 	bool runs = text_read(KERNEL_THREADS, &threads) == 0 && strtoul(threads, NULL, 10) > 0;

@@ -18,6 +18,7 @@
 
 #define MAGIC	      "rnfsdsta"
 #define IDENTITY_FILE "identity"
+#define OWNER_FILE    "owner"
 #define RESERVE_FILE  "reserve"
 #define INHERITED_AS  "state directory"
 #define TEMP_PREFIX   "new."
@@ -30,6 +31,7 @@ enum {
 };
 
 struct server_identity server_identity;
+struct server_owner server_owner;
 
 static const char *dir_path;
 static int dir_fd = -1;
@@ -232,6 +234,27 @@ static int load_identity(void)
 	return 0;
 }
 
+static int load_owner(void)
+{
+	uint8_t body[STATEDIR_MAX_BODY];
+	ssize_t len = statedir_read(OWNER_FILE, body);
+	struct slice owner = len == -ENOENT ? slice_make(server_identity.server_id, SERVER_ID_SIZE)
+					    : slice_make(body, (size_t)len);
+
+	if (len < 0 && len != -ENOENT)
+		return (int)len;
+	if (owner.len > sizeof(server_owner.bytes))
+		return statedir_damaged(OWNER_FILE);
+	memcpy(server_owner.bytes, owner.data, owner.len);
+	server_owner.len = owner.len;
+	return 0;
+}
+
+int statedir_set_owner(const struct server_owner *owner)
+{
+	return statedir_write(OWNER_FILE, slice_make(owner->bytes, owner->len));
+}
+
 /* The new directory's own name must be stable too, or a crash could take the key with it. */
 static int make_directory(const char *path)
 {
@@ -301,7 +324,14 @@ int statedir_open(const char *path)
 	dir_fd = inherit_take(INHERITED_AS);
 	inherited = dir_fd >= 0;
 	err = inherited ? check_inherited(path) : open_and_lock(path);
-	return err ?: inherit_leave(INHERITED_AS, dir_fd) ? load_identity() : -ENOMEM;
+	if (!err && !inherit_leave(INHERITED_AS, dir_fd))
+		err = -ENOMEM;
+	return err ?: load_identity() ?: load_owner();
+}
+
+void statedir_unlock(void)
+{
+	flock(dir_fd, LOCK_UN);
 }
 
 bool statedir_is_inherited(void)

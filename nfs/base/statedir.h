@@ -14,6 +14,7 @@ enum {
 	STATEDIR_MAX_BODY = 8 * KiB,
 	SERVER_KEY_SIZE = 16,
 	SERVER_ID_SIZE = 16,
+	SERVER_OWNER_MAX = 256,
 };
 
 /* What makes this the same server after a restart. */
@@ -22,13 +23,26 @@ struct server_identity {
 	uint8_t server_id[SERVER_ID_SIZE];
 };
 
+/* NFSv4.1's server owner and scope: server_id, unless the kernel server's has been adopted. */
+struct server_owner {
+	size_t len;
+	uint8_t bytes[SERVER_OWNER_MAX];
+};
+
 extern struct server_identity server_identity;
+extern struct server_owner server_owner;
 
 /* Creates and locks @path, and loads or makes the identity. Main thread. Logs any failure. */
 int statedir_open(const char *path);
 
 /* Whether it came from a predecessor, which may still be writing there. */
 bool statedir_is_inherited(void);
+
+/* For a command that has prepared the directory, and is about to start a server on it. */
+void statedir_unlock(void);
+
+/* Stores the owner for all later starts. */
+int statedir_set_owner(const struct server_owner *owner);
 
 /* Returns the length of the body. Logs a damaged file, and returns -EBADMSG. */
 ssize_t statedir_read(const char *name, uint8_t body[STATEDIR_MAX_BODY]);

@@ -228,11 +228,11 @@ static void run_survey(struct fs_work *work)
 	struct survey *survey = container_of(work, struct survey, work);
 	struct nfs_export_set *exports = survey->exports;
 	struct kernel_index *index = exports->kernel_index;
-	int err = awaits_disk(survey->exp) ? -ENOENT : survey_ancestors(survey);
+	int err = awaits_disk(survey->exp) ? -ENOENT : survey_mount(survey, NULL);
 
-	err = err ?: survey_mount(survey, NULL);
 	if (!err && survey->crossmnt)
 		err = mount_table_each_below(survey->exp->config->path, survey_submount, survey);
+	err = err ?: survey_ancestors(survey);
 	mutex_lock(&index->mutex);
 	survey->running = false;
 	survey->complete = !err;

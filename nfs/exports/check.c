@@ -82,6 +82,15 @@ static const struct export_entry *find_entry(const struct exports_table *table, 
 	return NULL;
 }
 
+/* The kernel server has its own handles without being told. */
+static char *options_for_kernel(const struct export_entry *entry)
+{
+	struct export_entry copy = *entry;
+
+	copy.kernel_handles = false;
+	return exports_options_text(&copy);
+}
+
 /* Reports the entries of @table that @other lacks and, with @is_ours, those that it has otherwise.
  */
 static unsigned int compare(const struct exports_table *table, const struct exports_table *other,
@@ -95,7 +104,7 @@ static unsigned int compare(const struct exports_table *table, const struct expo
 			const struct export_entry *entry = &exp->entries[i];
 			const struct export_entry *twin =
 				find_entry(other, exp->path, entry->client, i);
-			char *here = exports_options_text(entry);
+			char *here = options_for_kernel(entry);
 			char *there = twin ? exports_options_text(twin) : NULL;
 
 			if (!twin) {

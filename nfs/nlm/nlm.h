@@ -42,3 +42,11 @@ bool nlm_evict(uint64_t number);
 
 /* The machine at @peer that calls itself @name has restarted. Its new @state is 0 if unknown. */
 void nlm_host_restarted(const struct rpc_peer *peer, struct slice name, uint32_t state);
+
+/* These two are for a change of servers, while none runs. */
+
+/* Orders a record that lets any host at @addr reclaim. The kernel's server records no more. */
+int nlm_record_import(const union net_addr *addr);
+
+/* Calls @visit with the address of each host on record, until it returns an error. */
+int nlm_records_each_address(int (*visit)(const union net_addr *addr));

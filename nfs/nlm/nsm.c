@@ -136,8 +136,7 @@ static enum rpc_verdict nsm_notify(struct rpc_req *req)
 	return RPC_REPLY;
 }
 
-/* A client ignores a notice with the state that it last heard. */
-static int advance_state(void)
+static int load_state(void)
 {
 	uint8_t body[STATEDIR_MAX_BODY];
 	ssize_t len = statedir_read(STATE_FILE, body);
@@ -146,11 +145,30 @@ static int advance_state(void)
 		return (int)len;
 	if (len == XDR_UNIT)
 		our_state = load_be32(body);
-	if (SLIST_EMPTY(&planned))
-		return 0;
-	our_state += 2;
-	store_be32(body, our_state);
-	return statedir_write(STATE_FILE, slice_make(body, XDR_UNIT));
+	return 0;
+}
+
+static int store_state(uint32_t state)
+{
+	uint8_t body[XDR_UNIT];
+
+	our_state = state;
+	store_be32(body, state);
+	return statedir_write(STATE_FILE, slice_make(body, sizeof(body)));
+}
+
+/* A client ignores a notice with the state that it last heard. */
+static int advance_state(void)
+{
+	return load_state() ?: SLIST_EMPTY(&planned) ? 0 : store_state(our_state + 2);
+}
+
+int nsm_raise_state(uint32_t *state)
+{
+	int err = load_state();
+
+	*state = MAX(our_state, *state | 1);
+	return err ?: store_state(*state);
 }
 
 int nsm_start(void)

@@ -15,3 +15,6 @@ int nsm_start(void);
 
 /* Once clients can find us through rpcbind, as they will try to at once. */
 void nsm_send_notices(void);
+
+/* While no server runs: makes both *@state and the stored state number the higher of the two. */
+int nsm_raise_state(uint32_t *state);

@@ -179,6 +179,9 @@ void nlm_host_drop(struct nlm_host *host, const struct nlm_selection *selection,
 
 /* records.c */
 
+/* With no host open: whether nlm_record_import() lets the hosts at @addr reclaim on @node. */
+bool nlm_address_may_reclaim(const union net_addr *addr, const struct fs_node *node);
+
 int nlm_records_start(void);
 
 /* These three are under the host's mutex. */

@@ -22,7 +22,9 @@ struct nlm_call {
 	enum nlm_procedure procedure; /* never a _MSG */
 	struct nlm_args args;
 	struct nfs_object file;
-	struct nlm_host *host;	       /* open, or NULL */
+	bool reclaims_imported; /* what it had from the kernel's server, which is not on its record
+				 */
+	struct nlm_host *host;	/* open, or NULL */
 	struct lock_conflict conflict; /* of a TEST */
 };
 
@@ -133,6 +135,8 @@ static int admit(struct nlm_call *call, bool exclusive, bool held_back)
 		return -EROFS;
 	if (held_back && !call->args.reclaim)
 		return -EAGAIN;
+	call->reclaims_imported = call->args.reclaim &&
+				  nlm_address_may_reclaim(&call->req->peer->addr, call->file.node);
 	return open_host(call, NLM_CREATE) ? 0 : -ENOLCK;
 }
 
@@ -142,7 +146,7 @@ static int record(struct nlm_call *call, struct holding holding)
 	struct nlm_host *host = call->host;
 	int err = 0;
 
-	if (!call->args.reclaim)
+	if (!call->args.reclaim || call->reclaims_imported)
 		err = nlm_host_record(host, holding, &call->req->waiter);
 	else if (!file_list_allows_reclaim(host->files, call->file.node, holding.kind))
 		return -EBUSY;

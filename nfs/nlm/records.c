@@ -234,6 +234,44 @@ static int load_host(const char *record, struct slice body)
 	return err ?: nsm_plan_notice(&peer.addr, &peer.called);
 }
 
+/* An imported record is that of a host with no name, which is awaited for all of grace. */
+int nlm_record_import(const union net_addr *addr)
+{
+	const struct rpc_peer peer = { .addr = *addr };
+	struct nlm_identity identity = nlm_identify(&peer, slice_from_string(""));
+	int err = records_put(record_name(nlm_host_number(&peer, slice_from_string(""))).text,
+			      slice_make(identity.bytes, identity.len), NULL);
+
+	return err == -EAGAIN ? 0 : err;
+}
+
+bool nlm_address_may_reclaim(const union net_addr *addr, const struct fs_node *node)
+{
+	const struct rpc_peer peer = { .addr = *addr };
+	struct nlm_host *host = nlm_host_open(&peer, slice_from_string(""), NLM_FAIL);
+	bool may = host && file_list_allows_reclaim(host->files, node, HELD_LOCKS);
+
+	if (host)
+		nlm_host_close(host);
+	return may;
+}
+
+static int (*address_visitor)(const union net_addr *addr);
+
+static int visit_address(const char *record, struct slice body)
+{
+	struct xdr_in in = xdr_in_make(body);
+	union net_addr addr;
+
+	return records_get_address(&in, &addr) ? address_visitor(&addr) : 0;
+}
+
+int nlm_records_each_address(int (*visit)(const union net_addr *addr))
+{
+	address_visitor = visit;
+	return records_each(RECORD_PREFIX_NLM, visit_address);
+}
+
 int nlm_host_restore_files(struct snapshot_in *in, struct nlm_host *host)
 {
 	int err = file_list_restore(in, record_name(host->number).text, &host->files);

@@ -407,3 +407,15 @@ int records_each(const char *prefix, int (*visit)(const char *name, struct slice
 	free(copy.base);
 	return err;
 }
+
+static int remove_one(const char *name, struct slice body)
+{
+	records_remove(name, NULL);
+	return 0;
+}
+
+int records_remove_clients(void)
+{
+	return records_each(RECORD_PREFIX_NFS4, remove_one)
+		       ?: records_each(RECORD_PREFIX_NLM, remove_one) ?: records_flush();
+}

@@ -34,6 +34,9 @@ int records_start(void);
  */
 int records_each(const char *prefix, int (*visit)(const char *name, struct slice body));
 
+/* While no server runs: orders the removal of every client's record. */
+int records_remove_clients(void);
+
 /*
  * These two never block, and may be called under a mutex of an earlier rank than RANK_SERVICE.
  * They return 0 if the record is stably as asked. Otherwise they order the change, and return:

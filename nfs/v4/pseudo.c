@@ -223,6 +223,13 @@ static const struct kernel_id *as_kernels(const struct nfs4_fh *file)
 	return file->object.form == FS_FORM_KERNEL ? file->pseudo->kernel_id : NULL;
 }
 
+uint64_t nfs4_pseudo_mounted_on(const struct nfs4_fh *file)
+{
+	const struct kernel_id *kernels = as_kernels(file);
+
+	return kernels ? kernels->mounted_on : nfs4_pseudo_fileid(file->pseudo);
+}
+
 struct fs_fsid4 nfs4_pseudo_fsid(const struct nfs4_fh *file)
 {
 	const struct kernel_id *kernels = as_kernels(file);

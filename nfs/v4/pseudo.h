@@ -38,6 +38,7 @@ int nfs4_pseudo_path(struct compound *c, const struct nfs_pseudo_node *pseudo, s
 
 void nfs4_pseudo_handle(const struct nfs4_fh *file, struct fs_handle *handle);
 void nfs4_pseudo_getattr(struct compound *c, const struct nfs4_fh *file, struct fs_attr *attr);
+uint64_t nfs4_pseudo_mounted_on(const struct nfs4_fh *file);
 struct fs_fsid4 nfs4_pseudo_fsid(const struct nfs4_fh *file);
 
 /* Small enough for programs with 32-bit inode numbers. */

@@ -6,8 +6,10 @@
  * Run: cell check host asan TRANSPORT=tcp FORCE_DEFER=1
  * Run: cell full host tsan TRANSPORT=tcp
  */
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/mount.h>
 #include <sys/statfs.h>
 #include <unistd.h>
 
@@ -186,6 +188,28 @@ static void a_forged_handle_reaches_nothing_outside(void)
 	}
 }
 
+/* After a boot, the kernel knows no path for a file that it opens by handle. */
+static void a_forged_handle_is_told_from_a_true_one_on_a_cold_disk(void)
+{
+	struct fh top = root_by_number(FSID);
+	const struct fh *inside, *outside;
+
+	local_run((const char *[]){ "sh", "-ec",
+				    "truncate -s 8M image; mkfs.ext4 -q image; mkdir disk;"
+				    "mount -o loop image disk; mkdir -p disk/in/dir;"
+				    "touch disk/in/dir/file disk/secret",
+				    NULL });
+	inside = under(top, "disk/in/dir/file");
+	outside = under(top, "disk/secret");
+	must(umount("disk"));
+	local_run((const char *[]){ "mount", "-o", "loop", "image", "disk", NULL });
+	use_exports(text("$D/export/disk/in *(" OPTIONS ",fsid=%d)\n", FSID).s);
+	assert_int_equal(try_getattr(outside, NULL), ST_STALE);
+	assert_ok(try_getattr(inside, NULL));
+	assert_int_equal(try_getattr(outside, NULL), ST_STALE);
+	must(umount2("disk", MNT_DETACH));
+}
+
 static void a_link_inside_is_enough(void)
 {
 	struct fh top = export_inner();
@@ -260,9 +284,23 @@ static void a_uuid_names_a_whole_disk_or_a_directory_on_it(void)
 			 ST_STALE);
 }
 
+static uint64_t covered_inode(const char *parent, const char *name)
+{
+	DIR *dir = opendir(parent);
+	uint64_t ino = 0;
+
+	if (!dir)
+		return 0;
+	for (const struct dirent *entry; (entry = readdir(dir));)
+		ino = strcmp(entry->d_name, name) == 0 ? entry->d_ino : ino;
+	must(closedir(dir));
+	return ino;
+}
+
 static void a_mount_below_needs_crossmnt(void)
 {
 	struct fh top = export_inner(), below;
+	struct call *call;
 
 	mount_here("tmpfs", "in/below", NULL);
 	below = root_on_tmpfs("in/below", true);
@@ -270,6 +308,12 @@ static void a_mount_below_needs_crossmnt(void)
 	use_exports(text("$D/export/in *(" OPTIONS ",crossmnt,fsid=%d)\n", FSID).s);
 	assert_ok(try_getattr(&below, NULL));
 	assert_looks_up(&top, "below", &below);
+
+	call = v4_begin(log_in(1), &below);
+	put_bitmap(v4_op(call, OP_GETATTR), ATTR(MOUNTED_ON_FILEID));
+	assert_ok(v4_run(call, OP_GETATTR));
+	get_attrs_begin(call, ATTR(MOUNTED_ON_FILEID));
+	assert_int_equal(get_u64(call), covered_inode("in", "below"));
 }
 
 static void a_late_disk_is_awaited(void)
@@ -344,6 +388,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_new_mount_gets_signed_handles),
 	WIRE_TEST(only_an_entry_with_the_option_takes_them),
 	WIRE_TEST(a_forged_handle_reaches_nothing_outside),
+	WIRE_TEST(a_forged_handle_is_told_from_a_true_one_on_a_cold_disk),
 	WIRE_TEST(a_link_inside_is_enough),
 	WIRE_TEST(the_state_directory_stays_hidden),
 	WIRE_TEST(a_handle_forged_from_another_is_refused),

@@ -91,6 +91,13 @@ struct fs_fsid4 fs_kernel_fsid4(const struct fs_node *node)
 	return node->mnt->kernel.fsid4;
 }
 
+uint64_t fs_kernel_mounted_on(const struct fs_node *node)
+{
+	const struct fs_mount *mnt = node->mnt;
+
+	return same_inode(node->info.id, mnt->top) ? mnt->kernel.mounted_on : node->info.id.ino;
+}
+
 int fs_kernel_identify(struct fs_export *exp, const char *submount, struct kernel_id *id,
 		       uint32_t *fs_id)
 {

@@ -22,3 +22,6 @@ int fs_kernel_identify(struct fs_export *exp, const char *submount, struct kerne
  */
 int fs_kernel_resolve(struct fs_export *exp, uint32_t fs_id, struct slice handle, bool submounts,
 		      struct waiter *waiter, struct fs_node **node);
+
+/* NFSv4's mounted_on_fileid, for a node of FS_FORM_KERNEL. */
+uint64_t fs_kernel_mounted_on(const struct fs_node *node);

@@ -1,9 +1,9 @@
 #include "nfs/fs/handle/kernel_id.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <linux/magic.h>
 #include <stdio.h>
+#include <sys/mount.h>
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
 
@@ -148,6 +148,27 @@ static int mount_shows_all(uint64_t mount_id, bool *shows_all)
 	return root[0] ? 0 : -EAGAIN;
 }
 
+/*
+ * Linux knows a mount point by this number, and drops its mount there if the number changes. A copy
+ * of the parent's mount has no mounts on it, so the name leads to the covered directory.
+ */
+static int find_mounted_on(int dir_fd, uint64_t *ino)
+{
+	char path[PATH_MAX] = "";
+	int err = errno_unless(fd_read_link(dir_fd, path, sizeof(path) - 1));
+	int copy = err < 0 ? err
+			   : errno_unless(
+				     open_tree(dir_fd, "..", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC));
+	struct statx stx;
+
+	if (copy < 0)
+		return is_transient(copy) ? copy : 0;
+	if (stat_at(copy, basename(path), &stx) == 0)
+		*ino = stx.stx_ino;
+	close(copy);
+	return 0;
+}
+
 int kernel_id_of(int dir_fd, struct slice fsid, struct kernel_id *id)
 {
 	struct statx stx;
@@ -155,9 +176,10 @@ int kernel_id_of(int dir_fd, struct slice fsid, struct kernel_id *id)
 
 	if (err)
 		return err;
-	*id = (struct kernel_id){ .ino = stx.stx_ino };
+	*id = (struct kernel_id){ .ino = stx.stx_ino, .mounted_on = stx.stx_ino };
 	if (stx.stx_attributes & STATX_ATTR_MOUNT_ROOT)
-		err = mount_shows_all(stx.stx_mnt_id, &id->is_whole);
+		err = mount_shows_all(stx.stx_mnt_id, &id->is_whole)
+			      ?: find_mounted_on(dir_fd, &id->mounted_on);
 	if (err)
 		return err;
 	if (fsid.len == 0)

@@ -24,7 +24,8 @@ struct kernel_id {
 	uint64_t fsid3;	       /* The attribute, in NFSv3. */
 	struct fs_fsid4 fsid4;
 	uint64_t ino;
-	bool is_whole; /* The directory is the root of its file system. */
+	uint64_t mounted_on; /* The inode that it covers, or else its own. */
+	bool is_whole;	     /* The directory is the root of its file system. */
 };
 
 /* @fsid is what the option fsid= gives: 4 big-endian bytes, 16, or none. It blocks. */

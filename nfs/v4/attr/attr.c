@@ -2,6 +2,7 @@
 #include "nfs/v4/attr/attr.h"
 
 #include "nfs/base/settings.h"
+#include "nfs/fs/handle/kernel_form.h"
 #include "nfs/fs/xattr.h"
 #include "nfs/v4/pseudo.h"
 #include "nfs/v4/referral.h"
@@ -92,9 +93,13 @@ int nfs4_describe(struct compound *c, const struct nfs4_fh *file, struct nfs4_su
 	nfs4_handle_of(file, &subject->handle);
 	subject->object = object;
 	subject->mounted_on = subject->attr.stx.stx_ino;
-	if (object->node && fs_info(object->node)->is_root)
+	if (!object->node)
+		subject->mounted_on = nfs4_pseudo_mounted_on(file);
+	else if (unlikely(fs_form(object->node) == FS_FORM_KERNEL))
+		subject->mounted_on = fs_kernel_mounted_on(object->node);
+	else if (fs_info(object->node)->is_root)
 		subject->mounted_on = nfs4_pseudo_fileid(object->exp->pseudo);
-	else if (object->node && fs_info(object->node)->mounted_on)
+	else if (fs_info(object->node)->mounted_on)
 		subject->mounted_on = fs_info(object->node)->mounted_on;
 	return 0;
 }

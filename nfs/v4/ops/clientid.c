@@ -241,8 +241,7 @@ static nfs4_status_t exchange(struct compound *c, const struct exchange_args *ar
 
 static void put_exchange_results(struct xdr_out *out, const struct nfs4_client *client)
 {
-	struct slice server =
-		slice_make(server_identity.server_id, sizeof(server_identity.server_id));
+	struct slice server = slice_make(server_owner.bytes, server_owner.len);
 
 	xdr_put_u64(out, client->id);
 	xdr_put_u32(out, client->create_sequence + 1);

@@ -63,7 +63,8 @@ static nfs4_status_t put_found(const struct listing *listing, const struct fs_di
 
 	if (!err)
 		err = nfs4_describe(listing->c, child, &subject);
-	subject.mounted_on = entry->ino;
+	if (child->object.form != FS_FORM_KERNEL)
+		subject.mounted_on = entry->ino;
 	status = put_entry(listing, entry, &subject, err);
 	nfs4_fh_clear(child);
 	return status;

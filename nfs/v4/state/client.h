@@ -116,9 +116,14 @@ static inline struct slice nfs4_client_key(const struct nfs4_client *client)
  * Clients of 4.0 are kept apart from those of later versions, and so are those of each xprtsec.
  * Thus no call in clear text can find a client that was made under TLS, its state or its record.
  */
+static inline uint8_t nfs4_name_space_of(enum xprtsec xprtsec, bool has_sessions)
+{
+	return (uint8_t)(xprtsec << 1 | has_sessions);
+}
+
 static inline uint8_t nfs4_name_space(const struct compound *c)
 {
-	return (uint8_t)(c->req->peer->xprtsec << 1 | (c->minor > 0));
+	return nfs4_name_space_of(c->req->peer->xprtsec, c->minor > 0);
 }
 
 static inline bool nfs4_can_see(const struct compound *c, const struct nfs4_client *client)

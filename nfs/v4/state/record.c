@@ -3,6 +3,9 @@
  * space; the id of its Kerberos principal, or zeros; whether it used a reserved port; and its
  * address. Records from earlier releases end before one of the last three.
  *
+ * The kernel's server records only a name, and whether there was a principal. A record that came
+ * from there has no verifier, and one of the two ids below for its principal.
+ *
  * The registry's mutex covers the reclaimers. Only one confirmed client has a name at a time, so
  * the changes to a record are ordered as its clients succeed each other.
  */
@@ -11,6 +14,7 @@
 #include <sodium.h>
 
 #include "nfs/state/records.h"
+#include "nfs/v4/state/record_import.h"
 #include "nfs/v4/state/registry.h"
 
 enum {
@@ -32,6 +36,8 @@ struct reclaimer {
 	struct file_list *files;    /* until the client takes it over */
 	struct nfs4_client *client; /* once it has asked for an open */
 };
+
+static const struct rpc_principal_id anyone = { "anyone" }, any_principal = { "any principal" };
 
 static bool forget_absent(void);
 
@@ -55,13 +61,26 @@ static struct reclaimer *find_namesake(const struct nfs4_client *client)
 	return container_or_null(table_find(&reclaimers, TABLE_KEY(name)), struct reclaimer, node);
 }
 
+static bool has_principal(const struct reclaimer *reclaimer, const struct rpc_principal_id *id)
+{
+	return slice_equal(TABLE_KEY(reclaimer->principal), TABLE_KEY(*id));
+}
+
+static bool is_imported(const struct reclaimer *reclaimer)
+{
+	return has_principal(reclaimer, &anyone) || has_principal(reclaimer, &any_principal);
+}
+
 /* Finds the reclaimer of the client's name, provided that the client is who that was. */
 static struct reclaimer *find_reclaimer(const struct nfs4_client *client)
 {
 	struct reclaimer *reclaimer = find_namesake(client);
 
-	if (!reclaimer ||
-	    !slice_equal(TABLE_KEY(reclaimer->principal), TABLE_KEY(client->principal.kerberos)))
+	if (!reclaimer || has_principal(reclaimer, &anyone))
+		return reclaimer;
+	if (client->principal.flavor == RPC_AUTH_GSS && has_principal(reclaimer, &any_principal))
+		return reclaimer;
+	if (!has_principal(reclaimer, &client->principal.kerberos))
 		return NULL;
 	if (client->principal.flavor == RPC_AUTH_GSS)
 		return reclaimer;
@@ -212,7 +231,8 @@ nfs4_status_t nfs4_record_reclaimed(const struct compound *c, bool if_rebooted)
 	nfs4_registry_lock();
 	reclaimer = client->registered ? find_reclaimer(client) : NULL;
 	if (reclaimer && (client->origin.listed || reclaimer->client)) {
-		if (if_rebooted && reclaimer->verifier == client->verifier)
+		if (if_rebooted &&
+		    (reclaimer->verifier == client->verifier || is_imported(reclaimer)))
 			with_files(reclaimer, file_list_note_return);
 		else
 			finish_reclaiming(reclaimer);
@@ -400,6 +420,58 @@ static int load_record(const char *name, struct slice body)
 int nfs4_records_load(void)
 {
 	return records_each(RECORD_PREFIX_NFS4, load_record);
+}
+
+static int import_in(uint8_t name_space, struct slice name, bool kerberos)
+{
+	uint8_t key[1 + NFS4_OPAQUE_MAX] = { name_space }, body[MAX_BODY];
+	struct xdr_out out = xdr_out_make(body, sizeof(body));
+	struct slice whole_key = slice_make(key, 1 + name.len);
+	int err;
+
+	memcpy(key + 1, name.data, name.len);
+	xdr_put_u64(&out, 0);
+	xdr_put_opaque(&out, whole_key);
+	xdr_put_fixed(&out, kerberos ? &any_principal : &anyone, sizeof(anyone));
+	err = records_put(name_for(whole_key).text, xdr_written(&out), NULL);
+	return err == -EAGAIN ? 0 : err;
+}
+
+static bool begins_with(struct slice name, const char *prefix)
+{
+	return slice_equal(slice_make(name.data, MIN(name.len, strlen(prefix))),
+			   slice_from_string(prefix));
+}
+
+/* Linux names its minor version. Any other client is recorded for both, and one record lapses. */
+int nfs4_record_import(struct slice name, bool kerberos, enum xprtsec xprtsec)
+{
+	bool is_4_0 = begins_with(name, "Linux NFSv4.0 ");
+	bool is_later = begins_with(name, "Linux NFSv4.1 ") || begins_with(name, "Linux NFSv4.2 ");
+
+	if (name.len == 0 || name.len > NFS4_OPAQUE_MAX)
+		return 0;
+	return (is_later ? 0 : import_in(nfs4_name_space_of(xprtsec, false), name, kerberos))
+		       ?: is_4_0 ? 0
+				 : import_in(nfs4_name_space_of(xprtsec, true), name, kerberos);
+}
+
+static int (*name_visitor)(struct slice name);
+
+static int visit_name(const char *record, struct slice body)
+{
+	struct xdr_in in = xdr_in_make(body);
+	struct slice key;
+
+	xdr_get_u64(&in);
+	key = xdr_get_opaque(&in, 1 + NFS4_OPAQUE_MAX);
+	return key.len > 1 ? name_visitor(slice_make(key.data + 1, key.len - 1)) : 0;
+}
+
+int nfs4_records_each_name(int (*visit)(struct slice name))
+{
+	name_visitor = visit;
+	return records_each(RECORD_PREFIX_NFS4, visit_name);
 }
 
 void nfs4_reclaimers_save(struct snapshot_out *out)
