@@ -364,7 +364,7 @@ static int recache(struct fs_pause *pause, struct fs_node *node)
 	return 0;
 }
 
-/* Gives @node the file, the mount and the inode number of @fresh. */
+/* Gives @node the file, the mount and the device number of @fresh. */
 static int transplant(struct fs_node *node, struct fs_node *fresh)
 {
 	struct fs_mount *old = node->mnt;
@@ -376,7 +376,7 @@ static int transplant(struct fs_node *node, struct fs_node *fresh)
 	dup3(fresh->fd, node->fd, O_CLOEXEC);
 	if (node->read_fd >= 0)
 		dup3(read_fd, node->read_fd, O_CLOEXEC);
-	node->info.id = fresh->info.id;
+	node->info.id.dev = fresh->info.id.dev;
 	node->mnt = mount_get(fresh->mnt);
 	node->is_closed = false;
 	mount_put(old);
