@@ -147,6 +147,13 @@ static void ask(struct slice request)
 	free(reply.data);
 }
 
+/* A good one of these lasts as long as it is asked to, or slows the calls of later inputs. */
+static bool takes_its_time(const char *name)
+{
+	return strcmp(name, "top") == 0 || strcmp(name, "trace") == 0 ||
+	       strcmp(name, "audit") == 0 || strcmp(name, "limit") == 0;
+}
+
 static void command(struct slice script, struct slice lines)
 {
 	struct buffer request = { 0 };
@@ -158,8 +165,7 @@ static void command(struct slice script, struct slice lines)
 	for (size_t i = 0; i < lines.len; i++)
 		words[i] = words[i] == '\n' ? '\0' : words[i];
 
-	/* A good "top" takes as long as it is asked to. */
-	if (strcmp(words, "top") != 0 || (fuzz_strict && lines.len)) {
+	if (!takes_its_time(words) || (fuzz_strict && lines.len)) {
 		script_run(script, NULL);
 		ask(slice_make(words, lines.len));
 		restore_exports();
