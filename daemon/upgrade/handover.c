@@ -20,10 +20,13 @@ static bool supervised;
 
 void handover_init(char **argv)
 {
-	const char *pid = getenv("SYSTEMD_EXEC_PID");
+	const char *pid = getenv("SYSTEMD_EXEC_PID"), *successor = getenv(SUCCESSOR_VARIABLE);
 
 	arguments = argv;
-	supervised = getenv("NOTIFY_SOCKET") && pid && strtol(pid, NULL, 10) == getpid();
+	if (successor)
+		supervised = strcmp(successor, SUPERVISED) == 0;
+	else
+		supervised = getenv("NOTIFY_SOCKET") && pid && strtol(pid, NULL, 10) == getpid();
 }
 
 /* The path as it was given, so that a symbolic link may since lead to another release. */
@@ -37,7 +40,7 @@ char **handover_arguments(void)
 	return arguments;
 }
 
-/* Without $WATCHDOG_PID, systemd's watchdog is for whichever process it follows. */
+/* Without $WATCHDOG_PID, any process may answer systemd's watchdog. */
 char **handover_environment(const char *addition)
 {
 	size_t count = 0;
@@ -60,11 +63,6 @@ char **handover_environment(const char *addition)
 bool handover_is_supervised(void)
 {
 	return supervised;
-}
-
-void handover_set_supervised(void)
-{
-	supervised = true;
 }
 
 int handover_tell(int channel, enum handover_step step)

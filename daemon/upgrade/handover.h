@@ -27,6 +27,7 @@
 
 /* Set for a successor, which finds the two descriptors below, and a file as its standard error. */
 #define SUCCESSOR_VARIABLE "RNFSD_SUCCESSOR"
+#define SUPERVISED	   "systemd" /* its value, if handover_is_supervised() */
 
 enum {
 	HANDOVER_CHANNEL_FD = 3,
@@ -61,6 +62,5 @@ char **handover_arguments(void);
 /* This process's environment and one more "NAME=VALUE", in an array to free. */
 char **handover_environment(const char *addition);
 
-/* Whether systemd follows this process, and can be told to follow another. */
+/* Whether systemd started the service, and so has a descriptor store for it. */
 bool handover_is_supervised(void);
-void handover_set_supervised(void);

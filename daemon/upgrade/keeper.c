@@ -70,7 +70,7 @@ int keeper_prepare(void)
 {
 	int ends[2];
 
-	if (servers_end >= 0 || handover_is_supervised())
+	if (servers_end >= 0)
 		return 0;
 	if (prctl(PR_SET_CHILD_SUBREAPER, 1) ||
 	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
@@ -100,10 +100,10 @@ void keeper_become_or_exit(void)
 	_exit(EXIT_FAILURE);
 }
 
-bool keeper_inherit(void)
+int keeper_inherit(void)
 {
 	servers_end = inherit_take(LINK_NAME);
-	return servers_end >= 0 && inherit_leave(LINK_NAME, servers_end);
+	return inherit_leave(LINK_NAME, servers_end) ? 0 : -ENOMEM;
 }
 
 static void on_keeper_gone(evutil_socket_t fd, short events, void *unused)
@@ -116,8 +116,6 @@ void keeper_follow_me(void)
 {
 	pid_t pid = getpid();
 
-	if (servers_end < 0)
-		return;
 	send(servers_end, &pid, sizeof(pid), MSG_NOSIGNAL);
 	event_base_once(rpc_service_base(), servers_end, EV_READ, on_keeper_gone, NULL, NULL);
 }

@@ -56,7 +56,9 @@ static int out_of_the_way(int fd)
 
 static int spawn(struct successor *successor, int its_channel)
 {
-	char **environment = handover_environment(SUCCESSOR_VARIABLE "=1");
+	char **environment =
+		handover_environment(handover_is_supervised() ? SUCCESSOR_VARIABLE "=" SUPERVISED
+							      : SUCCESSOR_VARIABLE "=1");
 	posix_spawn_file_actions_t files;
 	posix_spawnattr_t attributes;
 	sigset_t none;
@@ -203,8 +205,7 @@ static void retire(const struct successor *successor, struct command *command)
 	json_int_t pause_ms = (clock_ns() - successor->frozen_at) / 1000000;
 
 	/* The successor waits a whole interval before its first word to the watchdog. */
-	if (handover_is_supervised())
-		sd_notifyf(0, "WATCHDOG=1\nMAINPID=%d", successor->pid);
+	sd_notify(0, "WATCHDOG=1");
 	control_hand_over();
 	listeners_hand_over();
 	handover_tell(successor->channel, HANDOVER_PORTS_FREE);

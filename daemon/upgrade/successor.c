@@ -70,10 +70,10 @@ bool successor_begin(void)
 	require(err);
 	restore(&transfer, startup_sections);
 	transfer_fini(&transfer);
-	if (is_live)
+	if (is_live) {
 		listeners_expect_predecessor();
-	if (is_live && !keeper_inherit())
-		handover_set_supervised();
+		require(keeper_inherit());
+	}
 	return is_live;
 }
 

@@ -76,12 +76,13 @@ check 'NFSv4 with a lock, and an ACL by NFSv3' serves_v4
 # Under a write delegation the client keeps the lock to itself, and the server has a lease.
 keeps_state() {
 	local before
-	before=$(property MainPID)
+	before=$(inside "$rnfsctl" status --json | jq .pid)
+	trap '(($? == 0)) || tail -n 20 /run/log.txt' EXIT
 	mount -t nfs -o "vers=4.2,$over" 192.0.2.1:/srv/nfs/share /mnt/v4
 	exec 4>/mnt/v4/held
 	flock 4
 	inside "$@" 4>&-
-	[[ $(property MainPID) != "$before" ]]
+	[[ $(inside "$rnfsctl" status --json | jq .pid) != "$before" ]]
 	grep -Eq "(OFDLCK|LEASE).*:$(stat -c %i /srv/nfs/share/held) " /proc/locks
 	echo after >&4
 	exec 4>&-

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "tests/upgrade/rig.h"
+#include "tests/wire/delegated.h"
 
 #define NOTIFY_PATH "/run/notify"
 
@@ -138,13 +139,17 @@ static void assert_recovering(struct v4_file *file)
 static void a_snapshot_is_used_once(void)
 {
 	struct v4_file *file = start_with_a_lock();
-	int stored = stop();
+	struct delegation *delegated = hold(log_in(2), "delegated", SHARE_BOTH);
+	int stored;
 
+	server_upgrade(server);
+	stored = stop();
 	assert_false(is_unlocked("file"));
 	start(stored);
 	assert_no_grace();
 	assert_false(is_unlocked("file"));
 	assert_ok(v4_write(file, 0, TEXT));
+	assert_not_called_back(delegated);
 	server_kill(server);
 	start(stored);
 	close(stored);
