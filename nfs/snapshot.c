@@ -11,9 +11,22 @@
 #include "rpc/util/log.h"
 
 static unsigned int inherited_lease_s;
+static atomic_uint evictions;
+
+void nfs_begin_eviction(void)
+{
+	evictions++;
+}
+
+void nfs_end_eviction(void)
+{
+	evictions--;
+}
 
 bool nfs_can_hand_over(const struct reporter *reporter)
 {
+	if (evictions)
+		return report(reporter, LOG_ERR, "a client is being evicted; try again");
 	return !fs_any_paused() ||
 	       report(reporter, LOG_ERR, "an export is paused; resume it first");
 }

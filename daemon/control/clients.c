@@ -8,6 +8,7 @@
 #include "daemon/service/service.h"
 #include "nfs/common/kernel_users.h"
 #include "nfs/nlm/nlm.h"
+#include "nfs/snapshot.h"
 #include "nfs/v4/state/inspect.h"
 
 #define NLM_PREFIX  "nlm-"
@@ -186,13 +187,15 @@ static bool evict_all_named(struct command *command)
 		      wanted);
 }
 
-/* It counts as a change, so that no upgrade saves a client that is half gone. */
+/* It must not begin during an upgrade, nor keep a reload waiting for the state directory. */
 bool command_evict(struct command *command)
 {
 	bool good;
 
 	service_begin_change();
-	good = evict_all_named(command);
+	nfs_begin_eviction();
 	service_end_change();
+	good = evict_all_named(command);
+	nfs_end_eviction();
 	return good;
 }
