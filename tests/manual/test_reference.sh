@@ -100,4 +100,12 @@ broken_links() {
 }
 is 'each link leads to a file, and to a heading that it has' "$(broken_links)" ''
 
+unlisted_pages() {
+	local page
+	for page in "${pages[@]}"; do
+		[[ $page == README.md ]] || grep -Fq "]($page)" README.md || echo "$page"
+	done
+}
+is 'the README lists each page' "$(unlisted_pages)" ''
+
 done_testing
