@@ -25,9 +25,11 @@ static const char exports[] =
 	"/srv/ro -fsid=3,ro,no_root_squash" CLIENTS
 	"/srv/away -fsid=4,refer=/there@127.0.0.4" CLIENTS;
 
-static const char settings[] = "nfs_conf = \"/etc/nfs.conf\"; control_socket = \"" STAGE_CONTROL
-			       "\"; state_dir = \"" STAGE_STATE "\";\n"
-			       "loops = 1; udp = true; log_level = \"debug\";\n";
+/* A script waits for each reply, and so could not return a delegation that holds its call up. */
+static const char settings[] =
+	"delegations = false; nfs_conf = \"/etc/nfs.conf\"; control_socket = \"" STAGE_CONTROL
+	"\"; state_dir = \"" STAGE_STATE "\";\n"
+	"loops = 1; udp = true; log_level = \"debug\";\n";
 
 static const char *const writable[] = { "/srv/rw", "/srv/sync" };
 
