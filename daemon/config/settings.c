@@ -23,6 +23,7 @@ static const struct setting table[] = {
 	{ "rdma_port", PORT(rdma_port) },
 	{ "rdma_fabrics", SETTING_FABRICS, FIELD(rdma_clients.fabrics), 0, 0 },
 	{ "rdma_legacy", SETTING_LEGACY, FIELD(rdma_clients.legacy), 0, 0 },
+	{ "rdma_relaxed_ordering", BOOL(rdma_clients.relaxed_ordering) },
 	{ "rdma_remote_invalidation", BOOL(rdma_clients.remote_invalidation) },
 	{ "v3", BOOL(nfs.v3) },
 	{ "v4", BOOL(nfs.v4) },

@@ -30,6 +30,7 @@ static const struct counter table[] = {
 	{ RDMA(devices), COUNTER_GAUGE, "RDMA devices that have connections" },
 	{ RDMA(legacy_connections), COUNTER_GAUGE, "RDMA connections that get rounded lengths" },
 	{ RDMA(registrations), COUNTER_GAUGE, "Registered memory regions" },
+	{ RDMA(registrations_made), 0, "Memory registrations, which steady work does not need" },
 	{ RDMA(registered_bytes), COUNTER_GAUGE, "Bytes in registered memory regions" },
 	{ RDMA(refused), 0, "RDMA connection requests refused" },
 	{ RDMA(posts), 0, "Chains of work requests posted" },

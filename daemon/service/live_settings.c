@@ -48,7 +48,8 @@ static void commit_core(const struct settings *fresh)
 static struct reload_hook core = {
 	.settings = "exports nfs_conf grace log_level memory_budget_mib max_connections "
 		    "stall_timeout max_blocked upcall_* rdma_fabrics rdma_legacy "
-		    "rdma_remote_invalidation v4_? manage_gids insecure_quota owner_names "
+		    "rdma_relaxed_ordering rdma_remote_invalidation v4_? manage_gids "
+		    "insecure_quota owner_names "
 		    "max_client_state max_gss_contexts lease *delegations",
 	.prepare = prepare_core,
 	.commit = commit_core,

@@ -74,6 +74,7 @@ ssize_t fs_read(const struct fs_caller *caller, struct fs_node *node, uint64_t o
 	bool may_park = !read->has_waited;
 	size_t done;
 
+	rpc_will_copy(len);
 	if (len == 0 || node->mnt->lacks_nowait)
 		return read_blocking(fd, offset, buffer, 0, len);
 	if (may_park && expects_miss(node, len) &&

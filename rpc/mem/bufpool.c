@@ -1,6 +1,6 @@
 /*
  * A pool keeps every buffer that is put, until it has gone unused for a while or another pool
- * needs the room. The hooks may wait for an adapter, so they run under no mutex.
+ * needs it or the room. The hooks may wait for an adapter, so they run under no mutex.
  */
 #include "rpc/mem/bufpool.h"
 
@@ -48,11 +48,11 @@ static LIST_HEAD(, rpc_bufpool) pools;
 static _Alignas(CACHE_LINE) atomic_size_t buffer_bytes;
 
 /* Spare buffers count too, so that the daemon's size follows the budget. */
-static bool buffers_fit(const struct rpc_account *account)
+static bool buffers_fit(const struct rpc_account *account, size_t more)
 {
 	bool little = peer_quota_holds_little(account->host, RPC_BUFFERS);
 
-	return buffer_bytes <=
+	return buffer_bytes + more <=
 	       rpc_watermark(RPC_BUFFERS, little ? WATERMARK_LIMIT : WATERMARK_RESERVE);
 }
 
@@ -162,10 +162,28 @@ static struct rpc_buf *evict_one(void)
 	return evicted;
 }
 
+/* Takes a spare buffer from another pool with the same hooks, so that none need be attached. */
+static struct rpc_buf *adopt_spare(struct rpc_bufpool *pool, unsigned int index)
+{
+	struct rpc_buf *buf = NULL;
+
+	mutex_lock(&pools_mutex);
+	for (struct rpc_bufpool *other = LIST_FIRST(&pools); other && !buf;
+	     other = LIST_NEXT(other, link)) {
+		if (other->hooks == pool->hooks && other->context == pool->context &&
+		    other->spare_bytes > 0)
+			buf = take_spare(other, index, false);
+	}
+	mutex_unlock(&pools_mutex);
+	if (buf)
+		buf->pool = pool;
+	return buf;
+}
+
 /* Frees spare buffers, of any pool, until the rest fit. Returns whether they do. */
 static bool make_room(const struct rpc_account *account)
 {
-	while (!buffers_fit(account)) {
+	while (!buffers_fit(account, 0)) {
 		struct rpc_buf *evicted = evict_one();
 
 		if (!evicted)
@@ -199,6 +217,8 @@ int rpc_buf_get(struct rpc_bufpool *pool, struct rpc_account *account, size_t si
 	if (!rpc_account_asks(account, class_size(index)))
 		return -EAGAIN;
 	buf = take_spare(pool, index, false);
+	if (!buf && !buffers_fit(account, class_size(index)))
+		buf = adopt_spare(pool, index);
 	err = buf ? 0 : grow(pool, account, class_size(index), &buf);
 	if (err)
 		return err;

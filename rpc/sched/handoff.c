@@ -29,6 +29,7 @@ enum {
 	ALERT_TICK_US = 1000,
 	ALERT_TICKS = 1000, /* after a handler has got stuck */
 	WATCHDOG_IDLE_TICKS = 20,
+	LONG_COPY = 512 * KiB, /* takes several times as long as a hand-off */
 
 	BRIEF_WAIT_NS = 1000000,
 	LONE_WAITS_TO_KEEP = 4,
@@ -148,6 +149,12 @@ static void begin_wait(bool hands_off)
 void rpc_will_block(void)
 {
 	begin_wait(true);
+}
+
+void rpc_will_copy(size_t bytes)
+{
+	if (bytes >= LONG_COPY && current && !current->is_alone && rpc_has_idle_loop())
+		begin_wait(true);
 }
 
 bool rpc_may_keep_loop(void)

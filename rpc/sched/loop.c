@@ -90,6 +90,16 @@ void loop_observer_remove(struct loop_observer *observer)
 	LIST_REMOVE(observer, link);
 }
 
+void rpc_loop_add_poller(struct rpc_loop *loop, struct rpc_poller *poller)
+{
+	LIST_INSERT_HEAD(&loop->pollers, poller, link);
+}
+
+void rpc_loop_remove_poller(struct rpc_poller *poller)
+{
+	LIST_REMOVE(poller, link);
+}
+
 void rpc_loop_post(struct rpc_loop *loop, struct rpc_task *task, void (*run)(struct rpc_task *))
 {
 	task->run = run;
@@ -245,6 +255,24 @@ static bool run_batch(struct rpc_loop *loop)
 	return true;
 }
 
+static void run_pollers(struct rpc_loop *loop)
+{
+	struct rpc_poller *poller;
+
+	LIST_FOREACH(poller, &loop->pollers, link)
+		poller->poll(poller);
+}
+
+static bool arm_pollers(struct rpc_loop *loop)
+{
+	struct rpc_poller *poller;
+	bool armed = true;
+
+	LIST_FOREACH(poller, &loop->pollers, link)
+		armed &= poller->arm(poller);
+	return armed;
+}
+
 /*
  * Falling asleep and being woken costs more than a cached request, so a loop that has just been
  * busy keeps looking briefly. Each time that finds nothing, it tries half as often.
@@ -259,6 +287,7 @@ static bool found_by_spinning(struct rpc_loop *loop)
 	loop->idles = 0;
 	for (until = clock_ns() + SPIN_NS; clock_ns() < until;) {
 		event_base_loop(loop->base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+		run_pollers(loop);
 		if (has_work(loop)) {
 			loop->idles_between_spins /= 2;
 			return true;
@@ -270,13 +299,18 @@ static bool found_by_spinning(struct rpc_loop *loop)
 
 static void poll_network(struct rpc_loop *loop)
 {
+	bool may_sleep;
+
 	loop->timing.polled_ns = 0;
+	run_pollers(loop);
 	if (!has_work(loop) && found_by_spinning(loop))
 		return;
+	may_sleep = !has_work(loop) && arm_pollers(loop);
 
 	/* Either we see a poster's task, or the poster sees the flag. */
 	loop->asleep = true;
-	event_base_loop(loop->base, has_work(loop) ? EVLOOP_ONCE | EVLOOP_NONBLOCK : EVLOOP_ONCE);
+	event_base_loop(loop->base,
+			may_sleep && !has_work(loop) ? EVLOOP_ONCE : EVLOOP_ONCE | EVLOOP_NONBLOCK);
 	atomic_store_explicit(&loop->asleep, false, memory_order_relaxed);
 }
 
@@ -307,6 +341,15 @@ unsigned int rpc_busy_threads(void)
 	for (unsigned int i = 0; i < loop_count; i++)
 		busy += loops[i].ticket & 1;
 	return busy;
+}
+
+bool rpc_has_idle_loop(void)
+{
+	unsigned int awake = drivers;
+
+	for (unsigned int i = 0; i < loop_count && awake >= loop_count; i++)
+		awake -= loops[i].asleep;
+	return awake < loop_count;
 }
 
 static void on_wake(evutil_socket_t fd, short events, void *arg)

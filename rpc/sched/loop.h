@@ -29,6 +29,24 @@ struct rpc_dispatcher {
 	bool (*run)(struct rpc_req *req);
 };
 
+/* A source of work that has to be asked, such as a completion queue. Neither call may block. */
+struct rpc_poller {
+	/* Takes what has come. It is called at each look at the network, and while the loop spins.
+	 */
+	void (*poll)(struct rpc_poller *poller);
+	/* The loop is about to sleep. Returns false unless further work will raise an event. */
+	bool (*arm)(struct rpc_poller *poller);
+
+	LIST_ENTRY(rpc_poller) link; /* private */
+};
+
+/* Driver only, and not from inside either call. */
+void rpc_loop_add_poller(struct rpc_loop *loop, struct rpc_poller *poller);
+void rpc_loop_remove_poller(struct rpc_poller *poller);
+
+/* Whether more loops are asleep than there are threads running handlers beside them. */
+bool rpc_has_idle_loop(void);
+
 int rpc_loops_start(unsigned int count, const struct rpc_dispatcher *dispatcher);
 void rpc_loops_stop(void);
 

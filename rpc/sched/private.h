@@ -68,6 +68,7 @@ struct rpc_loop {
 	struct loop_stats stats;
 	struct loop_timing timing;
 	LIST_HEAD(, loop_observer) observers;
+	LIST_HEAD(, rpc_poller) pollers;
 	struct spare_requests spare[XPRT_KINDS];
 
 	/* handoff.c's. */

@@ -30,6 +30,12 @@ void rpc_will_block_briefly(void);
 /* Whether the running handler has its loop to itself, and such waits have lately been short. */
 bool rpc_may_keep_loop(void);
 
+/*
+ * Called by a handler that is about to copy @bytes. If that is long, other calls are waiting and a
+ * processor is idle, another thread takes over the loop, so that one connection can use several.
+ */
+void rpc_will_copy(size_t bytes);
+
 /* A run of calls on one thread, all of which had arrived when it began. */
 struct rpc_batch_epoch {
 	int64_t began_ns; /* on clock_ns() */

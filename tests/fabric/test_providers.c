@@ -212,6 +212,22 @@ static void steady_work_registers_nothing(void **state)
 	}
 }
 
+static void short_replies_share_a_completion(void **state)
+{
+	struct client *client = connect_to("mlx5");
+	unsigned int before = fake_census().send_completions;
+
+	for (int i = 0; i < 81; i++) {
+		struct call *call = echo_put_fill(call_new(client), 4 * KiB);
+
+		call_send(call);
+		echo_check_fill(call);
+	}
+	eventually(requests() == 0);
+	assert_in_range(fake_census().send_completions - before, 1, 80);
+	client_close(client);
+}
+
 /* Linux posts Receives for a grant, and 7 more, only after it has let callers use that grant. */
 static void grant_never_outruns_the_receives_of_linux(void **state)
 {
@@ -367,6 +383,7 @@ int main(void)
 		TEST(invalidation_can_be_turned_off),
 		TEST(iwarp_sinks_are_open_to_one_connection),
 		TEST(steady_work_registers_nothing),
+		TEST(short_replies_share_a_completion),
 		TEST(grant_never_outruns_the_receives_of_linux),
 		TEST(every_credit_has_a_shared_receive),
 		TEST(small_replies_need_no_completion_on_any_provider),

@@ -269,12 +269,27 @@ static void buffers_in_steady_use_are_attached_once(void **state)
 static void spare_buffers_make_room_for_another_pool(void **state)
 {
 	struct world *world = *state;
-	struct rpc_bufpool *other = rpc_bufpool_new(&hooks, world);
+	static const struct rpc_bufpool_hooks other_hooks = { attach, detach };
+	struct rpc_bufpool *other = rpc_bufpool_new(&other_hooks, world);
 
 	use_large_buffers(world, world->pool, ACCOUNTS);
 	use_large_buffers(world, other, ACCOUNTS);
 	assert_in_range(world->attached, ACCOUNTS, BUDGET / MiB);
 	rpc_bufpool_free(other);
+}
+
+static void many_pools_pass_their_spare_buffers_around(void **state)
+{
+	struct world *world = *state;
+	struct rpc_bufpool *pools[64];
+
+	for (size_t i = 0; i < ARRAY_SIZE(pools); i++)
+		pools[i] = rpc_bufpool_new(&hooks, world);
+	for (size_t i = 0; i < 3 * ARRAY_SIZE(pools); i++)
+		use_large_buffers(world, pools[i % ARRAY_SIZE(pools)], ACCOUNTS);
+	assert_in_range(world->attachments, ACCOUNTS, BUDGET / MiB);
+	for (size_t i = 0; i < ARRAY_SIZE(pools); i++)
+		rpc_bufpool_free(pools[i]);
 }
 
 int main(void)
@@ -292,6 +307,8 @@ int main(void)
 		cmocka_unit_test_setup_teardown(spare_buffers_make_room_for_another_pool, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(the_floor_is_always_there, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(many_pools_pass_their_spare_buffers_around, set_up,
+						tear_down),
 		cmocka_unit_test_setup_teardown(a_failed_attach_costs_nothing, set_up, tear_down),
 	};
 

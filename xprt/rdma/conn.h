@@ -74,6 +74,8 @@ struct rdma_sendq {
 	uint32_t tail;		   /* the last of those that are all finished */
 	uint64_t unfinished_reads; /* a bit for each slot */
 	uint32_t unsignalled_bytes;
+	unsigned int unreaped; /* replies since the last signal that still hold memory */
+	struct event *reaper;
 
 	uint32_t max_inline;
 	struct rpc_buf *slots;	    /* for small Sends, if the adapter cannot take them inline */

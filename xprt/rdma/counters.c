@@ -20,6 +20,7 @@ void xprt_rdma_stats_read(struct xprt_rdma_stats *stats)
 		.legacy_connections = rdma_counters.legacy_connections,
 		.devices = rdma_counters.devices,
 		.registrations = rdma_counters.registrations,
+		.registrations_made = rdma_counters.registrations_made,
 		.registered_bytes = rdma_counters.registered_bytes,
 		.refused = rdma_counters.refused,
 	};

@@ -16,6 +16,7 @@ enum {
 struct rdma_counters {
 	_Atomic uint64_t connections[RDMA_FABRICS];
 	_Atomic uint64_t legacy_connections, devices, registrations, registered_bytes, refused;
+	_Atomic uint64_t registrations_made;
 	struct rdma_traffic traffic[RDMA_TRAFFIC_SHARDS];
 };
 

@@ -13,6 +13,7 @@
 #include "xprt/rdma/addresses.h"
 #include "xprt/rdma/cm_thread.h"
 #include "xprt/rdma/conn.h"
+#include "xprt/rdma/mr.h"
 #include "xprt/rdma/rdma.h"
 
 enum {
@@ -32,7 +33,7 @@ static struct {
 	atomic_uint fabrics;
 	_Atomic enum rdma_legacy legacy;
 	atomic_bool remote_invalidation;
-} settings = XPRT_RDMA_DEFAULT_SETTINGS;
+} settings = { .fabrics = RDMA_ALL_FABRICS, .remote_invalidation = true };
 static LIST_HEAD(, listener) listeners;
 static struct rdma_event_channel *channel;
 static struct event *channel_event, *rescan_timer;
@@ -380,6 +381,7 @@ void xprt_rdma_configure(const struct xprt_rdma_settings *fresh)
 	settings.fabrics = fresh->fabrics;
 	settings.legacy = fresh->legacy;
 	settings.remote_invalidation = fresh->remote_invalidation;
+	rdma_mr_relax_ordering(fresh->relaxed_ordering);
 }
 
 bool xprt_rdma_device_present(void)

@@ -13,6 +13,7 @@ struct ibv_mr *rdma_mr_register(struct ibv_pd *pd, void *data, size_t size, int 
 		return NULL;
 	}
 	rdma_count(&rdma_counters.registrations, 1);
+	rdma_count(&rdma_counters.registrations_made, 1);
 	rdma_count(&rdma_counters.registered_bytes, (int64_t)size);
 	return mr;
 }
@@ -34,9 +35,19 @@ static int attach(struct ibv_pd *pd, struct rpc_buf *buf, int access)
 	return errno == EAGAIN ? -ENOMEM : -errno; /* -EAGAIN would mean "wait for the budget" */
 }
 
+static atomic_bool relaxed_ordering = true;
+
+void rdma_mr_relax_ordering(bool relaxed)
+{
+	relaxed_ordering = relaxed;
+}
+
+/* The order of an adapter's writes does not matter, as no buffer is read before its completion. */
 static int attach_local(void *pd, struct rpc_buf *buf)
 {
-	return attach(pd, buf, IBV_ACCESS_LOCAL_WRITE);
+	return attach(pd, buf,
+		      IBV_ACCESS_LOCAL_WRITE |
+			      (relaxed_ordering ? IBV_ACCESS_RELAXED_ORDERING : 0));
 }
 
 static int attach_sink(void *pd, struct rpc_buf *buf)

@@ -11,6 +11,9 @@ struct ibv_mr *rdma_mr_register(struct ibv_pd *pd, void *data, size_t size, int 
 /* Accepts NULL. */
 void rdma_mr_deregister(struct ibv_mr *mr);
 
+/* Whether buffers that are registered from now on allow relaxed PCIe ordering. */
+void rdma_mr_relax_ordering(bool relaxed);
+
 /* A pool whose buffers are registered in @pd, for local access only, as long as they exist. */
 struct rpc_bufpool *rdma_local_pool_new(struct ibv_pd *pd);
 

@@ -1,8 +1,8 @@
 /*
  * Delivering a poller's completions, on its loop. See poller.h.
  *
- * A busy poller is polled once in each turn of the loop, which costs no system call and no
- * interrupt. Only when a poll finds nothing is the queue armed, and the loop free to sleep.
+ * The queue is polled each time that the loop looks for work, which costs no system call and no
+ * interrupt. It is armed only when the loop is about to sleep.
  */
 #include <stdlib.h>
 
@@ -100,23 +100,28 @@ static bool poll_batches(struct rdma_poller *poller, int batches)
 	return total > 0;
 }
 
-static void on_turn(evutil_socket_t fd, short what, void *arg)
+static void poll_unless_armed(struct rpc_poller *on_loop)
 {
-	static const struct timeval at_once;
-	struct rdma_poller *poller = arg;
-	bool busy = poll_batches(poller, BATCHES_PER_TURN);
+	struct rdma_poller *poller = container_of(on_loop, struct rdma_poller, on_loop);
 
-	if (!busy && !poller->armed) {
-		int err = ibv_req_notify_cq(poller->cq, 0);
+	if (!poller->armed)
+		poll_batches(poller, BATCHES_PER_TURN);
+}
 
-		if (err)
-			fail_all(poller, "ibv_req_notify_cq", abs(err));
-		poller->armed = !err;
-		/* Completions that came before the arming raise no event. */
-		busy = poll_batches(poller, BATCHES_PER_TURN);
-	}
-	if (busy)
-		event_add(poller->next_turn, &at_once);
+static bool arm(struct rpc_poller *on_loop)
+{
+	struct rdma_poller *poller = container_of(on_loop, struct rdma_poller, on_loop);
+	int err;
+
+	if (poller->armed)
+		return true;
+	err = ibv_req_notify_cq(poller->cq, 0);
+	if (err)
+		fail_all(poller, "ibv_req_notify_cq", abs(err));
+	/* Completions that came before the arming raise no event, so the queue must be seen empty.
+	 */
+	poller->armed = !poll_batches(poller, BATCHES_PER_TURN) && !err;
+	return poller->armed || err;
 }
 
 static void on_notified(evutil_socket_t fd, short what, void *arg)
@@ -129,7 +134,7 @@ static void on_notified(evutil_socket_t fd, short what, void *arg)
 		ibv_ack_cq_events(cq, 1);
 		rdma_count(&poller->traffic->wakeups, 1);
 		poller->armed = false;
-		on_turn(fd, what, poller);
+		poll_batches(poller, BATCHES_PER_TURN);
 	} else if (errno != EAGAIN) {
 		fail_all(poller, "ibv_get_cq_event", errno);
 	}
@@ -142,14 +147,13 @@ int rdma_poll_add(struct rdma_conn *conn)
 
 	conn->polled = table_add_hashed(&poller->by_qp, &conn->by_qp, TABLE_KEY(conn->qp_num),
 					conn->qp_num);
-	if (!poller->notified)
+	if (!poller->notified) {
 		poller->notified = rdma_watch(base, poller->channel->fd, on_notified, poller);
-	if (!poller->next_turn)
-		poller->next_turn = evtimer_new(base, on_turn, poller);
-	if (!conn->polled || !poller->notified || !poller->next_turn)
-		return -ENOMEM;
-	on_turn(-1, 0, poller);
-	return 0;
+		poller->on_loop = (struct rpc_poller){ .poll = poll_unless_armed, .arm = arm };
+		if (poller->notified)
+			rpc_loop_add_poller(poller->loop, &poller->on_loop);
+	}
+	return conn->polled && poller->notified ? 0 : -ENOMEM;
 }
 
 void rdma_poll_remove(struct rdma_conn *conn)
@@ -158,13 +162,11 @@ void rdma_poll_remove(struct rdma_conn *conn)
 
 	if (conn->polled)
 		table_remove(&poller->by_qp, &conn->by_qp);
-	if (table_count(&poller->by_qp) > 0)
+	if (table_count(&poller->by_qp) > 0 || !poller->notified)
 		return;
-	if (poller->notified)
-		event_free(poller->notified);
-	if (poller->next_turn)
-		event_free(poller->next_turn);
-	poller->notified = poller->next_turn = NULL;
+	rpc_loop_remove_poller(&poller->on_loop);
+	event_free(poller->notified);
+	poller->notified = NULL;
 }
 
 void rdma_poll_drain(struct rdma_poller *poller)

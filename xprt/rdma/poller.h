@@ -34,7 +34,8 @@ struct rdma_poller {
 
 	/* The loop's. */
 	struct table by_qp;
-	struct event *notified, *next_turn;
+	struct rpc_poller on_loop; /* while it has a connection */
+	struct event *notified;
 	bool armed;
 };
 

@@ -33,11 +33,12 @@ struct xprt_rdma_settings {
 	unsigned int fabrics; /* a bit for each enum rdma_fabric that is let in */
 	enum rdma_legacy legacy;
 	bool remote_invalidation; /* offer it to clients */
+	bool relaxed_ordering;
 };
 
-#define XPRT_RDMA_DEFAULT_SETTINGS                                       \
-	{                                                                \
-		.fabrics = RDMA_ALL_FABRICS, .remote_invalidation = true \
+#define XPRT_RDMA_DEFAULT_SETTINGS                                                                 \
+	{                                                                                          \
+		.fabrics = RDMA_ALL_FABRICS, .remote_invalidation = true, .relaxed_ordering = true \
 	}
 
 /* Before any other thread starts, and before any other call here. */
@@ -77,13 +78,14 @@ struct xprt_rdma_stats {
 	uint64_t devices;		    /* now: those with a connection */
 	uint64_t registrations;		    /* now: memory regions */
 	uint64_t registered_bytes;	    /* now */
-	uint64_t refused;		    /* connection requests */
-	uint64_t posts;			    /* calls of ibv_post_send() */
-	uint64_t work_requests;		    /* in those */
-	uint64_t completions;		    /* of Receives too */
-	uint64_t wakeups;		    /* completion events slept for */
-	uint64_t header_errors;		    /* answered with RDMA_ERROR */
-	uint64_t resent_calls;		    /* arrived again before they were answered */
+	uint64_t registrations_made;
+	uint64_t refused;	/* connection requests */
+	uint64_t posts;		/* calls of ibv_post_send() */
+	uint64_t work_requests; /* in those */
+	uint64_t completions;	/* of Receives too */
+	uint64_t wakeups;	/* completion events slept for */
+	uint64_t header_errors; /* answered with RDMA_ERROR */
+	uint64_t resent_calls;	/* arrived again before they were answered */
 };
 
 /* Any thread. */

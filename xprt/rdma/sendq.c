@@ -12,6 +12,7 @@
 #include <event2/event.h>
 
 #include "rpc/util/settings.h"
+#include "rpc/util/timer.h"
 #include "xprt/rdma/conn.h"
 #include "xprt/rdma/mr.h"
 
@@ -20,7 +21,13 @@
 
 enum {
 	/* How long a peer may finish nothing while it holds memory that others are short of. */
-	HOG_TIMEOUT_S = 5
+	HOG_TIMEOUT_S = 5,
+
+	/* Short replies ask for no completion, which would wake the loop, until there are this
+	 * many. */
+	SHORT_REPLY = 12 * KiB,
+	MAX_UNREAPED = 8,
+	REAP_AFTER_MS = 100,
 };
 
 struct chain {
@@ -62,6 +69,7 @@ static void signal_last(struct chain *chain)
 	chain->owes_signal = false;
 	sendq->signalled = sendq->head;
 	sendq->unsignalled_bytes = 0;
+	sendq->unreaped = 0;
 }
 
 /*
@@ -171,6 +179,18 @@ static void append_reads(struct chain *chain)
 	}
 }
 
+/* Returns whether @req can keep its memory until a later completion, or one asked for by timer. */
+static bool reap_later(struct rdma_conn *conn, const struct rdma_req *req)
+{
+	struct timeval delay = timeval_from_ms(REAP_AFTER_MS);
+	struct rdma_sendq *sendq = &conn->sendq;
+
+	if (req->base.reply.len > SHORT_REPLY || ++sendq->unreaped >= MAX_UNREAPED ||
+	    conn->poller->device->iwarp || rpc_resource_is_above(RPC_BUFFERS, WATERMARK_BUSY))
+		return false;
+	return evtimer_pending(sendq->reaper, NULL) || evtimer_add(sendq->reaper, &delay) == 0;
+}
+
 /* For the first waiting reply. -EAGAIN if some of it still has to wait. */
 static int append_reply(struct chain *chain, struct rdma_req *req)
 {
@@ -192,7 +212,8 @@ static int append_reply(struct chain *chain, struct rdma_req *req)
 	TAILQ_REMOVE(&sendq->replies, &req->base, link);
 	if (req->bounce || req->nrw > 0) {
 		TAILQ_INSERT_TAIL(&sendq->posted, &req->base, link);
-		chain->owes_signal = sendq->signalled != sendq->head;
+		if (sendq->signalled != sendq->head && !reap_later(conn, req))
+			chain->owes_signal = true;
 	} else {
 		TAILQ_INSERT_TAIL(&chain->copied, &req->base, link);
 	}
@@ -330,6 +351,20 @@ static void probe(struct rdma_conn *conn)
 	post(&chain);
 }
 
+/* A full queue has a completion to come, and the replies after that are reaped at the next try. */
+static void on_reaper(evutil_socket_t fd, short what, void *arg)
+{
+	struct timeval delay = timeval_from_ms(REAP_AFTER_MS);
+	struct rdma_conn *conn = arg;
+
+	if (conn->xprt.closed || conn->sendq.unreaped == 0)
+		return;
+	if (has_room(conn))
+		probe(conn);
+	else
+		evtimer_add(conn->sendq.reaper, &delay);
+}
+
 /*
  * A peer that finishes nothing of what it owes is holding our memory. One that has owed nothing
  * for stall_timeout is probed, since RDMA has no keep-alive of its own.
@@ -361,7 +396,8 @@ int rdma_sendq_init(struct rdma_conn *conn)
 	TAILQ_INIT(&sendq->replies);
 	TAILQ_INIT(&sendq->posted);
 	sendq->watchdog = evtimer_new(rpc_loop_base(conn->poller->loop), on_watchdog, conn);
-	return sendq->watchdog && watch(sendq, false) == 0 ? 0 : -ENOMEM;
+	sendq->reaper = evtimer_new(rpc_loop_base(conn->poller->loop), on_reaper, conn);
+	return sendq->watchdog && sendq->reaper && watch(sendq, false) == 0 ? 0 : -ENOMEM;
 }
 
 void rdma_sendq_fini(struct rdma_conn *conn)
@@ -371,4 +407,6 @@ void rdma_sendq_fini(struct rdma_conn *conn)
 	free_all(&conn->sendq.posted);
 	if (conn->sendq.watchdog)
 		event_free(conn->sendq.watchdog);
+	if (conn->sendq.reaper)
+		event_free(conn->sendq.reaper);
 }
