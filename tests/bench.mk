@@ -1,6 +1,6 @@
 # The benchmarks. Each takes ARGS: see docs/performance.md.
 
-.PHONY: bench bench-cold bench-exports bench-kernel bench-mounted bench-build bench-guest
+.PHONY: bench bench-cold bench-hardware bench-exports bench-kernel bench-mounted bench-build bench-guest
 
 bench: bench-build
 	$(SUDO) tests/lab/isolate env BUILD=$(O) $(O)/tests/bench/tool_bench $(ARGS)
@@ -17,6 +17,11 @@ bench-kernel: bench-guest
 
 bench-mounted: bench-guest
 	$(SUDO) tests/lab/vm -t 3600 env BUILD=$(O) tests/bench/mounted $(ARGS)
+
+bench-hardware:
+	@scripts/deps build client fio
+	@$(MAKE) -s $(PARALLEL) all
+	$(SUDO) env BUILD=$(O) $(ARGS) tests/bench/hardware '$(SERVER)'
 
 bench-build:
 	@scripts/deps build bench
