@@ -160,7 +160,8 @@ static void dismiss(const struct successor *successor, int err)
 		report(successor->reporter, LOG_ERR, "%s exited with status %d", program,
 		       WEXITSTATUS(status));
 	else if (err == -ETIMEDOUT || err == -EPIPE)
-		report(successor->reporter, LOG_ERR, "%s did not answer in time", program);
+		report(successor->reporter, LOG_ERR, "%s did not answer in time, while %s", program,
+		       successor->frozen_at ? "restoring the state" : "starting");
 }
 
 /* Returns with the server frozen for good, or else serving. */
