@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fnmatch.h>
+#include <netdb.h>
 #include <stdlib.h>
 
 #include "nfs/exports/draft.h"
@@ -67,19 +68,35 @@ void exports_check_unread(const char *dir, const struct reporter *reporter)
 	free(names);
 }
 
+/* exportfs gives a host one name in all exports, though the files may call it by several. */
+static const struct export_entry *find_same_host(const struct export_config *exp,
+						 const struct export_entry *like)
+{
+	const struct export_entry *entry;
+	struct addrinfo *found;
+	union net_addr addr;
+
+	if (like->kind > EXPORT_NAME || getaddrinfo(like->client, NULL, NULL, &found))
+		return NULL;
+	addr = addr_from(found->ai_addr);
+	freeaddrinfo(found);
+	return exports_match_address(exp, &addr, &entry) == 0 && entry->kind <= EXPORT_NAME ? entry
+											    : NULL;
+}
+
 /* Entries are mostly in the same order in both tables, so the search starts at @hint. */
 static const struct export_entry *find_entry(const struct exports_table *table, const char *path,
-					     const char *client, unsigned int hint)
+					     const struct export_entry *like, unsigned int hint)
 {
 	const struct export_config *exp = exports_find(table, path);
 
 	for (unsigned int i = 0; exp && i < exp->nentries; i++) {
 		const struct export_entry *entry = &exp->entries[(hint + i) % exp->nentries];
 
-		if (strcasecmp(entry->client, client) == 0)
+		if (strcasecmp(entry->client, like->client) == 0)
 			return entry;
 	}
-	return NULL;
+	return exp ? find_same_host(exp, like) : NULL;
 }
 
 /* The kernel server has its own handles without being told. */
@@ -102,8 +119,7 @@ static unsigned int compare(const struct exports_table *table, const struct expo
 	     exp++) {
 		for (unsigned int i = 0; i < exp->nentries; i++) {
 			const struct export_entry *entry = &exp->entries[i];
-			const struct export_entry *twin =
-				find_entry(other, exp->path, entry->client, i);
+			const struct export_entry *twin = find_entry(other, exp->path, entry, i);
 			char *here = options_for_kernel(entry);
 			char *there = twin ? exports_options_text(twin) : NULL;
 

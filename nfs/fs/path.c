@@ -10,7 +10,7 @@ bool fs_node_path(const struct fs_node *node, char path[PATH_MAX])
 	ssize_t len = fd_read_link(node->fd, path, PATH_MAX - 1);
 
 	path[MAX(len, 0)] = '\0';
-	if (len > 1 && strcmp(path, "/ (deleted)") != 0)
+	if (len > 1 && path[0] == '/' && strcmp(path, "/ (deleted)") != 0)
 		return true;
 	snprintf(path, PATH_MAX, "%s", node->info.exp->path);
 	return false;

@@ -61,7 +61,12 @@ refusals() {
 	echo '/srv/a *(ro,kernel_handles)' >/etc/exports
 	refused ',ro,.* in rnfsd, but .*,rw,.*add --force'
 	rnfsctl takeover --dry-run --force
-	echo '/srv/a *(rw,kernel_handles)' >/etc/exports
+	echo '192.0.2.7 seven' >>/etc/hosts
+	sed -i 's/\*/192.0.2.7/' /var/lib/nfs/etab
+	echo '/srv/a seven(rw,kernel_handles)' >/etc/exports
+	rnfsctl takeover --dry-run
+	echo '/srv/a 192.0.2.0/24(rw,kernel_handles)' >/etc/exports
+	refused '192.0.2.7:/srv/a is exported by the kernel server, but not by rnfsd'
 	echo 'rdma 20049' >>$nfsd/portlist
 	refused 'listens on rdma 20049, and rnfsd would not'
 	echo 'not a database' >$database

@@ -14,6 +14,7 @@
 #include "nfs/state/records.h"
 #include "nfs/v4/state/record_import.h"
 #include "rpc/util/table.h"
+#include "tests/client/delegation.h"
 #include "tests/side/nlm.h"
 
 enum {
@@ -98,8 +99,29 @@ static void only_a_recorded_address_reclaims_and_it_is_told_to(void)
 	assert_lockd(LOCK, recorded, GRANTED);
 }
 
+/* As Linux does, the client reclaims only the delegation, and sends the lock when it returns that.
+ */
+static void a_lock_under_a_delegation_comes_back_during_grace(void)
+{
+	const struct fh *fh = make_file("file", TEXT, 0666);
+	struct delegation held = { .file.reclaim = true, .type = WRITE_DELEGATION };
+	struct session *session = test_memory(sizeof(*session));
+
+	restart_with_imported_records();
+	assert_ok(v4_try_login(session, connect_another(), 2, "Linux NFSv4.2 one"));
+	assert_ok(v4_open_delegated(session, fh, NULL, &held));
+	assert_int_equal(held.type, WRITE_DELEGATION);
+	assert_ok(v4_reclaim_complete(session));
+	held.file.reclaim = false;
+	assert_ok(v4_lock(&held.file, LOCK_EXCLUSIVE, WHOLE_FILE, NULL));
+	assert_ok(v4_return_delegation(&held));
+	assert_int_equal(v4_lock(&held.file, LOCK_EXCLUSIVE, WHOLE_FILE, NULL), ST_GRACE);
+}
+
 static const struct wire_test tests[] = {
 	WIRE_TEST(only_recorded_names_reclaim, .settings = "grace = 60;", .fresh = true),
+	WIRE_TEST(a_lock_under_a_delegation_comes_back_during_grace, .settings = "grace = 60;",
+		  .fresh = true),
 	WIRE_TEST(only_a_recorded_address_reclaims_and_it_is_told_to, .settings = "grace = 60;",
 		  .fresh = true),
 };

@@ -335,6 +335,32 @@ static nfs4_status_t check_file_grace(const struct compound *c, const struct loc
 		       : NFS_OK;
 }
 
+/* Whether the client's delegation of the file shows that no other can have a conflicting lock. */
+static bool is_under_delegation(const struct compound *c, const struct locking *locking)
+{
+	const struct fs_delegation *delegation;
+	bool covered;
+
+	if (c->minor == 0 || !fs_inode_of(c->current.object.node)->delegated)
+		return false;
+	mutex_lock(&c->client->mutex);
+	delegation = fs_delegation_find(c->current.object.node, c->client->id);
+	covered = delegation && (delegation->writes || !locking->range.exclusive);
+	mutex_unlock(&c->client->mutex);
+	return covered;
+}
+
+/* A client that returns a reclaimed delegation sends its locks as new ones, and cannot wait. */
+static nfs4_status_t check_lock_grace(const struct compound *c, const struct locking *locking)
+{
+	nfs4_status_t status = nfs4_check_grace(c, locking->reclaim);
+
+	if (locking->reclaim)
+		return status;
+	status = status ?: check_file_grace(c, locking);
+	return status == NFS4ERR_GRACE && is_under_delegation(c, locking) ? NFS_OK : status;
+}
+
 nfs4_status_t nfs4_lock(struct compound *c)
 {
 	struct locking locking;
@@ -354,9 +380,7 @@ nfs4_status_t nfs4_lock(struct compound *c)
 		locking.seqid = xdr_get_u32(c->in);
 	}
 	status = begin(c, &locking, locking.range.exclusive ? NFS4_SHARE_WRITE : NFS4_SHARE_READ);
-	status = status ?: authorise(c, &locking) ?: nfs4_check_grace(c, locking.reclaim);
-	if (!status && !locking.reclaim)
-		status = check_file_grace(c, &locking);
+	status = status ?: authorise(c, &locking) ?: check_lock_grace(c, &locking);
 	status = status ?: change_locks(c, &locking, acquire);
 	if (status && locking.new_owner && c->sequenced && nfs4_takes_seqid(status))
 		count_refusal(c, &locking);

@@ -123,9 +123,15 @@ static bool is_on_record(struct nfs4_client *client, const struct nfs4_offer *of
 {
 	const struct fs_node *node = offer->file->node;
 
+	/*
+	 * A record that names no files, such as one from the kernel's server, holds back every open
+	 * and lock. Linux forgets the locks that it had under a delegation that it cannot reclaim.
+	 */
 	if (offer->reclaim)
 		return nfs4_may_reclaim(client, node,
-					HELD_WRITE_DELEGATION | held_delegation(offer->writes));
+					HELD_WRITE_DELEGATION | held_delegation(offer->writes)) ||
+		       (nfs4_may_reclaim(client, NULL, HELD_LOCKS) &&
+			nfs4_may_reclaim(client, NULL, HELD_SHARES));
 	return fs_info(node)->type != S_IFREG ||
 	       nfs4_record_delegation(client, node, offer->writes);
 }
