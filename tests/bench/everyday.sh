@@ -16,7 +16,7 @@ small_files() {
 
 prepare_files() {
 	small_files "$work/files" 10
-	(cd "$work" && tar cf files.tar files/*/*)
+	tar cf "$work/files.tar" -C "$work" files
 }
 
 run_files() {
