@@ -347,6 +347,21 @@ static void the_pseudo_root_leads_to_the_same_handles(void)
 	assert_ok(v4_close(&file));
 }
 
+/* These are the bytes that nfsd gives, under nfs-utils 2.6.2. */
+static void a_pseudo_directory_has_the_uuid_of_its_path(void)
+{
+	struct fh pseudo_root = root_by_number(0), found;
+	struct fh expected =
+		root_by(6, "\x0c\x21\xa5\xbe\xc5\x39\x5c\x60\x81\xba\x26\x13\x90\x41\xc6\xd8", 16);
+
+	must(mount("tmpfs", "/srv", "tmpfs", 0, NULL));
+	local_mkdir("/srv/data", 0777);
+	use_exports("/srv/data *(" OPTIONS ")\n");
+	assert_ok(v4_walk(log_in(1), &pseudo_root, "srv", &found));
+	assert_true(fh_equal(&found, &expected));
+	must(umount2("/srv", MNT_DETACH));
+}
+
 /* The client checks the handle in the recall. */
 static void a_delegation_outlasts_an_upgrade_and_is_recalled(void)
 {
@@ -396,6 +411,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(a_mount_below_needs_crossmnt),
 	WIRE_TEST(a_late_disk_is_awaited),
 	WIRE_TEST(the_pseudo_root_leads_to_the_same_handles),
+	WIRE_TEST(a_pseudo_directory_has_the_uuid_of_its_path),
 	WIRE_TEST(a_delegation_outlasts_an_upgrade_and_is_recalled, .fresh = true),
 	WIRE_TEST(rnfsctl_names_who_uses_them),
 };

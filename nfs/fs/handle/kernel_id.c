@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <linux/magic.h>
+#include <openssl/sha.h>
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/statfs.h>
@@ -191,17 +192,37 @@ int kernel_id_of(int dir_fd, struct slice fsid, struct kernel_id *id)
 	return 0;
 }
 
-/* nfsd exports each such directory on its own, and the topmost with fsid=0. */
+/* The name-based UUID (RFC 9562, 5.5) of @path, in the name space that rpc.mountd uses. */
+static void uuid_of_path(const char *path, uint8_t digest[SHA_DIGEST_LENGTH])
+{
+	uint8_t input[UUID_SIZE + PATH_MAX] = { 0 };
+	size_t len = strnlen(path, PATH_MAX);
+
+	fold_digits(slice_from_string("39c6b5c1-3f24-4f4e-977c-7fe6546b8a25"), input);
+	memcpy(input + UUID_SIZE, path, len);
+	SHA1(input, UUID_SIZE + len, digest);
+	digest[6] = (digest[6] & 0x0f) | 0x50; /* the version */
+	digest[8] = (digest[8] & 0x3f) | 0x80; /* the variant */
+	/* rpc.mountd leaves the last four digits behind as it strips the dashes, and folds them in.
+	 */
+	digest[0] ^= digest[UUID_SIZE - 2];
+	digest[1] ^= digest[UUID_SIZE - 1];
+}
+
+/* rpc.mountd exports each such directory on its own: "/" with fsid=0, and others with a UUID. */
 int kernel_id_of_pseudo(const char *path, struct kernel_id *id)
 {
-	static const uint8_t zero[XDR_UNIT];
+	bool is_top = strcmp(path, "/") == 0;
+	uint8_t fsid[SHA_DIGEST_LENGTH] = { 0 };
 	int fd, err = cred_assume_server();
 
 	CRED_RAISED_SCOPE();
 	fd = err ?: open_resolving(AT_FDCWD, path, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
 	if (fd < 0)
 		return fd;
-	err = kernel_id_of(fd, slice_make(zero, strcmp(path, "/") == 0 ? sizeof(zero) : 0), id);
+	if (!is_top)
+		uuid_of_path(path, fsid);
+	err = kernel_id_of(fd, slice_make(fsid, is_top ? XDR_UNIT : UUID_SIZE), id);
 	close(fd);
 	return err;
 }
