@@ -248,11 +248,16 @@ static bool tell_counts(const char *whose)
 	return true;
 }
 
+bool kernel_records_import_latest(void)
+{
+	return (!database || import_nfs4()) && import_nlm("sm") && import_nlm("sm.bak") &&
+	       records_flush() == 0;
+}
+
 bool kernel_records_import(void)
 {
-	return records_remove_clients() == 0 && (!database || import_nfs4()) && import_nlm("sm") &&
-	       import_nlm("sm.bak") && share_state_number(false) && records_flush() == 0 &&
-	       tell_counts("rnfsd");
+	return records_remove_clients() == 0 && share_state_number(false) &&
+	       kernel_records_import_latest() && tell_counts("rnfsd");
 }
 
 static int export_nfs4_client(struct slice name)

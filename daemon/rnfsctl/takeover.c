@@ -117,21 +117,23 @@ static bool take_over(const struct options *options)
 		return false;
 	if (options->dry_run)
 		return true;
-	if (!open_state())
+	if (!open_state() || (owner.len && statedir_set_owner(&owner)) ||
+	    !RUN("systemctl", "disable", "nfs-server"))
 		return false;
 
-	/* statd goes first, or lockd would have it erase its records on the way down. */
+	/*
+	 * On its way down, lockd has statd erase each host's record, and waits a minute for each if
+	 * statd has gone. So the records are read at the last moment before, and again afterwards.
+	 */
+	if (!kernel_records_import())
+		return fail("the kernel server goes on; run `systemctl enable nfs-server`");
 	log_info("stopping the kernel server");
-	if (!RUN("systemctl", "stop", "rpc-statd") ||
-	    !RUN("systemctl", "disable", "--now", "nfs-server") || kernel_server_runs())
+	if (!RUN("systemctl", "stop", "nfs-server") || kernel_server_runs())
 		return fail(
-			"the kernel server has not stopped, and rnfsd is not started; to stay with "
-			"it, run `systemctl enable --now nfs-server` and `systemctl start "
-			"rpc-statd`");
-	if (!kernel_records_import() || (owner.len && statedir_set_owner(&owner)))
-		return fail(
-			"no server is running, and clients wait; remove kernel_handles from the "
-			"exports, and run `systemctl enable --now nfs-server` and `sm-notify -f`");
+			"the kernel server has not stopped; see `journalctl -u nfs-server`, and "
+			"run this again");
+	if (!RUN("systemctl", "stop", "rpc-statd") || !kernel_records_import_latest())
+		log_warn("a client that came in the last moment may lose its locks");
 	statedir_unlock();
 	return RUN("systemctl", "enable", "--now", "rnfsd") ||
 	       fail("no server is running, and clients wait; see `journalctl -u rnfsd`, and then "

@@ -24,6 +24,9 @@ bool kernel_server_owner(const struct settings *settings, struct server_owner *o
 /* Finds them, and checks that they can be used. */
 bool kernel_records_open(void);
 
-/* These two replace one server's records with the other's. Both servers have stopped. */
+/* These two replace one server's records with the other's. rnfsd is not running. */
 bool kernel_records_import(void);
 bool kernel_records_export(void);
+
+/* Adds those that the kernel's server has made since kernel_records_import(). */
+bool kernel_records_import_latest(void);

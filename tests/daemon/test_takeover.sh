@@ -17,7 +17,7 @@ cat >"$scratch/bin/systemctl" <<SCRIPT
 #!/bin/sh
 [ "\$1" != cat ] || exec echo ExecStart=/usr/sbin/rpc.nfsd
 echo "\${0##*/} \$*" >>$calls
-[ "\$*" != 'disable --now nfs-server' ] || echo 0 >$nfsd/threads
+[ "\$*" != 'stop nfs-server' ] || { echo 0 >$nfsd/threads; rm /var/lib/nfs/sm/*; }
 SCRIPT
 chmod +x "$scratch/bin/systemctl"
 ln -s systemctl "$scratch/bin/sm-notify"
@@ -89,7 +89,7 @@ there_and_back() {
 	kernel_server
 	rnfsctl takeover
 	stop
-	same "$(<"$calls")" "$(printf 'systemctl %s\n' 'stop rpc-statd' 'disable --now nfs-server' \
+	same "$(<"$calls")" "$(printf 'systemctl %s\n' 'disable nfs-server' 'stop nfs-server' 'stop rpc-statd' \
 		'enable --now rnfsd')"
 	# Each file has a head of 12 bytes, and the server's id follows a key of 16.
 	cmp -n 16 -i 12:28 /var/lib/rnfsd/owner "$scratch/other/identity"
@@ -99,7 +99,7 @@ there_and_back() {
 	stop
 
 	: >"$calls"
-	rm /var/lib/nfs/sm{,.bak}/*
+	rm /var/lib/nfs/sm.bak/*
 	sqlite3 $database "DELETE FROM $table; INSERT INTO $table VALUES (x'01', NULL)"
 	sed -i 's/,kernel_handles//g' /etc/exports
 	rnfsctl takeover --back

@@ -200,7 +200,7 @@ names_the_client() {
 
 # A host that the kernel's server has no record of must be able to reclaim there too.
 forget_clients() {
-	rm /var/lib/nfs/sm/*
+	rm -f /var/lib/nfs/sm/*
 	sqlite3 /var/lib/nfs/nfsdcld/main.sqlite "DELETE FROM \"$(sqlite3 /var/lib/nfs/nfsdcld/main.sqlite \
 		"SELECT printf('rec-%016x', current) FROM grace")\""
 }
