@@ -40,7 +40,7 @@ mount_cells() {
 # `make check` has each version, and each transport with and without deferral.
 mount_tier() {
 	case $1 in
-	3/rdma/defer | 3/rdma6 | 3/tcp/defer | 4.0/rdma | 4.1/tcp | 4.2/rdma/defer) echo check ;;
+	3/tcp/defer | 4.0/rdma | 4.1/tcp | 4.2/rdma/defer) echo check ;;
 	*) echo full ;;
 	esac
 }

@@ -2,7 +2,7 @@
 # An ordinary user's day: git, tar and rm on a tree of TREE_FILES files.
 #
 # Run: cell full guest plain VERS=3 PROTO=tcp DAEMON_UID=1000 EXPORT_FS=overlay TREE_FILES=60
-# Run: cell check guest plain VERS=3 PROTO=rdma TREE_FILES=2000
+# Run: cell full guest plain VERS=3 PROTO=rdma TREE_FILES=2000
 # Run: cell full guest plain VERS=4.2 PROTO=rdma TREE_FILES=2000
 # Run: mount_cells 0 3 4.0 4.1 4.2
 . tests/mount/lib.sh
