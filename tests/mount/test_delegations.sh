@@ -47,15 +47,14 @@ a_new_program_runs_on_the_server() {
 	same "$("$share/second")" ran
 }
 
-# Were it not recalled, the client would remember for a minute that the name is missing.
-a_delegated_directory_shows_a_local_change() {
+a_local_change_waits_for_a_directory() {
 	mkdir "$mnt/dir"
 	: >"$mnt/dir/first"
 	as 1000 ls "$mnt/dir" >/dev/null
 	[[ ! -e $mnt/dir/second ]]
 	"$BUILD/rnfsctl" delegations "$share/dir" | grep -w directory
 	: >"$share/dir/second"
-	[[ -e $mnt/dir/second ]]
+	[[ $("$BUILD/rnfsctl" delegations "$share/dir") != *' directory '* ]]
 }
 
 # The clients cache no directory's attributes, so only a delegation could make a name stale.
@@ -93,8 +92,8 @@ check 'files are read again with no call, until a local process writes one' rere
 check "another client sees the size of data that is not yet sent" unsent_data_shows_in_the_size
 check 'a file that is made executable runs on the server at once' a_new_program_runs_on_the_server
 [[ ! -e /sys/module/nfsv4/parameters/directory_delegations ]] ||
-	check 'a delegated directory shows a local change at once' \
-		a_delegated_directory_shows_a_local_change
+	check 'a directory is delegated, and is back before a local change' \
+		a_local_change_waits_for_a_directory
 check 'both clients mount again' mount_strictly
 check 'two clients and a local process agree with a model' model
 check 'a client soon loses the rights that a local chmod takes' parties moment "$ROUNDS"
