@@ -293,6 +293,7 @@ static void close_node(struct fs_node *node, int placeholder)
 	dup3(placeholder, node->fd, O_CLOEXEC);
 	if (node->read_fd >= 0)
 		dup3(placeholder, node->read_fd, O_CLOEXEC);
+	read_fds_free(atomic_exchange(&node->read_fds, NULL));
 
 	mutex_lock(&inode->mutex);
 	LIST_FOREACH(each, &inode->nodes, in_inode)

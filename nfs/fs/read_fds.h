@@ -3,7 +3,7 @@
  *
  * The kernel reads ahead for each open file description. Streams that share one look random to it,
  * and then cost eight times the processor time. So each stream gets a description of its own, and
- * the kernel does the rest. These descriptors last as long as their node.
+ * the kernel does the rest. These descriptors last as long as their node, or until it is paused.
  */
 #pragma once
 

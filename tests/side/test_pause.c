@@ -161,6 +161,30 @@ static void it_stays_paused_until_its_own_disk_is_back(void)
 	remove_disk();
 }
 
+/* The second of these reads continues a stream, which is given a descriptor of its own. */
+static void a_file_that_was_streamed_lets_go_of_the_disk(void)
+{
+	const uint32_t start = 2 * MiB, piece = 16 * KiB;
+	struct fh top = export_disk(), fh;
+	struct lockd_lock lock;
+	struct v3_data data;
+
+	local_write("disk/file", TEXT, 0666);
+	must(truncate("disk/file", 2 * (off_t)start));
+	fh = v3_walk(client, &top, "file");
+	lock = lockd_process(ALPHA, &fh);
+	assert_lockd(LOCK, lock, GRANTED);
+	assert_ok(v3_read(client, &fh, start, piece, &data));
+	assert_ok(v3_read(client, &fh, start + piece, piece, &data));
+	pause_and_unmount();
+	mount_image("image", "disk");
+	assert_true(run_on("resume", "disk"));
+	assert_ok(v3_read(client, &fh, start + 2 * piece, piece, &data));
+	assert_int_equal(data.bytes.len, piece);
+	assert_lockd(UNLOCK, lock, GRANTED);
+	remove_disk();
+}
+
 static void force_serves_another_disk(void)
 {
 	struct fh top = export_disk(), fresh;
@@ -361,6 +385,7 @@ static void writes_race_with_pauses(void)
 static const struct wire_test tests[] = {
 	WIRE_TEST(state_outlasts_a_move_to_another_device, .fresh = true),
 	WIRE_TEST(it_stays_paused_until_its_own_disk_is_back),
+	WIRE_TEST(a_file_that_was_streamed_lets_go_of_the_disk, .fresh = true),
 	WIRE_TEST(force_serves_another_disk),
 	WIRE_TEST(a_local_lock_holds_up_the_resume),
 	WIRE_TEST(a_removed_file_that_is_open_is_not_destroyed),
