@@ -393,7 +393,7 @@ struct fs_read {
 	bool has_waited; /* A request is parked for one read at most. */
 	int result;
 	const void *buffer;
-	uint64_t change;
+	uint64_t source; /* a digest of what the buffer was filled from */
 };
 
 /*

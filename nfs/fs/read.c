@@ -74,6 +74,7 @@ ssize_t fs_read(const struct fs_caller *caller, struct fs_node *node, uint64_t o
 	bool may_park = !read->has_waited;
 	size_t done;
 
+	read->buffer = NULL; /* This may overwrite what a direct read has fetched. */
 	rpc_will_copy(len);
 	if (len == 0 || node->mnt->lacks_nowait)
 		return read_blocking(fd, offset, buffer, 0, len);
@@ -93,10 +94,20 @@ ssize_t fs_read(const struct fs_caller *caller, struct fs_node *node, uint64_t o
 	return read_blocking(fd, offset, buffer, done, len);
 }
 
-/* The reply's attributes must not be newer than its data, or the client would keep stale data. */
-static bool still_holds(const struct fs_read *read, const void *buffer, const struct fs_attr *attr)
+/*
+ * The reply's attributes must not be newer than its data, or the client would keep stale data. A
+ * replay can also come to another offset: unwritten space counts as data while it is cached.
+ */
+static uint64_t source_of(const struct fs_node *node, const struct fs_attr *attr, uint64_t offset)
 {
-	return read->buffer == buffer && read->change == attr->change && read->result >= 0;
+	const uint64_t facts[] = { node->serial, attr->change, offset };
+
+	return table_hash(TABLE_KEY(facts));
+}
+
+static bool still_holds(const struct fs_read *read, const void *buffer, uint64_t source)
+{
+	return read->buffer == buffer && read->source == source && read->result >= 0;
 }
 
 ssize_t fs_read_direct(const struct fs_caller *caller, struct fs_node *node,
@@ -104,17 +115,18 @@ ssize_t fs_read_direct(const struct fs_caller *caller, struct fs_node *node,
 		       struct fs_read *read)
 {
 	size_t whole = roundup(len, FS_DIRECT_ALIGNMENT);
+	uint64_t source = source_of(node, attr, offset);
 	bool resumes = read->has_waited;
 	int fd = read_fd_for_direct_io(node);
 	ssize_t got;
 
-	if (resumes && still_holds(read, buffer, attr)) {
+	if (resumes && still_holds(read, buffer, source)) {
 		got = read->result;
 	} else if (fd < 0) {
 		got = fd;
 	} else {
 		read->buffer = buffer;
-		read->change = attr->change;
+		read->source = source;
 		if (!resumes && read_ring_submit(node, fd, offset, buffer, whole, caller->waiter,
 						 read) == -EPARKED)
 			return -EPARKED;
