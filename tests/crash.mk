@@ -1,7 +1,7 @@
 # Crashes and disk faults. See docs/durability.md.
 
 # No sanitizer here: any program may have it preloaded.
-$(O)/tests/crash/syncs.so: tests/crash/preload/syncs.c tests/crash/syncs.h tests/wire/gate.h
+$(O)/tests/crash/syncs.so: tests/crash/preload/syncs.c tests/crash/syncs.h tests/harness/gate.h
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) -std=gnu11 $(WARNINGS) $(CFLAGS) -shared -fPIC -o $@ $<
 

@@ -18,4 +18,4 @@ bench-fairness-rdma: bench-fairness-build
 bench-fairness-build:
 	@scripts/deps build bench
 	@$(MAKE) -s $(PARALLEL) all $(O)/tests/fairness/tool_fairness $(O)/tests/crash/syncs.so \
-		$(O)/tests/wire/libnss_gate.so.2
+		$(O)/tests/harness/libnss_gate.so.2

@@ -19,7 +19,7 @@ bench-limits-low: bench-limits-guest
 
 bench-limits-build:
 	@scripts/deps build bench
-	@$(MAKE) -s $(PARALLEL) all $(O)/tests/limits/tool_rates $(O)/tests/wire/libnss_gate.so.2
+	@$(MAKE) -s $(PARALLEL) all $(O)/tests/limits/tool_rates $(O)/tests/harness/libnss_gate.so.2
 
 bench-limits-guest: bench-limits-build
 	@scripts/deps client guest

@@ -4,5 +4,5 @@
 bench-records:
 	@scripts/deps build test
 	@$(MAKE) -s $(PARALLEL) all \
-		$(addprefix $(O)/tests/,faults/tool_records crash/syncs.so wire/libnss_gate.so.2)
+		$(addprefix $(O)/tests/,faults/tool_records crash/syncs.so harness/libnss_gate.so.2)
 	$(SUDO) tests/lab/isolate env BUILD=$(O) $(O)/tests/faults/tool_records $(ARGS)

@@ -42,7 +42,7 @@ check check-full:
 	$(SUDO) tests/run $(if $(filter check-full,$@),-f)
 
 # Most of a test's time is spent waiting, so it runs several to a CPU.
-QUICK_PROGRAMS = $(filter $(O)/tests/unit/% $(O)/tests/wire/%,$(TEST_PROGRAMS) $(TEST_NSS_MODULES))
+QUICK_PROGRAMS = $(filter $(O)/tests/unit/% $(O)/tests/harness/% $(O)/tests/wire/%,$(TEST_PROGRAMS) $(TEST_NSS_MODULES))
 quick:
 	@$(MAKE) -s $(PARALLEL) all $(QUICK_PROGRAMS)
 	tests/run -q -j$$((3 * $$(nproc))) $(T)
@@ -90,7 +90,7 @@ build/lint/%.tidy: % .clang-tidy build/config.mk
 	@clang-tidy --quiet $< -- $(LINT_CPPFLAGS) -fno-caret-diagnostics
 	@touch $@
 
-build/lint/%.shell: % $(wildcard tests/*/lib.sh tests/lab/*.sh)
+build/lint/%.shell: % $(wildcard tests/*/lib.sh tests/lab/*.sh tests/harness/*.sh)
 	@mkdir -p $(@D)
 	@shellcheck --external-sources $<
 	@touch $@

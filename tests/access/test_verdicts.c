@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 #include "tests/client/local.h"
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 enum {
 	STEPS = 1500,

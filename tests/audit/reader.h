@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 #define AUDIT_DIR      "/run/audit"
 #define AUDIT_LOG      AUDIT_DIR "/log"

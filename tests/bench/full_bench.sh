@@ -2,7 +2,7 @@
 # The benchmark's rows run to their end, with every reply right. Their figures do not count here.
 #
 # Run: cell full host plain
-. tests/lab/tap.sh
+. tests/harness/tap.sh
 
 # runs COUNT ROW...
 runs() {

@@ -2,7 +2,7 @@
 # The comparison for real adapters runs to its end, here with both servers in the guest itself.
 #
 # Run: cell full guest plain
-. tests/lab/tap.sh
+. tests/harness/tap.sh
 
 share=/srv/nfs/hardware
 

@@ -45,7 +45,7 @@ run_guests() {
 (($#)) || run_guests
 [[ $(</proc/cmdline) == *job=*rnfsd-vm* ]] || { echo "usage: $0" >&2; exit 2; }
 
-. tests/lab/tap.sh
+. tests/harness/tap.sh
 . tests/lab/clients.sh
 export LC_ALL=C
 

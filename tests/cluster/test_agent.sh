@@ -3,7 +3,7 @@
 # shellcheck disable=SC2317 # the functions are called through `scenario`
 #
 # Run: cell check host asan
-. tests/daemon/lib.sh
+. tests/harness/machine.sh
 
 agent=/run/prefix/lib/ocf/resource.d/rnfsd/rnfsd
 storage=/srv/a address=192.0.2.100 address6=2001:db8::100

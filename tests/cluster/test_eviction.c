@@ -7,7 +7,7 @@
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 enum {
 	MAX_DESCRIPTORS = 1024

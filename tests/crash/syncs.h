@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "tests/wire/gate.h"
+#include "tests/harness/gate.h"
 
 /* While this file exists, syncs succeed and do nothing. */
 #define SKIP_SYNCS "/run/skip-syncs"

@@ -9,7 +9,7 @@
 # Run: needs guests
 # Run: cell check host plain
 set -u
-. tests/lab/tap.sh
+. tests/harness/tap.sh
 
 build=${BUILD:-build} cuts=${CUTS:-2} fs=${DISK_FS:-ext4} seed=${SEED:-2049}
 dir=$(mktemp -d "${TMPDIR:-/var/tmp}/rnfsd-power.XXXXXX")

@@ -3,7 +3,7 @@
 # shellcheck disable=SC2119,SC2317 # the functions are called through `check`
 #
 # Run: cell full host plain
-. tests/daemon/lib.sh
+. tests/harness/machine.sh
 
 rules=$PWD/etc/monitoring/alerts.yml dashboard=etc/monitoring/dashboard.json
 odd=$'/srv/caf\xe9 "\\'

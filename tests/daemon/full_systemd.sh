@@ -5,7 +5,7 @@
 # shellcheck disable=SC2317 # the functions are called through `check`
 #
 # Run: cell full guest plain
-. tests/lab/tap.sh
+. tests/harness/tap.sh
 
 [[ $(hostname) == lab1 ]] || bail 'this starts systemd; run it in the guest'
 

@@ -2,7 +2,7 @@
 # Listening sockets that systemd passes in.
 #
 # Run: cell check host asan
-. tests/daemon/lib.sh
+. tests/harness/machine.sh
 
 wake_up() {
 	await 30 bash -c ': </dev/tcp/127.0.0.1/2049' 2>/dev/null

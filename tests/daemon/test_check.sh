@@ -3,7 +3,7 @@
 # shellcheck disable=SC2317 # the functions are called through `scenario`
 #
 # Run: cell check host asan
-. tests/daemon/lib.sh
+. tests/harness/machine.sh
 
 # The check must pass. Prints what it wrote to standard error.
 complaints() {

@@ -3,7 +3,7 @@
 # shellcheck disable=SC2317 # the functions are called through `check`
 #
 # Run: cell check host asan
-. tests/daemon/lib.sh
+. tests/harness/machine.sh
 
 page=$scratch/page
 

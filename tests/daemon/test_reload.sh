@@ -4,7 +4,7 @@
 #
 # Run: cell check host asan
 
-. tests/daemon/lib.sh
+. tests/harness/machine.sh
 
 # reload_json FILTER [ARG...]
 reload_json() {

@@ -3,7 +3,7 @@
 # shellcheck disable=SC2119,SC2120,SC2317 # the functions are called through `scenario`
 #
 # Run: cell check host asan
-. tests/daemon/lib.sh
+. tests/harness/machine.sh
 
 # Prints the listeners of a daemon that is started with these arguments.
 listeners() {

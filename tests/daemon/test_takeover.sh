@@ -4,7 +4,7 @@
 # shellcheck disable=SC2317 # the functions are called through `check`
 #
 # Run: cell check host asan
-. tests/daemon/lib.sh
+. tests/harness/machine.sh
 
 nfsd=/proc/fs/nfsd
 database=/var/lib/nfs/nfsdcld/main.sqlite

@@ -4,7 +4,7 @@
 #
 # Run: cell check host asan
 # Run: cell full host tsan
-. tests/daemon/lib.sh
+. tests/harness/machine.sh
 
 callers=()
 

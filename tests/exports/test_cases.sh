@@ -3,7 +3,7 @@
 # shellcheck disable=SC2317 # the functions are called through `check`
 #
 # Run: cell check host asan
-. tests/daemon/lib.sh
+. tests/harness/machine.sh
 
 mkdir -p /srv/nfs/{backup,build#7,data,données,home,media/disk2,projects,pub,scratch,team,team\ share}
 ln -s projects /srv/nfs/current

@@ -4,7 +4,7 @@
 #
 # Run: cell check host asan
 # Run: cell check host asan FORCE_DEFER=1
-. tests/daemon/lib.sh
+. tests/harness/machine.sh
 
 serve() {
 	cat >/etc/exports

@@ -3,7 +3,7 @@
 # shellcheck disable=SC2317 # the functions are called through `scenario`
 #
 # Run: cell check host asan
-. tests/daemon/lib.sh
+. tests/harness/machine.sh
 
 # verdicts ADDRESS PATH WANTED: whether NFSv3 and NFSv4 admit the client, as "true false".
 verdicts() {

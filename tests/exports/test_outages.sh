@@ -3,7 +3,7 @@
 # shellcheck disable=SC2317,SC2119 # `scenario` calls the functions, and `start` needs no arguments
 #
 # Run: cell check host asan
-. tests/daemon/lib.sh
+. tests/harness/machine.sh
 
 export LD_LIBRARY_PATH=/run/build/tests/exports
 

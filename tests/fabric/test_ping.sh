@@ -2,7 +2,7 @@
 # rnfsctl ping over TCP and UDP, and the RDMA settings, none of which needs a device.
 #
 # Run: cell check host asan
-. tests/lab/tap.sh
+. tests/harness/tap.sh
 : "${BUILD:=build}"
 work=$(mktemp -d "${TMPDIR:-/var/tmp}/ping.XXXXXX")
 mkdir "$work/share"

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 enum {
 	FLOOD_MAX_CONNECTIONS = 16

@@ -7,7 +7,7 @@
 
 #include "tests/client/client.h"
 #include "tests/client/local.h"
-#include "tests/wire/gate.h"
+#include "tests/harness/gate.h"
 
 enum {
 	FIRST_FILE = FUSE_ROOT_ID + 1,

@@ -8,7 +8,7 @@
  */
 #include "tests/client/verbs.h"
 #include "tests/fairness/held_fs.h"
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 #define FOUR_THREADS .settings = "max_blocked = 4; loops = 2;", .fresh = true
 

@@ -9,7 +9,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 #define ONE_LOOP .settings = "loops = 1;"
 

@@ -9,7 +9,7 @@
 #include "tests/bench/cpus.h"
 #include "tests/crash/syncs.h"
 #include "tests/fairness/flood.h"
-#include "tests/wire/world.h"
+#include "tests/harness/world.h"
 
 enum {
 	MAX_SAMPLES = 100000

@@ -3,7 +3,7 @@
 
 #include "tests/crash/actor.h"
 #include "tests/crash/syncs.h"
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 /* As WIRE_MAIN, with the daemon's syncs open to meddling. */
 #define FAULTS_MAIN(tests)                                           \

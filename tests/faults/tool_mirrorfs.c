@@ -9,7 +9,7 @@
 #include <fuse3/fuse.h>
 #include <stdio.h>
 
-#include "tests/wire/gate.h"
+#include "tests/harness/gate.h"
 
 static int outcome(long result)
 {

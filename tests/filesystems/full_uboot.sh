@@ -3,7 +3,7 @@
 # shellcheck disable=SC2317 # the functions are called through `check`
 #
 # Run: cell full host asan
-. tests/daemon/lib.sh
+. tests/harness/machine.sh
 
 address=0x40400000
 

@@ -5,7 +5,7 @@
 # The daemon has a network and a /run of its own, so that it and the client can each have an rpcbind.
 
 PROTO=tcp
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 
 disks=$work/disks
 server=198.51.100.1

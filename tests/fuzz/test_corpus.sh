@@ -3,7 +3,7 @@
 # shellcheck disable=SC2317 # the functions are called through `check`
 #
 # Run: cell check host asan
-. tests/lab/tap.sh
+. tests/harness/tap.sh
 
 replay() {
 	tests/fuzz/jail "${BUILD:-build/asan}/tests/fuzz/tool_corpus" "$@" 2>&1 | tail -n 60

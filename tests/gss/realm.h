@@ -7,7 +7,7 @@
 #pragma once
 
 #include "tests/client/kerberos.h"
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 #define SERVICE	    "nfs/lab1"
 #define ALL_FLAVORS "*(rw,sec=krb5:krb5i:krb5p)"

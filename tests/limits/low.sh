@@ -4,7 +4,7 @@
 # Four mounts, NFSv3 and 4.1 over TCP and RDMA, each have an export of their own. Each writes
 # 200 seconds' worth at once, and the NFSv4 ones hold a lock meanwhile. It takes four minutes.
 # shellcheck disable=SC2317 # the functions are called through `check`
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 
 mounts=(3-tcp 3-rdma 4.1-tcp 4.1-rdma)
 

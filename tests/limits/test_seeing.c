@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 
 #include "tests/client/local.h"
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 static const char *string_at(const json_t *object, const char *key)
 {

@@ -9,8 +9,8 @@
 
 #include "tests/client/local.h"
 #include "tests/client/verbs.h"
-#include "tests/wire/harness.h"
-#include "tests/wire/world.h"
+#include "tests/harness/harness.h"
+#include "tests/harness/world.h"
 
 #define TOLERANCE 0.05
 

@@ -4,8 +4,8 @@
 [[ $(hostname) == lab1 ]] || { echo 'Bail out! this needs the guest; use tests/run'; exit 1; }
 # RDMA needs the guest's own network, which tests/run has left in place.
 export RNFSD_TEST_ISOLATED=1
-. tests/daemon/lib.sh
-. tests/manual/recipe.sh
+. tests/harness/machine.sh
+. tests/harness/recipe.sh
 
 unmount_all() {
 	umount -a -i -t nfs,nfs4

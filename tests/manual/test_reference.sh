@@ -4,7 +4,7 @@
 # shellcheck disable=SC2016,SC2317 # backquotes are Markdown; the functions are called through `check`
 #
 # Run: cell check host asan
-. tests/daemon/lib.sh
+. tests/harness/machine.sh
 
 export LC_ALL=C
 pages=(*.md docs/*.md)

@@ -1,7 +1,7 @@
 /* One file operation, and the ways to carry it out: over NFSv3, over NFSv4, or by system calls. */
 #pragma once
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 /* The same file in the export and in its twin, whatever it has come to be called. */
 struct model_file {

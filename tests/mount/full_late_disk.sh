@@ -3,7 +3,7 @@
 #
 # Run: cell full guest plain VERS=3 PROTO=tcp
 # Run: cell full guest plain VERS=4.2 PROTO=tcp
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 
 mkdir -m 777 "$work/disk"
 mount --bind "$work/disk" "$share"

@@ -5,7 +5,7 @@
 #
 # Run: cell full guest asan PROTO=tcp XPRTSEC=mtls FORCE_DEFER=0
 # Run: cell full guest-newest plain PROTO=tcp XPRTSEC=mtls
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 
 secret='nobody on the wire may read this'
 

@@ -4,7 +4,7 @@
 # Run: cell check guest plain VERS=4.2 PROTO=rdma
 # Run: cell full guest asan VERS=4.1 PROTO=tcp FORCE_DEFER=0
 # Run: cell full guest-newest plain VERS=4.2 PROTO=tcp
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 
 : "${ROUNDS:=40}" "${SEED:=1}"
 other=$work/other strict=$work/strict

@@ -2,7 +2,7 @@
 # Who may mount what, and handles that outlive the daemon.
 #
 # Run: mount_cells 1 3 4.0 4.1 4.2
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 
 disk=$work/disk
 mkdir "$disk" "$work"/{unlisted,twin1,twin2,read-only,outer,outer/away}

@@ -3,7 +3,7 @@
 # that crossed the wire would show.
 #
 # Run: mount_cells 1 4.0 4.1 4.2
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 
 switch=/sys/module/nfs/parameters/nfs4_disable_idmapping
 

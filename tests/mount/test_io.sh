@@ -4,7 +4,7 @@
 # Run: cell full guest plain VERS=4.2 PROTO=rdma DAEMON_UID=0 EXPORT_FS=overlay
 # Run: cell full guest plain VERS=4.2 PROTO=tcp XPRTSEC=mtls
 # Run: mount_cells 1 3 4.0 4.1 4.2
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 
 # Small transfers go inline over RDMA, and larger ones in chunks.
 small_transfers() {

@@ -5,7 +5,7 @@
 # Run: cell check guest asan MOUNTS=3/rdma,4.2/tcp FORCE_DEFER=1
 # Run: cell full guest asan MOUNTS=3/tcp,4.0/rdma,4.0/tcp,4.2/rdma FORCE_DEFER=1
 # Run: cell full guest plain
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 
 : "${MOUNTS:=3/rdma,3/tcp,4.0/rdma,4.0/tcp,4.2/rdma,4.2/tcp}"
 flavors=(krb5 krb5i krb5p) alice=63011 bob=63012 ticketless=63013

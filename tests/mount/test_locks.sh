@@ -2,7 +2,7 @@
 # NFSv4 byte-range locks between two clients and local processes, and across a crash.
 #
 # Run: mount_cells 1 4.0 4.1 4.2
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 
 other=$work/other
 tracing=/sys/kernel/tracing

@@ -3,8 +3,8 @@
 #
 # Run: cell check guest plain VERS=4.2 PROTO=rdma
 # Run: cell full guest plain VERS=3 PROTO=tcp
-. tests/mount/lib.sh
-. tests/manual/recipe.sh
+. tests/harness/mount.sh
+. tests/harness/recipe.sh
 
 share=/srv/data
 

@@ -3,7 +3,7 @@
 #
 # Run: cell full guest plain VERS=3 PROTO=tcp DAEMON_UID=0
 # Run: mount_cells 0 3 4.0 4.1 4.2
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 
 delete_while_listing() {
 	"$dirs" populate "$share/doomed" 1500

@@ -2,7 +2,7 @@
 # Ownership, modes, groups and ACLs.
 #
 # Run: mount_cells 1 3 4.0 4.1 4.2
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 
 # The server knows uid 1000, and knows it to be in the groups 2001 to 2040. It does not know 4242.
 private_file /etc/passwd <<'PASSWD'

@@ -5,7 +5,7 @@
 # Run: cell full guest plain VERS=3 PROTO=rdma TREE_FILES=2000
 # Run: cell full guest plain VERS=4.2 PROTO=rdma TREE_FILES=2000
 # Run: mount_cells 0 3 4.0 4.1 4.2
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 
 user=1000 count=${TREE_FILES:-200}
 source=/dev/shm/source.$RANDOM

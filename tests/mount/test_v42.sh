@@ -3,7 +3,7 @@
 #
 # Run: mount_cells 1 4.2
 VERS=4.2
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 
 xfs=$work/xfs xfs_mnt=$work/xfs-mnt
 mkdir "$xfs"

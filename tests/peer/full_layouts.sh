@@ -4,7 +4,7 @@
 # in the file "differences", each of which docs/exports.md explains.
 #
 # Run: cell full guest plain
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 
 here=tests/peer
 probe=$PWD/build/tests/peer/tool_probe

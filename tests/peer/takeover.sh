@@ -3,7 +3,7 @@
 # with the stock units, while a second guest writes under locks. `make takeover` runs it.
 # shellcheck disable=SC2317 # the functions are called through `check` and `on_client`
 . tests/side/lib.sh
-. tests/manual/recipe.sh
+. tests/harness/recipe.sh
 
 # The guest's own root is an overlay, which the kernel cannot export. So both servers have this one.
 root=/srv/nfs

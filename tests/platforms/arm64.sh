@@ -17,9 +17,9 @@ check 'the package builds for arm64, without a warning' inside '
 	apt-get -qq -y --no-install-recommends -a arm64 build-dep .
 	DEB_BUILD_OPTIONS="nocheck noautodbgsym" DEB_CFLAGS_APPEND=-O1 WERROR=1 dpkg-buildpackage -a arm64 -b -uc'
 
-helpers=build/tests/wire/tool_gatefs
+helpers=build/tests/harness/tool_gatefs
 check 'so do the tests' inside "
-	make -j$(nproc) WERROR=1 ${*/#/build/tests/wire/} $helpers build/tests/wire/libnss_gate.so.2
+	make -j$(nproc) WERROR=1 ${*/#/build/tests/wire/} $helpers build/tests/harness/libnss_gate.so.2
 	for program in build/rnfsd build/rnfsctl $helpers; do
 		mv \$program \$program.arm64
 		gcc -D_GNU_SOURCE -o \$program tests/platforms/tool_emulate.c

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Debian roots, for trying rnfsd where people run it. They are made once, and kept in $ROOTS.
 
-. tests/lab/tap.sh
+. tests/harness/tap.sh
 PATH=$PATH:/usr/sbin:/sbin
 : "${ROOTS:=/var/tmp/roots}" "${SUITE:=trixie}" "${MIRROR:=http://deb.debian.org/debian}"
 

@@ -67,7 +67,7 @@ as_client() {
 	cp /tmp/capture /mnt/out/capture
 }
 
-. tests/lab/tap.sh
+. tests/harness/tap.sh
 if (($#)); then
 	set -e
 	"$1"

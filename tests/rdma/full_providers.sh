@@ -11,7 +11,7 @@
 # Run: cell full guest-newest plain VERS=3 PROTO=rdma
 # Run: cell full guest-newest plain VERS=4.0 PROTO=rdma
 # Run: cell full guest-newest plain VERS=4.2 PROTO=rdma
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 
 fabric=roce-v2
 if [[ -e /sys/class/infiniband/siw0 ]]; then

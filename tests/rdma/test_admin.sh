@@ -5,7 +5,7 @@
 # Run: cell check guest asan
 # Run: cell full guest plain FORCE_DEFER=1
 VERS=3 PROTO=rdma
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 
 ctl=$BUILD/rnfsctl
 link=$(rdma link show rxe0/1 | sed 's/.*netdev //; s/ *$//')

@@ -30,7 +30,7 @@ if [[ ! ${ROLE-} ]]; then
 	boot_guests
 fi
 
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 
 # Both guests must agree on these.
 share=/srv/nfs/share

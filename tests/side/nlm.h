@@ -1,7 +1,7 @@
 /* NLM version 4 and NSM for the test client, and the client machine's side of both. */
 #pragma once
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 enum {
 	PROGRAM_NLM = 100021,

@@ -8,7 +8,7 @@
 #include <acl/libacl.h>
 #include <unistd.h>
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 enum {
 	PROGRAM_ACL = 100227,

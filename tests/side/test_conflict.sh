@@ -2,7 +2,7 @@
 # Beside the stock rpc.statd, as on a machine that is also an NFS client.
 #
 # Run: cell check host plain
-. tests/daemon/lib.sh
+. tests/harness/machine.sh
 
 status_port() {
 	same "$(rpcinfo -p 127.0.0.1 | awk '$1 == 100024 { print $4 }' | sort -u)" "$1"

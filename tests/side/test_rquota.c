@@ -5,7 +5,7 @@
  * Run: cell check host asan
  * Run: cell check host asan FORCE_DEFER=1
  */
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 enum {
 	PROGRAM_RQUOTA = 100011,

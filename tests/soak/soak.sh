@@ -12,7 +12,7 @@
 	exec tests/lab/vm -c 1 -m 1024 -t $(($1 * 60 + 1200)) tests/lab/isolate -N \
 		setarch -R env BUILD="${BUILD:-build}" "$0" "$1"
 
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 . tests/lab/clients.sh
 
 quarter=$(($1 * 15)) # seconds

@@ -3,7 +3,7 @@
 # shellcheck disable=SC2317,SC2119 # the functions are called through `scenario`; start takes no flags
 #
 # Run: cell check host asan
-. tests/daemon/lib.sh
+. tests/harness/machine.sh
 
 pki=$scratch/pki
 tests/lab/certificates "$pki" || bail 'no certificates'

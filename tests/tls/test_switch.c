@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "tests/client/tls.h"
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 enum {
 	FLAVOR_TLS = 7,

@@ -1,7 +1,7 @@
 /* What the tests of a daemon without privilege share, on top of the wire suite's harness. */
 #pragma once
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 /* Has the daemon close every file, as it does when they are idle. It keeps its hints. */
 void close_cached_files(void);

@@ -4,7 +4,7 @@
 # Run: cell check guest plain VERS=3 PROTO=rdma
 # Run: cell check guest plain VERS=4.2 PROTO=tcp EXPORT_FS=overlay
 : "${DAEMON_UID:=1000}"
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 
 has_no_capabilities() {
 	grep -Eq '^CapPrm:\s+0+$' "/proc/$(<"$work/pid")/status"

@@ -2,7 +2,7 @@
 # What an ordinary user sees on starting the daemon.
 #
 # Run: cell check host asan
-. tests/daemon/lib.sh
+. tests/harness/machine.sh
 
 user=(setpriv --reuid 1000 --regid 1001 --clear-groups
 	env -u XDG_STATE_HOME HOME=/srv/a XDG_RUNTIME_DIR=/srv/a)

@@ -6,7 +6,7 @@
 #
 # Run: cell full guest plain
 # shellcheck disable=SC2317 # the functions are called through `check`
-. tests/mount/lib.sh
+. tests/harness/mount.sh
 
 : "${UPGRADES:=3}" "${FSX:=}"
 busy=$PWD/build/tests/upgrade/tool_busy realm=$work/realm jobs=$work/jobs

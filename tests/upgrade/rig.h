@@ -1,7 +1,7 @@
 /* What the tests of upgrades share. */
 #pragma once
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 /* Fails unless the server is out of grace, and has never said that it was in it. */
 void assert_no_grace(void);

@@ -3,8 +3,8 @@
 # shellcheck disable=SC2119,SC2317 # the functions are called through `scenario`
 #
 # Run: cell check host asan
-. tests/daemon/lib.sh
-. tests/manual/recipe.sh
+. tests/harness/machine.sh
+. tests/harness/recipe.sh
 
 # Two releases, and a link that says which is installed.
 mkdir /run/{old,new,bin}

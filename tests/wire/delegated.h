@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "tests/client/delegation.h"
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 /* Makes the file locally, opens it, and requires the delegation that goes with @access. */
 struct delegation *hold(struct session *session, const char *name, enum v4_share access);

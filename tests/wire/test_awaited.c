@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <sys/mount.h>
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 /* "real" stands for a disk, which keeps its files while it is not mounted on "disk". */
 static void attach_disk(void)

@@ -4,7 +4,7 @@
  * Run: cell full host asan TRANSPORT=tcp XPRTSEC=tls
  * Run: cell check host asan TRANSPORT=tcp
  */
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 enum {
 	BACK_SLOTS = 2,

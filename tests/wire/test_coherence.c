@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "tests/client/local.h"
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 enum {
 	ROUNDS = 100,

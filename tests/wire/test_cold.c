@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "tests/client/local.h"
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 enum {
 	PAGE = 4 * KiB,

@@ -3,7 +3,7 @@
  *
  * Run: wire_cells tcp
  */
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 #define PARK_TWICE .defer_ms = 2, .settings = "testing = { defer_times = 2; };"
 #define PATIENT	   .settings = "upcall_timeout_ms = 600000;"

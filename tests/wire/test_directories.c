@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <sys/sysmacros.h>
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 enum {
 	MANY = 500,

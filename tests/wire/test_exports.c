@@ -4,7 +4,7 @@
  * Run: cell full host plain DAEMON=user
  * Run: wire_cells tcp udp
  */
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 static struct client *connect_to_mount(enum host host)
 {

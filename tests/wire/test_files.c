@@ -10,7 +10,7 @@
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 static void getattr_reports_every_type(void)
 {

@@ -3,7 +3,7 @@
  *
  * Run: wire_cells tcp udp
  */
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 #define LAST_FRAGMENT UINT32_C(0x80000000)
 #define SMALL_BUDGET  .settings = "memory_budget_mib = 32;"

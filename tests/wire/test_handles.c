@@ -10,7 +10,7 @@
 #include <sys/mount.h>
 #include <sys/resource.h>
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 static void assert_reads(const struct fh *file, struct slice content)
 {

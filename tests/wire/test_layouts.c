@@ -7,7 +7,7 @@
  */
 #include <sodium.h>
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 #define UUID1 "fsid=11111111-1111-1111-1111-111111111111"
 #define UUID2 "fsid=22222222-2222-2222-2222-222222222222"

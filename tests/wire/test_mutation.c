@@ -6,7 +6,7 @@
  */
 #include <sys/resource.h>
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 enum {
 	MAX_SAMPLES = 64,

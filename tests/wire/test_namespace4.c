@@ -9,7 +9,7 @@
 #include <acl/libacl.h>
 #include <stdio.h>
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 enum {
 	ACE_ALLOW = 0,

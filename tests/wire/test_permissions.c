@@ -6,7 +6,7 @@
  */
 #include <acl/libacl.h>
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 #define MANAGE_GIDS .settings = "manage_gids = true;"
 

@@ -3,7 +3,7 @@
  *
  * Run: wire_cells tcp
  */
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 #define AWAY	  "refer=/far/away@birch+[2001:db8::1]:/@192.0.2.9"
 #define AWAY_TEXT "birch 2001:db8::1 /far/away; 192.0.2.9 ; "

@@ -4,7 +4,7 @@
  * Run: cell check host asan TRANSPORT=tcp
  * Run: cell full host asan TRANSPORT=udp FORCE_DEFER=1
  */
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 static void writes_that_differ_in_any_one_byte_both_run(void)
 {

@@ -4,7 +4,7 @@
  * Run: cell full host plain DAEMON=user
  * Run: wire_cells tcp udp
  */
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 enum {
 	RPC_VERSION_AT = 8,

@@ -6,7 +6,7 @@
  */
 #include <sys/wait.h>
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 #define SHORT_LEASE .settings = "lease = 2; grace = 2;"
 #define LONG_GRACE  .settings = "lease = 600; grace = 600;", .fresh = true

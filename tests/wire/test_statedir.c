@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <sys/mount.h>
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 #define INSIDE "home/state"
 

@@ -9,7 +9,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 #define SETTINGS .settings = "loops = 4; lease = 3; grace = 3;"
 

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 #define CHECKED "*(rw,no_root_squash,subtree_check)"
 

@@ -5,7 +5,7 @@
  * Run: wire_cells tcp udp
  */
 #include "tests/client/verbs.h"
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 #define PARK_TWICE .defer_ms = 2, .settings = "testing = { defer_times = 2; };"
 #define HAND_OFF   .settings = "testing = { always_hand_off = true; };"

@@ -4,7 +4,7 @@
  * Run: wire_cells tcp udp
  */
 #include "tests/client/local.h"
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 enum {
 	RIVALS = 8,

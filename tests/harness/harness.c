@@ -1,10 +1,10 @@
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 #include <dirent.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
 
-#include "tests/wire/world.h"
+#include "tests/harness/world.h"
 
 #define DEFAULT_EXPORTS "$D/export *(rw,no_root_squash)\n"
 

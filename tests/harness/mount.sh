@@ -19,7 +19,7 @@ if [[ $(</proc/cmdline) != *job=*rnfsd-vm* ]]; then
 		DAEMON_UID="$DAEMON_UID" EXPORT_FS="$EXPORT_FS" XPRTSEC="$XPRTSEC" "$0"
 fi
 
-. tests/lab/tap.sh
+. tests/harness/tap.sh
 export LC_ALL=C
 umask 022
 exec 3>&1 # for the daemon's log; descriptor 4 is a test's own, which the daemon never inherits

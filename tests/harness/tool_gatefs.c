@@ -8,7 +8,7 @@
 #include <fuse3/fuse.h>
 #include <string.h>
 
-#include "tests/wire/gate.h"
+#include "tests/harness/gate.h"
 
 enum {
 	FILE_SIZE = 4096,

@@ -4,7 +4,7 @@
 #include <nss.h>
 #include <pwd.h>
 
-#include "tests/wire/gate.h"
+#include "tests/harness/gate.h"
 
 NSS_DECLARE_MODULE_FUNCTIONS(gate)
 

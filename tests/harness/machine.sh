@@ -4,7 +4,7 @@
 
 [[ ${RNFSD_TEST_ISOLATED-} ]] || RNFSD_TEST_ISOLATED=1 exec tests/lab/isolate "$0" "$@"
 
-. tests/lab/tap.sh
+. tests/harness/tap.sh
 
 scratch=$(mktemp -d -p "${TMPDIR:-/var/tmp}") || bail 'no scratch directory'
 trap 'umount -l /etc /srv /var/lib; rm -rf "$scratch"' EXIT

@@ -16,7 +16,7 @@
 #include "tests/client/nfs4.h"
 #include "tests/client/server.h"
 #include "tests/client/test.h"
-#include "tests/wire/gate.h"
+#include "tests/harness/gate.h"
 
 enum {
 	ALICE = 1000, /* each user has a group of the same number and name */

@@ -1,4 +1,4 @@
-#include "tests/wire/world.h"
+#include "tests/harness/world.h"
 
 #include <sched.h>
 #include <signal.h>
@@ -6,7 +6,7 @@
 #include <sys/mount.h>
 #include <sys/wait.h>
 
-#include "tests/wire/harness.h"
+#include "tests/harness/harness.h"
 
 enum {
 	MAX_MOUNTS = 4,
@@ -73,7 +73,7 @@ void world_enter(void)
 {
 	overlay_etc();
 	write_names();
-	must(setenv("LD_LIBRARY_PATH", text("%s/tests/wire", server->build).s, 1));
+	must(setenv("LD_LIBRARY_PATH", text("%s/tests/harness", server->build).s, 1));
 	for (enum host host = 0; host < HOSTS && server->transport == TRANSPORT_RDMA; host++)
 		local_run((const char *[]){ "ip", "address", "replace",
 					    text("%s/24", host_address(host)).s, "dev", "dummy0",
@@ -103,7 +103,7 @@ void gate_await_waiter(const char *gate)
 
 static void start_gatefs(const char *dir, pid_t *helper)
 {
-	struct text tool = text("%s/tests/wire/tool_gatefs", server->build);
+	struct text tool = text("%s/tests/harness/tool_gatefs", server->build);
 	int64_t deadline = clock_ms() + PATIENCE_MS;
 
 	if (!local_exists("/dev/fuse"))
