@@ -23,8 +23,10 @@ explained() {
 	rnfsctl explain "$1" /srv/a | sed -n "s/^NFSv$2: //p"
 }
 
+# Under a delegation, the client would keep its lock to itself.
 this_machine() {
-	start /srv/a
+	echo 'delegations = false;' >/etc/rnfsd.conf
+	start /srv/a --config /etc/rnfsd.conf
 	mounts "$(printed)" vers=4.2 addr=127.0.0.1
 	says 127.0.0.1 flock /mnt/lock rnfsctl locks
 	unmount_all
