@@ -615,11 +615,9 @@ static struct seen get_seen(struct call *call)
 	return seen;
 }
 
-static struct seen seen_when_holder_says(struct session *other, const struct delegation *held,
-					 struct seen said)
+static void answer(const struct delegation *held, struct delegation_callback callback,
+		   struct seen said)
 {
-	struct call *call = ask_attributes(other, held);
-	struct delegation_callback callback = v4_receive_callback(held, CB_GETATTR);
 	size_t begun;
 
 	v4_begin_answer(held, &callback, ST_OK);
@@ -628,6 +626,14 @@ static struct seen seen_when_holder_says(struct session *other, const struct del
 	put_u64(callback.call, said.size);
 	put_attrs_end(callback.call, begun);
 	v4_send_answer(&callback);
+}
+
+static struct seen seen_when_holder_says(struct session *other, const struct delegation *held,
+					 struct seen said)
+{
+	struct call *call = ask_attributes(other, held);
+
+	answer(held, v4_receive_callback(held, CB_GETATTR), said);
 	return get_seen(call);
 }
 
@@ -655,6 +661,27 @@ static void others_hear_of_what_the_holder_has_not_sent(void)
 	call = ask_attributes(other, held);
 	assert_int_equal(get_seen(call).size, own.size);
 	server_await_stat(server, "delegation_recalls", 1, 1);
+}
+
+static void an_answer_that_was_on_its_way_serves_no_later_call(void)
+{
+	struct session *early = log_in(2), *late = log_in(2);
+	struct delegation *held = hold(log_in(2), "f", SHARE_BOTH);
+	const struct seen before = { 1, 100 }, after = { 2, 200 };
+	struct delegation_callback on_its_way;
+	struct call *first, *second;
+
+	/* The server has no counter for a kind of wait until there has been one. */
+	seen_when_holder_says(early, held, before);
+	first = ask_attributes(early, held);
+	on_its_way = v4_receive_callback(held, CB_GETATTR);
+	second = ask_attributes(late, held);
+	server_await_stat(server, "waits.delegation_getattr.waiting", 2, 2);
+
+	answer(held, on_its_way, before);
+	get_seen(first);
+	answer(held, v4_receive_callback(held, CB_GETATTR), after);
+	assert_int_equal(get_seen(second).size, after.size);
 }
 
 static void use_auth_sys_for_callbacks(struct session *session)
@@ -801,6 +828,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(rnfsctl_lists_them),
 	WIRE_TEST(a_reload_recalls_only_where_the_rules_change),
 	WIRE_TEST(others_hear_of_what_the_holder_has_not_sent, .fresh = true),
+	WIRE_TEST(an_answer_that_was_on_its_way_serves_no_later_call, .fresh = true),
 	WIRE_TEST(none_is_granted_when_they_are_off, .settings = "delegations = false;"),
 	WIRE_TEST(write_delegations_can_be_off_alone, .settings = "write_delegations = false;"),
 };

@@ -15,7 +15,8 @@
 struct nfs4_holder_attrs {
 	uint64_t change, size;
 	uint64_t first_change; /* the file's at the grant */
-	int64_t answered_ns;
+	int64_t as_of_ns;      /* when the question was put that these answer */
+	int64_t asked_ns;      /* when the latest was put */
 	bool in_flight;
 	struct waitq waiters;
 };

@@ -31,7 +31,7 @@ static void read_results(struct nfs4_client *client, uint32_t stid, struct xdr_i
 		return;
 	delegation->attrs.change = change;
 	delegation->attrs.size = size;
-	delegation->attrs.answered_ns = clock_ns();
+	delegation->attrs.as_of_ns = delegation->attrs.asked_ns;
 	delegation->attrs.in_flight = false;
 }
 
@@ -64,6 +64,7 @@ static bool send_question(struct nfs4_delegation *delegation)
 	xdr_put_u32(&out, 1);
 	xdr_put_u32(&out, WANTED);
 	args.operation = xdr_written(&out);
+	delegation->attrs.asked_ns = clock_ns();
 	delegation->attrs.in_flight = nfs4_call_back(delegation->stid.client, &args);
 	return delegation->attrs.in_flight;
 }
@@ -95,7 +96,8 @@ static int ask(struct compound *c, struct nfs4_delegation *delegation, struct fs
 	int64_t now = clock_ns(), left_ms;
 
 	c->asked_holder_ns = c->asked_holder_ns ?: now;
-	if (held->answered_ns >= c->asked_holder_ns) {
+	/* An answer that was already on its way may be older than the holder's last close. */
+	if (held->as_of_ns >= c->asked_holder_ns) {
 		apply(held, attr);
 		return 0;
 	}
