@@ -1,4 +1,5 @@
 /* A host's lock owners: what stands between its requests and the lock table. */
+#include "nfs/fs/delegation.h"
 #include "nfs/nlm/private.h"
 
 struct nlm_lockowner *nlm_lockowner_find(struct nlm_host *host, struct fs_node *node,
@@ -163,7 +164,10 @@ int nlm_lock(struct nlm_host *host, struct fs_node *node, const struct nlm_args 
 		return err;
 	/* Only a later state counts, since an old request can arrive late. */
 	transaction.lockowner->state = MAX(transaction.lockowner->state, args->state);
-	err = lock_or_block(&transaction, node, args);
+	/* A delegation may have been granted until the file had a lock owner. */
+	err = fs_recall_conflicts(&(struct fs_caller){ .waiter = waiter }, node,
+				  args->range.exclusive ? W_OK : R_OK);
+	err = err ?: lock_or_block(&transaction, node, args);
 	nlm_transaction_end(&transaction);
 	return err;
 }
