@@ -13,6 +13,7 @@
 enum {
 	MINOR_VERSIONS = 3,
 	PIPELINED = 48,
+	LOWERED_LIMIT = 16,
 };
 
 static void opens_locks_and_removed_files_stay(void)
@@ -258,6 +259,19 @@ static void state_on_a_withdrawn_export_is_released(void)
 	assert_ok(v4_renew(file->session));
 }
 
+static void state_stays_under_a_lowered_limit(void)
+{
+	struct session *session = log_in(1);
+	struct v4_file *last = NULL, further = { .create = true };
+
+	for (int i = 0; i <= LOWERED_LIMIT; i++)
+		last = open4(session, text("file%d", i).s);
+	server_set_settings(server, text("max_client_state = %d;", LOWERED_LIMIT).s);
+	server_upgrade(server);
+	assert_ok(v4_write(last, 0, TEXT));
+	assert_int_equal(v4_open(session, handle4(session, ""), "further", &further), ST_NOSPC);
+}
+
 static void a_crash_after_an_upgrade_is_recovered_from(void)
 {
 	struct v4_file *file = locked_file(1, "file"), again = { .reclaim = true };
@@ -287,6 +301,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(kerberos_contexts_stay_with_their_windows, .many_users = true),
 	WIRE_TEST(a_copy_ends_early_and_its_client_hears_how_far_it_got, .defer_ms = 30),
 	WIRE_TEST(state_on_a_withdrawn_export_is_released, .fresh = true),
+	WIRE_TEST(state_stays_under_a_lowered_limit, .fresh = true),
 	WIRE_TEST(a_crash_after_an_upgrade_is_recovered_from, .fresh = true),
 };
 

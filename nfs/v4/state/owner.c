@@ -14,6 +14,9 @@ nfs4_status_t nfs4_check_room(const struct compound *c, size_t count, enum rpc_r
 {
 	if (c->client->dead)
 		return nfs4_since_4_1(c, NFS4ERR_BADSESSION, NFS4ERR_EXPIRED);
+	/* State from a snapshot has no request, and stays even if a limit is now lower. */
+	if (!c->req)
+		return NFS_OK;
 	if (count >= nfs_settings.max_client_state)
 		log_limited(LOG_WARNING,
 			    "refused an open or a lock to %s, which has %u; raise max_client_state",

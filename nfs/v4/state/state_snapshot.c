@@ -1,8 +1,8 @@
 /*
  * A client's owners, opens, lock states and copies in a snapshot.
  *
- * They are restored by the functions that make them for a request, and so are checked and charged
- * in the same way. State on an export that is no longer served is dropped, as by a reload.
+ * They are restored by the functions that make them for a request, and so are charged in the same
+ * way. State on an export that is no longer served is dropped, as by a reload.
  */
 #include "nfs/base/settings.h"
 #include "nfs/programs.h"
