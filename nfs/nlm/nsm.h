@@ -7,7 +7,10 @@
 
 #include "rpc/util/addr.h"
 
-/* Before nsm_start(): the client at @addr, which knows us as @called, had locks. */
+/*
+ * The client at @addr, which knows us as @called, had locks. After nsm_start(), this repeats the
+ * notice of the last restart.
+ */
 int nsm_plan_notice(const union net_addr *addr, const union net_addr *called);
 
 /* Moves to a new state number, stably, if anyone is to be told; and adds the program. */

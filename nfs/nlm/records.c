@@ -272,11 +272,14 @@ int nlm_records_each_address(int (*visit)(const union net_addr *addr))
 	return records_each(RECORD_PREFIX_NLM, visit_address);
 }
 
+/* The predecessor's notice may not have arrived yet. A host that has had it ignores a second. */
 int nlm_host_restore_files(struct snapshot_in *in, struct nlm_host *host)
 {
 	int err = file_list_restore(in, record_name(host->number).text, &host->files);
 
 	grace_join(&participant);
+	if (!err && file_list_is_awaited(host->files))
+		err = nsm_plan_notice(&host->peer.addr, &host->peer.called);
 	return err || !host->files ? err : give_files(host, host->files);
 }
 

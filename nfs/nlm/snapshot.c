@@ -1,4 +1,4 @@
-/* The status monitor's number stays as it is, and no host is told of a restart. */
+/* The status monitor's number stays as it is, and only hosts that are awaited are told of it. */
 #include "nfs/nlm/snapshot.h"
 
 #include "nfs/base/settings.h"

@@ -220,6 +220,19 @@ static void only_the_holder_reclaims(void)
 	assert_lockd(LOCK, a, GRANTED);
 }
 
+static void notice_outlasts_an_upgrade(void)
+{
+	a_holds_a_lock();
+	peers_register(false);
+	crash();
+	peers_await_query();
+	server_upgrade(server);
+	peers_register(true);
+	await_notice();
+	a.reclaim = true;
+	assert_lockd(LOCK, a, GRANTED);
+}
+
 static void reclaimed_lock_outlasts_grace(void)
 {
 	struct lockd_lock absent;
@@ -292,6 +305,7 @@ static const struct wire_test tests[] = {
 	WIRE_TEST(neighbor_cannot_unlock_or_cancel),
 	WIRE_TEST(other_programs_are_not_served),
 	WIRE_TEST(only_the_holder_reclaims, .settings = "grace = 600;"),
+	WIRE_TEST(notice_outlasts_an_upgrade, .settings = "grace = 600;", .fresh = true),
 	WIRE_TEST(reclaimed_lock_outlasts_grace, .settings = "grace = 3;"),
 	WIRE_TEST(evicting_the_last_awaited_host_ends_grace, .settings = "grace = 600;"),
 	WIRE_TEST(idle_host_costs_no_grace, .settings = "lease = 1;"),
