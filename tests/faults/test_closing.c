@@ -15,7 +15,9 @@
 
 enum {
 	DESCRIPTORS = 1024,
-	CACHE_LIMIT = DESCRIPTORS / 4,
+	CACHE_DESCRIPTORS =
+		DESCRIPTORS / 4 * 3, /* A file has one, and a second once it is written. */
+	UNSTABLE_LIMIT = DESCRIPTORS / 4,
 	CACHE_SLACK = 128, /* a node in each shard, and those about to be closed */
 	WRITTEN_FILES = 64,
 	EXPORTS = 100,
@@ -105,7 +107,7 @@ static void a_full_cache_costs_another_export_no_syncs(void)
 	for (size_t i = 0; i < WRITTEN_FILES; i++)
 		local_write(text("%zu", i).s, TEXT, 0644);
 	must(chdir(server_path(server, "export").s));
-	look_up_new_files(&root, 2 * CACHE_LIMIT);
+	look_up_new_files(&root, CACHE_DESCRIPTORS + CACHE_SLACK);
 
 	syncs = server_stat(server, "syncs");
 	for (size_t i = 0; i < WRITTEN_FILES; i++)
@@ -136,7 +138,7 @@ static void many_exports_share_one_limit(void)
 		look_up_new_files(&top, 16);
 		must(chdir(".."));
 	}
-	assert_in_range(server_stat(server, "cached_files"), 0, CACHE_LIMIT + CACHE_SLACK);
+	assert_in_range(server_stat(server, "cached_files"), 0, CACHE_DESCRIPTORS + CACHE_SLACK);
 }
 
 /* Every write is either synced or still in the cache, which must not grow without bound. */
@@ -145,15 +147,16 @@ static void an_export_with_too_much_unstable_data_syncs_its_own(void)
 	struct fh other = rig_export(rig_mount_point().s);
 	uint64_t syncs = server_stat(server, "syncs");
 
-	for (size_t i = 0; i < 3 * CACHE_LIMIT; i++) {
+	for (size_t i = 0; i < 3 * UNSTABLE_LIMIT; i++) {
 		struct fh file;
 
 		local_write(text("%zu", i).s, TEXT, 0644);
 		file = v3_walk(client, &other, text("%zu", i).s);
 		assert_ok(v3_write(client, &file, 0, TEXT, WRITE_UNSTABLE, NULL));
 	}
-	assert_true(server_stat(server, "syncs") - syncs >= 2 * CACHE_LIMIT);
-	assert_in_range(server_stat(server, "cached_files"), 0, CACHE_LIMIT + CACHE_SLACK);
+	assert_true(server_stat(server, "syncs") - syncs >= 2 * UNSTABLE_LIMIT);
+	assert_in_range(server_stat(server, "cached_files"), 0,
+			CACHE_DESCRIPTORS / 2 + CACHE_SLACK);
 	must(chdir(server_path(server, "export").s));
 }
 
@@ -183,7 +186,7 @@ static void a_hung_close_stalls_no_other_export(void)
 	gate_shut(GATE_FUSE);
 
 	must(chdir(server_path(server, "export").s));
-	look_up_new_files(&root, 3 * CACHE_LIMIT);
+	look_up_new_files(&root, CACHE_DESCRIPTORS + 2 * CACHE_SLACK);
 	gate_await_waiter(GATE_FUSE);
 	write_new_file(&root, "healthy", WRITE_FILE_SYNC);
 	AWAIT(!daemon_has_open("healthy") && !daemon_has_open("looked-up"));
