@@ -42,7 +42,8 @@ property() {
 }
 
 starts() {
-	inside systemctl start nfs-server
+	# The package removes the kernel's server, and so its unit names no conflict.
+	[[ ${PACKAGE-} ]] || inside systemctl start nfs-server
 	inside systemctl start rnfsd || { cat /run/log.txt; false; }
 	same "$(property ActiveState nfs-server)" inactive
 	same "$(property StatusText)" 'serving 1 export'

@@ -71,7 +71,9 @@ probes() {
 # The client takes the steps of csi-driver-nfs: it makes a directory as root, and mounts that.
 as_a_pod() {
 	local container
-	sed 's,10.0.0.0/8,192.0.2.0/24,' etc/kubernetes.yaml | podman kube play --network host -
+	# Podman refuses a container's ports on the host's network.
+	sed -e 's,10.0.0.0/8,192.0.2.0/24,' -e '/^          ports:/,/containerPort/d' etc/kubernetes.yaml |
+		podman kube play --network host -
 	container=$(podman ps --filter ancestor=localhost/rnfsd --format '{{.Names}}')
 	await 120 is_ready "$container"
 	probes "$container"
