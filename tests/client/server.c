@@ -84,6 +84,7 @@ static void make_certificates(struct server *server, const char *xprtsec)
 
 struct server *server_new(void)
 {
+	const char *xprtsec;
 	struct server *server = must_allocate(sizeof(*server));
 
 	server->transport = transport_named(getenv("TRANSPORT") ?: "tcp");
@@ -98,8 +99,9 @@ struct server *server_new(void)
 		overlay_mount(server->layers);
 		server->dir = strdup(text("%s/merged", server->layers).s);
 	}
-	if (getenv("XPRTSEC"))
-		make_certificates(server, getenv("XPRTSEC"));
+	xprtsec = getenv("XPRTSEC");
+	if (xprtsec)
+		make_certificates(server, xprtsec);
 	local_mkdir(server_path(server, "export").s, 0777);
 	server_set_exports(server, "$D/export *(rw,no_root_squash)\n");
 	server_set_settings(server, "");
