@@ -80,10 +80,17 @@ void workload_close(struct workload *workload)
 uint32_t workload_take_lock(struct workload *workload, size_t holder, bool reclaim)
 {
 	struct v4_file *file = &workload->locks[holder];
+	uint32_t status;
 
 	*file = (struct v4_file){ .reclaim = reclaim };
-	return v4_open(&workload->holders[holder], &workload->ledger.lock_file, NULL, file)
-		       ?: v4_lock(file, LOCK_EXCLUSIVE, (struct v4_range){ holder, 1 }, NULL);
+	status = v4_open(&workload->holders[holder], &workload->ledger.lock_file, NULL, file);
+	if (status)
+		return status;
+	/* A crash between the two calls leaves an open that can be reclaimed, and no lock. */
+	status = v4_lock(file, LOCK_EXCLUSIVE, (struct v4_range){ holder, 1 }, NULL);
+	if (status && reclaim)
+		expect(v4_close(file) == ST_OK, "a reclaimed open cannot be closed");
+	return status;
 }
 
 uint32_t workload_step(struct workload *workload, const struct step *step, enum dialect dialect)
