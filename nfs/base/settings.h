@@ -40,7 +40,6 @@ struct nfs_settings {
 		.io_uring = true, .v4_minor = { true, true, true }, .lease_s = 90,          \
 		.grace_s = GRACE_AUTOMATIC, .keytab = "/etc/krb5.keytab",                   \
 		.max_gss_contexts = 65536, .max_client_state = 262144, .delegations = true, \
-		.write_delegations = true,                                                  \
 	}
 
 /* Written by nfs_start(). A reload changes the atomic ones. */

@@ -124,6 +124,7 @@ static struct target rnfsd_start(struct server *server, const char *path, const 
 	struct text audit = text("audit_log = \"%s/audit\";", server->dir);
 
 	nfs.port = port;
+	server->as_shipped = true;
 	server_set_exports(server, text("%s 127.0.0.1(rw,insecure,%s)\n", path, options).s);
 	server_set_settings(server, text("udp = true; keytab = \"%s\"; port = %u; mount_port = %u; "
 					 "control_socket = \"%s/control\"; %s",

@@ -149,6 +149,8 @@ void server_set_settings(struct server *server, const char *settings)
 	struct text all = text("nfs_conf = \"\";\n%s\n", settings);
 	const char *pki = server->certificates;
 
+	if (!server->as_shipped && !strstr(settings, "write_delegations"))
+		all = text("%swrite_delegations = true;\n", all.s);
 	if (pki)
 		all = text("%stls_certificate = \"%s/server.pem\"; tls_key = \"%s/server.key\";\n"
 			   "tls_client_ca = \"%s/ca.pem\"; tls_crl = \"%s/ca.crl\";\n",

@@ -27,6 +27,7 @@ struct server {
 	unsigned int force_defer_ms;
 	enum power power;
 	bool without_handles;
+	bool as_shipped; /* Otherwise write delegations are on, for the tests that ask for one. */
 	bool directory_only; /* as "rnfsd DIR", with no exports file */
 
 	char *certificates;   /* under XPRTSEC, from tests/lab/certificates; else NULL */

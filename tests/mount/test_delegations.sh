@@ -85,6 +85,7 @@ all_are_returned() {
 	same "$(counter delegations)" 0
 }
 
+configure 'write_delegations = true;'
 begin
 check 'a second client mounts' other_client "$share" "$other"
 check 'files are read again with no call, until a local process writes one' rereads_are_free

@@ -44,7 +44,9 @@ int nfs4_check_offer(const struct compound *c, const struct nfs4_offer *offer)
 {
 	bool may_hold;
 
-	if (!nfs_settings.delegations || (offer->writes && !nfs_settings.write_delegations))
+	/* Linux forgets the locks that it held under a delegation which it cannot reclaim. */
+	if (!offer->reclaim &&
+	    (!nfs_settings.delegations || (offer->writes && !nfs_settings.write_delegations)))
 		return -EOPNOTSUPP;
 	/* The holder's own opens and reads would never reach the audit log. */
 	if (offer->file->entry->audit == EXPORT_AUDIT_ALL && !offer->reclaim)
