@@ -35,8 +35,8 @@ static void l_1mib(void **state)
 
 	credits = verbs_earn_credits(rig.client, PROGRAM_NFS, 3);
 	assert_int_equal(credits, ARRAY_SIZE(calls));
-	verbs_await_sends(
-		rig.client); /* A reply can come before its call has left the send queue. */
+	/* A reply can come before its call has left the send queue. */
+	verbs_await_sends(rig.client);
 	for (size_t i = 0; i < credits; i++) {
 		size_t count = counts[i % ARRAY_SIZE(counts)];
 
