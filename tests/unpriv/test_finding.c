@@ -209,6 +209,12 @@ static void a_slow_scan_is_shared_and_holds_up_nobody(void)
 	assert_stale(removed);
 }
 
+/* The daemon forgets a scan with its mount, which it closes once no file there is open. */
+static void keep_mount_open(void)
+{
+	assert_ok(v3_getattr(client, &root, NULL));
+}
+
 /* The scan is held up, since its word on the other files stands in proportion to its length. */
 static void one_scan_answers_for_many_local_removals(void)
 {
@@ -227,12 +233,15 @@ static void one_scan_answers_for_many_local_removals(void)
 	watcher = watch((const char *[]){ "slow", NULL });
 	sleep_ms(SILENCE_MS);
 	assert_int_equal(v3_getattr(client, files[ARRAY_SIZE(files) - 1], NULL), ST_DELAY);
+	keep_mount_open();
 	close(watcher);
 	assert_stale(files[ARRAY_SIZE(files) - 1]);
 
 	before = scans();
-	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+		keep_mount_open();
 		assert_stale(files[i]);
+	}
 	assert_int_equal(scans(), before);
 	must(rename("moved", "slow/moved"));
 	assert_leads_to(moved, "slow/moved");

@@ -217,7 +217,7 @@ static void judge_locked(struct reconnect *search, bool disturbed, int64_t took_
 			trust_locked(search, search->epoch, want->scanned_ns + took_ns);
 			give_up_locked(search, want);
 		} else if (is_hopeless(search, want, took_ns)) {
-			trust_locked(search, want->first_epoch, took_ns);
+			trust_locked(search, want->first_epoch, want->scanned_ns);
 			give_up_locked(search, want);
 		}
 	}
