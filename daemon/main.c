@@ -6,6 +6,7 @@
  */
 #include <event2/event.h>
 #include <event2/thread.h>
+#include <openssl/crypto.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -210,6 +211,8 @@ int main(int argc, char **argv)
 	pthread_sigmask(SIG_BLOCK, &hangup, NULL);
 
 	keeper_run_if_chosen();
+	/* Other threads may be using the library at exit. Only its first call can say so. */
+	OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
 	handover_init(argv);
 	xprt_rdma_init();
 	tables_start();

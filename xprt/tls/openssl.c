@@ -57,11 +57,8 @@ static int refuse_to_prompt(char *passphrase, int size, int encrypting, void *un
 
 SSL_CTX *tls_context_new(const SSL_METHOD *method)
 {
-	SSL_CTX *context;
+	SSL_CTX *context = SSL_CTX_new(method);
 
-	/* Other threads may still be using the library when the process exits. */
-	OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL);
-	context = SSL_CTX_new(method);
 	if (!context)
 		return NULL;
 	SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
