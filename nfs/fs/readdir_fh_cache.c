@@ -11,7 +11,7 @@
 #include "nfs/fs/private.h"
 
 enum {
-	SLOT_BITS = 17,
+	SLOT_BITS = 16,
 	SETTLED_S = 3, /* more than any file system's timestamps are rounded by */
 	MAX_IDENTITY = 32,
 };
