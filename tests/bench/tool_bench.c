@@ -100,6 +100,12 @@ static bool has_peer(const struct bench *bench, enum peer peer)
 	return bench->contenders[PEER] && bench->peer == peer;
 }
 
+/* It syncs no create, and refuses users whom only a POSIX ACL admits. */
+static bool ganesha_lacks(const struct load *load)
+{
+	return load->sync_creates || load->files == FILES_PROJECTS;
+}
+
 static bool is_wanted(const struct bench *bench, const struct row *row)
 {
 	for (char **pattern = bench->patterns; *pattern; pattern++)
@@ -244,7 +250,7 @@ int main(int argc, char **argv)
 	       "of goal");
 	for (const struct row *row = bench_rows; row->name; row++) {
 		if (!is_wanted(&bench, row) ||
-		    (row->load.sync_creates && has_peer(&bench, PEER_GANESHA)))
+		    (ganesha_lacks(&row->load) && has_peer(&bench, PEER_GANESHA)))
 			continue;
 		data_make(bench.path.s, row->load.files);
 		start_servers(&bench, row);
