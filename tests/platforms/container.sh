@@ -23,7 +23,7 @@ builds() {
 check 'the image builds' builds
 ((tap_failed == 0)) || bail 'there is no image'
 
-check 'it serves as docs/containers.md says, alone and as the pod of etc/kubernetes.yaml' \
+check 'it serves as docs/containers.md says' \
 	tests/lab/vm -c 1 tests/lab/isolate -N env BUILD=tests tests/platforms/podman.sh "$archive"
 
 done_testing

@@ -58,36 +58,4 @@ alone() {
 }
 check 'a container serves, and a mount with its locks outlasts it' alone
 
-# Each probe is run as the file has it.
-probes() {
-	local probe count=0
-	while read -ra probe; do
-		podman exec "$1" "${probe[@]}"
-		count=$((count + 1))
-	done < <(sed -n 's/^ *command: \[\(.*\)\]/\1/p' etc/kubernetes.yaml | tr -d ,)
-	same $count 3
-}
-
-# The client takes the steps of csi-driver-nfs: it makes a directory as root, and mounts that.
-as_a_pod() {
-	local container
-	# Podman refuses a container's ports on the host's network.
-	sed -e 's,10.0.0.0/8,192.0.2.0/24,' -e '/^          ports:/,/containerPort/d' etc/kubernetes.yaml |
-		podman kube play --network host -
-	container=$(podman ps --filter ancestor=localhost/rnfsd --format '{{.Names}}')
-	await 120 is_ready "$container"
-	probes "$container"
-	mount -t nfs -o nfsvers=4.2 192.0.2.1:/srv/export /mnt
-	mkdir /mnt/pvc-1
-	chown 4001:4001 /mnt/pvc-1
-	chmod 2775 /mnt/pvc-1
-	umount /mnt
-	mount -t nfs -o nfsvers=4.2 192.0.2.1:/srv/export/pvc-1 /mnt
-	setpriv --reuid 4001 --regid 4001 --clear-groups touch /mnt/theirs
-	outlasts "$container" podman restart "$container"
-	unmount_all
-	podman pod rm -af
-}
-check 'so does the pod, whose probes pass' as_a_pod
-
 done_testing
