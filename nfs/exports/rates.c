@@ -57,15 +57,16 @@ const char *limits_parse_option(struct export_limits *limits, const char *name, 
 
 struct rate_text limit_rate_text(enum limit_unit unit, uint64_t rate)
 {
-	struct rate_text result = { "none" };
+	struct rate_text result = { "" };
 	size_t steps = 0;
 
 	if (!rate)
-		return result;
+		return (struct rate_text){ "none" };
 	for (; unit == LIMIT_BANDWIDTH && rate % KiB == 0 && multiples[steps]; steps++)
 		rate /= KiB;
-	snprintf(result.text, sizeof(result.text), "%" PRIu64 "%.1s", rate,
-		 steps ? &multiples[steps - 1] : "");
+	snprintf(result.text, sizeof(result.text), "%" PRIu64, rate);
+	if (steps)
+		result.text[strlen(result.text)] = multiples[steps - 1];
 	return result;
 }
 
